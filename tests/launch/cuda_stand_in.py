@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 WORD = ctypes.c_uint64
 CAPACITY = 1 << 24
-SUCCESS, OUT_OF_MEMORY, ILLEGAL_ADDRESS = 0, 2, 700
+SUCCESS, OUT_OF_MEMORY, NOT_READY, ILLEGAL_ADDRESS = 0, 2, 600, 700
 
 
 class Launched(NamedTuple):
@@ -77,7 +77,7 @@ class StandIn:
     def cuCtxSetCurrent(self, context):
         self.context = context
 
-    def cuStreamSynchronize(self):
+    def cuStreamQuery(self):
         return self.failure
 
     def cuMemAlloc_v2(self, address, size):

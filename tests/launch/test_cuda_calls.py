@@ -2,10 +2,11 @@
 
 import ctypes
 import struct
+from unittest import mock
 
 import numpy as np
 import pytest
-from launch.cuda_stand_in import CAPACITY, ILLEGAL_ADDRESS, StandIn
+from launch.cuda_stand_in import CAPACITY, ILLEGAL_ADDRESS, NOT_READY, SUCCESS, StandIn
 
 import wootz as wz
 from wootz.runtime import cuda
@@ -79,5 +80,16 @@ def test_another_librarys_context_is_left_current(gpu, driver):
 
 def test_a_failure_on_the_gpu_is_raised_by_the_wait(gpu, driver):
     driver.failure = ILLEGAL_ADDRESS
-    with pytest.raises(wz.DeviceError, match=r"cuStreamSynchronize failed.*\(700\)"):
+    with pytest.raises(wz.DeviceError, match=r"cuStreamQuery failed.*\(700\)"):
         gpu.synchronize()
+
+
+@pytest.mark.parametrize("wait", [lambda x: x.device.synchronize(), lambda x: x.numpy()])
+def test_ctrl_c_ends_a_wait_for_work_that_does_not(gpu, driver, wait):
+    x = wz.asarray([1, 2], device=gpu)
+    driver.failure = NOT_READY
+    # The stand-in is Python, and a callback would swallow an exception raised inside it.
+    with mock.patch("time.sleep", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        wait(x)
+    driver.failure = SUCCESS
+    assert x.tolist() == [1, 2]

@@ -11,6 +11,7 @@ import contextlib
 import ctypes
 import functools
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -36,6 +37,8 @@ _EVENT_WITHOUT_TIMING = 2
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
 _MOST_MEMORY = 8
 _MAX_BORROWED = 256
+_SPIN_SECONDS = 0.02
+"""A longer wait sleeps, in slices that are a small part of it."""
 
 
 class BorrowedBuffer(Buffer):
@@ -221,6 +224,7 @@ class CudaDevice(Device):
         self.call("cuMemcpyHtoD_v2", destination.address, source.ctypes.data, len(source))
 
     def download(self, destination: Bytes, source: Pointer) -> None:
+        self._drain()
         self.call("cuMemcpyDtoH_v2", destination.ctypes.data, source.address, len(destination))
 
     def copy(self, destination: Pointer, source: Pointer, size: int) -> None:
@@ -231,8 +235,17 @@ class CudaDevice(Device):
 
     def wait(self) -> None:
         self.release_borrowed()
-        self.call("cuStreamSynchronize", DEFAULT_STREAM)
+        self._drain()
         self.release_borrowed()
+
+    def _drain(self) -> None:
+        """The driver's own waits are deaf to Ctrl-C, so this asks until the stream is empty."""
+        with self.current():
+            start = time.monotonic()
+            while (status := self.driver.attempt("cuStreamQuery", DEFAULT_STREAM)) == NOT_READY:
+                if (waited := time.monotonic() - start) > _SPIN_SECONDS:
+                    time.sleep(min(waited / 200, _SPIN_SECONDS))
+            self.driver.check("cuStreamQuery", status)
 
     def destroy_unused(self) -> None:
         """Give modules, graphs and events back to the driver, each by the function beside it."""
