@@ -75,7 +75,16 @@ def inspect_for(monkeypatch):
 
 @pytest.fixture
 def device(request):
-    name, options = DEVICES[request.param]
+    yield from _opened(*DEVICES[request.param])
+
+
+@pytest.fixture
+def gpu():
+    """For tests of what only NVIDIA has."""
+    yield from _opened(*DEVICES["cuda"])
+
+
+def _opened(name, options):
     try:
         found = wz.device(name, **options)
     except wz.DeviceError as error:

@@ -4,10 +4,11 @@ import gc
 
 import numpy as np
 import pytest
-from harness import NO_HARDWARE
 from launch_support import add, copy
 
 import wootz as wz
+
+pytestmark = pytest.mark.usefixtures("gpu")
 
 N = 1 << 16
 SLOW = 2_000_000
@@ -24,16 +25,6 @@ def late_copy(x, out, steps):
         noise ^= noise << 5
     for i in range(wz.index(), len(out), wz.grid_size()):
         out[i] = x[i] if noise else 0
-
-
-@pytest.fixture(autouse=True)
-def gpu():
-    try:
-        found = wz.device("cuda")
-    except wz.DeviceError as error:
-        pytest.skip(f"{NO_HARDWARE}{error}")
-    yield found
-    found.synchronize()
 
 
 class Torch:
