@@ -1,5 +1,6 @@
 """The CPU's code for machines other than this one."""
 
+import ctypes
 import re
 
 import numpy as np
@@ -9,6 +10,7 @@ from launch_support import run_python
 
 import wootz as wz
 from wootz.native import llvm
+from wootz.runtime.cpu import host
 
 ON_X86 = llvm.host().triple.startswith("x86")
 # What every C library has. The compiler's own routines, such as `__extendhfsf2`, may be absent.
@@ -108,3 +110,32 @@ if ON_X86:
             "True",
             "WOOTZ_CPU names apple-m1, whose code this machine cannot run",
         ]
+
+
+_COUNTDOWN = """
+define i64 @countdown(ptr %x, i64 %n) {
+start:
+  br label %loop
+loop:
+  %i = phi i64 [0, %start], [%next, %loop]
+  %total = phi i64 [0, %start], [%less, %loop]
+  %place = getelementptr i64, ptr %x, i64 %i
+  %term = load i64, ptr %place
+  %less = sub i64 %total, %term
+  %next = add i64 %i, 1
+  %again = icmp slt i64 %next, %n
+  br i1 %again, label %loop, label %end
+end:
+  ret i64 %less
+}
+"""
+
+
+def test_a_loop_of_subtractions_is_right_once_unrolled_for_apples_cpu():
+    unrolled = str(llvm.optimise(_COUNTDOWN, host.machine("apple-m1")))
+    assert unrolled.count("load i64") > 2
+    portable = re.sub(r"(?m)^target .*", "", unrolled)
+    code = llvm.object_code(llvm.optimise(portable, llvm.host(), ()), llvm.host())
+    library, x = llvm.Library(code, ["countdown"]), np.arange(30) ** 2
+    countdown = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(library["countdown"])
+    assert countdown(x.ctypes.data, len(x)) == -x.sum()

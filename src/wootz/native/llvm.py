@@ -118,6 +118,9 @@ def _target(machine: Machine) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     binding.initialize_native_asmparser()
+    if machine.triple.startswith(("arm64", "aarch64")) and binding.llvm_version_info[0] == 22:
+        # For Apple's CPUs it splits `total -= x` into parts, and joins those with the wrong signs.
+        binding.set_option("wootz", "-unroll-add-parallel-reductions=false")
     return binding.Target.from_triple(machine.triple).create_target_machine(
         machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
     )
