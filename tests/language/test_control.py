@@ -1,5 +1,7 @@
 """Statements and control flow do what they do in CPython."""
 
+import sys
+
 import numpy as np
 import pytest
 from harness import apply, assert_like_cpython
@@ -335,7 +337,9 @@ def _random_block(random, depth, in_loop):
             if random.integers(2):
                 lines += ["else:", *(f"    {s}" for s in _random_block(random, depth - 1, in_loop))]
         elif kind < 7:
-            lines.append(f"{a}, {b} = ({b} * 3 + {a} + 1) % 1009, {a}")
+            # Before 3.11.4, CPython assigns `a, a = x, y` in the wrong order.
+            second = "_" if a == b and sys.version_info < (3, 11, 4) else b
+            lines.append(f"{a}, {second} = ({b} * 3 + {a} + 1) % 1009, {a}")
         else:
             leave = random.choice([f"return {a} - {b}", *["break", "continue"] * 2 * in_loop])
             lines += [f"if {test}:", f"    {leave}"] if random.integers(5) else [str(leave)]
@@ -351,3 +355,22 @@ def random_program(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_nests_of_loops_and_exits_agree_with_cpython(device, seed):
     assert_like_cpython(device, random_program(seed), np.arange(100))
+
+
+@pytest.mark.parametrize("step", [1, 32, 64])
+def test_a_strided_loop_leaves_each_thread_its_own_last_values(device, step):
+    def walk(t, first, stop):
+        total, j = 0, -1
+        for j in range(first + t, stop, step):
+            total += j % 7
+        return total, j
+
+    @wz.kernel(group_size=64)
+    def each(out, first, stop):
+        t = wz.group.thread()
+        out[t, 0], out[t, 1] = walk(t, first, stop)
+
+    out = np.zeros((64, 2), np.int64)
+    for first, length in [(0, 0), (0, 9), (3, 31), (0, 64), (5, 200), (2**31 - 200, 199)]:
+        each(out, first, first + length, groups=1, device=device)
+        assert out.tolist() == [[*walk(t, first, first + length)] for t in range(64)]

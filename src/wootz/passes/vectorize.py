@@ -26,6 +26,8 @@ _CHEAP = 16
 # Each guess that an access is consecutive is a branch, and LLVM's time grows with their square.
 _MAX_GUESSES = 128
 _WIDEST_STRIDE = 4
+# A loop with more operations gains less from running without masks than a second copy costs.
+_MAX_COPIED = 128
 
 POSITIONS = (ops.index, ops.group_index, ops.thread_index)
 
@@ -181,36 +183,64 @@ class Vectorizer(Rewriter):
     def loop(self, op: Op) -> Sequence[Value]:
         b, (region,), outer = self.b, op.regions, self.mask
         initial = self.in_form(op.operands, region.arguments)
-
-        def iterate(*arguments: Value) -> list[Value]:
-            self.region(region, arguments)
-            return [self[region.results[0]], *self.in_form(region.results[1:], region.arguments)]
-
         if not self.strides.diverges(op):
-            return b.loop(initial, iterate)
+            return b.loop(initial, lambda *arguments: self.iteration(region, outer, arguments))
 
         # A lane that has left keeps its results: in the carried vector if there is one, and
         # otherwise in a vector of their own.
-        count = len(initial)
+        count, strides = len(initial), [self.strides[value] for value in region.arguments]
         kept = [n for n in range(count) if op.results[n] in self.used]
-        apart = [n for n in kept if self.strides[region.arguments[n]] is not None]
+        apart = {n: stride for n in kept if (stride := strides[n]) is not None}
+        slots = {n: count + k for k, n in enumerate(apart)}
 
-        def body(active: Value, *arguments: Value) -> list[Value]:
-            self.mask = active
-            _, *carried = iterate(*arguments[:count])
+        def masked(active: Value, *arguments: Value) -> list[Value]:
+            _, *carried = self.iteration(region, active, arguments[:count])
             carried += arguments[count:]
             for n in kept:
-                slot = count + apart.index(n) if n in apart else n
-                carried[slot] = b(
-                    ops.select, active, self.vector(region.results[n + 1]), arguments[slot]
-                )
+                slot, new = slots.get(n, n), self.vector(region.results[n + 1])
+                carried[slot] = b(ops.select, active, new, arguments[slot])
             staying = b(ops.and_, active, self.vector(region.results[0]))
             return [self.any(staying), staying, *carried]
 
-        blanks = [undefined(self.lanes_type(op.results[n].type)) for n in apart]
-        _, *results = b.loop([outer, *initial, *blanks], body)
+        if self.lanes_leave_together(region):
+            state = self.while_all_stay(region, initial)
+            state += [self.spread(state[1 + n], stride) for n, stride in apart.items()]
+            _, *results = b.if_(self.any(state[0]), lambda: b.loop(state, masked), lambda: state)
+        else:
+            blanks = [undefined(self.lanes_type(op.results[n].type)) for n in apart]
+            _, *results = b.loop([outer, *initial, *blanks], masked)
         self.mask = outer
-        return [results[count + apart.index(n) if n in apart else n] for n in range(count)]
+        return [results[slots.get(n, n)] for n in range(count)]
+
+    def iteration(self, body: Region, mask: Value, arguments: Sequence[Value]) -> list[Value]:
+        self.mask = mask
+        self.region(body, arguments)
+        return [self[body.results[0]], *self.in_form(body.results[1:], body.arguments)]
+
+    def lanes_leave_together(self, body: Region) -> bool:
+        """Whether a short loop is like `range(thread, n, size)`, where only the end needs masks."""
+        sides, inside = body.results[0].made_by(ops.lt), list(body.walk())
+        return (
+            sides is not None
+            and (self.strides[sides[0]] or 0) > 0 == self.strides[sides[1]]
+            and len(inside) <= _MAX_COPIED
+            and not any(op.kind in (ops.loop, ops.allocate) for op in inside)
+        )
+
+    def while_all_stay(self, body: Region, initial: Sequence[Value]) -> list[Value]:
+        """Run a loop without masks until a lane is off. Gives those still on, and its values."""
+        b, state = self.b, [self.mask, *initial]
+        assert body.results[0].op
+        counter, stop = body.results[0].op.operands
+
+        def unmasked(_: Value, *arguments: Value) -> list[Value]:
+            staying, *carried = self.iteration(body, self.everyone, arguments)
+            last = b(ops.add, self[counter], (self.width - 1) * (self.strides[counter] or 0))
+            all_stay = b.all([b(ops.lt, self[counter], last), b(ops.lt, last, self[stop])])
+            return [all_stay, staying, *carried]
+
+        is_full = b(ops.across, self.mask, operator="and")
+        return list(b.if_(is_full, lambda: b.loop(state, unmasked), lambda: state))
 
     def access(self, op: Op) -> Sequence[Value]:
         b, (pointer, index, *stored) = self.b, op.operands
