@@ -104,3 +104,16 @@ def test_threads_on_either_path_get_their_own_elements(device):
     sum_of_eight(x, out, grid=256, device=device)
     padded = np.pad(x, (0, 200), constant_values=-1)
     np.testing.assert_array_equal(out, [padded[i : i + 256 : 32].sum() for i in range(256)])
+
+
+def test_no_negation_is_left_for_ptxas_to_get_wrong(ptxas, tmp_path):
+    @wz.kernel
+    def negate(x, out):
+        out[0], out[1], out[2] = -x[0], abs(x[1]), x[2] - x[3]
+        out[3] = min(out[4], -out[5], out[6])
+
+    ptx = negate.inspect(np.zeros(4, np.int16), np.zeros(7, np.int32), grid=1, target="ptx")
+    assert ".s16" in ptx and not re.search(r"(neg|abs|sub)\.s16", ptx)
+    assert ptx.count("min.s32") == ptx.count("0x3210") > 0
+    (tmp_path / "kernel.ptx").write_text(ptx)
+    subprocess.run([ptxas, "-arch=sm_75", "kernel.ptx"], cwd=tmp_path, check=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import has_doubles
+from harness import fenced, has_doubles
 
 import wootz as wz
 
@@ -172,3 +172,73 @@ def test_an_atomic_that_cannot_exist_is_refused(use, message):
 
     with pytest.raises(wz.CompileError, match=message):
         misuse(np.zeros((2, 2), np.float32), np.zeros(2, np.float16), grid=1)
+
+
+def _count(i, where, counts, sums):
+    wz.atomic.add(counts, where[i], 1)
+    wz.atomic.add(sums, where[i], i % 5)
+
+
+@wz.kernel
+def histogram(where, counts, sums):
+    _count(wz.index(), where, counts, sums)
+
+
+@wz.jit
+def histogram_on_the_host(where, sums):
+    counts = wz.zeros(len(sums), wz.int64)
+    for i in wz.batch(len(where)):
+        _count(i, where, counts, sums)
+    return counts
+
+
+@pytest.mark.not_emulated
+@pytest.mark.parametrize(("bins", "step"), [(1, 1), (100, -1), (7000, 2), (50_000, 1)])
+def test_a_histogram_of_any_length_is_numpys(device, bins, step):
+    where = np.random.default_rng(bins).integers(0, bins, 200_001)
+    counts, sums = fenced(np.ones(bins, np.int32)), np.zeros(2 * bins, np.float32)[::step][:bins]
+    histogram(where, counts, sums, grid=len(where), device=device)
+    np.testing.assert_array_equal(counts - 1, np.bincount(where, minlength=bins))
+    np.testing.assert_array_equal(histogram_on_the_host(where, sums), counts - 1)
+    np.testing.assert_array_equal(sums, 2 * np.bincount(where, np.arange(len(where)) % 5, bins))
+
+
+def test_a_thread_sees_its_own_updates_through_another_name(device):
+    @wz.kernel
+    def double(a, b):
+        for _ in range(10):
+            wz.atomic.add(a, 0, b[0])
+
+    x, y = wz.ones(1, wz.int32, device=device), wz.ones(1, wz.int32, device=device)
+    for a, b in (x, y), (x, y), (y, y), (x, y):
+        double(a, b, grid=1)
+    assert (x.tolist(), y.tolist()) == ([1 + 20 + 10 * 1024], [1024])
+
+
+def test_a_threads_own_additions_of_floats_round_in_order(device):
+    @wz.kernel
+    def add_ones(x, count):
+        for _ in range(count):
+            wz.atomic.add(x, wz.index(), 1)
+
+    add_ones(x := np.full(3, 2**24, np.float32), 100, grid=3, device=device)
+    assert x.tolist() == [2**24] * 3
+
+
+@pytest.mark.parametrize(
+    ("statements", "is_tallied"),
+    [
+        ("wz.atomic.add(a, b[i], 1)", True),
+        ("wz.atomic.max(a, b[i], 1); wz.atomic.max(a, 0, 2)", True),
+        ("wz.atomic.max(a, b[i], 1); wz.atomic.add(a, 0, 2)", False),
+        ("wz.atomic.add(a, a[i], 1)", False),
+        ("b[i] = wz.atomic.add(a, 0, 1)", False),
+        ("wz.atomic.add(a, 0, wz.atomic.load(b, 0))", False),
+        ("wz.atomic.fence(); wz.atomic.add(a, 0, 1)", False),
+        ("wz.atomic.add(a if i else b, 0, 1); wz.atomic.max(a, 0, 2)", False),
+    ],
+)
+def test_a_worker_keeps_a_tally_only_of_what_no_thread_looks_at(statements, is_tallied):
+    kernel = wz.kernel(wz.from_source(f"def f(a, b):\n    i = wz.index()\n    {statements}"))
+    text = kernel.inspect(np.zeros(4, np.int32), np.zeros(4, np.int32), grid=4, target="ir")
+    assert ("tally" in text) is is_tallied

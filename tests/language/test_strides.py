@@ -49,3 +49,23 @@ def test_a_kernel_may_have_many_gathers(device):
     mix(x, out, grid=THREADS, device=device)
     terms = [[int(x[i * (i + k) % len(x)]) * k for k in range(70)] for i in range(THREADS)]
     assert out.tolist() == [sum(32 - term.bit_length() for term in row) for row in terms]
+
+
+@pytest.mark.parametrize("on_host", [False, True])
+def test_indices_with_two_periods_both_go_round(device, on_host):
+    def walk(x, out, n):
+        total, found = wz.uint64(1), 0
+        for i in range(1, n):
+            total ^= wz.uint64(x[i % 16]) * wz.uint64(x[n - i])
+            if x[i % 4] >= 3:
+                found += 1
+        out[0], out[1] = total, found
+
+    x = np.array([3, 1, 2, 1] + [1] * 28, np.int8)
+    for n in range(5, 20):
+        walk(x, expected := np.zeros(2, np.uint64), n)
+        if on_host:
+            wz.jit(walk)(x, found := np.zeros(2, np.uint64), n)
+        else:
+            wz.kernel(walk, boundscheck=False)(x, found := expected * 0, n, grid=1, device=device)
+        np.testing.assert_array_equal(found, expected)

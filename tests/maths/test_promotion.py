@@ -6,7 +6,7 @@ import operator as op
 
 import numpy as np
 import pytest
-from harness import apply, has_doubles
+from harness import apply, assert_like_cpython, has_doubles
 from maths.edges import COMPLEX, FLOATS, INTEGERS, SINGLE, assert_like_numpy, edges, on, pairs
 
 import wootz as wz
@@ -260,3 +260,24 @@ def test_functions_give_the_same_type_and_value_outside_kernels(capsys):
     out = np.zeros(len(outside))
     inside(arguments, out, grid=1)
     np.testing.assert_allclose(out, np.array(outside, float), rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32])
+def test_the_least_integer_negates_to_itself_whatever_uses_it(device, dtype):
+    def negate(x, y):
+        total = wz.int64(0)
+        for k in range(2):
+            total += dtype(k) - x
+        least = x if x > 0 else ~x + 1
+        return wz.int64(-x), wz.int64(abs(x)), wz.int64(least), y >= -x, x * -1 < y, total
+
+    x, y = pairs(*[np.array([np.iinfo(dtype).min, -1, 0, 5], dtype)] * 2)
+    assert_like_cpython(device, negate, x, y, dtype=(np.int64,) * 6)
+
+
+def test_a_negated_integer_keeps_its_sign_among_minima_and_maxima(device):
+    def extremes(x, y, z):
+        return min(min(x, -y), z), max(max(x, -z), y), max(max(x, -x), z)
+
+    columns = np.random.default_rng(0).integers(-99, 99, (3, 64), np.int32)
+    assert_like_cpython(device, extremes, *columns, dtype=(np.int32,) * 3)

@@ -13,14 +13,12 @@ from wootz.ir import core, ops
 from wootz.ir.core import Op
 from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import types as ll
-from wootz.native.module import Constant, Function, Module, Value
+from wootz.native.module import Constant, Function, InlineAssembly, Module, Value
 from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
 
 _ENTRY = ll.Signature(I64, (ll.Pointer(I64), I64, I64))
 _CACHE_LINE = 64
-_NEAR, _FAR = 2048, 8192
-"""Bytes to fetch ahead. A task makes one pass; a kernel's group may make several over a row."""
-_INTO_L1, _INTO_L2 = (tuple(Constant(I32, hint) for hint in (0, level, 1)) for level in (3, 2))
+_INTO_L2 = tuple(Constant(I32, hint) for hint in (0, 2, 1))
 _MAX_STACK = 128 * 1024
 """A worker's stack may be as small as 512 KiB. Kernels that need more than this use the heap."""
 
@@ -47,9 +45,8 @@ def host_module(
         declared = declare(f"task{number}")
         declared.internal = True
         declared.attributes.append("noinline")
-        _HostEmitter(module, declared, masking, _NEAR).define(task, is_ranged=True)
-    lookahead = 0 if is_scheduled(function) else _FAR
-    _HostEmitter(module, declare(identifier(function.name)), masking, lookahead).define(
+        _HostEmitter(module, declared, masking).define(task, is_ranged=True)
+    _HostEmitter(module, declare(identifier(function.name)), masking).define(
         function, is_ranged=is_ranged
     )
     return module
@@ -62,12 +59,6 @@ def is_scheduled(function: core.Function) -> bool:
 
 class _HostEmitter(GatherEmitter):
     spaces: ClassVar = dict.fromkeys(Space, 0)
-
-    def __init__(
-        self, module: Module, function: Function, masking: Masking, lookahead: int
-    ) -> None:
-        super().__init__(module, function, masking)
-        self.lookahead = lookahead
 
     def ordering(self, space: Space, strength: str) -> str:
         return strength
@@ -128,6 +119,10 @@ class _HostEmitter(GatherEmitter):
         size = self.binary("mul", n, self.alignment(pointer_of(op.operands[0].type).element))
         self.call_named("llvm.memcpy.p0.p0.i64", VOID, *ends, size, Constant(I1, 0))
 
+    def emit_opaque(self, op: Op, x: Value) -> Value:
+        signature = ll.Signature(x.type, (x.type,))
+        return self.call(InlineAssembly(signature, "", "=r,0", has_effects=False), x)
+
     def emit_shuffle(self, op: Op, x: Value, y: Value) -> Value:
         return self.shuffle(x, y, op.attributes["lanes"])
 
@@ -147,31 +142,6 @@ class _HostEmitter(GatherEmitter):
             return self.binary("xor", self.field(outcome, 1), 1), [self.field(outcome, 0)]
 
         self.repeat([self.emit("freeze", word, self.load(address, size))], attempt)
-
-    def element(self, op: Op, pointer: Value, index: Value) -> tuple[Value, int]:
-        """Fetch ahead of consecutive accesses, so that memory works while the lanes compute.
-
-        The hardware would do so only within a page, and only during the loop that reads it.
-        """
-        address, alignment = super().element(op, pointer, index)
-        space, element = pointer_of(op.operands[0].type)
-        if (
-            self.lookahead
-            and op.kind in (ops.load_lanes, ops.store_lanes)
-            and space is Space.DEVICE
-        ):
-            size, first = (
-                width_of(op.operands[2]) * self.alignment(element),
-                self.point_at(address, I8),
-            )
-            for distance in range(self.lookahead, self.lookahead + size, _CACHE_LINE):
-                self.call_named(
-                    "llvm.prefetch.p0",
-                    VOID,
-                    self.address(first, Constant(I64, distance)),
-                    *_INTO_L1,
-                )
-        return address, alignment
 
     def emit_floordiv(self, op: Op, x: Value, y: Value) -> Value:
         """No SIMD unit divides integers, but doubles give the whole part of a uint32 quotient."""

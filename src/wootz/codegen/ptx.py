@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -17,7 +18,7 @@ from wootz.ir import core, ops, units
 from wootz.ir.core import Op, OpKind
 from wootz.ir.types import Pointer, Space, dtype_of, pointer_of
 from wootz.native import types as ll
-from wootz.native.module import Block, Constant, Global, InlineAssembly, Module, Value
+from wootz.native.module import Block, Constant, Function, Global, InlineAssembly, Module, Value
 from wootz.native.ptx import MAP_ALIGNMENT, MAP_SIZE, STATIC_MEMORY, Needs
 from wootz.native.types import FLOAT, I1, I32, I64, VOID
 
@@ -85,6 +86,7 @@ _APPROXIMATE = {
     **{op: f"{op}.approx.ftz.f32 $0, $1;" for op in (ops.sqrt, ops.rsqrt, ops.sin, ops.cos)},
 }
 _MAX_REPEATED = 6
+_MAX_COMPARED = 64
 _PREDICABLE = (ops.load, ops.store, ops.load_lanes, ops.store_lanes)
 _FAR = 1 << 16
 """An index in bounds is this far from wrapping, so a nearer constant can be split off it."""
@@ -166,6 +168,11 @@ class _PtxEmitter(UnitEmitter):
     # Tables go in global memory: constant memory is small, and slow at divergent indices.
     spaces: ClassVar = {Space.THREAD: 0, Space.DEVICE: 1, Space.CONSTANT: 1, Space.GROUP: 3}
 
+    def __init__(self, module: Module, function: Function) -> None:
+        super().__init__(module, function)
+        self.accesses: Counter[Value] = Counter()
+        self.copies: dict[tuple[Value, Block, int], Value] = {}
+
     def ordering(self, space: Space, strength: str) -> str:
         return f'syncscope("{"block" if space is Space.GROUP else "device"}") {strength}'
 
@@ -232,7 +239,21 @@ class _PtxEmitter(UnitEmitter):
         terms = op.operands[1].made_by(ops.add)
         if terms and abs(core.literal(terms[1]) or _FAR) < _FAR:
             pointer, index = self.address(pointer, self.value(terms[0])), self.value(terms[1])
+        elif pointer_of(op.operands[0].type).space is Space.DEVICE:
+            pointer = self.renamed(pointer)
         return super().element(op, pointer, index)
+
+    def renamed(self, pointer: Value) -> Value:
+        """LLVM compares every two accesses through a pointer, so many of them go through copies."""
+        self.accesses[pointer] += 1
+        if self.accesses[pointer] <= _MAX_COMPARED:
+            return pointer
+        key = pointer, self.block, self.accesses[pointer] // (_MAX_COMPARED // 4)
+        if key not in self.copies:
+            signature = ll.Signature(pointer.type, (pointer.type,))
+            code = InlineAssembly(signature, "mov.b64 $0, $1;", "=l,l", has_effects=False)
+            self.copies[key] = self.call(code, pointer)
+        return self.copies[key]
 
     def emit_loop(self, op: Op, *initial: Value) -> Sequence[Value]:
         """Let each arm of a loop's last branch leave or go round by itself.
@@ -306,6 +327,9 @@ class _PtxEmitter(UnitEmitter):
 
     def emit_thread_index(self, op: Op, size: Value) -> Value:
         return self.register(op, "tid")
+
+    def emit_stay_rolled(self, op: Op) -> None:
+        self.assembly('.pragma "nounroll";')
 
     def emit_barrier(self, op: Op) -> None:
         self.call_named("llvm.nvvm.barrier.cta.sync.aligned.all", VOID, Constant(I32, 0))

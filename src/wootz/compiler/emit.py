@@ -7,6 +7,7 @@ from wootz.codegen.air import air_module
 from wootz.codegen.host import host_module, is_scheduled
 from wootz.codegen.msl import msl_source
 from wootz.codegen.ptx import needs, ptx_module
+from wootz.codegen.ptx_errata import mended
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.ir import ops
 from wootz.ir.core import Function
@@ -35,20 +36,20 @@ def assembly(function: Function, group_size: int, target: Target) -> str:
         return msl_source(function, group_size, overlapping=target.overlapping)
     assert isinstance(target, Cpu | Cuda)
     text = llvm.assembly(optimised(function, group_size, target), target.machine)
-    return needs(function).line + text if isinstance(target, Cuda) else text
+    return needs(function).line + mended(text) if isinstance(target, Cuda) else text
 
 
 def optimised(function: Function, group_size: int, target: Cpu | Cuda) -> llvm.Module:
     if isinstance(target, Cpu):
         text = module_text(host_module(function, masking=target.masking))
         passes = _TIDYING if is_scheduled(function) else None
-        return llvm.optimise(text, target.machine, passes, vectorize=not _has_lanes(function))
+        return llvm.optimise(text, target.machine, passes, vectorize=is_left_to_vectorize(function))
     text = module_text(ptx_module(function, group_size))
     return llvm.optimise(text, target.machine, _TIDYING if _is_simple(function) else None)
 
 
-def _has_lanes(function: Function) -> bool:
-    return any(isinstance(value.type, Lanes) for value in function.body.uses())
+def is_left_to_vectorize(function: Function) -> bool:
+    return not any(isinstance(value.type, Lanes) for value in function.body.uses())
 
 
 def _is_simple(function: Function) -> bool:

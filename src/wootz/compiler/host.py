@@ -13,25 +13,31 @@ from wootz.ir.core import Function, Geometry
 from wootz.ir.printer import function_text
 from wootz.native import llvm, store
 from wootz.native.text import module_text
+from wootz.passes.accesses.periodic import hide_periodic_indices
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.cooperation.atomics import lower_atomics
+from wootz.passes.cooperation.tallies import keep_tallies, mark_tallies
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.setting import Overlaps, Setting
 from wootz.passes.faults.flags import lower_faults
 from wootz.passes.faults.reports import lower_reports
+from wootz.passes.host import outermost_batches
 from wootz.passes.host.courtesy import yield_to_python
 from wootz.passes.host.outline import Sites, Task, outline_batches
 from wootz.passes.host.preserve import preserve_allocations
 from wootz.passes.host.reductions import check_batches
 from wootz.passes.host.shares import run_share
 from wootz.passes.ranges.narrow import narrow_integers
+from wootz.passes.threads.placement import Vectors
 
 
 def prepare(translation: Translation, target: Cpu, overlaps: Overlaps = ()) -> Setting:
     setting = pipeline.prepare(translation, target, overlaps)
     # Only now is it known which of the values that a loop carries are ever used.
     Run(translation.function)(check_batches)
+    for loop in outermost_batches(translation.function.body):
+        mark_tallies(translation.function, loop.regions[0], setting.keeps_apart)
     return setting
 
 
@@ -57,7 +63,10 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
     if target.has_fma:
         run(fuse_multiply_add)
     if task:
-        run(run_share, task, target.lanes if on_lanes else 1, has_masks=target.has_masks)
+        vectors = pipeline.vectors_for(run.function, task.rank, target)
+        run(run_share, task, vectors if on_lanes else Vectors(1, target.has_masks))
+        run(keep_tallies)
+    run(hide_periodic_indices)
     run(lower_reports, trailing=2 if task else 0)
     run(remove_dead_code)
     return run.function

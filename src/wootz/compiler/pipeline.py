@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 from wootz import library
 from wootz.codegen import names, ptx
+from wootz.codegen.host import is_scheduled
 from wootz.compiler import emit, tiles
 from wootz.compiler.refusals import refuse_unsupported
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.frontend.kernel import Translation, translate_routine
 from wootz.integers import cdiv, lowest_bit
 from wootz.ir.analyses.cost import cost_of
-from wootz.ir.analyses.lanes import lanes_pay
+from wootz.ir.analyses.lanes import is_one_chain, lanes_pay, works_on_bytes
 from wootz.ir.core import Effect, Function, Geometry
 from wootz.ir.printer import function_text
 from wootz.ir.tiles import has_tiles
@@ -28,6 +29,8 @@ from wootz.ir.verifier import verify
 from wootz.language import group, simd
 from wootz.native import locks, store
 from wootz.passes.accesses.align import align_accesses
+from wootz.passes.accesses.periodic import hide_periodic_indices
+from wootz.passes.accesses.prefetch import fetch_ahead
 from wootz.passes.accesses.unguard import unguard_loads
 from wootz.passes.accesses.widen import widen_accesses
 from wootz.passes.arithmetic.division import sidestep_divisions
@@ -38,6 +41,7 @@ from wootz.passes.cooperation.arena import merge_group_arrays
 from wootz.passes.cooperation.atomics import lower_atomics
 from wootz.passes.cooperation.barriers import check_barriers
 from wootz.passes.cooperation.collectives import lower_group_operations, lower_simd_operations
+from wootz.passes.cooperation.tallies import keep_tallies
 from wootz.passes.cooperation.warps import name_members
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requests import expand_derivatives
@@ -160,10 +164,18 @@ def lower(
         run(fuse_multiply_add)
 
     if isinstance(target, Cpu):
-        lanes = 1 if is_serial else _cpu_lanes(run.function, geometry, target)
-        run(placement.on_workers, geometry, lanes, has_masks=target.has_masks)
+        if is_serial or geometry.cooperative:
+            lanes = 1 if is_serial else _lanes_in_group(run.function, geometry, target)
+            vectors = placement.Vectors(lanes, target.has_masks)
+        else:
+            vectors = vectors_for(run.function, geometry.rank, target)
+        lanes = vectors.lanes
+        run(placement.on_workers, geometry, vectors)
+        run(keep_tallies)
         if is_tiled:
             tiles.to_loops(run, target, routine)
+        if geometry.cooperative and not is_scheduled(run.function):
+            run(fetch_ahead)
     else:
         run(placement.on_gpu, geometry, lanes, size)
         if isinstance(target, Cuda):
@@ -176,6 +188,8 @@ def lower(
     # A vector's lanes report one at a time, so reports are expanded only now.
     run(lower_reports, trailing=2 if isinstance(target, Cpu) else 0)
     run(remove_dead_code)
+    if isinstance(target, Cpu) and emit.is_left_to_vectorize(run.function):
+        run(hide_periodic_indices)
 
     item = geometry.group_shape if geometry.cooperative else (*[1] * (geometry.rank - 1), lanes)
     per_group = 1 if geometry.cooperative or isinstance(target, Cpu) else size
@@ -212,12 +226,18 @@ def routine(name: str, *arguments: Any, group_size: int | None = None) -> Functi
     return run.function
 
 
-def _cpu_lanes(function: Function, geometry: Geometry, target: Cpu) -> int:
+def vectors_for(function: Function, rank: int, target: Cpu) -> placement.Vectors:
+    """For threads that do not cooperate, and that gain from lanes."""
+    if rank == 1 and works_on_bytes(function.body):
+        return placement.Vectors(2 * min(target.register_size, 32), target.has_masks, target.lanes)
+    if not target.has_masks and is_one_chain(function.body, rank):
+        return placement.Vectors(2 * target.lanes, False, target.lanes // 2)
+    return placement.Vectors(target.lanes, target.has_masks)
+
+
+def _lanes_in_group(function: Function, geometry: Geometry, target: Cpu) -> int:
     if function.effects & Effect.CONVERGES:
         return simd.size
-    if not geometry.cooperative:
-        is_narrow = geometry.rank == 1 and placement.works_on_bytes(function)
-        return 2 * min(target.register_size, 32) if is_narrow else target.lanes
     # A vector that stays within one row of the group finds its elements side by side.
     *rows, row = geometry.group_shape
     within_row = lowest_bit(row)

@@ -387,6 +387,12 @@ scratch = define("scratch", lambda op: _allocates(op, Space.DEVICE), effects=Eff
 """As `allocate`, on the CPU, where one pointer may then stand for either this or an array."""
 prefetch = define("prefetch", lambda op: _addresses(op, 0, gives=False), effects=Effect.WRITES)
 """A hint that an element will soon be wanted. It need not exist."""
+opaque = define("opaque", lambda op: _types(op.operands) == [op.result.type], result=_first)
+"""An integer as it is, but that LLVM can tell nothing of it."""
+stay_rolled = define(
+    "stay_rolled", lambda op: not (op.operands or op.results), effects=Effect.WRITES
+)
+"""A hint, first in a loop on NVIDIA, that it is too short to be worth unrolling."""
 copy = define(
     "copy",
     lambda op: len({pointer_of(pointer.type).element for pointer in op.operands[:4:2]}) == 1,

@@ -48,7 +48,7 @@ class Call:
         self.arrays = flattener.arrays
 
     def fitting(self, specialisation: Specialisation) -> Specialisation:
-        """`specialisation`, unless its derivatives take arrays to be apart that are not."""
+        """`specialisation`, unless it takes arrays to be apart that are not."""
         views = {position: self.views[key] for position, key in self.arrays.items()}
         pairs = (pair for pair in specialisation.setting.apart if views.keys() >= set(pair))
         if any(share_elements(views[a], views[b]) for a, b in pairs):

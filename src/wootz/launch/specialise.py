@@ -25,6 +25,7 @@ from wootz.ir.printer import function_text
 from wootz.launch import log
 from wootz.launch.derivatives.room import FULL_LOG
 from wootz.native import store
+from wootz.passes.cooperation.tallies import mark_tallies
 from wootz.passes.derivatives.setting import Overlaps, Setting
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.runtime import reports
@@ -74,8 +75,8 @@ def target_of(device: Any, *, overlapping: bool = False) -> Target:
 class Specialisation:
     """`written` has, by the position of its pointer, a line that may write each written array.
 
-    Derivatives in the kernel take only the arrays in `overlaps` to share memory, and `setting` says
-    where that matters.
+    The code takes only the arrays in `overlaps` to share memory, and `setting` says where that
+    matters.
     """
 
     setting: Setting
@@ -109,6 +110,9 @@ class Specialisation:
     def translate(self, signature: Signature) -> Translation:
         translation = translate_kernel(self.kernel, signature, boundscheck=self.options.boundscheck)
         self.setting = pipeline.prepare(translation, self.target, self.overlaps)
+        if isinstance(self.target, Cpu):
+            function = translation.function
+            mark_tallies(function, function.body, self.setting.keeps_apart)
         return translation._replace(sites=[*translation.sites, FULL_LOG])
 
     def sharing(self, overlaps: Overlaps) -> Self:

@@ -1,4 +1,4 @@
-"""Guesses whether a CPU runs threads faster as the lanes of vectors or one after another.
+"""Guesses whether a CPU runs threads faster as the lanes of vectors, and of how many.
 
 Lanes make arithmetic nearly free, and turn any access that is not side by side into a gather. A
 thread that walks a row of its own is better off alone, where LLVM can vectorize the walk instead.
@@ -12,8 +12,8 @@ from typing import NamedTuple
 from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of_one, trips_of
 from wootz.ir.analyses.uniformity import Uniformity
-from wootz.ir.core import Op, Region, literal
-from wootz.ir.types import Space, is_integer, pointer_of
+from wootz.ir.core import Op, Region, Value, literal
+from wootz.ir.types import Space, dtype_of, is_integer, pointer_of
 
 _USUAL_TRIPS = 16
 _IN_A_VECTOR = 0.15
@@ -24,6 +24,8 @@ _LATENCY = 8
 """The least that an iteration costs alone, if it waits for a float from the one before."""
 _MARGIN = 1.2
 """Lanes are the safer guess."""
+_CHAIN_STEPS, _CHAIN_WIDTH = range(20, 200), 6
+"""A wider chain would spill its registers, and a longer one take too long to compile."""
 
 
 class _Cost(NamedTuple):
@@ -33,9 +35,58 @@ class _Cost(NamedTuple):
 
 def lanes_pay(body: Region, rank: int) -> bool:
     """For threads that are consecutive along the last of `rank` axes. Loops must still be `for`."""
-    strides = Uniformity(body, lambda op: int(op.attributes.get("axis") == rank - 1), 1)
-    alone, together = _of_region(body, strides)
+    alone, together = _of_region(body, _along_last_axis(body, rank))
     return together <= _MARGIN * alone
+
+
+def is_one_chain(body: Region, rank: int) -> bool:
+    """Whether a thread does a long run of steps on a few values of at most 32 bits, as `exp` does.
+
+    Each step then waits for the last, so a core idles unless it has more vectors in flight.
+    """
+    strides = _along_last_axis(body, rank)
+    if not _is_straight(body, strides):
+        return False
+    live: set[Value] = set()
+    steps = 0
+    for op in reversed(body.ops):
+        varying = [value for value in op.operands if strides[value] is None]
+        live = live.difference(op.results).union(varying)
+        if len(live) > _CHAIN_WIDTH or any(dtype_of(v.type).itemsize > 4 for v in varying):
+            return False
+        steps += bool(varying)
+    return steps in _CHAIN_STEPS
+
+
+def works_on_bytes(body: Region) -> bool:
+    """Whether a thread does integer work on consecutive bytes, so that a register holds four times
+    as many threads as usual.
+    """
+    strides = _along_last_axis(body, 1)
+    return (
+        _is_straight(body, strides)
+        and all(
+            dtype_of(pointer_of(op.operands[0].type).element).itemsize == 1
+            for op in _varying_accesses(body, strides)
+        )
+        and not any(getattr(v.type, "is_float", False) for op in body.ops for v in op.results)
+    )
+
+
+def _along_last_axis(body: Region, rank: int) -> Uniformity:
+    return Uniformity(body, lambda op: int(op.attributes.get("axis") == rank - 1), 1)
+
+
+def _is_straight(body: Region, strides: Uniformity) -> bool:
+    """Whether there is only arithmetic, on elements that are shared or lie side by side."""
+    return not any(
+        op.regions or op.kind in (ops.atomic, ops.report, ops.allocate) for op in body.ops
+    ) and all(strides[op.operands[1]] == 1 for op in _varying_accesses(body, strides))
+
+
+def _varying_accesses(body: Region, strides: Uniformity) -> list[Op]:
+    accesses = (op for op in body.ops if op.kind in (ops.load, ops.store))
+    return [op for op in accesses if not strides.is_uniform(*op.operands[:2])]
 
 
 def _of_region(region: Region, strides: Uniformity) -> _Cost:
@@ -52,7 +103,8 @@ def _of_op(op: Op, strides: Uniformity) -> _Cost:
     if op.regions:
         return _of_loop(op, strides)
     if op.kind is ops.atomic:
-        return _Cost(_ATOMIC, _ATOMIC * (_IN_A_VECTOR if _is_shared(op, strides) else 1.5))
+        alone = 1 if "tally" in op.attributes else _ATOMIC
+        return _Cost(alone, _ATOMIC * (_IN_A_VECTOR if _is_shared(op, strides) else 1.5))
     if op.kind in (ops.load, ops.store):
         is_private = pointer_of(op.operands[0].type).space is Space.THREAD
         stride = strides.usual(op.operands[1])

@@ -1,4 +1,4 @@
-"""The function in which derivatives are taken, and what they come to need of its launches."""
+"""A function, and what its derivatives and tallies come to need of its launches."""
 
 from __future__ import annotations
 
@@ -117,6 +117,18 @@ class Setting:
         own = list(itertools.takewhile(lambda p: p.name.startswith(f"{array.name}.s"), later))
         sizes = [p for p in own if p.name.startswith(f"{array.name}.shape")]
         return sizes, own[len(sizes) :]
+
+    def keeps_apart(self, array: Value, others: Collection[Value]) -> bool:
+        """Whether `array` shares memory with none of `others`. If so, launches must see to it."""
+        given = self.parameters[: self.given]
+        if array in others or array not in given:
+            return array not in others and array.made_by(ops.heap) is not None
+        own = given.index(array)
+        pairs = {(own, position) for position, other in enumerate(given) if other in others}
+        if any(set(pair) <= set(cluster) for pair in pairs for cluster in self.overlaps):
+            return False
+        self.apart |= pairs
+        return True
 
     def aliases(self, arrays: Sequence[Value], written: Collection[Value]) -> dict[Value, Value]:
         """For those `arrays` that may share written memory, one that stands for them all."""

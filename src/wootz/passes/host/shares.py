@@ -16,15 +16,15 @@ from wootz.native import activation, status
 from wootz.passes.host.courtesy import LONG, is_clear
 from wootz.passes.host.outline import Task
 from wootz.passes.host.reductions import Reduction
-from wootz.passes.threads.placement import Layout
+from wootz.passes.threads.placement import Layout, Vectors
 
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 16, 1024
 _FIRST = constant(int32, 0)
 
 
-def run_share(function: Function, task: Task, lanes: int, *, has_masks: bool) -> Function:
+def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
     """`function` is the task's, made legal."""
-    layout = Layout(function, Geometry(task.rank, small=False), lanes)
+    layout = Layout(function, Geometry(task.rank, small=False), vectors.lanes)
     b, count = layout.b, len(task.reductions)
     *_, record, flag, share, shares = function.parameters
     slots = function.parameters[-4 - count : -4]
@@ -43,7 +43,7 @@ def run_share(function: Function, task: Task, lanes: int, *, has_masks: bool) ->
         length = step = constant(int64, items)
 
     def stretch(start: Value) -> list[Value]:
-        layout.run_items(start, b(ops.minimum, b(ops.add, start, length), end), has_masks=has_masks)
+        layout.run_items(start, b(ops.minimum, b(ops.add, start, length), end), vectors)
         for accumulator in accumulators:
             accumulator.carry()
         following = b(ops.add, start, step)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from wootz.dtypes import DType, int32, int64, uint32, uint64
 from wootz.integers import floor_log2
@@ -28,8 +29,19 @@ _WORTH_ALIGNING = 8
 """Vectors. Aligning costs one more."""
 
 
-def on_workers(function: Function, geometry: Geometry, lanes: int, *, has_masks: bool) -> Function:
+class Vectors(NamedTuple):
+    """How a CPU runs a row of threads: `lanes` at a time, and the rest under a mask if it
+    `has_masks`. If not, masked accesses are slow, so the rest go `fewer` at a time and then singly.
+    """
+
+    lanes: int
+    has_masks: bool
+    fewer: int = 1
+
+
+def on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Function:
     """Ensures: the function runs the items from its last parameter but one up to its last."""
+    lanes = vectors.lanes
     layout = Layout(function, geometry, lanes)
     b, limits = layout.b, [Value(int64, "begin"), Value(int64, "end")]
     b.region.arguments += limits
@@ -44,7 +56,7 @@ def on_workers(function: Function, geometry: Geometry, lanes: int, *, has_masks:
     elif geometry.cooperative:
         b.count(begin, end, 1, group)
     else:
-        layout.run_items(begin, end, has_masks=has_masks)
+        layout.run_items(begin, end, vectors)
     return Function(function.name, b.region)
 
 
@@ -62,10 +74,15 @@ def on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) 
         first = b(ops.mul, last, lanes)
         if lanes == 1:
             return layout.alone([*outer, first])
+
+        def straggler(at: Value) -> None:
+            b.effect(ops.stay_rolled)  # Unrolling it would take a third of the driver's time.
+            layout.alone([*outer, at])
+
         return b.if_(
             b(ops.le, b(ops.add, first, lanes), layout.grid[-1]),
-            lambda: layout.together([*outer, first]),
-            lambda: b.count(first, layout.grid[-1], 1, lambda at: layout.alone([*outer, at])),
+            lambda: layout.together([*outer, first], lanes),
+            lambda: b.count(first, layout.grid[-1], 1, straggler),
         )
 
     if geometry.cooperative and geometry.small:
@@ -96,23 +113,6 @@ def lanes_for_wide_access(function: Function, geometry: Geometry) -> int:
                     return 1
                 sizes.append(size)
     return min(WIDEST // min(sizes), 8) if sizes else 1
-
-
-def works_on_bytes(function: Function) -> bool:
-    """Whether a kernel is a straight run of integer work on consecutive bytes, so that a register
-    holds four times as many of its threads as usual.
-    """
-    strides = _along_last_axis(function.body, 1, 1)
-    for op in function.body.ops:
-        if op.regions or op.kind in (ops.atomic, ops.report, ops.allocate):
-            return False
-        if op.kind in (ops.load, ops.store) and not strides.is_uniform(*op.operands[:2]):
-            element = dtype_of(pointer_of(op.operands[0].type).element)
-            if element.itemsize > 1 or strides[op.operands[1]] != 1:
-                return False
-    return not any(
-        getattr(v.type, "is_float", False) for op in function.body.ops for v in op.results
-    )
 
 
 def _along_last_axis(body: Region, rank: int, width: int) -> Uniformity:
@@ -178,11 +178,8 @@ class Layout:
     def count(self) -> Value:
         return functools.reduce(functools.partial(self.b, ops.mul), self.items)
 
-    def run_items(self, begin: Value, end: Value, *, has_masks: bool) -> None:
-        """Run a plain kernel's items from `begin` up to `end`, a row at a time.
-
-        Without `has_masks`, masked memory accesses are slow, so a row's last threads run singly.
-        """
+    def run_items(self, begin: Value, end: Value, vectors: Vectors) -> None:
+        """Run a plain kernel's items from `begin` up to `end`, a row at a time."""
         b, lanes, per_row = self.b, self.lanes, self.items[-1]
 
         def row(number: Value) -> None:
@@ -191,14 +188,11 @@ class Layout:
             first = b(ops.mul, b(ops.maximum, b(ops.sub, begin, passed), 0), lanes)
             last = b(ops.mul, b(ops.minimum, b(ops.sub, end, passed), per_row), lanes)
             stop = b(ops.minimum, last, self.grid[-1])
-            whole = b(ops.and_, stop, -lanes)
-            if lanes == 1:
-                b.count(first, stop, 1, lambda at: self.alone([*outer, at]))
-            elif has_masks:
+            if lanes > 1 and vectors.has_masks:
                 b.if_(b(ops.lt, first, stop), lambda: self.run_masked(outer, first, stop))
-            else:
-                b.count(first, whole, lanes, lambda at: self.together([*outer, at]))
-                b.count(whole, stop, 1, lambda at: self.alone([*outer, at]))
+                return
+            for width in sorted({lanes, vectors.fewer, 1}, reverse=True):
+                first = self.run_whole(outer, first, stop, width)
 
         if self.geometry.rank == 1:
             row(constant(self.integer, 0))
@@ -207,6 +201,13 @@ class Layout:
                 self.divide(item, per_row) for item in (begin, b(ops.sub, end, 1))
             )
             b.count(first_row, b(ops.add, last_row, 1), 1, row)
+
+    def run_whole(self, outer: Sequence[Value], first: Value, stop: Value, lanes: int) -> Value:
+        """Run as much of part of a row as fills vectors of `lanes`, and give where that ends."""
+        run = self.alone if lanes == 1 else functools.partial(self.together, lanes=lanes)
+        whole = self.b(ops.and_, stop, -lanes)
+        self.b.count(first, whole, lanes, lambda at: run([*outer, at]))
+        return whole
 
     def run_masked(self, outer: Sequence[Value], first: Value, stop: Value) -> list[Value]:
         """Run part of a row. The first vector of a long part is cut short, so that the others
@@ -217,7 +218,7 @@ class Layout:
         lead = b(ops.select, is_long, b(ops.sub, full, self.misalignment([*outer, first])), full)
 
         def vector(at: Value, length: Value) -> list[Value]:
-            self.together([*outer, at], b(ops.minimum, length, b(ops.sub, stop, at)))
+            self.together([*outer, at], self.lanes, b(ops.minimum, length, b(ops.sub, stop, at)))
             following = b(ops.add, at, length)
             return [b(ops.lt, following, stop), following, full]
 
@@ -251,12 +252,14 @@ class Layout:
         placer.values.update(self.memory)
         return placer.region(self.body)
 
-    def together(self, position: Sequence[Value], count: Value | None = None) -> list[Value]:
+    def together(
+        self, position: Sequence[Value], lanes: int, count: Value | None = None
+    ) -> list[Value]:
         """Run the threads from `position` on as lanes: all of them, or the first `count`."""
-        strides = _along_last_axis(self.body, self.geometry.rank, self.lanes)
+        strides = _along_last_axis(self.body, self.geometry.rank, lanes)
         vectorizer = Vectorizer(
             self.b,
-            self.lanes,
+            lanes,
             strides,
             set(self.body.uses()),
             lambda op: position[op.attributes["axis"]],
