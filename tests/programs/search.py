@@ -18,6 +18,7 @@ import wootz as wz
 FAMILIES = {
     "indices": "programs.differential",
     "typed": "programs.typed_differential",
+    "loops": "programs.loops",
     "tiles": "tiles.differential",
 }
 """Each module has `source(seed, device)` and `disagreement(source, seed, device)`."""

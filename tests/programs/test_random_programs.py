@@ -4,14 +4,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from programs import differential, generator, lockstep, search, typed_differential
+from programs import differential, generator, lockstep, loops, search, typed_differential
 from programs.shrinking import shrunk
 
 import wootz as wz
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("family", [differential, typed_differential], ids=["indices", "typed"])
+@pytest.mark.parametrize(
+    "family", [differential, typed_differential, loops], ids=["indices", "typed", "loops"]
+)
 def test_a_random_kernel_does_what_cpython_does(device, family, seed):
     source = family.source(seed, device)
     assert family.disagreement(source, seed, device) is None, source
