@@ -72,12 +72,13 @@ def odd_polynomial(x: Any, square: Any, table: Table) -> Any:
     return x + x * square * polynomial(square, table)
 
 
-def nearest(x: Any) -> tuple[Any, Any]:
-    """The whole number nearest to a small `x`: as a float, and as the low bits of an integer.
+def nearest(x: Any, offset: int = 0) -> tuple[Any, Any]:
+    """The whole number nearest to a small `x`: as a float, and with `offset` added as the low
+    bits of an integer.
 
     Adding a large number pushes the fraction out, at less cost than a conversion.
     """
-    large = 1.5 / format_of(x).epsilon
+    large = 1.5 / format_of(x).epsilon + offset
     shifted = x + large
     return shifted - large, bits_of(shifted)
 

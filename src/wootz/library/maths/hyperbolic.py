@@ -5,31 +5,44 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from wootz.language.elementwise import copysign, sqrt, where
+from wootz.language.elementwise import bitcast, copysign, sqrt, where
+from wootz.library.maths.coefficients import EXP
 from wootz.library.maths.exponentials import LOG_2, reduce, small_exp, small_expm1, within_reach
-from wootz.library.maths.floats import format_of, nearest, power_of_two, scale
+from wootz.library.maths.floats import (
+    bits_of,
+    flip_sign,
+    format_of,
+    nearest,
+    polynomial,
+    power_of_two,
+    scale,
+)
 from wootz.library.maths.logarithms import log1p
 
 _ONE_SIDED = 20.0
 """Beyond this, exp(-x) is nothing beside exp(x)."""
-
-
-def _expm1(k: Any, r: Any) -> Any:
-    octaves = power_of_two(k, r)
-    return octaves * small_expm1(r) + (octaves - 1)
+_HALF_EXP = {
+    bits: tuple(term * 2 ** (len(terms) - k) for k, term in enumerate(terms))
+    for bits, terms in EXP.items()
+}
+"""As `EXP`, for expm1(2r) / 2."""
 
 
 def tanh(x: Any) -> Any:
-    twice = 2 * min(abs(x), _ONE_SIDED)
-    whole, k = nearest(twice * (1 / LOG_2))
+    """expm1(2x) / (expm1(2x) + 2), with both parts halved, so that x need not be doubled."""
+    format, a = format_of(x), min(abs(x), _ONE_SIDED)
+    whole, exponent = nearest(a * (2 / LOG_2), format.bias)
+    octaves = bitcast(exponent << format.fraction, x.dtype)
     # One piece of log(2) is enough: the curve flattens faster than the error grows.
-    grown = _expm1(k, twice - whole * LOG_2)
-    return copysign(grown / (grown + 2), x)
+    r = a - whole * (LOG_2 / 2)
+    half = octaves * (r + r * r * polynomial(r, _HALF_EXP)) + (0.5 * octaves - 0.5)
+    return flip_sign(half / (half + 1), bits_of(x))
 
 
 def sinh(x: Any) -> Any:
     k, r = reduce(within_reach(abs(x)))
-    grown = _expm1(k, r)
+    octaves = power_of_two(k, r)
+    grown = octaves * small_expm1(r) + (octaves - 1)
     both_sides = 0.5 * (grown + grown / (grown + 1))
     return copysign(where(abs(x) < _ONE_SIDED, both_sides, scale(1 + small_expm1(r), k - 1)), x)
 
