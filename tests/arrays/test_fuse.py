@@ -91,6 +91,15 @@ def test_a_softmax_is_one_kernel(fused, shape, axis):
     assert fused(softmax, x, axis) == (1, [x.size])
 
 
+def test_a_value_that_two_passes_need_may_wait_in_any_result(fused):
+    def several(xp, x):
+        weights = xp.exp(x)
+        total = weights.sum(axis=1, keepdims=True)
+        return x < total, x * total, weights / total, xp.log(total)
+
+    assert fused(several, normal(5, 70))[0] == 1
+
+
 def test_a_layer_norm_is_one_kernel_with_results_of_both_shapes(fused):
     assert fused(layer_norm, normal(2, 3, 40) + 100, normal(40, seed=1))[0] == 1
 

@@ -190,7 +190,7 @@ def _kernel(
                 team = team * (group.size() // split.team) + group.thread() // split.team
                 if team >= math.prod(sizes) * chunks:
                     return
-            chunk, number = divmod(team, max(math.prod(sizes), 1))
+            chunk, number = divmod(team, max(math.prod(sizes), 1)) if split.chunk else (0, team)
             line = _indices(number, sizes)
         start = chunk * split.chunk if split.chunk else 0
         count = max(min(length - start, split.chunk or length), 0)

@@ -93,6 +93,7 @@ class Program:
 
     def __init__(self, rank: int, frame: Frame | None = None) -> None:
         self.steps: dict[tuple[Any, tuple[int, ...], Any], int] = {}
+        self.dtypes: dict[int, DType] = {}
         self.operands: list[Any] = []
         self._rank, self._frame = rank, frame
         self._known: dict[Any, int] = {}
@@ -134,7 +135,9 @@ class Program:
             step = op, (self.add(node.inputs[0]),), identity
         else:
             raise Misfit
-        return self.steps.setdefault(step, len(self.steps))
+        number = self.steps.setdefault(step, len(self.steps))
+        self.dtypes[number] = node.dtype
+        return number
 
     def _placed(self, array: Array, places: Places) -> Array:
         """`array` along the kernel's axes. Views may have added or dropped some of size 1."""
@@ -172,11 +175,15 @@ def _followed(chain: Any, then: Any, *operands: Any) -> Any:
     return then(*chain(*operands))
 
 
-def evaluated(steps: Any, operands: Any, totals: Any) -> tuple[Any, ...]:
-    """In a kernel, the value of each step. `totals` has those of the reductions."""
+def evaluated(steps: Any, operands: Any, totals: Any, known: Any = (None, None)) -> tuple[Any, ...]:
+    """In a kernel, the value of each step. `totals` has those of the reductions, and `known` the
+    number and value of one more.
+    """
     values: tuple[Any, ...] = ()
     for function, inputs, identity in steps:
-        if identity is None:
+        if len(values) == known[0]:
+            values = (*values, known[1])
+        elif identity is None:
             values = (*values, function(*[value_of(k, values, operands) for k in inputs]))
         else:
             values, totals = (*values, totals[0]), totals[1:]

@@ -1,7 +1,7 @@
 """The kernel for reductions that feed more work on their rows, as in a softmax.
 
 A team of threads takes a row and goes over it once for each reduction, and once more to store the
-results. Each pass computes afresh what it needs, so nothing between is stored.
+results. Each pass computes afresh what it needs, so nothing between has an array of its own.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from wootz.array.fusion.graph import Frame, Program, Run, evaluated, value_of
 from wootz.array.mapping import form_of
 from wootz.dtypes import DType
 from wootz.integers import ceil_power
+from wootz.ir.ops import MATHS
 from wootz.language import simd
 from wootz.language.threads import cdiv
 from wootz.runtime.base import Device
@@ -38,11 +39,16 @@ Output = tuple[int, DType, bool]
 
 
 class Setup(NamedTuple):
-    """A launch's values are the operands and then the outputs. A thread keeps `held` elements."""
+    """A launch's values are the operands and then the outputs. A thread keeps `held` elements.
+
+    `parked` has the number of a step that the last two passes both need, and that of the output in
+    which its values wait between them.
+    """
 
     steps: tuple[Any, ...]
     outputs: tuple[Output, ...]
     held: int
+    parked: tuple[int, int] | None
 
 
 _plans: dict[Any, Run | None] = {}
@@ -50,16 +56,14 @@ _plans: dict[Any, Run | None] = {}
 
 def launcher(program: Program, outputs: tuple[Output, ...], frame: Frame) -> Run | None:
     """What computes the outputs; or `None` where the rows are too few or scattered for this way."""
-    steps, operands = tuple(program.steps), program.operands
-    key = steps, outputs, frame, *map(form_of, operands)
+    key = tuple(program.steps), outputs, frame, *map(form_of, program.operands)
     if (run := _plans.get(key, ...)) is ...:
-        remember(_plans, key, run := _plan(steps, operands, outputs, frame))
+        remember(_plans, key, run := _plan(program, outputs, frame))
     return run
 
 
-def _plan(
-    steps: tuple[Any, ...], operands: Sequence[Any], outputs: tuple[Output, ...], frame: Frame
-) -> Run | None:
+def _plan(program: Program, outputs: tuple[Output, ...], frame: Frame) -> Run | None:
+    steps, operands = tuple(program.steps), program.operands
     first = next(x for x in operands if isinstance(x, Array))
     device = first.device
     moulds = [
@@ -77,7 +81,8 @@ def _plan(
     if each > _MAX_TERMS or is_idle:
         return None
     is_held = each <= _MAX_HELD and team > 1 and not device.is_host
-    setup = Setup(steps, outputs, ceil_power(each) if is_held else 0)
+    parked = _parking(program, outputs) if device.is_host else None
+    setup = Setup(steps, outputs, ceil_power(each) if is_held else 0, parked)
     family = id(device), *[getattr(x, "dtype", type(x)) for x in operands]
     launch = Lines(_fused, setup, Split(team, 1, 1, None), spreads, lead, device, family)
 
@@ -87,6 +92,27 @@ def _plan(
         return results
 
     return run
+
+
+def _parking(program: Program, outputs: tuple[Output, ...]) -> tuple[int, int] | None:
+    """A row stays in a CPU's cache, where to read a value back costs less than a maths function."""
+    steps = list(program.steps)
+    last = _last_reduction(steps)
+    before, after = (
+        {k for step in part for k in step[1]} for part in (steps[: last + 1], steps[last + 1 :])
+    )
+    places = (
+        (number, place)
+        for number in sorted(before & after, reverse=True)
+        if number >= 0 and getattr(steps[number][0], "__name__", None) in MATHS
+        for place, (_, dtype, is_small) in enumerate(outputs)
+        if program.dtypes[number] is dtype and not is_small
+    )
+    return next(places, None)
+
+
+def _last_reduction(steps: Sequence[Any]) -> int:
+    return max([k for k, (_, _, identity) in enumerate(steps) if identity is not None])
 
 
 def _team(length: int, device: Device) -> int:
@@ -117,7 +143,7 @@ def _as_rows(values: Sequence[Any], frame: Frame) -> list[Spread | None] | None:
 
 
 def _fused(setup: Setup, place: Place, functions: Any, *values: Any) -> None:
-    (steps, outputs, held), team, length = setup, place.split.team, place.count
+    (steps, outputs, held, parked), team, length = setup, place.split.team, place.count
     operands, targets = values[: -len(outputs)], values[-len(outputs) :]
     places = [place.member + k * team for k in range(held)]
     kept = [[x.get(min(j, length - 1)) for x in operands] for j in places]
@@ -134,11 +160,15 @@ def _fused(setup: Setup, place: Place, functions: Any, *values: Any) -> None:
     for k, (op, inputs, identity) in enumerate(steps):
         if identity is not None:
             total = identity
-            for _, items in elements():
-                total = op(total, value_of(inputs[0], evaluated(steps[:k], items, totals), items))
+            for j, items in elements():
+                found = evaluated(steps[:k], items, totals)
+                total = op(total, value_of(inputs[0], found, items))
+                if parked and k == _last_reduction(steps):
+                    targets[parked[1]].set(j, found[parked[0]])
             totals = (*totals, _shared(op, total, team))
     for j, items in elements():
-        found = evaluated(steps, items, totals)
+        known = (parked[0], targets[parked[1]].get(j)) if parked else (None, None)
+        found = evaluated(steps, items, totals, known)
         for target, (number, _, is_small) in zip(targets, outputs, strict=True):
             if not is_small or j == 0:
                 target.set(j, value_of(number, found, items))
