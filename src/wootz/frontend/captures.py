@@ -41,7 +41,8 @@ class Guard(NamedTuple):
     expected: Any
 
     def holds(self) -> bool:
-        return same_value(observe(self.read, self.holder, self.key), self.expected)
+        found = observe(self.read, self.holder, self.key)
+        return found is self.expected or same_value(found, self.expected)
 
 
 def observe(read: Read, holder: Any, key: Any) -> Any:

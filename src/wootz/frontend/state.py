@@ -53,6 +53,8 @@ class Exit(Enum):
     BROKEN = "the loop's else clause must not run"
     RETURNED = "the function must do no more"
 
+    __hash__ = object.__hash__  # Every statement looks one up, and `Enum` hashes slowly.
+
 
 RESULT = "<result>"
 

@@ -25,7 +25,7 @@ from wootz.frontend.values import (
     number,
 )
 from wootz.ir import ops
-from wootz.ir.builder import FALSE
+from wootz.ir.builder import FALSE, TRUE
 from wootz.ir.core import Value, constant
 from wootz.ir.types import dtype_of
 
@@ -203,8 +203,9 @@ def nonzero(cx: Context, value: Object) -> Value:
         return cx.b(ops.or_, cx.b(ops.ne, value.real, 0), cx.b(ops.ne, value.imag, 0))
     if isinstance(value, Scalar):
         return value.value if value.value.type is bool_ else cx.b(ops.ne, value.value, 0)
-    type_of(cx, value)
-    return constant(bool_, bool(value))
+    if type(value) is not bool:
+        type_of(cx, value)
+    return TRUE if value else FALSE
 
 
 def as_index(cx: Context, value: Object, what: str) -> Value:

@@ -324,7 +324,9 @@ def _consume(cx: Context, produce: Producer, body: Callable[[Object], None]) -> 
 
 def _unrolled_iteration(cx: Context, items: Items, at: int, body: Callable[[Object], None]) -> None:
     def iteration() -> None:
-        exists = cx.b(ops.lt, at, numbers.convert(cx, items.length, int64))
+        exists = TRUE
+        if items.length != items.unrolled:
+            exists = cx.b(ops.lt, at, numbers.convert(cx, items.length, int64))
         control.branch(cx, exists, lambda: body(items.at(at)), lambda: None)
 
     cx.step()
