@@ -8,7 +8,7 @@ from pathlib import Path
 import benchmarks
 import wootz as wz
 from benchmarks import _chart, _saved
-from benchmarks.harness import ROWS
+from benchmarks.harness import ROWS, keep_freed_memory
 
 _COLUMNS = "{:<36} {:>10}  {:<20} {:>10} {:>8} {:>7}  {}"
 
@@ -90,4 +90,5 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     main()

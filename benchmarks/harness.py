@@ -1,6 +1,7 @@
 """Rows, their results, and the clocks."""
 
 import contextlib
+import ctypes
 import os
 import statistics
 import time
@@ -37,6 +38,18 @@ def row(*devices):
         return function
 
     return register
+
+
+def keep_freed_memory():
+    """Else glibc may hand back a peer's result after every call, and fault it in on the next."""
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option, size in (
+            (trim_threshold, 1 << 30),
+            (top_pad, 1 << 26),
+            (mmap_threshold, 1 << 25),
+        ):
+            mallopt(option, size)
 
 
 def normal(*shape, seed=0):
