@@ -96,6 +96,20 @@ if ON_X86:
         inspect_for("haswell")
         assert "vtestps" in escape_code() and "vpacksswb" not in escape_code()
 
+    @pytest.mark.parametrize(("cpu", "is_masked"), [("haswell", False), ("skylake-avx512", True)])
+    def test_one_pass_fetches_ahead_only_under_masks(cpu, is_masked, inspect_for):
+        inspect_for(cpu)
+        assert ("prefetcht0" in escape_code()) is is_masked
+
+    def test_a_batch_fetches_ahead_only_under_masks():
+        @wz.jit
+        def double(x):
+            for i in wz.batch(len(x)):
+                x[i] *= 2
+
+        assembly = double.inspect(np.zeros(99, "f4"), target="asm")
+        assert ("prefetcht0" in assembly) is ("{%k" in assembly)
+
     def test_code_for_another_architecture_is_shown_and_not_run():
         script = """
             import numpy as np, wootz as wz

@@ -18,7 +18,6 @@ from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
 
 _ENTRY = ll.Signature(I64, (ll.Pointer(I64), I64, I64))
 _CACHE_LINE = 64
-_INTO_L2 = tuple(Constant(I32, hint) for hint in (0, 2, 1))
 _MAX_STACK = 128 * 1024
 """A worker's stack may be as small as 512 KiB. Kernels that need more than this use the heap."""
 
@@ -110,7 +109,8 @@ class _HostEmitter(GatherEmitter):
 
     def emit_prefetch(self, op: Op, pointer: Value, index: Value) -> None:
         address = self.point_at(self.address(pointer, index), I8)
-        self.call_named("llvm.prefetch.p0", VOID, address, *_INTO_L2)
+        reads, locality, data = (Constant(I32, n) for n in (0, 4 - op.attributes["level"], 1))
+        self.call_named("llvm.prefetch.p0", VOID, address, reads, locality, data)
 
     def emit_copy(
         self, op: Op, to: Value, at: Value, source: Value, start: Value, n: Value

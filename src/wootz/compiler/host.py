@@ -14,6 +14,7 @@ from wootz.ir.printer import function_text
 from wootz.native import llvm, store
 from wootz.native.text import module_text
 from wootz.passes.accesses.periodic import hide_periodic_indices
+from wootz.passes.accesses.prefetch import ONE_PASS, fetch_ahead
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.cooperation.atomics import lower_atomics
@@ -66,6 +67,8 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
         vectors = pipeline.vectors_for(run.function, task.rank, target)
         run(run_share, task, vectors if on_lanes else Vectors(1, target.has_masks))
         run(keep_tallies)
+        if target.has_masks:
+            run(fetch_ahead, ONE_PASS)
     run(hide_periodic_indices)
     run(lower_reports, trailing=2 if task else 0)
     run(remove_dead_code)

@@ -30,7 +30,7 @@ from wootz.language import group, simd
 from wootz.native import locks, store
 from wootz.passes.accesses.align import align_accesses
 from wootz.passes.accesses.periodic import hide_periodic_indices
-from wootz.passes.accesses.prefetch import fetch_ahead
+from wootz.passes.accesses.prefetch import ONE_PASS, SEVERAL_PASSES, fetch_ahead
 from wootz.passes.accesses.unguard import unguard_loads
 from wootz.passes.accesses.widen import widen_accesses
 from wootz.passes.arithmetic.division import sidestep_divisions
@@ -174,8 +174,8 @@ def lower(
         run(keep_tallies)
         if is_tiled:
             tiles.to_loops(run, target, routine)
-        if geometry.cooperative and not is_scheduled(run.function):
-            run(fetch_ahead)
+        if (geometry.cooperative or target.has_masks) and not is_scheduled(run.function):
+            run(fetch_ahead, SEVERAL_PASSES if geometry.cooperative else ONE_PASS)
     else:
         run(placement.on_gpu, geometry, lanes, size)
         if isinstance(target, Cuda):

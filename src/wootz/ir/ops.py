@@ -386,7 +386,7 @@ allocate = define(
 scratch = define("scratch", lambda op: _allocates(op, Space.DEVICE), effects=Effect.ALLOCATES)
 """As `allocate`, on the CPU, where one pointer may then stand for either this or an array."""
 prefetch = define("prefetch", lambda op: _addresses(op, 0, gives=False), effects=Effect.WRITES)
-"""A hint that an element will soon be wanted. It need not exist."""
+"""A hint that an element will soon be wanted in the cache of some `level`. It need not exist."""
 opaque = define("opaque", lambda op: _types(op.operands) == [op.result.type], result=_first)
 """An integer as it is, but that LLVM can tell nothing of it."""
 stay_rolled = define(

@@ -47,7 +47,7 @@ class _Lines:
                 at = b.unflatten(row, self.outer) if self.outer else []
                 start = self.place.locate(b, [*at, column])
                 for offset in range(0, lines * self.per_line, self.per_line):
-                    b.effect(ops.prefetch, self.place.pointer, b(ops.add, start, offset))
+                    b.effect(ops.prefetch, self.place.pointer, b(ops.add, start, offset), level=2)
 
         if rows * lines <= _MAX_FETCHES:
             when(b, b(ops.lt, first, self.rows), share)
