@@ -11,13 +11,12 @@ from wootz.codegen.names import identifier
 from wootz.dtypes import uint32
 from wootz.ir import core, ops
 from wootz.ir.core import Op
-from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
+from wootz.ir.types import CACHE_LINE, Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import types as ll
 from wootz.native.module import Constant, Function, InlineAssembly, Module, Value
 from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
 
 _ENTRY = ll.Signature(I64, (ll.Pointer(I64), I64, I64))
-_CACHE_LINE = 64
 _MAX_STACK = 128 * 1024
 """A worker's stack may be as small as 512 KiB. Kernels that need more than this use the heap."""
 
@@ -84,12 +83,12 @@ class _HostEmitter(GatherEmitter):
                 self.offsets[op], element = size, pointer_of(op.result.type).element
                 lanes = element.width if isinstance(element, Lanes) else 1
                 size += op.attributes["count"] * lanes * self.alignment(element)
-                size += -size % _CACHE_LINE
+                size += -size % CACHE_LINE
         self.frame: Value | None = None
         if size <= _MAX_STACK:
             self.ret(*body())
             return
-        request = Constant(I64, _CACHE_LINE), Constant(I64, size)
+        request = Constant(I64, CACHE_LINE), Constant(I64, size)
         self.frame = self.call_named("aligned_alloc", ll.Pointer(I8), *request)
         (failed,) = self.choose(
             self.compare("icmp", "ne", self.frame, 0), body, lambda: [Constant(I64, 1)]
@@ -102,7 +101,7 @@ class _HostEmitter(GatherEmitter):
         if self.frame:
             return self.point_at(self.address(self.frame, Constant(I64, self.offsets[op])), element)
         return self.first_element(
-            self.alloca(ll.Array(element, op.attributes["count"]), _CACHE_LINE)
+            self.alloca(ll.Array(element, op.attributes["count"]), CACHE_LINE)
         )
 
     emit_scratch = emit_allocate

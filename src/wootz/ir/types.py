@@ -8,6 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 from wootz.dtypes import DType
 
+CACHE_LINE = 64
+"""The bytes in which a CPU's memory is taken to move."""
+
 
 class Space(StrEnum):
     """Where memory lies. It is part of a pointer's type, so no pass can lose it."""

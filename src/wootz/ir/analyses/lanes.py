@@ -35,7 +35,7 @@ class _Cost(NamedTuple):
 
 def lanes_pay(body: Region, rank: int) -> bool:
     """For threads that are consecutive along the last of `rank` axes. Loops must still be `for`."""
-    alone, together = _of_region(body, _along_last_axis(body, rank))
+    alone, together = _of_region(body, Uniformity.along_last_axis(body, rank))
     return together <= _MARGIN * alone
 
 
@@ -44,7 +44,7 @@ def is_one_chain(body: Region, rank: int) -> bool:
 
     Each step then waits for the last, so a core idles unless it has more vectors in flight.
     """
-    strides = _along_last_axis(body, rank)
+    strides = Uniformity.along_last_axis(body, rank)
     if not _is_straight(body, strides):
         return False
     live: set[Value] = set()
@@ -62,7 +62,7 @@ def works_on_bytes(body: Region) -> bool:
     """Whether a thread does integer work on consecutive bytes, so that a register holds four times
     as many threads as usual.
     """
-    strides = _along_last_axis(body, 1)
+    strides = Uniformity.along_last_axis(body, 1)
     return (
         _is_straight(body, strides)
         and all(
@@ -71,10 +71,6 @@ def works_on_bytes(body: Region) -> bool:
         )
         and not any(getattr(v.type, "is_float", False) for op in body.ops for v in op.results)
     )
-
-
-def _along_last_axis(body: Region, rank: int) -> Uniformity:
-    return Uniformity(body, lambda op: int(op.attributes.get("axis") == rank - 1), 1)
 
 
 def _is_straight(body: Region, strides: Uniformity) -> bool:

@@ -50,6 +50,10 @@ class Uniformity:
     def across_threads(cls, body: Region, width: int) -> Uniformity:
         return cls(body, lambda op: 1 if op.kind is ops.thread_index else None, width)
 
+    @classmethod
+    def along_last_axis(cls, body: Region, rank: int, width: int = 1) -> Uniformity:
+        return cls(body, lambda op: int(op.attributes.get("axis", rank - 1) == rank - 1), width)
+
     def __getitem__(self, value: Value) -> Stride:
         return self._strides.get(value, 0)
 

@@ -14,9 +14,7 @@ from wootz.dtypes import int64
 from wootz.ir import ops
 from wootz.ir.core import Function, Op, Value
 from wootz.ir.rewriter import Rewriter
-from wootz.ir.types import Lanes, Space, dtype_of, pointer_of
-
-_CACHE_LINE = 64
+from wootz.ir.types import CACHE_LINE, Lanes, Space, dtype_of, pointer_of
 
 
 class Reach(NamedTuple):
@@ -44,7 +42,7 @@ class _Fetcher(Rewriter):
             space, element = pointer_of(pointer.type)
             assert isinstance(mask.type, Lanes)
             size, (first, level) = dtype_of(element).itemsize, self.reach
-            lines = range(first, first + mask.type.width * size, _CACHE_LINE)
+            lines = range(first, first + mask.type.width * size, CACHE_LINE)
             for distance in lines if space is Space.DEVICE else ():
                 place = self.b(ops.add, self.b.convert(index, int64), distance // size)
                 self.b.effect(ops.prefetch, pointer, place, level=level)

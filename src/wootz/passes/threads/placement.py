@@ -19,12 +19,11 @@ from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Geometry, Op, Region, Value, constant
 from wootz.ir.rewriter import Rewriter
-from wootz.ir.types import Space, dtype_of, pointer_of
+from wootz.ir.types import CACHE_LINE, Space, dtype_of, pointer_of
 from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.threads.split import Once, run_group
 from wootz.passes.vectorize import Vectorizer
 
-_CACHE_LINE = 64
 _WORTH_ALIGNING = 8
 """Vectors. Aligning costs one more."""
 
@@ -99,7 +98,7 @@ def lanes_for_wide_access(function: Function, geometry: Geometry) -> int:
     """
     if geometry.cooperative or geometry.group_size:
         return 1
-    strides, sizes = _along_last_axis(function.body, geometry.rank, 1), []
+    strides, sizes = Uniformity.along_last_axis(function.body, geometry.rank), []
     assumed = {op.operands[0]: op.attributes for op in function.body.ops if op.kind is ops.assume}
     for op in function.body.walk():
         if op.kind in (ops.loop, ops.for_, ops.atomic, ops.report, ops.allocate):
@@ -113,10 +112,6 @@ def lanes_for_wide_access(function: Function, geometry: Geometry) -> int:
                     return 1
                 sizes.append(size)
     return min(WIDEST // min(sizes), 8) if sizes else 1
-
-
-def _along_last_axis(body: Region, rank: int, width: int) -> Uniformity:
-    return Uniformity(body, lambda op: int(op.attributes.get("axis", rank - 1) == rank - 1), width)
 
 
 def _pure_steps(body: Region, values: Sequence[Value]) -> list[Op] | None:
@@ -230,7 +225,7 @@ class Layout:
         It is 0 where that is not plain, and where the lanes hold parts of a reduction, whose
         rounding must not depend on an address.
         """
-        b, strides = self.b, _along_last_axis(self.body, self.geometry.rank, self.lanes)
+        b, strides = self.b, Uniformity.along_last_axis(self.body, self.geometry.rank, self.lanes)
         stores = (
             op for op in self.body.walk() if op.kind is ops.store and strides[op.operands[1]] == 1
         )
@@ -243,7 +238,7 @@ class Layout:
         pointer, index = placer.all(store.operands[:2])
         size = dtype_of(pointer_of(pointer.type).element).itemsize
         start = b.convert(b(ops.shr, b(ops.address, pointer), floor_log2(size)), self.integer)
-        period = min(_CACHE_LINE // size, self.lanes)
+        period = min(CACHE_LINE // size, self.lanes)
         return b(ops.and_, b(ops.add, start, b.convert(index, self.integer)), period - 1)
 
     def alone(self, position: Sequence[Value]) -> list[Value]:
@@ -256,7 +251,7 @@ class Layout:
         self, position: Sequence[Value], lanes: int, count: Value | None = None
     ) -> list[Value]:
         """Run the threads from `position` on as lanes: all of them, or the first `count`."""
-        strides = _along_last_axis(self.body, self.geometry.rank, lanes)
+        strides = Uniformity.along_last_axis(self.body, self.geometry.rank, lanes)
         vectorizer = Vectorizer(
             self.b,
             lanes,

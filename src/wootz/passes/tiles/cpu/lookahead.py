@@ -15,9 +15,9 @@ from wootz.ir import ops, tiles
 from wootz.ir.analyses.cost import cost_of_one
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, Value, defined_in
-from wootz.ir.types import Space, Type, dtype_of, pointer_of
+from wootz.ir.types import CACHE_LINE, Space, Type, dtype_of, pointer_of
 from wootz.passes.tiles.cpu.loops import Errand, Loops, when
-from wootz.passes.tiles.cpu.places import CACHE_LINE, Place, lengths, number
+from wootz.passes.tiles.cpu.places import Place, lengths, number
 from wootz.passes.tiles.cpu.plan import Plan
 from wootz.passes.tiles.cpu.windows import Cover, is_consecutive
 

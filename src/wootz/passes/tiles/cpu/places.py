@@ -11,9 +11,17 @@ from wootz.integers import round_up
 from wootz.ir import ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Op, Value, constant
-from wootz.ir.types import Lanes, Pointer, Space, Type, dtype_of, like, pointer_of, shape_of
-
-CACHE_LINE = 64
+from wootz.ir.types import (
+    CACHE_LINE,
+    Lanes,
+    Pointer,
+    Space,
+    Type,
+    dtype_of,
+    like,
+    pointer_of,
+    shape_of,
+)
 
 Position: TypeAlias = Sequence[Value]
 Formula: TypeAlias = Callable[[Builder, Position], Value]
