@@ -24,6 +24,7 @@ from wootz.passes.derivatives.setting import Overlaps, Setting
 from wootz.passes.faults.flags import lower_faults
 from wootz.passes.faults.reports import lower_reports
 from wootz.passes.host import outermost_batches
+from wootz.passes.host.any_of import serialise_short_circuits
 from wootz.passes.host.courtesy import yield_to_python
 from wootz.passes.host.outline import Sites, Task, outline_batches
 from wootz.passes.host.preserve import preserve_allocations
@@ -45,6 +46,7 @@ def prepare(translation: Translation, target: Cpu, overlaps: Overlaps = ()) -> S
 def lower(function: Function, target: Cpu) -> tuple[Function, list[Function]]:
     """From a specialised function to IR that the emitter can take: its own, and its tasks'."""
     run = Run(function)
+    run(serialise_short_circuits)
     # A task gets its scopes and its tests for Ctrl-C along with the rest of its body.
     run(preserve_allocations)
     run(yield_to_python, INTERRUPTED)

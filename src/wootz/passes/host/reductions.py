@@ -12,6 +12,7 @@ from wootz.ir.analyses.liveness import controls
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, OpKind, Region, Value, is_undefined
 from wootz.passes.host import marker
+from wootz.passes.host.any_of import any_of
 from wootz.passes.host.products import is_complex_product
 from wootz.passes.vectorize import identity
 
@@ -43,6 +44,8 @@ def reductions_of(loop: Op) -> list[Reduction]:
     while len(found) < len(loop.results):
         if is_complex_product(loop, len(found)):
             found += [Reduction(ops.mul), Reduction(ops.mul, is_imaginary=True)]
+        elif flag := any_of(loop, len(found)):
+            found.append(Reduction(flag.operator))
         else:
             found.append(Reduction(_Accumulator(loop, len(found)).operator))
     return found
