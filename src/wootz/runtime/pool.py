@@ -60,9 +60,9 @@ class MemoryPool(Generic[Block]):
             self._made[size].append(None)
         return block
 
-    def give(self, block: Block, size: int) -> None:
-        """Return what `take(size)` gave."""
-        self._free[size_class(size)].append(block)
+    def give(self, block: Block, capacity: int) -> None:
+        """Return a block of `capacity` bytes. It uses no global, since an exit clears those."""
+        self._free[capacity].append(block)
 
     def purge(self) -> None:
         """Hand every idle block back to the driver."""

@@ -47,7 +47,7 @@ class MetalBuffer(Buffer):
         self.last_batch = 0
 
     def __del__(self) -> None:
-        self._pool.give(self._block, self.size)
+        self._pool.give(self._block, self.capacity)
 
 
 def locate(device: Device, pointer: Pointer, size: int) -> Place:
