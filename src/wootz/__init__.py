@@ -43,7 +43,7 @@ from wootz.dtypes import (
     uint64,
 )
 from wootz.dtypes import bool_ as bool
-from wootz.errors import CompileError, DeviceError, RaceError
+from wootz.errors import CompileError, DeviceError, PerformanceWarning, RaceError
 from wootz.frontend.source import from_source
 from wootz.host import HostFunction, jit
 from wootz.language import atomic, group, simd, tile
@@ -302,6 +302,7 @@ __all__ = [
     "Dual",
     "HostFunction",
     "Kernel",
+    "PerformanceWarning",
     "Profile",
     "RaceError",
     "Recording",

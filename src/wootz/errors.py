@@ -7,7 +7,15 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-__all__ = ["CompileError", "DeviceError", "InternalError", "Note", "RaceError", "Span"]
+__all__ = [
+    "CompileError",
+    "DeviceError",
+    "InternalError",
+    "Note",
+    "PerformanceWarning",
+    "RaceError",
+    "Span",
+]
 
 _WIDEST_EXCERPT = 200
 _CALLS_AT_EACH_END = 6
@@ -98,6 +106,10 @@ class DeviceError(RuntimeError):
 
 class RaceError(RuntimeError):
     """The emulator saw a data race, or a read of group memory that nothing had written."""
+
+
+class PerformanceWarning(Warning):
+    """A line is far slower than its source suggests. The message gives the cause and the remedy."""
 
 
 class InternalError(RuntimeError):

@@ -37,7 +37,6 @@ def test_every_pair_of_types_promotes_as_in_numpy(function, doubles, capsys):
 
     weak = (True, 1, 1.0, 1j)
     expected = [np.asarray(result).dtype.name for result in combine(arrays, weak)]
-    expected = expected if doubles else [SINGLE.get(name, name) for name in expected]
     assert types_of(combine, tuple(arrays), weak, capsys=capsys) == expected
 
 
@@ -47,7 +46,7 @@ def test_bfloat16_promotes_like_float16(capsys):
 
     names = ("bfloat16", "bool", "int8", "int16", "float16", "float32", "int64")
     found = types_of(combine, *(np.ones(1, getattr(wz, name)) for name in names), capsys=capsys)
-    assert found == [*["bfloat16"] * 2, "complex64", *["bfloat16"] * 2, *["float32"] * 4]
+    assert found == [*["bfloat16"] * 2, "complex64", *["bfloat16"] * 2, *["float32"] * 3, "float64"]
 
 
 def test_weak_with_weak_has_pythons_type(capsys):

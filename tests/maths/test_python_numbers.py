@@ -72,7 +72,8 @@ def test_ulp_is_that_of_the_type_that_holds_pythons_floats(device, name):
     info = np.finfo(on(device, name))
     x = np.array([1, -1.5, 2, info.max, np.inf], info.dtype)
     top = info.max - np.nextafter(info.max, 0)
-    expected = [info.eps, info.eps, 2 * info.eps, top, np.inf]
+    single = [info.eps, info.eps, 2 * info.eps, top, np.inf]
+    expected = list(map(math.ulp, x)) if has_doubles(device) else single
     np.testing.assert_array_equal(apply(device, math.ulp, x), expected)
 
 
@@ -166,14 +167,14 @@ def test_constants_fold_in_double_precision(device):
     assert_like_cpython(device, folded, np.float32([1, 3]), dtype=(np.float32,) * 4)
 
 
-def test_weak_floats_are_double_only_beside_a_double_argument(device):
+def test_weak_floats_are_doubles_whatever_the_arguments(device):
     @wz.kernel
     def third(out, n):
         out[0] = (1 / n - 1 / 3) * 2**30 + (1 / n - 0.3333333432674408) * 2**30
 
     single = np.ones(1, np.float32)
     third(single, 3, grid=1, device=device)
-    assert single[0] == 0
+    assert single[0] == np.float32((1 / 3 - 0.3333333432674408) * 2**30)
     if has_doubles(device):
         double = np.zeros(1)
         third(double, 3, grid=1, device=device)

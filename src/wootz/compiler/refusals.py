@@ -5,12 +5,16 @@ from __future__ import annotations
 from wootz.compiler.targets import Target
 from wootz.dtypes import float64
 from wootz.errors import CompileError, Span
+from wootz.frontend.kernel import Translation
 from wootz.ir import ops, tiles
+from wootz.ir.analyses.invariance import Invariants
 from wootz.ir.core import Function
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of, pointer_of
 from wootz.passes.cooperation.arena import allocations, bytes_of, too_much_memory
+from wootz.passes.doubles.hoist import REPORTS
 
 MAX_TABLE_BYTES = 1 << 24
+_NO_DOUBLES = "has no float64 or complex128"
 
 
 def refuse_unsupported(function: Function, target: Target, definition: Span | None) -> None:
@@ -21,21 +25,9 @@ def refuse_unsupported(function: Function, target: Target, definition: Span | No
             definition,
             mend="gather them into fewer arrays",
         )
-    no_doubles = f"{target.title} has no float64 or complex128"
-    for parameter in function.parameters:
-        if _is_double(parameter.type) and not target.has_doubles:
-            raise CompileError(
-                f"{no_doubles}, but the argument `{parameter.name}` is one",
-                definition,
-                mend="convert it to float32 or complex64, with `.astype(np.float32)` for instance",
-            )
+    if not target.has_doubles:
+        _refuse_doubles(function, target)
     for op in function.body.walk():
-        if not target.has_doubles and any(_is_double(v.type) for v in (*op.operands, *op.results)):
-            raise CompileError(
-                f"{no_doubles}, but this needs one",
-                op.span,
-                mend="use float32, and turn a captured `np.float64` into a Python float",
-            )
         is_atomic = op.kind is ops.atomic or (op.kind in tiles.WRITES and op.attributes["adds"])
         if is_atomic and not target.has_wide_atomics:
             dtype = dtype_of(pointer_of(op.operands[0].type).element)
@@ -62,6 +54,32 @@ def refuse_unsupported(function: Function, target: Target, definition: Span | No
     arrays = allocations(function, Space.THREAD)
     if (total := sum(map(bytes_of, arrays))) > target.thread_memory:
         raise too_much_memory("local", arrays, total, target.thread_memory)
+
+
+def refuse_double_arguments(translation: Translation, target: Target) -> None:
+    function, python_floats = translation.function, set(translation.python_floats)
+    for position, parameter in enumerate(function.parameters):
+        if not target.has_doubles and _is_double(parameter.type) and position not in python_floats:
+            raise CompileError(
+                f"{target.title} {_NO_DOUBLES}, but the argument `{parameter.name}` is one",
+                translation.span,
+                mend="convert it to float32 or complex64, with `.astype(np.float32)` for instance",
+            )
+
+
+def _refuse_doubles(function: Function, target: Target) -> None:
+    """All but those that the host can work out."""
+    invariants = Invariants(set(function.parameters))
+    for op in function.body.walk():
+        needed = [v for v in (*op.operands, *op.results) if _is_double(v.type)]
+        if needed and op.kind not in (ops.if_, *REPORTS):
+            needed += op.results
+        if needed and not all(value in invariants for value in needed):
+            raise CompileError(
+                f"{target.title} {_NO_DOUBLES}, but this needs one",
+                op.span,
+                mend="use float32, and turn a captured `np.float64` into a Python float",
+            )
 
 
 def _is_double(type: Type) -> bool:

@@ -30,6 +30,11 @@ class Target:
         return True
 
     @property
+    def has_slow_doubles(self) -> bool:
+        """Whether float64 arithmetic takes many times as long as float32's."""
+        return False
+
+    @property
     def has_fences(self) -> bool:
         return True
 
@@ -131,6 +136,11 @@ class Cuda(Target):
     capability: int = 75
     title = "CUDA"
     group_memory = 48 * 1024
+
+    @property
+    def has_slow_doubles(self) -> bool:
+        """Only the A100, H100 and B200 and their kin run them at half the rate of float32."""
+        return self.capability not in (80, 90, 100)
 
     @property
     def converts(self) -> tuple[DType, ...]:

@@ -17,6 +17,7 @@ from wootz.frontend.captures import Captures
 from wootz.frontend.state import Clash, Exit, MaybeBound, Slot, State
 from wootz.frontend.values import Batch, Frame, Object, Once, Scalar, View, is_whole_array
 from wootz.ir import ops
+from wootz.ir.analyses.invariance import Invariants
 from wootz.ir.builder import FALSE, Builder
 from wootz.ir.core import Region, Value
 from wootz.ir.types import dtype_of
@@ -96,12 +97,17 @@ class Host(Protocol):
 
 
 class Context(ABC):
-    """`float` is the type in which weak floats are held."""
+    """`float` is the type in which a thread holds weak floats. Those among `invariants` are doubles
+    even where that is float32, since the host works them out.
+    """
 
     def __init__(self, frame: Frame, body: Region, float: DType, *, boundscheck: bool) -> None:
         self.frame = frame
         self.b = Builder(body)
         self.float = float
+        self.invariants = Invariants()
+        self.names_doubles = False
+        """Whether the user's code has asked for float64 or complex128 by name."""
         self.boundscheck = boundscheck
         self.grid: Grid | None = None
         self.host: Host | None = None

@@ -53,10 +53,20 @@ class Fixed:
 
 @dataclass(frozen=True)
 class Hole:
-    """With a `shape`, it is for a tile, and a number that comes into it is broadcast."""
+    """With a `shape`, it is for a tile, and a number that comes into it is broadcast. One that
+    `is_invariant` keeps a weak float in double precision.
+    """
 
     type: NumberType | Type
     shape: tuple[int, ...] = ()
+    is_invariant: bool = False
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        type = self.type
+        assert isinstance(type, NumberType)
+        is_double = self.is_invariant and type.weak and type.dtype.kind in "fc"
+        return (numbers.in_double(type) if is_double else type).dtype
 
 
 @dataclass(frozen=True)
@@ -74,9 +84,20 @@ Template: TypeAlias = Fixed | Hole | Node | Clash
 class Join:
     """Merges at one branch or loop. What was born after `start` exists on one path only."""
 
-    def __init__(self, cx: Context, start: int) -> None:
+    def __init__(self, cx: Context, start: int, condition: Value | None = None) -> None:
         self.cx = cx
         self.start = start
+        self.condition = condition
+
+    def _is_invariant(self, number: Object) -> bool:
+        """Whether the host could choose `number` with more precision than a thread would."""
+        cx, condition = self.cx, self.condition
+        if cx.float is dtypes.float64 or not condition:
+            return False
+        return condition in cx.invariants and numbers.are_invariant(cx, number)
+
+    def _hole_for(self, number: Object) -> Hole:
+        return Hole(numbers.type_of(self.cx, number), (), self._is_invariant(number))
 
     def widen(self, template: Template, value: Object, read: Reader) -> Template:
         """A template that covers `value` as well: `template` itself, if that already does."""
@@ -119,7 +140,7 @@ class Join:
     def opened(self, value: Object, read: Reader, *, constants: bool = False) -> Template:
         """A template with a hole for each run-time part of `value`, so it can leave a region."""
         if isinstance(value, Scalar | Complex) or (constants and is_number(value)):
-            return Hole(numbers.type_of(self.cx, value))
+            return self._hole_for(value)
         if isinstance(value, Tile):
             return Hole(value.type, value.shape)
         if isinstance(value, Value):
@@ -147,7 +168,7 @@ class Join:
         elif isinstance(old, Tile):
             return Hole(old.type, old.shape)
         elif is_number(old) or isinstance(old, Value):
-            return Hole(old.type if isinstance(old, Value) else numbers.type_of(self.cx, old))
+            return Hole(old.type) if isinstance(old, Value) else self._hole_for(old)
         elif isinstance(old, np.ndarray) and small.is_small(old):
             old = small.as_small(self.cx, old)
         layout, children = _split(old, read)
@@ -167,7 +188,8 @@ class Join:
         if not is_number(value):
             return self._clash(self.fill(hole, Value), value)
         type = numbers.promote(self.cx, hole.type, numbers.type_of(self.cx, value))
-        return hole if type == hole.type else Hole(type, hole.shape)
+        wider = Hole(type, hole.shape, hole.is_invariant and self._is_invariant(value))
+        return hole if wider == hole else wider
 
     def _clash(self, a: Object, b: Object) -> Clash:
         first, second = describe(a), describe(b)
@@ -196,7 +218,7 @@ class Join:
                 meet = functools.partial(numbers.as_type, self.cx, type=template.type)
                 return list(lifting.elementwise(self.cx, meet, value, shape=template.shape).parts)
             if isinstance(template.type, NumberType):
-                return numbers.parts(self.cx, value, template.type.dtype, if_used=True)
+                return numbers.parts(self.cx, value, template.dtype, if_used=True)
             return [value]
         if not isinstance(template, Node):
             return []
@@ -263,9 +285,7 @@ def allocations_in(value: Object, read: Reader) -> set[Op]:
 def _held_in(hole: Hole) -> list[Type]:
     if not isinstance(hole.type, NumberType):
         return [hole.type]
-    return [tile_of(dtypes.real_part(hole.type.dtype), hole.shape)] * (
-        1 + (hole.type.dtype.kind == "c")
-    )
+    return [tile_of(dtypes.real_part(hole.dtype), hole.shape)] * (1 + (hole.dtype.kind == "c"))
 
 
 def _same(a: Object, b: Object) -> bool:

@@ -24,10 +24,12 @@ from wootz.frontend.signature import (
     Signature,
     leaves,
     member_name,
+    positions,
 )
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import Instance, Object, Scalar, Small, View, describe
 from wootz.ir import ops
+from wootz.ir.analyses.invariance import Invariants
 from wootz.ir.core import Function, Geometry, Region, Value
 from wootz.ir.types import Pointer, Space, Type
 from wootz.native.status import Site
@@ -36,7 +38,11 @@ _LARGE = 1 << 62
 
 
 class Translation(NamedTuple):
-    """A kernel's IR, right for as long as `guards` hold. `span` is its definition."""
+    """A kernel's IR, right for as long as `guards` hold. `span` is its definition.
+
+    `python_floats` has the positions of the parameters that are given as such. With
+    `hides_doubles`, nothing in the source or the arguments shows that threads may work in float64.
+    """
 
     function: Function
     geometry: Geometry
@@ -44,18 +50,23 @@ class Translation(NamedTuple):
     guards: tuple[Guard, ...]
     weak_float: DType
     span: Span | None
+    python_floats: tuple[int, ...] = ()
+    hides_doubles: bool = False
 
 
 def translate_kernel(
-    kernel: FunctionType, signature: Signature, *, boundscheck: bool
+    kernel: FunctionType, signature: Signature, *, boundscheck: bool, single: bool = False
 ) -> Translation:
+    """With `single`, threads hold weak floats in float32, unless some argument is a double."""
     doubles = any(
         dtypes.real_part(leaf.dtype) is float64 and not (isinstance(leaf, ScalarType) and leaf.weak)
         for argument in signature.arguments
         for _, leaf in leaves(*argument)
     )
     body = Region()
-    cx = Interpreter(kernel, body, float64 if doubles else float32, boundscheck=boundscheck)
+    held = float32 if single and not doubles else float64
+    cx = Interpreter(kernel, body, held, boundscheck=boundscheck)
+    cx.invariants = Invariants(body.arguments)
     limit, group_size = SMALL if signature.small_grid else _LARGE, signature.group_size
     threads = [_integer(cx, f"grid{axis}", 1, limit) for axis in range(signature.rank)]
     cx.grid = grid = Grid(threads, group_size)
@@ -67,7 +78,19 @@ def translate_kernel(
                 "store it in an array",
             )
     function, geometry = Function(kernel.__name__, body), _geometry(grid, body, signature)
-    return Translation(function, geometry, cx.sites, cx.captures.guards, cx.float, cx.b.span)
+    floats, hidden = _python_floats(signature), not (doubles or cx.names_doubles)
+    return Translation(
+        function, geometry, cx.sites, cx.captures.guards, cx.float, cx.b.span, floats, hidden
+    )
+
+
+def _python_floats(signature: Signature) -> tuple[int, ...]:
+    return tuple(
+        position + part
+        for _, type, position in positions(signature)
+        if isinstance(type, ScalarType) and type.weak and type.dtype.kind in "fc"
+        for part in range(1 + (type.dtype.kind == "c"))
+    )
 
 
 def _geometry(grid: Grid, body: Region, signature: Signature) -> Geometry:
@@ -137,9 +160,11 @@ def _argument(cx: Context, name: str, type: ArgumentType) -> Object:
     if isinstance(type, ScalarType):
         if type.small:
             return Scalar(_integer(cx, name, 1 - SMALL, SMALL), weak=True)
-        part = cx.float if type.weak and type.dtype.kind in "fc" else dtypes.real_part(type.dtype)
-        count = 1 + (type.dtype.kind == "c")
-        return numbers.from_parts([_parameter(cx, part, name) for _ in range(count)], type.weak)
+        part, count = dtypes.real_part(type.dtype), 1 + (type.dtype.kind == "c")
+        parts = [_parameter(cx, part, name) for _ in range(count)]
+        if type.weak and part.is_float and parts[0] not in cx.invariants:
+            parts = [cx.b.convert(value, cx.float) for value in parts]
+        return numbers.from_parts(parts, type.weak)
     if not isinstance(type, CompoundType):
         return cx.captures.adopt(type.value)
     members = {key: _argument(cx, member_name(name, key), member) for key, member in type.members}

@@ -75,5 +75,18 @@ def leaves(name: str, type: ArgumentType) -> Iterator[tuple[str, ArrayType | Sca
         yield name, type
 
 
+def positions(signature: Signature) -> Iterator[tuple[str, ArrayType | ScalarType, int]]:
+    """The `leaves` of all the arguments, each with the position of its first parameter."""
+    position = signature.rank
+    for argument in signature.arguments:
+        for name, type in leaves(*argument):
+            yield name, type, position
+            position += 1 + (
+                2 * type.ndim - type.unit_stride
+                if isinstance(type, ArrayType)
+                else type.dtype.kind == "c"
+            )
+
+
 def member_name(name: str, key: Any) -> str:
     return f"{name}.{key}" if isinstance(key, str) else f"{name}[{key}]"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from wootz.ir import ops
 from wootz.ir.builder import Builder
@@ -71,3 +71,10 @@ class Rewriter:
         if kind is ops.loop:
             return b.loop(operands, body)
         return b.for_(operands[:3], operands[3:], body, **op.attributes)
+
+
+def substitute(body: Region, new: Mapping[Value, Value]) -> None:
+    """Use the `new` values in place of the old ones, throughout `body`."""
+    for region in body.nested():
+        for values in (region.results, *(op.operands for op in region.ops)):
+            values[:] = [new.get(value, value) for value in values]

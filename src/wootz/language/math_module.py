@@ -11,7 +11,7 @@ from math import inf
 from operator import index
 from typing import Any
 
-from wootz.dtypes import int64, uint64
+from wootz.dtypes import float32, int64, uint64
 from wootz.language import composite
 from wootz.language.elementwise import (
     atan2,
@@ -138,7 +138,7 @@ def _comb(n: Any, k: Any, /) -> Any:
 def _isqrt(n: Any, /) -> Any:
     """One step of Newton's method takes a float32 estimate to the root or to one above it."""
     square = uint64(_natural(n))
-    estimate = uint64(sqrt(float(square))) + 1
+    estimate = uint64(sqrt(float32(square))) + 1
     root = (estimate + square // estimate) >> 1
     return int(root - (root * root > square))
 

@@ -178,11 +178,6 @@ def _class_of(compound: Any) -> type | tuple[int, ...]:
     return tuple if is_plain else type(compound)
 
 
-def as_words(numbers: Sequence[Any], weak_float: DType) -> list[int | Pointer]:
-    """`numbers` with each Python float as the bits in which the kernel holds it."""
-
-    def bits(number: float) -> int:
-        data = struct.pack("<d", number) if weak_float.bits == 64 else weak_float(number).tobytes()
-        return int.from_bytes(data, "little", signed=True)
-
-    return [bits(number) if type(number) is float else number for number in numbers]
+def as_words(numbers: Sequence[Any], weak_float: DType = dtypes.float64) -> list[int | Pointer]:
+    """`numbers` with each Python float as its bits."""
+    return [struct.unpack("q", struct.pack("d", n))[0] if type(n) is float else n for n in numbers]

@@ -9,7 +9,7 @@ from typing import Any
 from wootz.frontend.signature import SMALL, Signature, StaticType
 from wootz.integers import cdiv
 from wootz.ir.core import Geometry
-from wootz.launch.arguments import ArrayArgument, Flattener, as_words
+from wootz.launch.arguments import ArrayArgument, Flattener
 from wootz.launch.derivatives.shadows import clusters, packed, zeros_like
 from wootz.launch.grid import Grid
 from wootz.launch.parameters import Bound
@@ -97,7 +97,7 @@ class Call:
 
     def run(self, device: Device, specialisation: Specialisation, variant: Variant) -> None:
         layout = variant.layout
-        words = as_words(self.numbers, specialisation.translation.weak_float)
+        words = variant.prologue.words(self.numbers)
         items = math.prod(
             [cdiv(total, size) for total, size in zip(self.grid.threads, layout.item, strict=True)]
         )

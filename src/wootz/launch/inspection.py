@@ -49,7 +49,7 @@ def code(
     form: str, specialisation: Specialisation, numbers: Sequence[Any], target: Target
 ) -> str | bytes:
     with pipeline.compiling():
-        function, _ = specialisation.specialised(numbers)
+        function = specialisation.specialised(numbers).function
         if form == "ir":
             return function_text(function)
         geometry, fastmath = specialisation.translation.geometry, specialisation.options.fastmath

@@ -11,9 +11,11 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, Self
 
-from wootz.compiler import emit, pipeline
+from wootz.compiler import emit, pipeline, prologue
 from wootz.compiler.pipeline import Binary, Layout
+from wootz.compiler.refusals import refuse_double_arguments
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
+from wootz.dtypes import float32
 from wootz.errors import Span
 from wootz.frontend.captures import Guard
 from wootz.frontend.kernel import Translation, translate_kernel
@@ -22,8 +24,9 @@ from wootz.ir import ops
 from wootz.ir.analyses.pointers import writes
 from wootz.ir.core import Function
 from wootz.ir.printer import function_text
-from wootz.launch import log
+from wootz.launch import cliffs, log
 from wootz.launch.derivatives.room import FULL_LOG
+from wootz.launch.prologue import Prologue
 from wootz.native import store
 from wootz.passes.cooperation.tallies import mark_tallies
 from wootz.passes.derivatives.setting import Overlaps, Setting
@@ -44,10 +47,19 @@ class Options(NamedTuple):
     fastmath: bool
 
 
+class Specialised(NamedTuple):
+    """The IR for the launches that give these `answers`, and what the host does before each."""
+
+    function: Function
+    prologue: Prologue
+    answers: dict[Polynomial, bool]
+
+
 class Variant(NamedTuple):
     """Right, and no more checked than need be, for launches that give these `answers`."""
 
     answers: dict[Polynomial, bool]
+    prologue: Prologue
     layout: Layout
     program: Program
 
@@ -107,8 +119,18 @@ class Specialisation:
         self.prints = function.body.has(ops.report)
         self._variants: dict[bool, list[Variant]] = {False: [], True: []}
 
+    def interpret(self, signature: Signature) -> Translation:
+        """What the front end makes of the kernel."""
+        boundscheck, single = (
+            self.options.boundscheck,
+            self.options.fastmath or not self.target.has_doubles,
+        )
+        kernel = translate_kernel(self.kernel, signature, boundscheck=boundscheck, single=single)
+        refuse_double_arguments(kernel, self.target)
+        return kernel
+
     def translate(self, signature: Signature) -> Translation:
-        translation = translate_kernel(self.kernel, signature, boundscheck=self.options.boundscheck)
+        translation = self.interpret(signature)
         self.setting = pipeline.prepare(translation, self.target, self.overlaps)
         if isinstance(self.target, Cpu):
             function = translation.function
@@ -142,19 +164,27 @@ class Specialisation:
             translation.sites, translation.function.name, translation.geometry.rank
         )
 
-    def specialised(self, numbers: Sequence[Any] | None) -> tuple[Function, dict[Polynomial, bool]]:
-        """The IR for a launch, or with `None` for any launch; and what was asked about it."""
+    def specialised(self, numbers: Sequence[Any] | None) -> Specialised:
+        """The IR for a launch, or with `None` for any launch."""
         answers: dict[Polynomial, bool] = {}
 
         def oracle(question: Polynomial) -> bool:
             return numbers is not None and answers.setdefault(question, question.at(numbers) >= 0)
 
-        return pipeline.specialise(self.translation.function, oracle), answers
+        function, floats = (
+            pipeline.specialise(self.translation.function, oracle),
+            self.translation.python_floats,
+        )
+        if not self.translation.geometry.rank:  # A host function has no threads to spare.
+            return Specialised(function, Prologue(), answers)
+        function, hoisted = prologue.split(function, floats, oracle)
+        singles = [k for k in floats if function.parameters[k].type is float32]
+        return Specialised(function, Prologue(singles, hoisted), answers)
 
     def texts(self, numbers: Sequence[Any] | None, target: Target) -> dict[str, str]:
         """The IR for a launch and what a GPU is given for it, by the suffixes of their files."""
         with pipeline.compiling():
-            function, _ = self.specialised(numbers)
+            function = self.specialised(numbers).function
             texts = {".ir": function_text(function)}
             if not isinstance(target, Cpu):
                 geometry, fastmath = self.translation.geometry, self.options.fastmath
@@ -176,8 +206,11 @@ class Specialisation:
             target, start = target_of(device, overlapping=overlapping), time.perf_counter()
             log.dump(self.name, lambda: self.texts(None if is_full else numbers, target))
             with pipeline.compiling(), store.lookups() as hits:
-                function, answers = self.specialised(None if is_full else numbers)
-                found = Variant(answers, *self.compile(function, device, target))
+                function, before, answers = self.specialised(None if is_full else numbers)
+                found = Variant(answers, before, *self.compile(function, device, target))
+                before.load()
+            if target.has_slow_doubles and self.translation.hides_doubles:
+                cliffs.warn_of_doubles(function)
             why = _OTHER_SIZES if variants else _OTHER_OVERLAP * any(self._variants.values())
             log.report("cache hit" if hits[0] else "compile", self.name, device, start, lambda: why)
         variants.append(found)

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from wootz.array.core import Array, Mould
 from wootz.array.engine import layouts
-from wootz.array.engine.inference import precision_of
 from wootz.array.engine.sweep import Axes, picked
 from wootz.dtypes import DType
 from wootz.integers import powers_below, round_up
@@ -134,7 +133,7 @@ class Lines:
             self._grid: Any = (count // sizes[-1] * chunks, sizes[-1])
         else:
             self._grid = round_up(count * chunks * split.team, size)
-        self._fixed = precision_of(device), sizes, length, chunks
+        self._fixed = sizes, length, chunks
         self._device = device
         threads = None if split.team == 1 else size
         self._kernel = _kernel(body, setup, split, tuple(axes), threads, family)
@@ -179,7 +178,7 @@ def _kernel(
     body: Any, setup: Any, split: Split, axes: tuple[Axes, ...], threads: int | None, family: Any
 ) -> Kernel:
     def run(functions: Any, fixed: Any, *values: Any) -> None:
-        _, sizes, length, chunks = fixed
+        sizes, length, chunks = fixed
         if split.team == 1:
             (outer, last), member = index(2), 0
             outer, chunk = divmod(outer, max(chunks, 1)) if split.chunk else (outer, 0)

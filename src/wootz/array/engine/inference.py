@@ -6,8 +6,6 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.engine.layouts import Ramp
@@ -39,11 +37,6 @@ class Inferred(NamedTuple):
 
 
 _known: dict[Any, list[Inferred]] = {}
-
-
-def precision_of(device: Device) -> np.float64 | None:
-    """An argument that makes a kernel hold weak floats as arrays on `device` do."""
-    return np.float64() if device.has_doubles else None
 
 
 def element_type(operand: Any) -> ArgumentType:

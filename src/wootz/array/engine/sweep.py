@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from wootz.array.core import Array, Mould
 from wootz.array.engine import layouts
-from wootz.array.engine.inference import member, precision_of
+from wootz.array.engine.inference import member
 from wootz.array.engine.layouts import Ramp
 from wootz.language import group
 from wootz.language.threads import cdiv, index
@@ -91,38 +91,38 @@ class Sweep:
                 cdiv(size, crossing.side) * n for size, n in zip(sizes[-2:], _GROUP, strict=True)
             ]
             self._grid = (math.prod(sizes[:-2]), *blocks)
-            self._fixed: tuple[Any, ...] = precision_of(device), sizes
+            self._sizes = sizes
             self._kernel = _crossing_kernel(crossing.side, paths, tuple(accesses), checked, family)
         else:
             outer = max(len(sizes) - _GRID_AXES + 1, 1)
             self._grid = (math.prod(sizes[:outer]), *sizes[outer:])
-            self._fixed = precision_of(device), sizes[1:outer]
+            self._sizes = sizes[1:outer]
             self._kernel = _kernel(len(self._grid), paths, tuple(accesses), checked, family)
 
     def run(self, f: Callable[..., Any], values: list[Any]) -> None:
         """`values` must have the forms of those that the sweep was made for. It is used up."""
         for k, change in self._changes:
             values[k] = change(values[k])
-        self._kernel.__call__(f, self._fixed, *values, grid=self._grid, device=self._device)
+        self._kernel.__call__(f, self._sizes, *values, grid=self._grid, device=self._device)
 
     def filler(self, f: Callable[..., Any], mould: Mould) -> Callable[..., Array]:
         """A function of the operands that runs the sweep into a new array. This is the way of most
         small operations, so it spells out its calls: CPython is slow to pass `*values`.
         """
-        launch, fixed, grid, device = self._kernel.__call__, self._fixed, self._grid, self._device
+        launch, sizes, grid, device = self._kernel.__call__, self._sizes, self._grid, self._device
         new, count = mould.new, self._count - 1
         to, first, second = map(dict(self._changes).get, range(3))
 
         def of_one(a: Any) -> Array:
             result = new()
             a = first(a) if first else a
-            launch(f, fixed, to(result) if to else result, a, grid=grid, device=device)
+            launch(f, sizes, to(result) if to else result, a, grid=grid, device=device)
             return result
 
         def of_two(a: Any, b: Any) -> Array:
             result = new()
             a, b = first(a) if first else a, second(b) if second else b
-            launch(f, fixed, to(result) if to else result, a, b, grid=grid, device=device)
+            launch(f, sizes, to(result) if to else result, a, b, grid=grid, device=device)
             return result
 
         def of_any(*operands: Any) -> Array:
@@ -174,9 +174,9 @@ def _kernel(
     checked: bool,
     family: Any,
 ) -> Kernel:
-    def elementwise(f: Any, fixed: Any, *values: Any) -> None:
+    def elementwise(f: Any, sizes: Any, *values: Any) -> None:
         first, *rest = (index(),) if rank == 1 else index(rank)
-        at = (*_unflattened(first, fixed[1]), *rest)
+        at = (*_unflattened(first, sizes), *rest)
         given = [element(values[k], accesses[k], at) for k in range(len(paths), len(values))]
         _store(f(*given), paths, values, accesses, at)
 
@@ -189,8 +189,8 @@ def _crossing_kernel(
 ) -> Kernel:
     spots = tuple(itertools.product(*(range(0, side, step) for step in _GROUP)))
 
-    def elementwise(f: Any, fixed: Any, *values: Any) -> None:
-        *batch, rows, columns = fixed[1]
+    def elementwise(f: Any, sizes: Any, *values: Any) -> None:
+        *batch, rows, columns = sizes
         (number, top, left), (_, y, x) = group.index(3), group.thread(3)
         outer, top, left = _unflattened(number, batch[1:])[: len(batch)], top * side, left * side
 

@@ -186,6 +186,7 @@ def _divide(cx: Context, name: str, *operands: Object) -> Object:
     type = common_type(cx, *operands)
     if not type.dtype.is_float:
         type = numbers.weak_float(cx, *operands) if type.weak else NumberType(cx.float)
+        type = numbers.precise(cx, type, *operands)
     return _emit(cx, ops.div, type, *operands)
 
 
@@ -320,6 +321,7 @@ def _where(cx: Context, name: str, condition: Object, a: Object, b: Object) -> O
     if not isinstance(condition, Scalar):
         return numbers.as_type(cx, a if condition else b, common_type(cx, a, b))
     type = numbers.promote(cx, type_of(cx, a), type_of(cx, b))
+    type = numbers.precise(cx, type, a, b, condition) if type.weak else type
     truth = numbers.nonzero(cx, condition)
     pairs = zip(numbers.parts(cx, a, type.dtype), numbers.parts(cx, b, type.dtype), strict=True)
     return numbers.from_parts([cx.b(ops.select, truth, *pair) for pair in pairs], type.weak)

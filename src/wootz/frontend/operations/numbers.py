@@ -34,10 +34,13 @@ _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
 def type_of(cx: Context, value: Object) -> NumberType:
-    if isinstance(value, Scalar):
-        return NumberType(dtype_of(value.value.type), value.weak)
-    if isinstance(value, Complex):
-        return NumberType(complex_dtype(dtype_of(value.real.type)), value.weak)
+    """A weak float that the host works out has the type that it takes once a thread uses it."""
+    if isinstance(value, Scalar | Complex):
+        is_real = isinstance(value, Scalar)
+        part = dtype_of((value.value if is_real else value.real).type)
+        if part is float64 and value.weak and cx.float is not part and are_invariant(cx, value):
+            part = cx.float
+        return NumberType(part if is_real else complex_dtype(part), value.weak)
     if not is_number(value):
         cx.fail(f"a number is needed here, not {describe(value)}")
     if isinstance(value, np.generic):
@@ -70,9 +73,30 @@ def _is_double(dtype: DType) -> bool:
 
 
 def common_type(cx: Context, *values: Object) -> NumberType:
-    """The type to compute with `values` in. Python's constants fold in double precision."""
+    """The type to compute with `values` in."""
     type = functools.reduce(functools.partial(promote, cx), [type_of(cx, v) for v in values])
-    return _in_double(type) if are_weak_constants(*values) else type
+    return precise(cx, type, *values)
+
+
+def precise(cx: Context, type: NumberType, *values: Object) -> NumberType:
+    """`type`, or Python's own if it is a thread's stand-in for a double and the host can work out
+    the result from `values` instead.
+    """
+    if type.dtype.kind not in "fc" or _is_double(type.dtype) or cx.float is float64:
+        return type
+    if not type.weak:
+        types = [type_of(cx, value) for value in values]
+        is_own = any(own.dtype.kind in "fc" and not own.weak for own in types)
+        if is_own or not any(isinstance(value, Scalar) for value in values):
+            return type
+    return in_double(type) if are_invariant(cx, *values) else type
+
+
+def are_invariant(cx: Context, *values: Object) -> bool:
+    """Whether these numbers are the same for the whole launch."""
+    parts = [v.value for v in values if isinstance(v, Scalar)]
+    parts += [part for v in values if isinstance(v, Complex) for part in (v.real, v.imag)]
+    return all(part in cx.invariants for part in parts)
 
 
 def inexact_type(cx: Context, *values: Object) -> NumberType:
@@ -85,14 +109,18 @@ def inexact_type(cx: Context, *values: Object) -> NumberType:
     # Each operand finds its own float: int8 with uint8 gives float16, though they meet in int16.
     own = [type_of(cx, value) for value in values]
     types = own if type.dtype is not int64 else [type]
-    return functools.reduce(functools.partial(promote, cx), types, NumberType(dtypes.float16))
+    found = functools.reduce(functools.partial(promote, cx), types, NumberType(dtypes.float16))
+    return precise(cx, found, *values) if max(t.dtype.bits for t in types) >= 32 else found
 
 
 def weak_float(cx: Context, *values: Object) -> NumberType:
     """The type of a Python float made from `values`: float64 if one of them is."""
-    static = not any(isinstance(value, Scalar | Complex) for value in values)
-    double = static or any(_is_double(type_of(cx, value).dtype) for value in values)
-    return NumberType(float64 if double else cx.float, weak=True)
+    is_double = (
+        cx.float is float64
+        or any(_is_double(type_of(cx, value).dtype) for value in values)
+        or are_invariant(cx, *values)
+    )
+    return NumberType(float64 if is_double else cx.float, weak=True)
 
 
 def as_dtype(cx: Context, spec: Object) -> DType:
@@ -100,7 +128,9 @@ def as_dtype(cx: Context, spec: Object) -> DType:
         return type_of(cx, spec()).dtype
     try:
         if spec is not None and is_static(spec) and not is_number(spec):
-            return dtypes.as_dtype(spec)
+            dtype = dtypes.as_dtype(spec)
+            cx.names_doubles |= _is_double(dtype) and not cx.frame.in_library
+            return dtype
     except TypeError:
         pass
     cx.fail(f"an element type such as `wz.float32` is needed here, not {describe(spec)}")
@@ -122,9 +152,9 @@ def are_weak_constants(*values: Object) -> bool:
     return all(isinstance(v, PYTHON_NUMBERS) and not isinstance(v, np.generic) for v in values)
 
 
-def _in_double(type: NumberType) -> NumberType:
-    wide = {"f": float64, "c": dtypes.complex128}.get(type.dtype.kind, type.dtype)
-    return NumberType(wide, type.weak)
+def in_double(type: NumberType) -> NumberType:
+    """Python's float or complex, whichever is of the kind of `type`."""
+    return NumberType(float64 if type.dtype.is_float else dtypes.complex128, weak=True)
 
 
 def convert(cx: Context, value: Object, dtype: DType) -> Value:
@@ -183,10 +213,10 @@ def from_parts(values: list[Value], weak: bool) -> Object:
 
 
 def as_type(cx: Context, value: Object, type: NumberType) -> Object:
-    """`value` once it has met `type`. A weak constant keeps its precision while it stays weak."""
+    """`value` once it has met `type`. An invariant keeps its precision while it stays weak."""
     if type_of(cx, value) == type:
         return value
-    dtype = _in_double(type).dtype if type.weak and are_weak_constants(value) else type.dtype
+    dtype = precise(cx, type, value).dtype if type.weak else type.dtype
     return from_parts(parts(cx, value, dtype), type.weak)
 
 
@@ -223,7 +253,7 @@ def as_index(cx: Context, value: Object, what: str) -> Value:
 
 def to_python_int(cx: Context, value: Object) -> Object:
     """What `int` gives: a weak int, or Python's error if there is none that 64 bits hold."""
-    dtype = type_of(cx, value).dtype
+    dtype = common_type(cx, value).dtype
     is_real_constant = not isinstance(value, Scalar) and dtype.kind != "c"
     if is_real_constant and (dtype.is_integer or np.isfinite(float(value))):
         return int(value)

@@ -87,7 +87,7 @@ def branch(
     """
     if isinstance(condition, Constant):
         return then() if condition.value else otherwise()
-    join = Join(cx, next(clock))
+    join = Join(cx, next(clock), condition)
     paths = _Path(given=condition), _Path(given=condition, truth=False)
     for path, code in zip(paths, (then, otherwise), strict=True):
         path.run(cx, code)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from wootz import dtypes
-from wootz.frontend.signature import ArrayType, Signature, leaves, member_name
+from wootz.frontend import signature
+from wootz.frontend.signature import member_name
 from wootz.language.derivatives import Dual
 from wootz.language.small import SmallValue
 from wootz.launch.arguments import is_array, members
@@ -69,7 +70,7 @@ def pairs_of(
     call: Call, duals: Mapping[str, Dual], views: Mapping[int, Strided]
 ) -> dict[int, Pair]:
     """Every array, and each number that has a shadow, by the position of its parameter."""
-    positions = dict(_positions(call.signature))
+    positions = {name: position for name, _, position in signature.positions(call.signature)}
     pairs = {
         position: Pair(name, views[call.arrays[position]], None)
         for name, position in positions.items()
@@ -84,18 +85,6 @@ def pairs_of(
         else:
             pairs[positions[name]] = Pair(name, views.get(id(dual.primal)), shadow)
     return pairs
-
-
-def _positions(signature: Signature) -> Iterator[tuple[str, int]]:
-    position = signature.rank
-    for argument in signature.arguments:
-        for name, type in leaves(*argument):
-            yield name, position
-            position += 1 + (
-                2 * type.ndim - type.unit_stride
-                if isinstance(type, ArrayType)
-                else type.dtype.kind == "c"
-            )
 
 
 def _element(view: Strided, place: tuple[int, ...]) -> Strided:

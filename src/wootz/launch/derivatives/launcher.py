@@ -14,7 +14,7 @@ import numpy as np
 from wootz.compiler import pipeline
 from wootz.compiler.targets import Metal
 from wootz.dtypes import int32
-from wootz.frontend.kernel import Translation, translate_kernel
+from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArgumentType, CompoundType, Signature
 from wootz.ir.core import Function
 from wootz.ir.types import dtype_of, shape_of
@@ -51,7 +51,7 @@ class _Derivative(Specialisation):
         self.name += ".vjp" if request.backward else ".jvp"
 
     def translate(self, signature: Signature) -> Translation:
-        kernel = translate_kernel(self.kernel, signature, boundscheck=self.options.boundscheck)
+        kernel = self.interpret(signature)
         sites = [*kernel.sites, Site(kernel.span, (), _log_overflow), FULL_LOG]
         translation = kernel._replace(function=self.transformed(kernel), sites=sites)
         self.setting = pipeline.prepare(translation, self.target)

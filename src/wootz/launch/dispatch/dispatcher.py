@@ -66,6 +66,7 @@ LARGEST_SUM = 1 << 61
 
 describe_tensor = Foreign("", "i", "ww")
 find_stream = Foreign("", "i", "iiw")
+run_prologue = Foreign("", "w", "www")
 
 
 @routine
@@ -150,7 +151,7 @@ def take(code: int, given: int, operands: int, state: int) -> int:
         append(state + OWNED, state + OWNED_LIST, member)
         return add_object(state, member)
     if code == steps.ELEMENTS:
-        # A vector or matrix. Its data joins the objects, for FLOAT and SCALAR to read.
+        # A vector or matrix. Its data joins the objects, for SCALAR to read.
         if word[given + ARRAY_DTYPE] != a or int32[given + ARRAY_NDIM] != b:
             return 0
         for axis in range(b):
@@ -167,8 +168,6 @@ def take(code: int, given: int, operands: int, state: int) -> int:
         return not int32[scratch] and (-SMALL < value < SMALL) == a and add_word(state, value)
     if code == steps.BOOL:
         return add_word(state, is_true(given))
-    if code == steps.FLOAT:
-        return add_word(state, to_float32(word[given + a]) if b == 32 else word[given + a])
     if code == steps.SCALAR:
         return add_word(state, read_scalar(given + a, b, word[operands, 2]))
     return take_array(code, given, operands, state)
@@ -275,6 +274,16 @@ def test(code: int, operands: int, state: int) -> int:
     if code == steps.KEEP_WORDS:
         word[state + WORDS] = a
         return 1
+    if code == steps.ROUND:
+        for k in range(a):
+            place = state + WORD_LIST + 8 * word[operands, 1 + k]
+            word[place] = to_float32(word[place])
+        return 1
+    if code == steps.PROLOGUE:
+        end = state + WORD_LIST + 8 * word[state + WORDS]
+        word[end] = end
+        word[state + WORDS] += b
+        return not run_prologue(a, state + WORD_LIST, 0, 0)
     if code == steps.APART:
         return are_apart(operands + 8, a, state + WORD_LIST)
     return add_object(state, a) if code == steps.OBJECT else add_word(state, a)

@@ -19,6 +19,7 @@ from wootz.launch.arguments import array_type, members
 from wootz.launch.call import Call
 from wootz.launch.dispatch import steps
 from wootz.launch.parameters import Bound
+from wootz.launch.prologue import Prologue
 from wootz.launch.specialise import Specialisation, Variant
 from wootz.native.cpython import HEAD
 from wootz.runtime import dlpack, view
@@ -229,7 +230,7 @@ class Writer:
         if type.weak and type.dtype.kind in "bi":
             self.step(steps.BOOL if type.dtype.kind == "b" else steps.INT, number, type.small)
         else:
-            self.numbers_at(number, HEAD, 1, type.dtype, weak=type.weak)
+            self.numbers_at(number, HEAD, 1, type.dtype)
 
     def small_value(self, number: int, value: SmallValue) -> None:
         dtype = dtypes.as_dtype(value.dtype)
@@ -238,16 +239,13 @@ class Writer:
         self.of_type(number, value)
         self.constant(self.attribute(number, "weak"), value.weak)
         self.step(steps.ELEMENTS, number, self.address(value.dtype), value.ndim, *value.shape)
-        self.numbers_at(self.more_objects(1)[0], 0, value.size, dtype, weak=value.weak)
+        self.numbers_at(self.more_objects(1)[0], 0, value.size, dtype)
 
-    def numbers_at(self, number: int, start: int, count: int, dtype: DType, *, weak: bool) -> None:
+    def numbers_at(self, number: int, start: int, count: int, dtype: DType) -> None:
         """Read `count` numbers that lie side by side, `start` bytes into an object."""
-        part, weak_float = dtypes.real_part(dtype), self.specialisation.translation.weak_float
+        part = dtypes.real_part(dtype)
         for offset in range(start, start + count * dtype.itemsize, part.itemsize):
-            if weak and part.is_float:
-                self.step(steps.FLOAT, number, offset, weak_float.bits)
-            else:
-                self.step(steps.SCALAR, number, offset, part.bits, part.kind == "i")
+            self.step(steps.SCALAR, number, offset, part.bits, part.kind == "i")
 
     def array(self, number: int, value: Any, type: ArrayType) -> None:
         flags = {
@@ -317,8 +315,18 @@ class Writer:
             ]
             self.step(steps.CONDITION, answer, len(question.terms), *terms)
 
+    def prologue(self, call: Call, prologue: Prologue) -> None:
+        if self.most_words(call) + prologue.count > steps.MAX_WORDS:
+            raise NoPlan
+        if prologue.count:
+            self.address(prologue)
+            self.step(steps.PROLOGUE, prologue.address, prologue.count)
+        if prologue.singles:
+            self.step(steps.ROUND, len(prologue.singles), *prologue.singles)
+
     def launch(self, call: Call, variant: Variant, *, waits: bool) -> None:
         self.conditions(variant)
+        self.prologue(call, variant.prologue)
         layout, program, device = variant.layout, variant.program, self.device
         self.address(program)
         first_site = self.specialisation.first_site if layout.reports else 0

@@ -10,9 +10,10 @@ from wootz.dtypes import int32
 from wootz.ir import derivatives, ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, Region, Value, constant, defined_in, is_undefined, undefined
+from wootz.ir.rewriter import substitute
 from wootz.ir.types import Pointer
 from wootz.passes.derivatives import memory
-from wootz.passes.derivatives.copying import inserted_before, substitute
+from wootz.passes.derivatives.copying import inserted_before
 
 
 def repeat_choices(function: Function) -> None:

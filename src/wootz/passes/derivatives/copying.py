@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from wootz.ir import derivatives, ops
 from wootz.ir.builder import Body, Builder
 from wootz.ir.core import Op, Region, Value
-from wootz.ir.rewriter import Rewriter
+from wootz.ir.rewriter import Rewriter, substitute
 
 
 class Copier(Rewriter):
@@ -49,12 +49,6 @@ def replace(body: Region, op: Op, results: Sequence[Value]) -> None:
     for region in _regions(body):
         region.ops = [other for other in region.ops if other is not op]
     substitute(body, dict(zip(op.results, results, strict=True)))
-
-
-def substitute(body: Region, new: Mapping[Value, Value]) -> None:
-    for region in _regions(body):
-        for values in (region.results, *(op.operands for op in region.ops)):
-            values[:] = [new.get(value, value) for value in values]
 
 
 def _regions(body: Region) -> list[Region]:

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wootz.dtypes import int32, int64
+from wootz.dtypes import float32, int32, int64
 from wootz.ir import ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Geometry, Op, Region, Value, constant
@@ -18,6 +18,7 @@ from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
 from wootz.passes.derivatives import logs, memory
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.forward import push_forward
+from wootz.passes.derivatives.invariants import linearise_invariants
 from wootz.passes.derivatives.logs import Log, Read
 from wootz.passes.derivatives.memory import ZERO, Column, Shadow
 from wootz.passes.derivatives.places import Element
@@ -116,6 +117,7 @@ def counting(
 class _Launch:
     def __init__(self, kernel: Function, geometry: Geometry, request: Request, site: int) -> None:
         self.request, self.setting = request, Setting(kernel, geometry, request.overlaps, site + 1)
+        self.singles = linearise_invariants(kernel, [kernel.parameters[k] for k in request.duals])
         kernel = expand_requests(kernel, self.setting)
         self.parameters = kernel.parameters
         self.b = b = Builder(Region(kernel.parameters))
@@ -142,7 +144,8 @@ class _Launch:
         active = self.subject.active(self.duals, self.arrays)
         for position, parameter in enumerate(self.parameters):
             if parameter in self.scalars:
-                wide = memory.shadow_type(Value(Pointer(Space.DEVICE, parameter.type)))
+                type = float32 if parameter in self.singles else parameter.type
+                wide = memory.shadow_type(Value(Pointer(Space.DEVICE, type)))
                 self.shadows[parameter] = Shadow(Value(wide, f"d_{parameter.name}"), shared=True)
             elif parameter in active and isinstance(parameter.type, Pointer):
                 pointer = Value(memory.shadow_type(parameter), f"d_{parameter.name}")
