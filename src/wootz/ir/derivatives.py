@@ -6,12 +6,15 @@ the derivatives. The region runs once, as far as memory and the host can tell. I
 lack of memory is a fault at `site`; and a `jvp` or `vjp` may last take arrays that nothing else
 uses, each followed by its shadow. The outputs of a `jvp` may there be arrays that it makes. A `vjp`
 that is a pullback shares its region with the `jacobian` of no outputs that first ran it, and has
-the arrays `written` since.
+the arrays `written` since. The derivatives that a request takes and gives may be of any float type.
 """
 
 from __future__ import annotations
 
+from wootz.dtypes import DType, float32
+from wootz.ir.builder import Builder
 from wootz.ir.core import Op, OpKind, Region, Value, defined_in
+from wootz.ir.types import dtype_of
 
 
 def _is_request(op: Op) -> bool:
@@ -23,7 +26,7 @@ jvp = OpKind("jvp", _is_request)
 vjp = OpKind("vjp", _is_request)
 """Also takes a cotangent for each output, and gives one for each input."""
 jacobian = OpKind("jacobian", _is_request)
-"""Gives for each output its derivative by each input, in that input's type."""
+"""Gives for each output its derivative by each input."""
 
 REQUESTS = (jvp, vjp, jacobian)
 
@@ -38,8 +41,17 @@ custom = OpKind("custom", lambda op: "rule" in op.attributes)
 
 `rule` is a closed region that takes the same inputs and captures. It then takes the inputs'
 tangents and yields the outputs'; or if `backward`, takes the outputs' cotangents and yields the
-inputs'.
+inputs'. All of these are in their `working_type`.
 """
+
+
+def working_type(dtype: DType) -> DType:
+    """That in which derivatives are worked. In 16 bits, their parts overflow and underflow."""
+    return float32 if dtype.is_float and dtype.bits == 16 else dtype
+
+
+def widened(b: Builder, value: Value) -> Value:
+    return b.convert(value, working_type(dtype_of(value.type)))
 
 
 def free_values(*regions: Region) -> list[Value]:

@@ -11,7 +11,7 @@ from math import e, inf, log2, pi
 from operator import index
 from typing import Any
 
-from wootz.dtypes import float32, float64, int32, int64, uint8, uint64
+from wootz.dtypes import float64, int32, int64, uint8, uint64
 from wootz.language.elementwise import (
     bitcast,
     clip,
@@ -30,15 +30,10 @@ from wootz.language.elementwise import (
     trunc,
     where,
 )
-from wootz.language.slopes import with_exponent, with_slopes
+from wootz.language.slopes import widened, with_exponent, with_slopes
 
 _LOG2_E = log2(e)
 _POWERS_OF_TEN = tuple(float(10**k) for k in range(309))
-
-
-def _widened(x: Any) -> Any:
-    """A float of at least 32 bits, so that a 16-bit result is rounded only once."""
-    return float32(x) if x.dtype.bits == 16 else x
 
 
 # Integers
@@ -120,7 +115,7 @@ def _layout(x: Any) -> tuple[Any, int, int]:
 
 
 def _frexp(x: Any) -> tuple[Any, Any]:
-    wide = _widened(x)
+    wide = widened(x)
     integer, digits, bias = _layout(wide)
     is_denormal = abs(wide) < 2.0 ** (1 - bias)
     bits = bitcast(where(is_denormal, wide * 2.0**digits, wide), integer)
@@ -132,7 +127,7 @@ def _frexp(x: Any) -> tuple[Any, Any]:
 
 def ldexp(x: Any, n: Any) -> Any:
     """Scales in two steps, of which only the second can round."""
-    fraction, exponent = _frexp(_widened(x))
+    fraction, exponent = _frexp(widened(x))
     integer, digits, bias = _layout(fraction)
     total = clip(exponent + int32(clip(n, -4 * bias, 4 * bias)), 4 - 2 * bias, 2 * bias)
     for step in (total >> 1, total - (total >> 1)):
@@ -197,17 +192,17 @@ def _reciprocal(x: Any) -> Any:
 
 
 def _logaddexp2(a: Any, b: Any) -> Any:
-    x, y = _widened(a), _widened(b)
+    x, y = widened(a), widened(b)
     excess = where(x == y, 1, log1p(exp2(-abs(x - y))) * _LOG2_E)  # Equal, they may be infinite.
     return a.dtype(maximum(x, y) + excess)
 
 
 def _degrees(x: Any) -> Any:
-    return x.dtype(_widened(x) * (180 / pi))
+    return x.dtype(widened(x) * (180 / pi))
 
 
 def _radians(x: Any) -> Any:
-    return x.dtype(_widened(x) * (pi / 180))
+    return x.dtype(widened(x) * (pi / 180))
 
 
 UFUNCS: dict[str, tuple[Callable[..., Any], str]] = {

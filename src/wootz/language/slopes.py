@@ -10,6 +10,7 @@ from collections.abc import Callable
 from math import log as _constant_log
 from typing import Any
 
+from wootz.dtypes import float32
 from wootz.language.derivatives import with_rule
 from wootz.language.elementwise import cos, cosh, exp, exp2, log, sin, sinh
 
@@ -43,12 +44,17 @@ SLOPES: dict[str, Callable[..., tuple[Any, ...]]] = {
 """By NumPy's name: from the result and the operands, the derivative by each operand."""
 
 
+def widened(x: Any) -> Any:
+    """A number of at least 32 bits, so that a 16-bit result is rounded only once."""
+    return float32(x) if x.dtype.bits == 16 else x
+
+
 def with_slopes(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
     """`formula(*operands)`, with the derivatives of the function `name`."""
 
     def rule(primals: Any, tangents: Any) -> Any:
         result = with_slopes(name, formula, *primals)
-        slopes = SLOPES[name](result, *primals)
+        slopes = SLOPES[name](widened(result), *[widened(x) for x in primals])
         return result, sum([slope * tangents[k] for k, slope in enumerate(slopes)])
 
     return with_rule(formula, (rule,), operands)
@@ -59,7 +65,7 @@ def with_exponent(frexp: Callable[[Any], Any], x: Any) -> Any:
 
     def rule(primals: Any, tangents: Any) -> Any:
         fraction, exponent = with_exponent(frexp, *primals)
-        return (fraction, exponent), (tangents[0] * exp2(-x.dtype(exponent)), None)
+        return (fraction, exponent), (tangents[0] * exp2(-widened(x).dtype(exponent)), None)
 
     return with_rule(frexp, (rule,), (x,))
 

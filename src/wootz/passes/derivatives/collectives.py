@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from wootz.dtypes import float32, int32, int64, promote
+from wootz.dtypes import int32, int64
 from wootz.ir import ops
 from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Geometry, Op, Value, constant
-from wootz.ir.types import dtype_of
+from wootz.ir.derivatives import widened
 from wootz.passes.derivatives import rules
 from wootz.passes.derivatives.terms import Term
 
@@ -28,16 +28,15 @@ def push(b: Builder, op: Op, values: list[Value], tangent: Value) -> Value:
 
 def pull(b: Builder, op: Op, values: list[Value], cotangent: Value, geometry: Geometry) -> Value:
     """The cotangent of the first operand."""
-    wide = b.convert(cotangent, promote(dtype_of(cotangent.type), float32))
     if op.kind in _REDUCTIONS:
-        return rules.times(b, b(op.kind, wide, operator="add"), _weight(b, op, values))
+        return rules.times(b, b(op.kind, cotangent, operator="add"), _weight(b, op, values))
     if op.kind in _SCANS:
-        earlier = b(ops.sub, b(op.kind, wide, operator="add"), wide)
-        return b(ops.sub, b(_SCANS[op.kind], wide, operator="add"), earlier)
+        earlier = b(ops.sub, b(op.kind, cotangent, operator="add"), cotangent)
+        return b(ops.sub, b(_SCANS[op.kind], cotangent, operator="add"), earlier)
     thread = b.convert(flat_thread(b, geometry), int32)
     if op.kind is ops.simd_shuffle:
-        return _from_readers(b, wide, values[2], b(ops.and_, thread, (1 << _LANE_BITS) - 1))
-    everyone = b(ops.group_reduce, wide, operator="add")
+        return _from_readers(b, cotangent, values[2], b(ops.and_, thread, (1 << _LANE_BITS) - 1))
+    everyone = b(ops.group_reduce, cotangent, operator="add")
     return b(ops.select, b(ops.eq, thread, values[2]), everyone, rules.zero(everyone))
 
 
@@ -47,7 +46,7 @@ def flat_thread(b: Builder, geometry: Geometry) -> Value:
 
 def _weight(b: Builder, op: Op, values: list[Value]) -> Value:
     """The derivative of a reduction by this thread's operand."""
-    result, own = (Term(b, value) for value in values)
+    result, own = (Term(b, widened(b, value)) for value in values)
     if op.attributes["operator"] == "mul":
         return _product_of_others(b, own.value)
     if op.attributes["operator"] == "add":

@@ -46,7 +46,7 @@ def push_forward(
 class _Direction:
     def __init__(self, seed: Mapping[Value, Value], shadows: Shadows) -> None:
         self.active = shadows.active
-        self.tangents = dict(seed)
+        self.tangents = {x: rules.total(shadows.b, [change], x) for x, change in seed.items()}
         self.shadows = shadows
 
     def __getitem__(self, value: Value) -> Value:

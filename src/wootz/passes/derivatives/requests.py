@@ -75,6 +75,14 @@ class _Expander(Copier):
             return b.append(op.kind, operands, types, op.attributes | {"rule": rule}).results
         if op.kind not in derivatives.REQUESTS:
             return self.loop(op) if op.kind in (ops.loop, ops.for_) else super().rewrite(op)
+        found = zip(self.request(op, operands), op.results, strict=True)
+        return [
+            value if value.type == wanted.type else b.convert(value, dtype_of(wanted.type))
+            for value, wanted in found
+        ]
+
+    def request(self, op: Op, operands: list[Value]) -> list[Value]:
+        b = self.b
         if run := self.waiting.pop(op, None):
             found = run.results + run.pull_back(operands[len(run.subject.body.arguments) :])
             _wait_for_others(b, op, run.subject)
@@ -152,11 +160,7 @@ def _jacobian(
         return found
     seeds = [{x: constant(x.type, 1)} for x in inputs]
     results, columns = push_forward(b, subject, point, seeds, outputs)
-    return results + [
-        b.convert(column[row], dtype_of(x.type))
-        for row in range(len(outputs))
-        for x, column in zip(inputs, columns, strict=True)
-    ]
+    return results + [column[row] for row in range(len(outputs)) for column in columns]
 
 
 def _goes_backward(op: Op, subject: Subject, inputs: int, outputs: int) -> bool:

@@ -16,7 +16,8 @@ from wootz.errors import CompileError
 from wootz.ir import derivatives, ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Op, OpKind, Value, constant, literal
-from wootz.ir.types import dtype_of
+from wootz.ir.derivatives import widened, working_type
+from wootz.ir.types import dtype_of, like
 from wootz.passes.derivatives.terms import Operand, Term
 
 Partial: TypeAlias = Callable[..., Operand]
@@ -141,11 +142,13 @@ def along(b: Builder, op: Op, values: list[Value], position: int, change: Value)
 
     `values` are the operation's result and operands.
     """
-    result, *operands = (Term(b, value) for value in values)
     if op.kind is ops.convert:
         return change
     if op.kind is ops.select:
         return b(ops.select, values[1], *((change, 0) if position == 1 else (0, change)))
+    result, *operands = (Term(b, widened(b, value)) for value in values)
+    if op.kind in PARTIALS and result.value is not values[0]:
+        result = operands[0].apply(op.kind, *operands[1:])  # As it was before it was rounded.
     if op.kind is ops.reduce:
         partial = _of_reduction(op.attributes["operator"], result, operands, position)
     else:
@@ -174,14 +177,16 @@ def times(b: Builder, x: Value, y: Value) -> Value:
     return b(derivatives.chain, x, y)
 
 
-def total(b: Builder, terms: Iterable[Value], like: Value) -> Value:
-    """The sum of `terms` in the type of `like`."""
-    kept = [b.convert(term, dtype_of(like.type)) for term in terms if literal(term) != 0]
-    return functools.reduce(functools.partial(b, ops.add), kept) if kept else zero(like)
+def total(b: Builder, terms: Iterable[Value], value: Value) -> Value:
+    """The sum of `terms`, as a derivative of `value`."""
+    nothing = zero(value)
+    kept = [b.convert(term, dtype_of(nothing.type)) for term in terms if literal(term) != 0]
+    return functools.reduce(functools.partial(b, ops.add), kept) if kept else nothing
 
 
-def zero(like: Value) -> Value:
-    return constant(like.type, 0)
+def zero(value: Value) -> Value:
+    """The derivative of a `value` that does not change."""
+    return constant(like(value.type, working_type(dtype_of(value.type))), 0)
 
 
 def refuse(op: Op) -> NoReturn:

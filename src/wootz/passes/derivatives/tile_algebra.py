@@ -9,15 +9,18 @@ import functools
 import math
 from collections.abc import Sequence
 
-from wootz.dtypes import float32, int32, int64, promote
-from wootz.ir import ops, tiles
+from wootz.dtypes import float16, float32, int32, int64
+from wootz.ir import derivatives, ops, tiles
 from wootz.ir.builder import Builder
 from wootz.ir.core import Op, Value, constant, literal
-from wootz.ir.types import Tile, dtype_of, shape_of, tile_of
+from wootz.ir.derivatives import widened
+from wootz.ir.types import Tile, dtype_of, like, shape_of, tile_of
 from wootz.passes.derivatives import rules
 
 _MOVES = (tiles.spread, tiles.reshape, tiles.slice_, tiles.concat)
 TILE_ALGEBRA = (*_MOVES, tiles.reduce, tiles.scan, tiles.product)
+
+_EXPONENT_BITS = 0x7F800000
 
 
 def push(b: Builder, op: Op, values: list[Value], tangents: list[Value]) -> Value:
@@ -25,14 +28,14 @@ def push(b: Builder, op: Op, values: list[Value], tangents: list[Value]) -> Valu
     (result, x, *rest), change = values, tangents[0]
     if op.kind is tiles.product:
         total = tangents[2]
-        for factors in ((change, rest[0]), (x, tangents[1])):
-            if all(literal(factor) != 0 for factor in factors):
-                total = b(tiles.product, *factors, total)
+        for side, other in enumerate((rest[0], x)):
+            if literal(tangents[side]) != 0 and literal(other) != 0:
+                total = _multiplied(b, tangents[side], side, other, total)
         return total
     if op.kind in _MOVES:
         operands = [change, *rest] if op.kind is tiles.slice_ else tangents
-        return b(op.kind, *operands, type=result.type, **op.attributes)
-    axis = op.attributes["axis"]
+        return b(op.kind, *operands, type=rules.zero(result).type, **op.attributes)
+    axis, result, x = op.attributes["axis"], widened(b, result), widened(b, x)
     if op.kind is tiles.reduce:
         return tiles.reduced(b, rules.times(b, change, _weight(b, op, result, x)), "add", axis)
     if _is_sum(op):
@@ -42,8 +45,8 @@ def push(b: Builder, op: Op, values: list[Value], tangents: list[Value]) -> Valu
 
 def pull(b: Builder, op: Op, values: list[Value], position: int, cotangent: Value) -> Value:
     """The cotangent of the operand at `position`."""
-    result, *operands = values
-    x, axis = operands[position], op.attributes.get("axis", 0)
+    result, operands = widened(b, values[0]), values[1:]
+    x, axis = widened(b, operands[position]), op.attributes.get("axis", 0)
     shape = shape_of(x.type)
     match op.kind:
         case tiles.product:
@@ -93,15 +96,44 @@ def _weight(b: Builder, op: Op, result: Value, x: Value) -> Value:
 
 
 def _by_factor(b: Builder, operands: Sequence[Value], side: int, cotangent: Value) -> Value:
-    """The matrix units take the cotangent in the factors' type."""
     own, other = operands[side], operands[1 - side]
     if not _is_loaded(other):
         # A row that counts for nothing, as one past an array's edge, may hold NaN.
         counts = tiles.reduced(b, b(ops.ne, cotangent, 0), "or", side)
         other = b(ops.select, _repeated(b, counts, side, shape_of(other.type)), other, 0)
-    factors = [b.convert(cotangent, dtype_of(own.type)), tiles.transposed(b, other)]
-    nothing = constant(tile_of(dtype_of(cotangent.type), shape_of(own.type)), 0)
-    return b(tiles.product, *(factors[::-1] if side else factors), nothing)
+    nothing = constant(like(own.type, dtype_of(cotangent.type)), 0)
+    return _multiplied(b, cotangent, side, tiles.transposed(b, other), nothing)
+
+
+def _multiplied(b: Builder, change: Value, side: int, other: Value, total: Value) -> Value:
+    """`total` plus a product that has the derivative `change` on that `side`.
+
+    The matrix units take it in the type of the `other` factor. Float16 has so little range that
+    it is first scaled to fit, as a loss is in mixed-precision training.
+    """
+    dtype = dtype_of(other.type)
+
+    def product(factor: Value, start: Value) -> Value:
+        factors = [b.convert(factor, dtype), other]
+        return b(tiles.product, *(factors[::-1] if side else factors), start)
+
+    def scaled(tile: Value, scale: Value) -> Value:
+        scale = b.convert(scale, dtype_of(tile.type))
+        return b(ops.mul, tile, tiles.spread_to(b, scale, shape_of(tile.type)))
+
+    if dtype is not float16:
+        return product(change, total)
+    unit = _unit(b, change)
+    found = product(scaled(change, b(ops.div, 1, unit)), rules.zero(total))
+    return rules.total(b, [total, scaled(found, unit)], total)
+
+
+def _unit(b: Builder, tile: Value) -> Value:
+    """The power of two that the largest finite element of `tile` is 2^14 to 2^15 times."""
+    sizes = b(ops.abs_, b(derivatives.detach, tile))
+    largest = tiles.reduced(b, b(ops.select, b(ops.lt, sizes, math.inf), sizes, 0), "maximum")
+    bits = b.bitcast(b(ops.maximum, largest, 2.0**-100), int32)
+    return b(ops.mul, b.bitcast(b(ops.and_, bits, _EXPONENT_BITS), float32), 2.0**-14)
 
 
 def _is_loaded(tile: Value) -> bool:
@@ -119,8 +151,7 @@ def _gathered_in(
     named, sizes = [axis for axis in axes if axis is not None], shape_of(tile.type)
     for position in reversed(range(len(axes))):
         if axes[position] is None and sizes[position] > 1:
-            wide = b.convert(tile, promote(dtype_of(tile.type), float32))
-            tile = tiles.reduced(b, wide, "add", position)
+            tile = tiles.reduced(b, tile, "add", position)
     if shape_of(tile.type):
         tile = tiles.reshaped(b, tile, [shape[axis] for axis in named])
     order = [named.index(axis) if axis in named else None for axis in range(len(shape))]

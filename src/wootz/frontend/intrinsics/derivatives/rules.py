@@ -14,7 +14,7 @@ from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.values import Formula, Object, View, describe
 from wootz.ir import derivatives
 from wootz.ir.analyses.pointers import is_write
-from wootz.ir.core import Constant, Op, Region, Value, constant
+from wootz.ir.core import Constant, Op, Region, Value
 from wootz.language import derivatives as language
 
 
@@ -79,7 +79,8 @@ def _with_rule(cx: Context, function: Object, rule: Object, arguments: Object) -
 def _traced(cx: Context, rule: Object, arguments: Object, result: Object) -> Region:
     """The rule as a region that takes the function's inputs, and then what it is linear in."""
     source, target = (result, arguments) if len(rule) == 2 else (arguments, result)
-    inputs, linear = ([Value(v.type) for v in trees.floats(cx, t)] for t in (arguments, source))
+    inputs = [Value(v.type) for v in trees.floats(cx, arguments)]
+    linear = [Value(v.type) for v in trees.floats(cx, None, like=source)]
     region, mark = Region([*inputs, *linear]), cx.state.mark()
     # A rule usually calls its own function, and so itself. The falling order ends that recursion.
     afresh = dataclasses.replace(cx.frame, calls=(None,) * len(cx.frame.calls))
@@ -94,7 +95,7 @@ def _traced(cx: Context, rule: Object, arguments: Object, result: Object) -> Reg
                 found = _second(cx, cx.call(rule[0], primals, changes), "its tangent")
             region.results = trees.floats(cx, found, like=target)
     except Unreachable:  # The rule raises, which must not stop the function itself.
-        region.results = [constant(value.type, 0) for value in trees.floats(cx, target)]
+        region.results = trees.floats(cx, None, like=target)
     cx.state.undo(mark)
     return region
 

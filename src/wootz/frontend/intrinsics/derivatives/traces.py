@@ -17,6 +17,7 @@ from wootz.frontend.operations import small, views
 from wootz.frontend.values import Formula, Object, View, clock, describe, is_number
 from wootz.ir import derivatives
 from wootz.ir.core import OpKind, Region, Value
+from wootz.ir.derivatives import working_type
 from wootz.ir.types import Pointer, Space, Type
 
 _NO_ROOM = "there is no room for what the derivative must keep"
@@ -106,16 +107,15 @@ class Trace:
     def value(self) -> Object:
         return self.run(derivatives.jacobian, [], [])[0]
 
-    def jacobian(self) -> tuple[Object, np.ndarray[Object, Object]]:
-        """The function's result, and a row of derivatives for each output."""
+    def jacobian(self, row: Sequence[Type]) -> tuple[Object, np.ndarray[Object, Object]]:
+        """The function's result, and for each output a `row` of derivatives."""
         self.cx.b.count_towards_limit(len(self.outputs) * len(self.point))
-        types = [x.type for _ in self.outputs for x in self.point]
-        result, entries = self.run(derivatives.jacobian, [], types)
+        result, entries = self.run(derivatives.jacobian, [], [*row] * len(self.outputs))
         return result, np.array(entries, object).reshape(len(self.outputs), len(self.point))
 
     @property
     def tangent_types(self) -> list[Type]:
-        arrays = [Pointer(Space.DEVICE, _wide(y.dtype)) for y in self.arrays]
+        arrays = [Pointer(Space.DEVICE, working_type(y.dtype)) for y in self.arrays]
         return [*(y.type for y in self.outputs[: len(self.outputs) - len(arrays)]), *arrays]
 
     def tangent(self, output: Object, found: Sequence[Value]) -> Object:
@@ -125,7 +125,7 @@ class Trace:
         def of_array(leaf: Object) -> Object:
             if not isinstance(leaf, View):
                 return leaf
-            return dataclasses.replace(leaf, dtype=_wide(leaf.dtype), pointer=next(pointers))
+            return dataclasses.replace(leaf, dtype=working_type(leaf.dtype), pointer=next(pointers))
 
         numbers = trees.refilled(self.cx, self.output, iter(found))
         if not self.arrays:
@@ -133,11 +133,6 @@ class Trace:
         return trees.mapped(
             self.cx, lambda x, y: of_array(y) if isinstance(x, View) else x, numbers, output
         )
-
-
-def _wide(dtype: dtypes.DType) -> dtypes.DType:
-    """That of an array's shadow."""
-    return dtypes.promote(dtype, dtypes.float32)
 
 
 def _first(cx: Context, pair: Object) -> Object:
@@ -183,7 +178,7 @@ def snapshot(cx: Context, tree: Object) -> tuple[Object, Shadows]:
         if not (cx.host and is_array(leaf) and dtypes.as_dtype(leaf.dtype).is_float):
             return leaf
         copy = copy_of(cx, leaf)
-        shadows[copy] = cx.host.full(copy.shape, _wide(copy.dtype), 0)
+        shadows[copy] = cx.host.full(copy.shape, working_type(copy.dtype), 0)
         return copy
 
     inputs = trees.mapped(cx, copied, tree)

@@ -63,7 +63,7 @@ def _derive(cx: Context, f: Object, options: Object, arguments: Object, keywords
 
         return jacobian_by_runs(trace, wanted, shadows, has_aux)
     if not (shadows or has_tiles):
-        result, matrix = trace.jacobian()
+        result, matrix = trace.jacobian([x.type for x in trace.point])
         return result, _blocks(cx, trace.output, wanted, matrix)
     changes = [constant(trace.outputs[0].type, 1), *pointers_of(shadows)]
     result, found = trace.run(derivatives.vjp, changes, [x.type for x in trace.point])
@@ -180,7 +180,7 @@ def _vjp(cx: Context, f: Object, *primals: Object) -> Object:
     if runs_again := is_closed or any(map(_works_across_threads, trace.region.walk())):
         result = trace.value()
     else:
-        result, matrix = trace.jacobian()
+        result, matrix = trace.jacobian([v.type for v in trees.floats(cx, None, like=inputs)])
 
     def pull_back(cx: Context, cotangent: Object) -> Object:
         pull = by_running if runs_again else by_matrix
@@ -212,10 +212,12 @@ def _written_since(cx: Context, function: Region, region: Region, start: int) ->
 
 def _dot(cx: Context, cotangents: list[Value], column: Sequence[Value], type: Type) -> Value:
     terms = [
-        cx.b(derivatives.chain, cx.b.convert(cotangent, dtype_of(type)), entry)
+        cx.b(derivatives.chain, cx.b.convert(cotangent, dtype_of(entry.type)), entry)
         for cotangent, entry in zip(cotangents, column, strict=True)
     ]
-    return functools.reduce(functools.partial(cx.b, ops.add), terms, constant(type, 0))
+    if not terms:
+        return constant(type, 0)
+    return cx.b.convert(functools.reduce(functools.partial(cx.b, ops.add), terms), dtype_of(type))
 
 
 def _works_across_threads(op: Op) -> bool:

@@ -22,6 +22,7 @@ from wootz.frontend.values import (
     resolved,
 )
 from wootz.ir.core import Value
+from wootz.ir.derivatives import working_type
 
 
 def _children(cx: Context, tree: Object) -> dict[Object, Object] | None:
@@ -73,16 +74,19 @@ def inexact_type(cx: Context, leaf: Object) -> NumberType | None:
 
 
 def floats(cx: Context, tree: Object, like: Object = None) -> list[Value]:
-    """The floats in `tree`; or those that stand where `like` has floats, in the types of these."""
+    """The floats in `tree`; or if that is a derivative, those that stand where `like` has floats,
+    in the working types of these.
+    """
     found: list[Value] = []
 
     def collect(model: Object, leaf: Object) -> None:
         if not (type := inexact_type(cx, model)):
             return
+        dtype = type.dtype if like is None else working_type(type.dtype)
         if isinstance(model, Tile):
             if not (leaf is None or (isinstance(leaf, Tile) and leaf.shape == model.shape)):
                 cx.fail(f"{describe(leaf)} cannot be the derivative of {describe(model)}")
-            given = lifting.cast(cx, 0 if leaf is None else leaf, type.dtype)
+            given = lifting.cast(cx, 0 if leaf is None else leaf, dtype)
             found.extend(lifting.elementwise(cx, lambda x: x, given, shape=model.shape).parts)
             return
         if leaf is None:
@@ -93,7 +97,7 @@ def floats(cx: Context, tree: Object, like: Object = None) -> list[Value]:
             if grid is None or grid.shape != shape_of(model):
                 cx.fail(f"{describe(leaf)} cannot be the derivative of {describe(model)}")
             items = list(grid.flat)
-        found.extend(part for item in items for part in numbers.parts(cx, item, type.dtype))
+        found.extend(part for item in items for part in numbers.parts(cx, item, dtype))
 
     mapped(cx, collect, tree if like is None else like, tree)
     return found
