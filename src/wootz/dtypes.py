@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from wootz.subclasses import require_plain
+
 Kind = Literal["b", "i", "u", "f", "c"]
 
 
@@ -54,6 +56,8 @@ class DType:
         return (value - low) % (high - low + 1) + low
 
     def __call__(self, value: Any = 0, /) -> Any:
+        if isinstance(value, np.ndarray):
+            require_plain(value)
         if hasattr(value, "astype") and np.ndim(value):
             is_float = isinstance(value, np.ndarray) and as_dtype(value.dtype).is_float
             whole = self._truncate_each(value) if self.is_integer and is_float else value

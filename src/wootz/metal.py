@@ -16,6 +16,7 @@ from wootz.runtime import registry, watching
 from wootz.runtime.base import Pointer
 from wootz.runtime.registry import DeviceLike
 from wootz.runtime.view import is_row_major
+from wootz.subclasses import require_plain
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -162,6 +163,7 @@ class Function:
 
 def _check_buffer(slot: int, buffer: Any) -> None:
     if isinstance(buffer, np.generic | np.ndarray):
+        require_plain(buffer)
         if not _is_metals(buffer.dtype):
             raise TypeError(
                 f"buffer {slot} holds {buffer.dtype}, which Metal has no type for; convert it, "

@@ -243,8 +243,9 @@ class Array(Strided, Operators):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if self.device.is_host:
+            lent = lending.lent(self)
             self.device.synchronize()
-            return np.array(view.as_numpy(self), dtype, copy=copy)
+            return np.array(view.as_numpy(lent), dtype, copy=copy)
         if copy is False:
             raise ValueError(f"an array on {self.device} cannot reach NumPy without a copy")
         return np.asarray(self.numpy(), dtype)

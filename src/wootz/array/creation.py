@@ -19,10 +19,11 @@ from wootz.array.engine.precision import held, read_dtype
 from wootz.array.namespace import functions
 from wootz.array.tiles import of_tiles_too
 from wootz.dtypes import DType, as_dtype
-from wootz.runtime import dlpack, registry, watching
+from wootz.runtime import dlpack, registry, sharing, watching
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
 from wootz.runtime.view import as_numpy, is_addressable, view_of_numpy
+from wootz.subclasses import require_plain
 
 Shape: TypeAlias = int | Sequence[int]
 
@@ -58,6 +59,8 @@ def asarray(
             copy = True  # A replay must make it anew too.
         if copy or storage or target is not result.device or not is_addressable(result):
             result, is_shared = from_host(data, target, storage), False
+        elif is_shared or not isinstance(obj, np.ndarray | list | tuple | int | float):
+            sharing.share(result._buffer)
     if copy is False and not is_shared and result.size:
         raise ValueError("`copy` is false, but this array cannot be made without a copy")
     return result
@@ -70,20 +73,28 @@ def _borrowed(
     if copy is False and dlpack.is_copied(producer):
         raise ValueError("`copy` is false, but another library's Metal memory can only be copied")
     array = dlpack.borrow(producer, Array)
+    sharing.share(array._buffer)
     device = device or ("metal" if dlpack.is_on_metal(producer) else None)
     return as_numpy(array) if array.device.name == "cpu" else array, device
 
 
 def _on_host(obj: Any, dtype: DType | None, device: Device) -> tuple[NDArray[Any], bool]:
     """`obj` as NumPy's array of a type that Wootz has, and whether that is its own memory."""
-    if isinstance(obj, memoryview | bytearray | typed.array):
+    if isinstance(obj, memoryview | bytearray | typed.array | np.matrix):
         obj = np.asarray(obj)
-    data = np.asarray(obj, dtype and dtype.dtype)
+    data = plain(obj, dtype)
     if not data.dtype.isnative:
         data = data.astype(data.dtype.newbyteorder("="))
     if not (dtype or isinstance(obj, np.ndarray | np.generic)):
         data = data.astype(held(as_dtype(data.dtype), device).dtype, copy=False)
     return data, isinstance(obj, np.ndarray) and bool(np.may_share_memory(data, obj))
+
+
+def plain(obj: Any, dtype: DType | None = None) -> NDArray[Any]:
+    """`np.asarray`, where that would lose no mask or the like."""
+    data = np.asanyarray(obj, dtype and dtype.dtype)
+    require_plain(data, obj)
+    return np.asarray(data)
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
@@ -114,7 +125,7 @@ def full(
 ) -> Array:
     """An array with `fill_value` in every element."""
     target = registry.device(device)
-    value = np.asarray(fill_value, None if dtype is None else read_dtype(dtype, target).dtype)
+    value = plain(fill_value, None if dtype is None else read_dtype(dtype, target))
     if dtype is None and not hasattr(fill_value, "dtype"):
         value = value.astype(held(as_dtype(value.dtype), target).dtype)
     array = empty(shape, value.dtype, device=target, storage=storage)

@@ -11,6 +11,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.array.core import Array
+from wootz.array.creation import plain
 from wootz.array.engine import inference
 from wootz.array.engine.deferral import fusions, open_fusion
 from wootz.array.engine.memo import remember
@@ -82,9 +83,7 @@ class Ufunc:
         out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
         operands, device = given, None
         if not (known := self._typings.get(key)):
-            # Nothing would tell of a write to a NumPy array before its turn came.
-            kept = [x.copy() if isinstance(x, np.ndarray) else x for x in given]
-            device, operands = _gathered(kept, out)
+            device, operands = _gathered(given, out)
             dtype, conversions = self._typing(operands, device)
             if dtype is dtypes.float32:  # Else every thread would narrow each float for itself.
                 conversions += [(k, np.float32) for k, x in enumerate(given) if type(x) is float]
@@ -123,7 +122,7 @@ class Ufunc:
 
 def _gathered(given: Sequence[Any], out: Any) -> tuple[Device, list[Any]]:
     """As `on_one_device`, but here a tuple or a vector is an array too."""
-    listed = [np.asarray(x) if isinstance(x, np.ndarray) else _listed(x) for x in given]
+    listed = [plain(x) if isinstance(x, np.ndarray) else _listed(x) for x in given]
     device, (*operands, _) = on_one_device([*listed, (out,)])
     return device, operands
 

@@ -17,7 +17,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.array.copying import movable, stored_as
 from wootz.array.core import Array, allocate
-from wootz.array.creation import asarray
+from wootz.array.creation import asarray, plain
 from wootz.array.engine import layouts
 from wootz.array.engine.layouts import Layout, Ramp, read_axis
 from wootz.array.engine.operands import Ref, as_array
@@ -149,7 +149,7 @@ def _as_index(item: Any, x: Array) -> Array:
             raise ValueError(f"the array is on {x.device}, but its index is on {item.device}")
     elif not hasattr(type(item), "__dlpack__") or isinstance(item, np.ndarray):
         is_empty_list = isinstance(item, Sequence) and not np.size(item)
-        item = np.asarray(item, np.int64 if is_empty_list else None)
+        item = plain(item, dtypes.int64 if is_empty_list else None)
     kind = getattr(item.dtype, "kind", "i")
     if kind not in "biu" or (array := asarray(item, device=x.device)).dtype.kind not in "biu":
         raise IndexError(f"arrays used as indices must hold integers or booleans, not {item.dtype}")

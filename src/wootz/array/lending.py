@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from wootz.array.engine.deferral import open_fusion
 from wootz.dtypes import bfloat16
-from wootz.runtime import dlpack, registry
+from wootz.runtime import dlpack, registry, sharing
 from wootz.runtime.view import Strided
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ _NO_SYNCHRONISATION = -1
 def cuda_array_interface(x: Array) -> dict[str, Any]:
     if dlpack.device_of(x.device)[0] != dlpack.CUDA or x._dtype is bfloat16:
         raise AttributeError(f"a {x._dtype} array on {x.device} has no CUDA array interface")
+    lent(x)
+    sharing.share(x._buffer)  # Nothing tells when the borrower is done.
     return {
         "version": 3,
         "shape": x._shape,
@@ -27,17 +30,22 @@ def cuda_array_interface(x: Array) -> dict[str, Any]:
     }
 
 
-def _shareable(x: Array) -> Strided:
-    """The same memory as other libraries can reach it: Metal's shared storage is the host's."""
-    contents = getattr(x._buffer, "contents", None)
-    if contents is None:
-        return x
-    buffer = registry.device("cpu").borrow(contents.ctypes.data, x._buffer.size, x._buffer)
+def lent(x: Array) -> Strided:
+    """The same memory as other libraries can reach it: Metal's shared storage is the host's.
+
+    They may write to it, so deferred work that reads it is queued first.
+    """
+    if fusion := open_fusion():
+        fusion.release(x._buffer)
+    buffer = sharing.lend(x._buffer)
+    if (contents := getattr(x._buffer, "contents", None)) is not None:
+        buffer = registry.device("cpu").borrow(contents.ctypes.data, buffer.size, buffer)
     return Strided(buffer, x._offset, x._dtype, x._shape, x._strides, x._writable)
 
 
 def dlpack_device(x: Array) -> tuple[int, int]:
-    return dlpack.device_of(_shareable(x)._buffer.device)
+    is_mapped = getattr(x._buffer, "contents", None) is not None
+    return (dlpack.CPU, 0) if is_mapped else dlpack.device_of(x.device)
 
 
 def to_dlpack(
@@ -57,9 +65,10 @@ def to_dlpack(
                 f"an array on {x.device} is exported where it is, or as a copy on the CPU"
             )
         array = x.to_device("cpu")
+    view = lent(array)
     if wanted[0] != dlpack.CUDA:
         array.device.synchronize()
     elif stream not in (None, 0, dlpack.LEGACY_STREAM, _NO_SYNCHRONISATION):
         array.device.precede(stream)  # type: ignore[attr-defined]
     versioned = bool(max_version and max_version[0] >= 1)
-    return dlpack.lend(_shareable(array), versioned=versioned, copied=array is not x)
+    return dlpack.lend(view, versioned=versioned, copied=array is not x)

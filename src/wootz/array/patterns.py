@@ -23,6 +23,7 @@ from wootz.language.elementwise import floor, where
 from wootz.runtime import registry
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
+from wootz.subclasses import require_plain
 
 __all__ = ["arange", "eye", "linspace", "meshgrid", "tril", "triu"]
 
@@ -39,6 +40,7 @@ def _tabulated(
 
 
 def _number(value: Any) -> Any:
+    require_plain(value)
     return value.item() if hasattr(value, "item") else value
 
 

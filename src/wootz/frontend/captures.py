@@ -18,6 +18,7 @@ from wootz import dtypes
 from wootz.errors import CompileError
 from wootz.frontend.values import PYTHON_NUMBERS, Deferred, Instance, Object, Small
 from wootz.language.small import SmallValue
+from wootz.subclasses import require_plain
 
 MAX_ARRAY_BYTES = 1 << 22
 MISSING = object()
@@ -152,6 +153,7 @@ class Captures:
                 mend="pass it as an argument",
             )
         try:
+            require_plain(array)
             dtypes.as_dtype(array.dtype)
         except TypeError as error:
             raise CompileError(str(error)) from None

@@ -11,6 +11,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.language.generic import Generic, generic
 from wootz.language.small import SmallValue, is_weak, on_values
+from wootz.subclasses import require_plain
 
 
 class Elementwise(Generic):
@@ -38,6 +39,7 @@ def _from_reference(name: str) -> Callable[..., Any]:
     on_floats = ops.KINDS[name].takes == ops.FLOATS
 
     def apply(*operands: Any) -> Any:
+        require_plain(*operands)
         dtype = np.result_type(*operands)
         kind = dtypes.as_dtype(dtype).kind
         if kind not in (ops.ANY if on_floats else ops.BITS):

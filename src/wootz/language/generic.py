@@ -12,6 +12,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
+from wootz.subclasses import require_plain
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -54,6 +56,7 @@ class _Written(Generic):
         functools.update_wrapper(self, function)
 
     def on_host(self, /, *arguments: Any, **keywords: Any) -> Any:
+        require_plain(*arguments, *keywords.values())
         return self.__wrapped__(*arguments, **keywords)
 
     def __reduce__(self) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from wootz.language.generic import generic
+from wootz.subclasses import changes_meaning, require_plain
 
 MAX_LANES = 16
 
@@ -76,6 +77,8 @@ def on_values(function: Callable[..., Any], *operands: Any) -> Any:
     def adopt(result: Any) -> Any:
         if isinstance(result, tuple):
             return tuple(map(adopt, result))
+        if changes_meaning(result.__class__):  # NumPy has kept its mask or its unit.
+            return result
         if np.ndim(result) == 0:
             array = np.asarray(result)
             return array.item() if weak and array.dtype != bool else array[()]
@@ -108,6 +111,7 @@ def _value(array: np.ndarray[Any, Any], weak: bool) -> SmallValue:
 
 def _from_sequence(items: Sequence[Any]) -> Any:
     shape = np.shape(items)
+    require_plain(items)
     if not has_small_shape(shape):
         return np.asarray(items)
     return vec(*items) if len(shape) == 1 else mat(*items)
@@ -130,6 +134,7 @@ def _build(items: list[Any]) -> SmallValue:
 
 def vec(*items: Any) -> Any:
     """A vector of 1 to 16 numbers. An item that is itself a vector or tuple gives all its own."""
+    require_plain(*items)
     return _build([number for item in items for number in (item if np.ndim(item) else [item])])
 
 
@@ -137,6 +142,7 @@ def mat(*rows: Any) -> Any:
     """A matrix of 1 to 16 rows, each a vector or tuple."""
     if len({np.shape(row) for row in rows}) > 1:
         raise ValueError("the rows of a matrix must have one length")
+    require_plain(*rows)
     return _build([list(row) for row in rows])
 
 
@@ -144,6 +150,7 @@ def load(array: Any, shape: int | tuple[int, int]) -> Any:
     """The leading elements of a 1-d array as a vector, or of a 2-d one as a matrix."""
     sizes = shape if isinstance(shape, tuple) else (shape,)
     _require_small(sizes)
+    require_plain(array)
     leading = np.asarray(array)[np.ix_(*map(range, sizes))]
     if leading.shape != sizes:
         raise ValueError(f"a value of shape {sizes} cannot be read from a {leading.ndim}-d array")

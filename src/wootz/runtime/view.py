@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.runtime.base import Buffer, Device, Pointer
+from wootz.subclasses import require_plain
 
 S = TypeVar("S", bound="Strided")
 
@@ -102,6 +103,8 @@ def extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple
 
 def view_of_numpy(cls: type[S], cpu: Device, array: NDArray[Any]) -> S:
     """A view that shares a NumPy array's memory."""
+    if type(array) is not np.ndarray:
+        require_plain(array)
     dtype = dtypes.as_dtype(array.dtype)
     low, high = extent(array.shape, array.strides, array.itemsize)
     buffer = cpu.borrow(array.ctypes.data + low, high - low, array)

@@ -9,11 +9,12 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.array.core import Array
-from wootz.array.creation import asarray, from_dlpack
+from wootz.array.creation import asarray, from_dlpack, plain
 from wootz.array.engine.precision import held
 from wootz.launch.arguments import is_array, members
 from wootz.runtime import registry
 from wootz.runtime.base import Device
+from wootz.subclasses import require_plain
 
 
 class Ref:
@@ -32,7 +33,7 @@ def as_array(x: Any) -> Array:
     """`x` as an array. Another library's stays where it is; numbers go to the default device."""
     if isinstance(x, Array):
         return x
-    return asarray(x, device="cpu" if isinstance(x, np.ndarray) else None)
+    return asarray(plain(x), device="cpu") if isinstance(x, np.ndarray) else asarray(x)
 
 
 def as_arrays(*given: Any) -> list[Array]:
@@ -65,7 +66,7 @@ def on_one_device(given: Sequence[Any], device: Device | None = None) -> tuple[D
 
 def device_of(given: Sequence[Any]) -> Device:
     """That of the device arrays among `given`; else the CPU for host arrays; else the default."""
-    arrays = _arrays_in(given)
+    require_plain(*(arrays := _arrays_in(given)))
     found = list({id(x.device): x.device for x in arrays if isinstance(x, Array)}.values())
     if len(found) > 1:
         raise ValueError(

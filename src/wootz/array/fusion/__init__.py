@@ -8,11 +8,15 @@ sure to give the same graph, `replay.py` skips it.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from types import MethodType
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from wootz.array.core import Array
 from wootz.array.creation import asarray
@@ -23,6 +27,8 @@ from wootz.array.fusion.pending import Fusion, Pending
 from wootz.array.fusion.purity import Purity, key_of
 from wootz.array.fusion.replay import Tape
 from wootz.launch.arguments import is_array, members
+from wootz.runtime.base import Device
+from wootz.subclasses import changes_meaning
 
 __all__ = ["fuse"]
 
@@ -44,7 +50,7 @@ class Fused:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if fusions and open_fusion():
-            return self._call(arguments, keywords, None)
+            return self._call(arguments, keywords)
         if not (self._known and self._known[0].is_current()):
             self._known = Purity(self._function), {}
         (purity, tapes), given = self._known, (*arguments, *keywords.values())
@@ -53,25 +59,38 @@ class Fused:
             key += tuple(map(identities.index, identities))
         if (tape := tapes.get(key)) and not tape.is_spoilt:
             return tape.replay(given)
-        if tape or None in key or not purity.is_pure:
-            return self._call(arguments, keywords, None)
-        result = self._call(arguments, keywords, tape := Tape(given, purity.arrays))
+        if None in key or not purity.is_pure:
+            return self._call(arguments, keywords)
+        trusted = [x for x in given if type(x) is Array] + purity.arrays
+        if tape:
+            return self._call(arguments, keywords, trusted)
+        result = self._call(arguments, keywords, trusted, tape := Tape(given, purity.arrays))
         tape.close(result)
         remember(tapes, key, tape)
         return result
 
-    def _call(self, arguments: Any, keywords: dict[str, Any], tape: Tape | None) -> Any:
+    def _call(
+        self,
+        arguments: Any,
+        keywords: dict[str, Any],
+        trusted: Sequence[Array] = (),
+        tape: Tape | None = None,
+    ) -> Any:
         given = [*arguments, *keywords.values()]
         if any(map(_is_foreign, given)):
             device = device_of(given)
-            given = [asarray(x, device=device) if _is_foreign(x) else x for x in given]
-            named = dict(zip(keywords, given[len(arguments) :], strict=True))
-            return self(*given[: len(arguments)], **named)
+            ours = [_adopted(x, device) if _is_foreign(x) else x for x in given]
+            if any(map(operator.is_not, given, ours)):
+                named = dict(zip(keywords, ours[len(arguments) :], strict=True))
+                return self(*ours[: len(arguments)], **named)
         if open_fusion():
             return self._function(*arguments, **keywords)
-        with Fusion(tape) as fusion:
-            result = self._function(*arguments, **keywords)
-            fusion.finish(list(_pending_in(result)))
+        with Fusion(tape, trusted) as fusion:
+            result = None
+            try:
+                result = self._function(*arguments, **keywords)
+            finally:
+                fusion.finish(list(_pending_in(result)))
         return result
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -85,7 +104,22 @@ class Fused:
 
 
 def _is_foreign(value: Any) -> bool:
-    return not isinstance(value, Array | int | float) and is_array(value)
+    is_ours = isinstance(value, Array | int | float)
+    return not is_ours and is_array(value) and not changes_meaning(type(value))
+
+
+def _adopted(foreign: Any, device: Device) -> Any:
+    """Another library's array as ours. A write to a copy would be lost, so where the memory cannot
+    be shared NumPy's array stays as it is, and any other's copy is read-only.
+    """
+    is_numpys = isinstance(foreign, np.ndarray)
+    with contextlib.suppress(ValueError):
+        if device.is_host or not is_numpys:
+            return asarray(foreign, device=device, copy=False)
+    if is_numpys:
+        return foreign
+    copy = asarray(foreign, device=device)
+    return copy._viewed(copy._layout, writable=False)
 
 
 def _pending_in(result: Any) -> Iterator[Pending]:

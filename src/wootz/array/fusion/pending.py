@@ -22,13 +22,15 @@ from wootz.array.manipulation import squeeze
 from wootz.array.mapping import require_castable
 from wootz.dtypes import DType
 from wootz.launch.arguments import members
-from wootz.runtime import view, watching
-from wootz.runtime.base import Device, Launch, Pointer
+from wootz.runtime import sharing, view, watching
+from wootz.runtime.base import Buffer, Device, Launch, Pointer
 
 T = TypeVar("T")
 
 
 _UNSET = ("_buffer", "_form", "_words")
+_WORTH_COPYING = 2
+"""A copy keeps a chain whole, and pays where the result has this many times its elements."""
 
 
 class Pending(Array):
@@ -84,11 +86,14 @@ class Fusion(watching.Watcher):
     While arrays are pending it watches all other work, and computes them before any that could
     change what they read. With a `tape` it watches from the start, and the tape is spoilt by any
     work but that which computes the results.
+
+    Nothing tells of a write to memory that another library shares, so that is read at once. The
+    `trusted` arrays are exempt: the function is known to run no code that could reach them so.
     """
 
-    def __init__(self, tape: Tape | None = None) -> None:
+    def __init__(self, tape: Tape | None, trusted: Sequence[Array]) -> None:
         self._tape = tape
-
+        self._trusted = {x._buffer for x in trusted}
         self._alive: list[weakref.ref[Array]] = []
         self._thread, self._bit, self._is_watching = get_ident(), 1, False
 
@@ -145,7 +150,16 @@ class Fusion(watching.Watcher):
         """`function`, which is Wootz's own, of numbers and at least one array."""
         arrays = [x for x in operands if isinstance(x, Array)]
         shape = _broadcast_shapes(*[x._shape for x in arrays])
-        return self.pending(self.node(shape, dtype, function, operands), arrays[0])
+        shared = [x.size for x in arrays if self._is_volatile(x)]
+        if shared and (is_cheap := sum(shared) * _WORTH_COPYING <= math.prod(shape)):
+            operands = [self.eagerly(x.copy) if self._is_volatile(x) else x for x in operands]
+        result = self.pending(self.node(shape, dtype, function, operands), arrays[0])
+        if shared and not is_cheap:
+            self.compute([result])
+        return result
+
+    def _is_volatile(self, x: object) -> bool:
+        return type(x) is Array and x._buffer not in self._trusted and sharing.is_shared(x._buffer)
 
     def replace(self, target: Any, function: Any, operands: Sequence[Any], dtype: DType) -> bool:
         """Give a pending `target` a new value, if nothing could tell that from a store."""
@@ -168,16 +182,18 @@ class Fusion(watching.Watcher):
         if identity is None:
             low, high = (-math.inf, math.inf) if wide.kind in "fc" else wide.limits
             identity = low if name == "max" else high
-        node = self.node(
-            frame.kept, wide, (op, wide(identity)), [self.elementwise(lift, [x], wide)]
-        )
+        lifted = self.pending(self.node(x.shape, wide, lift, [x]), x)
+        node = self.node(frame.kept, wide, (op, wide(identity)), [lifted])
         node.frame = frame
         total = self.pending(node, x)
         if not keepdims:
             total = squeeze(total, frame.axes)
         if name == "mean":
             total = total / (x.size // total.size)
-        return self.elementwise(result, [total], result)
+        total = self.elementwise(result, [total], result)
+        if self._is_volatile(x):
+            self.compute([total])
+        return total
 
     # Computing
 
@@ -215,6 +231,11 @@ class Fusion(watching.Watcher):
         tape, self._tape = self._tape, None
         self.compute(results, tape)
         self.compute(self._waiting())
+
+    def release(self, buffer: Buffer) -> None:
+        """Prepare for `buffer` to be lent to another library."""
+        self._trusted.discard(buffer)
+        self._protect([buffer])
 
     def _spoil(self) -> None:
         if self._tape:

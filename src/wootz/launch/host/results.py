@@ -12,7 +12,7 @@ from wootz.dtypes import DType
 from wootz.frontend.host.function import Recipe
 from wootz.launch.arguments import ArrayArgument, array_argument
 from wootz.native import activation
-from wootz.runtime import registry, reports
+from wootz.runtime import registry, reports, sharing
 from wootz.runtime.base import Device
 from wootz.runtime.view import Strided, as_numpy, extent
 
@@ -71,15 +71,18 @@ class _Arrays:
         owner: object = self.blocks.get(address)
         writable = True
         if not owner:
-            owner = sources = self.starting_at(address)
+            sources = self.starting_at(address)
             writable = all(source.view._writable for source in sources)
             for _, given, view, _ in sources:
                 is_whole = not offset and (view._dtype, view._shape, view._strides) == layout
                 if is_whole and type(given) is not Strided:
                     return given
+            owner = sources, [sharing.lend(source.view._buffer) for source in sources]
         low, high = extent(shape, layout[2], dtype.itemsize)
         first = address + offset * dtype.itemsize
         buffer = device_of(self.arguments).borrow(first + low, high - low, owner)
+        if address not in self.blocks:
+            sharing.share(buffer)
         array = self.array_class(buffer, -low, *layout, writable)
         wants_numpy = any(isinstance(argument, np.ndarray) for argument in self.arguments)
         return as_numpy(array) if wants_numpy else array
