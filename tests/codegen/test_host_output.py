@@ -14,7 +14,9 @@ from wootz.runtime.cpu import host
 
 ON_X86 = llvm.host().triple.startswith("x86")
 # What every C library has. The compiler's own routines, such as `__extendhfsf2`, may be absent.
-IN_LIBC = re.compile(r"_?(fma|floor|ceil|trunc|rint|memset|memcpy|aligned_alloc|free)f?")
+PROVIDED = re.compile(
+    r"_?(fma|floor|ceil|trunc|rint|memset|memcpy|aligned_alloc|free|wootz_poll)f?"
+)
 
 
 @wz.kernel
@@ -40,14 +42,14 @@ def test_code_calls_nothing_that_a_machine_may_lack(cpu, name, inspect_for):
     inspect_for(cpu)
     assembly = samples()[name].inspect("asm")
     assert re.search(rf"^_?{name}_:", assembly, re.MULTILINE)
-    assert [callee for callee in called(assembly) if not IN_LIBC.fullmatch(callee)] == []
+    assert [callee for callee in called(assembly) if not PROVIDED.fullmatch(callee)] == []
 
 
 def test_a_divergent_loop_with_maths_runs_on_neon_lanes(inspect_for):
     inspect_for("apple-m1")
     assembly = escape_code()
     assert re.search(r"fmla(\.4s|\s+v\d+\.4s)", assembly)
-    assert called(assembly) == set()
+    assert called(assembly) == {"_wootz_poll"}
 
 
 if ON_X86:

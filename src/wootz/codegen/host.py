@@ -10,10 +10,11 @@ from wootz.codegen.llvm import width_of
 from wootz.codegen.names import identifier
 from wootz.dtypes import uint32
 from wootz.ir import core, ops
+from wootz.ir.analyses.cost import POLL_INTERVAL
 from wootz.ir.core import Op
 from wootz.ir.types import CACHE_LINE, Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import types as ll
-from wootz.native.module import Constant, Function, InlineAssembly, Module, Value
+from wootz.native.module import Block, Constant, Function, InlineAssembly, Module, Value
 from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
 
 _ENTRY = ll.Signature(I64, (ll.Pointer(I64), I64, I64))
@@ -28,7 +29,8 @@ def host_module(
     tasks: Sequence[core.Function] = (),
     is_ranged: bool = True,
 ) -> Module:
-    """Every function is `int64 f(int64 *words, int64, int64)`, and gives 1 if out of memory.
+    """Every function is `int64 f(int64 *words, int64, int64)`, and gives 1 if it ran out of
+    memory or was stopped at a safepoint.
 
     If it `is_ranged`, as a task is, the two integers are its last two parameters.
     """
@@ -74,8 +76,7 @@ class _HostEmitter(GatherEmitter):
                 arguments.append(self.from_word(self.load(address, 8), parameter.type))
 
         def body() -> list[Value]:
-            self.region(function.body, [*arguments, *limits])
-            return [Constant(I64, 0)]
+            return [self.run_until_stopped(function.body, [*arguments, *limits])]
 
         self.offsets, size = {}, 0
         for op in function.body.walk():
@@ -95,6 +96,41 @@ class _HostEmitter(GatherEmitter):
         )
         self.call_named("free", VOID, self.frame)
         self.ret(failed)
+
+    def run_until_stopped(self, body: core.Region, arguments: Sequence[Value]) -> Value:
+        """Run `body`, and give 1 if a safepoint ended it."""
+        self.scopes = {op: self.word(0) for op in body.walk() if op.kind is ops.acquire}
+        if not body.has(ops.safepoint):
+            self.region(body, arguments)
+            return Constant(I64, 0)
+        self.countdown, self.stopped, end = self.word(POLL_INTERVAL), Block(), Block()
+        self.region(body, arguments)
+        finished = self.block
+        self.jump(end)
+        self.enter(self.stopped)
+        for scope in self.scopes.values():
+            self.service("sweep", scope)
+        self.jump(end)
+        self.enter(end)
+        return self.phi((Constant(I64, 0), finished), (Constant(I64, 1), self.stopped))
+
+    def word(self, initial: int) -> Value:
+        slot = self.alloca(I64, 8)
+        self.store(Constant(I64, initial), slot, 8)
+        return slot
+
+    def emit_safepoint(self, op: Op, operations: Value) -> None:
+        left = self.binary("sub", self.load(self.countdown, 8), operations)
+        self.store(left, self.countdown, 8)
+        poll, onward = Block(), Block()
+        self.branch(self.compare("icmp", "slt", left, 0), poll, onward)
+        self.enter(poll)
+        self.store(Constant(I64, POLL_INTERVAL), self.countdown, 8)
+        must_stop = self.service("poll", self.module.function("wootz_pool", ll.Signature(VOID, ())))
+        # So that the loop around it keeps its values in registers.
+        self.module.functions["wootz_poll"].attributes = ["cold", "inaccessiblememonly", "nounwind"]
+        self.branch(self.compare("icmp", "ne", must_stop, 0), self.stopped, onward)
+        self.enter(onward)
 
     def emit_allocate(self, op: Op) -> Value:
         element = self.stored_type(pointer_of(op.result.type).element)
@@ -175,9 +211,7 @@ class _HostEmitter(GatherEmitter):
         self.service("detach", record)
 
     def emit_acquire(self, op: Op) -> Value:
-        scope = self.alloca(I64, 8)
-        self.store(Constant(I64, 0), scope, 8)
-        return scope
+        return self.scopes[op]  # It is empty: at the start, and after each release.
 
     def emit_heap(self, op: Op, count: Value, scope: Value) -> Value:
         size = self.binary("mul", count, self.alignment(pointer_of(op.result.type).element))

@@ -7,7 +7,7 @@ from wootz.codegen.names import identifier
 from wootz.compiler import pipeline
 from wootz.compiler.pipeline import Run
 from wootz.compiler.targets import Cpu
-from wootz.frontend.host.function import INTERRUPTED, OUT_OF_MEMORY
+from wootz.frontend.host.function import OUT_OF_MEMORY
 from wootz.frontend.kernel import Translation
 from wootz.ir.core import Function, Geometry
 from wootz.ir.printer import function_text
@@ -25,12 +25,13 @@ from wootz.passes.faults.flags import lower_faults
 from wootz.passes.faults.reports import lower_reports
 from wootz.passes.host import outermost_batches
 from wootz.passes.host.any_of import serialise_short_circuits
-from wootz.passes.host.courtesy import yield_to_python
-from wootz.passes.host.outline import Sites, Task, outline_batches
+from wootz.passes.host.gil import release_gil
+from wootz.passes.host.outline import Task, outline_batches
 from wootz.passes.host.preserve import preserve_allocations
 from wootz.passes.host.reductions import check_batches
 from wootz.passes.host.shares import run_share
 from wootz.passes.ranges.narrow import narrow_integers
+from wootz.passes.safepoints import insert_safepoints
 from wootz.passes.threads.placement import Vectors
 
 
@@ -47,10 +48,10 @@ def lower(function: Function, target: Cpu) -> tuple[Function, list[Function]]:
     """From a specialised function to IR that the emitter can take: its own, and its tasks'."""
     run = Run(function)
     run(serialise_short_circuits)
-    # A task gets its scopes and its tests for Ctrl-C along with the rest of its body.
+    # A task gets its scopes along with the rest of its body.
     run(preserve_allocations)
-    run(yield_to_python, INTERRUPTED)
-    outlined, tasks = outline_batches(run.function, Sites(INTERRUPTED, OUT_OF_MEMORY), target.lanes)
+    run(release_gil)
+    outlined, tasks = outline_batches(run.function, OUT_OF_MEMORY, target.lanes)
     return _finish(outlined, None, target), [_finish(task.function, task, target) for task in tasks]
 
 
@@ -74,6 +75,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
     run(hide_periodic_indices)
     run(lower_reports, trailing=2 if task else 0)
     run(remove_dead_code)
+    run(insert_safepoints)
     return run.function
 
 

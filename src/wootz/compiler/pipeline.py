@@ -20,7 +20,7 @@ from wootz.compiler.refusals import refuse_unsupported
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.frontend.kernel import Translation, translate_routine
 from wootz.integers import cdiv, lowest_bit
-from wootz.ir.analyses.cost import cost_of
+from wootz.ir.analyses.cost import UNKNOWN, cost_of
 from wootz.ir.analyses.lanes import is_one_chain, lanes_pay, works_on_bytes
 from wootz.ir.core import Effect, Function, Geometry
 from wootz.ir.printer import function_text
@@ -51,6 +51,7 @@ from wootz.passes.faults.reports import has_reports, lower_reports
 from wootz.passes.ranges.checks import remove_checks
 from wootz.passes.ranges.narrow import narrow_integers
 from wootz.passes.ranges.prover import Oracle
+from wootz.passes.safepoints import insert_safepoints
 from wootz.passes.threads import placement
 from wootz.passes.tiles.simplify import settle_windows
 
@@ -194,6 +195,8 @@ def lower(
     item = geometry.group_shape if geometry.cooperative else (*[1] * (geometry.rank - 1), lanes)
     per_group = 1 if geometry.cooperative or isinstance(target, Cpu) else size
     cost *= 1 if geometry.solo else cdiv(math.prod(item), lanes)
+    if isinstance(target, Cpu) and cost >= UNKNOWN:  # Else the pool polls, between items.
+        run(insert_safepoints)
     return run.function, Layout(
         names.identifier(function.name), item, per_group, size, cost, reports
     )

@@ -485,7 +485,10 @@ detach = define("detach", _no_result, effects=Effect.WRITES)
 peek = define(
     "peek", lambda op: _addresses(op, 0, gives=True), result=_element, effects=Effect.READS
 )
-"""A load of what another thread, or a signal's handler, may be writing."""
+"""A load of what another thread may be writing."""
+safepoint = define("safepoint", lambda op: _signature(op, [int64], []), effects=Effect.WRITES)
+"""Counts so many operations as done, on the CPU. Now and then it polls for signals, and if their
+handlers have raised, the function frees what it holds and ends there."""
 settle = define("settle", lambda op: _signature(op, [bool_], [bool_]), result=_first)
 """Its operand, which is worth a variant of the code for each value if the arguments decide it."""
 address = define("address", _gives(int64), result=lambda _: int64)

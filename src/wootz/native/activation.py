@@ -13,9 +13,6 @@ KEPT = 4
 """The scope that receives the arrays which the function returns."""
 PYTHON_THREAD = 5
 """CPython's thread state while the GIL is released, and until then zero."""
-ON_INTERRUPT = 6
-"""A Python function that says whether Ctrl-C may stop the call."""
-NEVER_SET = 7
 RESULTS = 8
 MAX_RESULTS = 248
 STATUS = RESULTS + MAX_RESULTS

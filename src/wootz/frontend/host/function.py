@@ -38,8 +38,8 @@ from wootz.ir.types import Pointer, Space, dtype_of
 from wootz.language.small import SmallValue
 from wootz.native import activation
 
-INTERRUPTED, OUT_OF_MEMORY = 0, 1
-"""The sites of the faults that no line of the function causes."""
+OUT_OF_MEMORY = 0
+"""The site of the fault that no line of the function causes."""
 
 ArrayMaker: TypeAlias = Callable[[int, int, DType, Sequence[int], Sequence[int]], Any]
 """Takes the address of some memory, and an offset, type, shape and strides in elements."""
@@ -77,7 +77,6 @@ def _translate(
     cx = Interpreter(function, body, float64, boundscheck=boundscheck)
     span = cx.b.span
     cx.host = host = WholeArrays(cx, eager)
-    cx.site(lambda _: KeyboardInterrupt())
     cx.site(lambda _: MemoryError("there is no memory for the function's local arrays"))
     record = Value(Pointer(Space.DEVICE, int64), "activation")
     result = Result(lambda words, make_array: None, is_none=True)

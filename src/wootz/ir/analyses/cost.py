@@ -12,6 +12,9 @@ from wootz.ir.types import shape_of
 UNKNOWN = 1 << 20
 """The cost of a loop whose length is not known, and the most that any code is said to cost."""
 
+POLL_INTERVAL = 1 << 20
+"""The operations that code on the CPU runs between two looks for signals."""
+
 _MATHS = 20
 _LANES = 16
 """The elements of a tile that count as one operation."""

@@ -19,7 +19,7 @@ from wootz.native.words import Foreign, int32, routine, stack, word
 # How a result becomes an object.
 NOTHING, FLOAT, INT, BOOL, NUMPY_SCALAR, BY_RECEIVER = range(6)
 # The step's operands. Then come the numbers of the objects that are arrays.
-NONE, INVOKE, POOL, ENTRY, FIRST_SITE, MAY_STOP, RECEIVER, BOXING, CLASS, ARRAYS = range(10)
+NONE, INVOKE, POOL, ENTRY, FIRST_SITE, RECEIVER, BOXING, CLASS, ARRAYS = range(9)
 
 RECORD_WORDS = activation.STATUS + status.PRINT_RECORDS // 2
 MAX_ARRAYS = 64
@@ -31,7 +31,6 @@ invoke = Foreign("", "w", "wwwww")
 def on_host(operands: int, words: int, count: int, objects: int) -> int:
     record = stack(RECORD_WORDS)
     word[record, activation.FIRST_SITE] = word[operands, FIRST_SITE]
-    word[record, activation.ON_INTERRUPT] = word[operands, MAY_STOP]
     invoker, pool, entry = word[operands, INVOKE], word[operands, POOL], word[operands, ENTRY]
     if invoke(invoker, pool, entry, words, count, record):
         return 0

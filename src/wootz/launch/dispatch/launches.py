@@ -9,13 +9,11 @@ from wootz.native.cpython import (
     decref,
     incref,
     new_bytes,
-    no_memory,
     release_gil,
     retake_gil,
 )
 from wootz.native.ptx import MAX_MAPS
 from wootz.native.words import Foreign, int32, routine, stack, word
-from wootz.runtime.cpu.workers import WORTH_SHARING
 from wootz.runtime.cuda import MAX_GROUPS
 from wootz.runtime.cuda.maps import SPACE, describe
 
@@ -52,7 +50,6 @@ def on_cpu(operands: int, state: int) -> int:
         add_word(state, report)
         add_word(state, word[operands, FIRST_SITE])
     items = count_groups(operands + 8 * CPU_SIZES, state)
-    thread = release_gil() if min(items, WORTH_SHARING) * cost >= WORTH_SHARING else 0
     failed = run_on_pool(
         word[operands, RUN],
         word[operands, POOL],
@@ -61,10 +58,8 @@ def on_cpu(operands: int, state: int) -> int:
         items,
         cost,
     )
-    if thread:
-        retake_gil(thread)
     if failed:
-        return no_memory()
+        return 0
     if int32[report, status.FAULTED]:
         word[report] = new_bytes(report, 4 * status.PRINT_RECORDS)
         result = call_python(receiver, report, 1, 0) if word[report] else 0

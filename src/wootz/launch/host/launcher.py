@@ -30,7 +30,6 @@ from wootz.native import llvm
 from wootz.runtime import watching
 from wootz.runtime.base import Device, Program
 from wootz.runtime.cpu import CpuDevice, CpuProgram
-from wootz.runtime.cpu.pool import may_stop
 from wootz.runtime.view import Strided
 
 _NO_GRID = Grid((), None, ())
@@ -159,7 +158,6 @@ class _HostWriter(Writer):
             pool.address,
             variant.program.address,
             self.specialisation.first_site,
-            id(may_stop),
             self.address(receiver),
             boxing,
             id(cls),

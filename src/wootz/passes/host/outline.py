@@ -21,7 +21,6 @@ from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Pointer, Space
 from wootz.native import activation, status
 from wootz.passes.host import marker
-from wootz.passes.host.courtesy import is_clear
 from wootz.passes.host.reductions import Reduction, combine, reductions_of
 from wootz.passes.host.work import work_of_iteration
 
@@ -33,7 +32,7 @@ _SERIAL = (ops.worker, ops.heap, ops.batch, ops.report)
 
 class Task(NamedTuple):
     """The function's parameters are the sizes of `rank` axes, what the body captured, a pointer
-    to the slots of each reduction, the activation and the Ctrl-C word; and last the share's
+    to the slots of each reduction, and the activation; and last the share's
     number and the number of shares. Its first allocations are the reductions' accumulators.
     """
 
@@ -44,16 +43,13 @@ class Task(NamedTuple):
     on_lanes: bool
 
 
-class Sites(NamedTuple):
-    interrupted: int
-    out_of_memory: int
+def outline_batches(function: Function, site: int, lanes: int) -> tuple[Function, list[Task]]:
+    """Ensures: no `batch`, `worker` or `workers`; each `parallel` names a task by its position.
 
-
-def outline_batches(function: Function, sites: Sites, lanes: int) -> tuple[Function, list[Task]]:
-    """Ensures: no `batch`, `worker` or `workers`; each `parallel` names a task by its position."""
+    A loop whose shares could not all finish faults at `site`.
+    """
     tasks: list[Task] = []
-    *_, record, flag = function.parameters
-    outliner = _Outliner(function, _Place(record, flag), tasks, sites, lanes)
+    outliner = _Outliner(function, _Place(function.parameters[-1]), tasks, site, lanes)
     return outliner.function(function), tasks
 
 
@@ -79,7 +75,6 @@ class _Place(NamedTuple):
     """What a function knows of the call that it is part of. `worker` is the share that it runs."""
 
     record: Value
-    flag: Value
     worker: Value | None = None
 
 
@@ -87,7 +82,7 @@ class _Outliner(Rewriter):
     """Loops within a share become tasks too, for their lanes, but are not shared out again."""
 
     def __init__(
-        self, function: Function, place: _Place, tasks: list[Task], sites: Sites, lanes: int
+        self, function: Function, place: _Place, tasks: list[Task], site: int, lanes: int
     ) -> None:
         super().__init__()
         self.intervals = Intervals(function)
@@ -97,7 +92,7 @@ class _Outliner(Rewriter):
             for op in function.body.walk()
             if op.kind in (ops.assume, ops.heap) and op.attributes.get("small") is False
         }
-        self.place, self.tasks, self.sites, self.lanes = place, tasks, sites, lanes
+        self.place, self.tasks, self.site, self.lanes = place, tasks, site, lanes
 
     def field(self, position: int) -> Value:
         return self.b(ops.load, self.place.record, constant(int64, position))
@@ -152,16 +147,15 @@ class _Outliner(Rewriter):
 
     def call(self, task: int, shares: Value, arguments: Sequence[Value]) -> None:
         """Run every share, and fault if any of them stopped early."""
-        b, (record, flag, _) = self.b, self.place
+        b, record = self.b, self.place.record
         words = Pointer(Space.DEVICE, uint32)
         reports = b(ops.alias, record, type=words, offset=8 * activation.STATUS)
         first_site = b.convert(self.field(activation.FIRST_SITE), uint32)
-        arguments = [*arguments, record, flag, reports, first_site]
+        arguments = [*arguments, record, reports, first_site]
         failed = b(ops.parallel, record, shares, *arguments, type=int64, task=task)
-        b.effect(ops.check, b(ops.eq, failed, 0), site=self.sites.out_of_memory)
-        # If a share faulted, its report stands and this one is dropped.
+        # If a share faulted or a signal's handler raised, that error stands and this is dropped.
         is_sound = b(ops.eq, b(ops.load, reports, constant(int32, status.FAULTED)), 0)
-        b.effect(ops.check, b(ops.and_, is_sound, is_clear(b, flag)), site=self.sites.interrupted)
+        b.effect(ops.check, b(ops.and_, is_sound, b(ops.eq, failed, 0)), site=self.site)
 
     # The task's side
 
@@ -173,10 +167,10 @@ class _Outliner(Rewriter):
         copies = [Value(value.type, value.name) for value in captured]
         worker = [Value(int64, "worker")] if self.place.worker else []
         slots = [Value(Pointer(Space.THREAD, result.type), "slots") for result in loop.results]
-        record, flag = Value(self.place.record.type), Value(self.place.flag.type)
+        record = Value(self.place.record.type)
         share, shares = Value(int64, "share"), Value(int64, "shares")
-        b.region.arguments = [*sizes, *copies, *worker, *slots, record, flag, share, shares]
-        copier.bind([*captured, self.place.record, self.place.flag], [*copies, record, flag])
+        b.region.arguments = [*sizes, *copies, *worker, *slots, record, share, shares]
+        copier.bind([*captured, self.place.record], [*copies, record])
         for size, level in zip(sizes, nest, strict=True):
             b.effect(ops.assume, size, low=1, high=self.longest(level), multiple=1)
         for old, new in zip(captured, copies, strict=True):
@@ -189,8 +183,8 @@ class _Outliner(Rewriter):
             or any(result.type in (float16, bfloat16) for result in loop.results)
             or any(_is_private(value) for value in captured)
         )
-        place = _Place(record, flag, worker[0] if worker else share)
-        outlined = _Outliner(function, place, self.tasks, self.sites, self.lanes).function(function)
+        place = _Place(record, worker[0] if worker else share)
+        outlined = _Outliner(function, place, self.tasks, self.site, self.lanes).function(function)
         return Task(outlined, len(nest), reductions, mark.attributes["stride"], on_lanes)
 
     def longest(self, loop: Op) -> int:

@@ -1,6 +1,6 @@
 """Makes a task run one share of its iterations.
 
-It takes them in stretches. After each it looks for Ctrl-C and for another share's fault, and it
+It takes them in stretches. After each it looks for another share's fault, and it
 moves its float32 sums into float64, which keeps a long sum accurate at almost no cost.
 """
 
@@ -13,7 +13,7 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Geometry, Op, Value, constant
 from wootz.ir.types import Lanes, Pointer, dtype_of, pointer_of
 from wootz.native import activation, status
-from wootz.passes.host.courtesy import LONG, is_clear
+from wootz.passes.host.gil import LONG
 from wootz.passes.host.outline import Task
 from wootz.passes.host.reductions import Reduction
 from wootz.passes.threads.placement import Layout, Vectors
@@ -26,8 +26,8 @@ def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
     """`function` is the task's, made legal."""
     layout = Layout(function, Geometry(task.rank, small=False), vectors.lanes)
     b, count = layout.b, len(task.reductions)
-    *_, record, flag, share, shares = function.parameters
-    slots = function.parameters[-4 - count : -4]
+    *_, record, share, shares = function.parameters
+    slots = function.parameters[-3 - count : -3]
     allocations = [op for op in layout.body.ops if op.kind is ops.allocate][:count]
     accumulators = [
         _Accumulator(layout, op, reduction)
@@ -47,8 +47,7 @@ def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
         for accumulator in accumulators:
             accumulator.carry()
         following = b(ops.add, start, step)
-        is_wanted = b(ops.and_, is_clear(b, flag), _is_sound(b, record))
-        return [b(ops.and_, b(ops.lt, following, end), is_wanted), following]
+        return [b(ops.and_, b(ops.lt, following, end), _is_sound(b, record)), following]
 
     b.if_(b(ops.lt, begin, end), lambda: b.loop([begin], stretch)[:0])
     for accumulator, slot in zip(accumulators, slots, strict=True):

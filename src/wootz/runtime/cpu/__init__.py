@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import gc
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from wootz.native import activation, llvm, locks, status
 from wootz.runtime import reports
 from wootz.runtime.base import Buffer, Bytes, Device, Launch, Pointer, Program, StatusBuffer
 from wootz.runtime.cpu import host
-from wootz.runtime.cpu.pool import SERVICES, Pool, may_stop
+from wootz.runtime.cpu.pool import Pool
 from wootz.runtime.pool import AddressPool
 from wootz.runtime.watching import Interval, Work
 
@@ -26,7 +27,6 @@ __all__ = ["CpuBuffer", "CpuDevice", "CpuProgram", "PythonDevice"]
 _ALIGNMENT = 64
 _LARGEST_POOLED, _MOST_IDLE = 1 << 18, 1 << 25
 """Larger blocks go back to the system at once, since no one is told when a host runs short."""
-_NO_MEMORY = "there is no memory for the kernel's local and group arrays"
 _STRETCH_SECONDS = 0.02
 """A replay comes back to Python about this often, so that Ctrl-C works."""
 
@@ -44,21 +44,19 @@ class CpuBuffer(Buffer):
 class CpuProgram(Program):
     def __init__(self, device: CpuDevice, code: bytes, entry: str) -> None:
         self.device = device
-        services = {name: device.pool.services[name] for name in SERVICES if name.encode() in code}
-        self._library = llvm.Library(code, [entry], services)
+        self._library = llvm.Library(code, [entry], device.pool.imports(code))
         self.address = self._library[entry]
 
     def launch(self, arguments: Sequence[int | Pointer], groups: int, group_size: int) -> None:
         words, pool = _words(arguments), self.device.pool
-        if pool.run(pool.address, self.address, ctypes.addressof(words), groups, self.cost):
-            raise MemoryError(_NO_MEMORY)
+        pool.launch(pool.address, self.address, ctypes.addressof(words), groups, self.cost)
 
     def invoke(self, arguments: Sequence[int | Pointer], first_site: int, *, prints: bool) -> Any:
         """Call a host function, and give its activation."""
-        words, pool = _words([*arguments, 0, 0, 0, 0]), self.device.pool
+        words, pool = _words([*arguments, 0, 0, 0]), self.device.pool
         report_bytes = status.SIZE if prints else 4 * status.PRINT_RECORDS
         record = np.zeros(activation.STATUS + report_bytes // 8, np.int64)
-        record[activation.FIRST_SITE], record[activation.ON_INTERRUPT] = first_site, id(may_stop)
+        record[activation.FIRST_SITE] = first_site
         addresses = pool.address, self.address, ctypes.addressof(words)
         pool.invoke(*addresses, len(arguments), record.ctypes.data)
         return record
@@ -82,8 +80,22 @@ class CpuStatus(StatusBuffer):
 
     def launch(self, launch: Launch) -> None:
         words, report = self.new_report()
-        launch.program.launch(launch.words(self.device, report), launch.groups, launch.group_size)
-        self.receive(words)
+        with self.receiving(words):
+            launch.program.launch(
+                launch.words(self.device, report), launch.groups, launch.group_size
+            )
+
+    @contextlib.contextmanager
+    def receiving(self, words: Any) -> Iterator[None]:
+        """Around work that reports in `words`. If it is stopped, only what it printed counts."""
+        try:
+            yield
+        except BaseException:
+            words[status.FAULTED] = 0
+            raise
+        finally:
+            self.receive(words)
+            words[: reports.words_used(words)] = 0
 
     def new_report(self) -> tuple[Any, Pointer]:
         words = np.zeros(status.SIZE // 4, np.uint32)
@@ -141,13 +153,8 @@ class _Steps:
             )
 
     def timed(self, times: int) -> tuple[float, float]:
-        with self._lock:
-            start, failed, end = time.perf_counter(), self._run(times), time.perf_counter()
-            if used := reports.words_used(self._report):
-                self._device.status.receive(self._report)
-                self._report[:used] = 0
-        if failed:
-            raise MemoryError(_NO_MEMORY)
+        with self._lock, self._device.status.receiving(self._report):
+            start, _, end = time.perf_counter(), self._run(times), time.perf_counter()
         return start, end
 
 

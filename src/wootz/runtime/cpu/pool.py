@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import functools
 import os
-import signal
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +16,7 @@ from wootz.native import llvm, locks, translate
 from wootz.runtime.cpu import workers
 
 _WORD = ctypes.c_int64
-SERVICES = (
+_SERVICES = (
     "wootz_detach",
     "wootz_parallel",
     "wootz_heap",
@@ -35,8 +34,8 @@ class Pool:
         self._code = translate.load(workers)
         self._memory = np.zeros(workers.NEXT + (threads + 1) * workers.LINE, np.uint8)
         self.address = self._memory.ctypes.data + -self._memory.ctypes.data % workers.LINE
-        self.run_address = self._code["run"]
-        self.run = self._routine("run", 5)
+        self.run_address = self._code["launch"]
+        self.launch = ctypes.PYFUNCTYPE(*[_WORD] * 6)(self.run_address)
         self._routine("create", 4)(self.address, threads, cores, threading.main_thread().ident)
         os.register_at_fork(
             after_in_child=functools.partial(self._routine("after_fork", 1), self.address)
@@ -46,11 +45,16 @@ class Pool:
     def _routine(self, name: str, arity: int) -> Any:
         return ctypes.CFUNCTYPE(*[_WORD] * (arity + 1))(self._code[name])
 
+    def imports(self, code: bytes) -> dict[str, int]:
+        """The addresses of what the object `code` may call on."""
+        used = {name: self.services[name] for name in _SERVICES if name.encode() in code}
+        return {"wootz_pool": self.address, "wootz_poll": self._code["poll"], **used}
+
     @locks.once
     def services(self) -> llvm.Library:
         from wootz.runtime.cpu import services
 
-        return translate.load(services, {"wootz_pool": self.address})
+        return translate.load(services)
 
     @locks.once
     def invoke(self) -> Any:
@@ -66,7 +70,7 @@ class Pool:
 
     @locks.once
     def repeat(self) -> Any:
-        return ctypes.CFUNCTYPE(*[_WORD] * 5)(self.repeating["repeat"])
+        return ctypes.PYFUNCTYPE(*[_WORD] * 5)(self.repeating["repeat"])
 
     def size(self) -> int:
         """How many threads may work for the calling one, itself included."""
@@ -80,8 +84,3 @@ class Pool:
             yield
         finally:
             limit(self.address, before)
-
-
-def may_stop() -> bool:
-    """Whether Ctrl-C is sure to end in `KeyboardInterrupt`, so that no work is lost unawares."""
-    return signal.getsignal(signal.SIGINT) is signal.default_int_handler

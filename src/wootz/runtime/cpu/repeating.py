@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from wootz.native.cpython import release_gil, retake_gil
 from wootz.native.words import Foreign, routine, word
-from wootz.runtime.cpu.workers import run
+from wootz.runtime.cpu.workers import raise_failure, run
 
 # A row of the table of steps, in words.
 ENTRY, WORDS, ITEMS, COST, ROW = range(5)
@@ -14,7 +15,15 @@ set_bytes = Foreign("memset", "w", "wiw")
 
 @routine
 def repeat(pool: int, table: int, rows: int, times: int) -> int:
-    """Gives 1 if a kernel found no memory."""
+    """For a caller that holds the GIL. It sets a Python exception if a step fails."""
+    thread = release_gil()
+    failed = run_steps(pool, table, rows, times)
+    retake_gil(thread)
+    return raise_failure() if failed else 0
+
+
+@routine
+def run_steps(pool: int, table: int, rows: int, times: int) -> int:
     for _ in range(times):
         for row in range(table, table + 8 * ROW * rows, 8 * ROW):
             if run(pool, word[row, ENTRY], word[row, WORDS], word[row, ITEMS], word[row, COST]):

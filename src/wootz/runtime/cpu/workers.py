@@ -4,10 +4,25 @@ The caller works too, and waits only for the workers that have joined it, so a w
 asleep or has lost its core delays nothing. Each thread starts on its own share of the items,
 which keeps its cache warm from one launch to the next, and then helps with the others'. A second
 caller that finds the pool busy does its work alone.
+
+Long work polls. On the main thread that runs Python's signal handlers, as the interpreter does
+between two instructions, and if one of them raises, the job fails and its workers leave it.
 """
 
 from __future__ import annotations
 
+import time
+
+from wootz.ir.analyses.cost import UNKNOWN
+from wootz.native.cpython import (
+    error_occurred,
+    no_memory,
+    release_gil,
+    restore_gil,
+    retake_gil,
+    run_signal_handlers,
+    take_gil,
+)
 from wootz.native.words import (
     Foreign,
     address_of,
@@ -22,12 +37,12 @@ from wootz.native.words import (
 
 # The pool's memory, in bytes. What different threads write lies in different cache lines.
 LINE = 128
-THREADS, CORES, LIMIT_KEY, MAIN_THREAD, PYTHON_HANDLER, INTERRUPTED = range(0, 48, 8)
+THREADS, CORES, LIMIT_KEY, WORKER_KEY, MAIN_THREAD, NEXT_POLL = range(0, 48, 8)
 BUSY, STARTED, SEATS = range(LINE, LINE + 24, 8)
 EPOCH = 2 * LINE
 GATE = 3 * LINE
 """1 while a job is open, plus 2 for each worker in it."""
-ENTRY, WORDS, COUNT, GRAIN, SHARES, FAILED = range(GATE + 8, GATE + 56, 8)
+ENTRY, WORDS, COUNT, GRAIN, STRIP, SHARES, FAILED = range(GATE + 8, GATE + 64, 8)
 SLEEPERS, MUTEX, CONDITION = range(4 * LINE, 7 * LINE, LINE)
 NEXT = 7 * LINE
 """For each share, a line with the next item that nobody has claimed."""
@@ -37,6 +52,10 @@ WORTH_SHARING = 10_000
 """Operations. Fewer take less time than handing them over."""
 WORTH_CLAIMING = 2000
 CLAIMS_PER_SHARE = 16
+LONGEST_CALL = 1 << 25
+"""The most operations in one call of a kernel that has no safepoints."""
+POLL_PERIOD = 100_000_000
+"""Nanoseconds. The handlers need the GIL, which another thread may keep for 5 ms."""
 
 call_entry = Foreign("", "w", "www")
 create_thread = Foreign("pthread_create", "i", "wwww")
@@ -52,6 +71,7 @@ this_thread = Foreign("pthread_self", "w", "")
 create_key = Foreign("pthread_key_create", "i", "ww")
 get_own = Foreign("pthread_getspecific", "w", "w")
 set_own = Foreign("pthread_setspecific", "i", "ww")
+read_clock = Foreign("clock_gettime", "i", "iw")
 
 
 @routine
@@ -59,6 +79,7 @@ def create(pool: int, threads: int, cores: int, main_thread: int) -> None:
     """Set up zeroed memory. The workers start when they are first needed."""
     word[pool + THREADS], word[pool + CORES], word[pool + MAIN_THREAD] = threads, cores, main_thread
     create_key(pool + LIMIT_KEY, 0)
+    create_key(pool + WORKER_KEY, 0)
     forget_workers(pool)
 
 
@@ -91,18 +112,55 @@ def set_thread_limit(pool: int, limit: int) -> int:
 
 
 @routine
+def poll(pool: int) -> int:
+    """Whether the calling thread must give up its work."""
+    if this_thread() != word[pool + MAIN_THREAD]:
+        return get_own(word[pool + WORKER_KEY]) and shared[pool + FAILED]
+    clock = stack(2)
+    read_clock(time.CLOCK_MONOTONIC, clock)
+    now = word[clock] * 1_000_000_000 + word[clock, 1]
+    if now < word[pool + NEXT_POLL]:
+        return 0
+    word[pool + NEXT_POLL] = now + POLL_PERIOD
+    state = take_gil()
+    has_raised = error_occurred() or run_signal_handlers()
+    restore_gil(state)
+    return has_raised
+
+
+@routine
+def raise_failure() -> int:
+    """With the GIL, after a job has failed: unless a handler raised, memory ran out."""
+    return 0 if error_occurred() else no_memory()
+
+
+@routine
+def launch(pool: int, entry: int, words: int, count: int, cost: int) -> int:
+    """`run`, for a caller that holds the GIL. Gives 1 if it has set a Python exception."""
+    thread = release_gil() if min(count, WORTH_SHARING) * cost >= WORTH_SHARING else 0
+    failed = run(pool, entry, words, count, cost)
+    if thread:
+        retake_gil(thread)
+    if failed:
+        raise_failure()
+    return failed
+
+
+@routine
 def run(pool: int, entry: int, words: int, count: int, cost: int) -> int:
     """Call `entry(words, begin, end)` over `count` items of about `cost` operations each.
 
-    Gives 1 if any call did.
+    Gives 1 if it failed: if any call gave 1, or a poll did.
     """
+    is_long = cost < UNKNOWN and min(count, LONGEST_CALL + 1) * cost > LONGEST_CALL
+    strip = LONGEST_CALL // cost if is_long else 0
     shares = min(thread_limit(pool), count)
     if shares < 2 or count < WORTH_SHARING // cost or not compare_and_swap(pool + BUSY, 0, 1):
-        return call_entry(entry, words, 0, count)
+        return run_items(pool, entry, words, 0, count, strip)
     if not word[pool + STARTED]:
         start_workers(pool)
     word[pool + ENTRY], word[pool + WORDS], word[pool + COUNT] = entry, words, count
-    word[pool + SHARES], word[pool + FAILED] = shares, 0
+    word[pool + SHARES], word[pool + STRIP], word[pool + FAILED] = shares, strip, 0
     word[pool + GRAIN] = max(count // (shares * CLAIMS_PER_SHARE), WORTH_CLAIMING // cost + 1)
     for share in range(shares):
         word[pool + NEXT + share * LINE] = count * share // shares
@@ -119,11 +177,24 @@ def run(pool: int, entry: int, words: int, count: int, cost: int) -> int:
         spins += 1
         if spins < SPINS:
             pause()
+        elif not shared[pool + FAILED] and poll(pool):
+            shared[pool + FAILED] = 1
         else:
             give_way()
     failed = word[pool + FAILED]
     shared[pool + BUSY] = 0
     return failed
+
+
+@routine
+def run_items(pool: int, entry: int, words: int, begin: int, end: int, strip: int) -> int:
+    """All at once, or else `strip` at a time, with a poll before each call."""
+    if not strip:
+        return call_entry(entry, words, begin, end)
+    for first in range(begin, end, strip):
+        if poll(pool) or call_entry(entry, words, first, min(first + strip, end)):
+            return 1
+    return 0
 
 
 @routine
@@ -138,19 +209,21 @@ def start_workers(pool: int) -> None:
 @routine
 def work(pool: int, seat: int) -> None:
     count, shares, grain = word[pool + COUNT], word[pool + SHARES], word[pool + GRAIN]
-    entry, words = word[pool + ENTRY], word[pool + WORDS]
+    entry, words, strip = word[pool + ENTRY], word[pool + WORDS], word[pool + STRIP]
     for turn in range(shares):
         share = (seat + turn) % shares
         cursor, end = pool + NEXT + share * LINE, count * (share + 1) // shares
         while shared[cursor] < end:
             begin = fetch_add(cursor, grain)
-            if begin < end and call_entry(entry, words, begin, min(begin + grain, end)):
+            if begin < end and run_items(pool, entry, words, begin, min(begin + grain, end), strip):
                 shared[pool + FAILED] = 1
+                return
 
 
 @routine
 def worker(pool: int) -> None:
     seat, seen = fetch_add(pool + SEATS, 1) + 1, 0
+    set_own(word[pool + WORKER_KEY], 1)
     while True:
         seen = next_epoch(pool, seen)
         gate = shared[pool + GATE]

@@ -1,0 +1,56 @@
+"""Releases the GIL for a call that is long enough to be worth taking it back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wootz.dtypes import float64, int64
+from wootz.ir import ops
+from wootz.ir.analyses.cost import cost_of, trips_of
+from wootz.ir.core import Function, Op, Value, constant
+from wootz.ir.rewriter import Rewriter
+from wootz.passes.host.work import work_of_iteration
+
+LONG = 200_000
+"""Operations: some tens of microseconds. Taking the GIL back can cost far more than less work."""
+
+
+def release_gil(function: Function) -> Function:
+    """Ensures: an outermost loop meets a `detach` if it will be long, or once it has been."""
+    return _Detacher(function.parameters[-1]).function(function)
+
+
+class _Detacher(Rewriter):
+    def __init__(self, record: Value) -> None:
+        super().__init__()
+        self.record = record
+        self.is_in_loop = False
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.kind not in ops.LOOPS or self.is_in_loop:
+            return super().rewrite(op)
+        (body,), trips = op.regions, trips_of(op)
+        if trips is not None and trips * cost_of(body) < LONG:
+            return super().rewrite(op)
+        self.is_in_loop = True
+        results = self.outermost(op)
+        self.is_in_loop = False
+        return results
+
+    def outermost(self, loop: Op) -> Sequence[Value]:
+        b, work = self.b, work_of_iteration(self, loop)
+        if loop.kind is ops.for_:
+            trips = b.convert(b.range_length(*self.all(loop.operands[:3])), float64)
+            self.detach_if(b(ops.le, LONG, b(ops.mul, trips, work)))
+            return super().rewrite(loop)
+        patience = b.convert(b(ops.div, LONG, work), int64)
+
+        def iteration(*arguments: Value) -> list[Value]:
+            *carried, count = arguments
+            self.detach_if(b(ops.eq, count, patience))
+            return [*self.region(loop.regions[0], carried), b(ops.add, count, 1)]
+
+        return b.loop([*self.all(loop.operands), constant(int64, 0)], iteration)[:-1]
+
+    def detach_if(self, condition: Value) -> None:
+        self.b.if_(condition, lambda: self.b.append(ops.detach, [self.record], [], {}).results)
