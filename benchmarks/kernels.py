@@ -20,8 +20,8 @@ def bias_gelu(x, bias, out):
 @wz.kernel
 def mandelbrot(out, steps):
     i, j = wz.index(2)
-    cy = -1.5 + i * (3 / out.shape[0])
-    cx = -2 + j * (3 / out.shape[1])
+    cy = -1.5 + wz.float32(i) * (3 / out.shape[0])
+    cx = -2 + wz.float32(j) * (3 / out.shape[1])
     x = y = 0.0
     n = 0
     while n < steps and x * x + y * y <= 4:

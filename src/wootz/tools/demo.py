@@ -30,7 +30,8 @@ def bias_gelu(x: Any, bias: Any, out: Any) -> None:
 @wz.kernel
 def mandelbrot(steps: int, out: Any) -> None:
     i, j = wz.index(2)
-    c = complex(-2 + 3 * j / out.shape[1], -1.5 + 3 * i / out.shape[0])
+    x, y = wz.float32(3 * j / out.shape[1]), wz.float32(3 * i / out.shape[0])
+    c = wz.complex64(complex(x - 2, y - 1.5))
     z, n = 0j, 0
     while n < steps and z.real**2 + z.imag**2 <= 4:
         z = z * z + c

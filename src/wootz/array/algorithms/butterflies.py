@@ -6,10 +6,16 @@ import cmath
 import math
 from typing import Any
 
+from wootz.dtypes import complex64, complex128, float64
 from wootz.language.elementwise import rint, where
 
 _TERMS = {32: 5, 64: 9}
 """Of the series for sine and cosine, up to an eighth of a turn."""
+
+
+def from_parts(real: Any, imag: Any) -> Any:
+    """A complex number of the precision of its parts, where Python's own would be a double."""
+    return (complex128 if real.dtype is float64 else complex64)(complex(real, imag))
 
 
 def root(k: Any, n: Any, real: Any) -> Any:
@@ -20,13 +26,13 @@ def root(k: Any, n: Any, real: Any) -> Any:
     for term in tuple(range(_TERMS[real.bits]))[::-1]:
         sine = sine * (angle * angle) + (-1) ** term / math.factorial(2 * term + 1)
         cosine = cosine * (angle * angle) + (-1) ** term / math.factorial(2 * term)
-    z = complex(cosine, sine * angle)
+    z = from_parts(cosine, sine * angle)
     z = where(quarters & 1, times_minus_i(z), z)
     return where(quarters & 2, -z, z)
 
 
 def times_minus_i(z: Any) -> Any:
-    return complex(z.imag, -z.real)
+    return from_parts(z.imag, -z.real)
 
 
 def _turned(z: Any, k: int, n: int) -> Any:
@@ -64,7 +70,7 @@ def _odd_butterfly(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _scaled(z: Any, factor: Any) -> Any:
-    return complex(z.real * factor, z.imag * factor)
+    return from_parts(z.real * factor, z.imag * factor)
 
 
 def twiddled(values: Any, k: Any, n: Any, real: Any) -> tuple[Any, ...]:

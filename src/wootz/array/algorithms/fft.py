@@ -239,8 +239,8 @@ def _frequencies(n: int, count: int, positive: int, d: float, dtype: Any, device
 
 @kernel(boundscheck=False)
 def _write_frequencies(out: Any, n: Any, positive: Any, step: Any) -> None:
-    k = index()
-    out[k] = (k if k < positive else k - n) * step
+    k, real = index(), dtypes.float64 if out.dtype is dtypes.float64 else dtypes.float32
+    out[k] = real(k if k < positive else k - n) * step
 
 
 def fftshift(x: Any, /, axes: Any = None) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from wootz.array.algorithms.butterflies import root, times_minus_i
+from wootz.array.algorithms.butterflies import from_parts, root, times_minus_i
 from wootz.array.algorithms.lines import kind_of
 from wootz.array.algorithms.stockham import (
     Rows,
@@ -51,7 +51,7 @@ def _write_chirp(chirp: Any, length: Any, sign: Any) -> None:
     """`exp(∓πik² / length)` for the k of either sign within `length` of 0, wrapped around."""
     k = min(index(), model_of(chirp).shape[1] - index())
     value = root(k * k % (2 * length), 2 * length, precision_of(chirp))
-    put(chirp, where(k < length, complex(value.real, value.imag * sign), 0), 0, index())
+    put(chirp, where(k < length, from_parts(value.real, value.imag * sign), 0), 0, index())
 
 
 @kernel(boundscheck=False)

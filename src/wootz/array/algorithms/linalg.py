@@ -10,6 +10,7 @@ import math
 import operator
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
 from wootz.array import manipulation
@@ -149,11 +150,11 @@ def _multiply_pivots(work: Any, pivots: Any, value: Any, sign: Any, logarithm: A
         exponent += shift + _split(pivot)[1]
     value[m] = _scaled(fraction, exponent) + 0
     sign[m] = fraction / abs(fraction) if fraction else 0
-    logarithm[m] = log(abs(fraction)) + exponent * math.log(2)
+    logarithm[m] = log(abs(fraction)) + fraction.real.dtype(exponent) * math.log(2)
 
 
 def _split(z: Any) -> tuple[Any, Any]:
-    exponent = math.frexp(max(abs(z.real), abs(z.imag)))[1] - 1
+    exponent = int(np.frexp(max(abs(z.real), abs(z.imag)))[1]) - 1
     return _scaled(z, -exponent), exponent
 
 

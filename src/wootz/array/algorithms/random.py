@@ -16,7 +16,7 @@ from wootz.array.creation import asarray
 from wootz.array.engine import layouts
 from wootz.array.engine.precision import held, read_dtype, require_supported
 from wootz.array.manipulation import along_axis
-from wootz.dtypes import DType, float64, int64, uint64
+from wootz.dtypes import DType, float32, float64, int64, uint64
 from wootz.language.elementwise import cos, floor, log, sqrt
 from wootz.language.random import stream
 from wootz.language.threads import cdiv, index
@@ -143,7 +143,7 @@ def _uniform(source: Any, dtype: DType) -> Any:
     if dtype is float64:
         return float64((uint64(source._word()) << 32 | source._word()) >> 11) * 2.0**-53
     if dtype in _PRECISION:  # Rounding could give 1.
-        return floor(source.uniform() * 2 ** _PRECISION[dtype]) / 2 ** _PRECISION[dtype]
+        return floor(float32(source.uniform()) * 2 ** _PRECISION[dtype]) / 2 ** _PRECISION[dtype]
     return source.uniform()
 
 

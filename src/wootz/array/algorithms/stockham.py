@@ -11,7 +11,7 @@ import functools
 from typing import Any, NamedTuple, TypeAlias
 
 from wootz import dtypes
-from wootz.array.algorithms.butterflies import butterfly, root, twiddled
+from wootz.array.algorithms.butterflies import butterfly, from_parts, root, twiddled
 from wootz.array.algorithms.lines import kind_of
 from wootz.array.core import Array, allocate
 from wootz.dtypes import DType, real_part
@@ -93,7 +93,7 @@ def run_passes(
 
 
 def get(rows: Any, *at: Any) -> Any:
-    return complex(rows[0][at], rows[1][at]) if isinstance(rows, tuple) else rows[at]
+    return from_parts(rows[0][at], rows[1][at]) if isinstance(rows, tuple) else rows[at]
 
 
 def put(rows: Any, value: Any, *at: Any) -> None:
@@ -119,12 +119,12 @@ class _Butterfly(NamedTuple):
 
     def read(self, source: Any, r: Any) -> Any:
         value = get(source, self.row, self.j + r * self.step.part)
-        return complex(value.real, value.imag * self.step.sign)
+        return from_parts(value.real, value.imag * self.step.sign)
 
     def write(self, target: Any, r: Any, value: Any) -> None:
         _, done, _, (real, imag) = self.step
         at = (self.j - self.k) * self.radix + self.k + r * done
-        put(target, complex(value.real * real, value.imag * imag), self.row, at)
+        put(target, from_parts(value.real * real, value.imag * imag), self.row, at)
 
 
 def _numbered(number: Any, step: Pass, radix: int) -> _Butterfly:

@@ -16,13 +16,16 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from wootz.dtypes import float32, float64
 from wootz.integers import lowest_bit
 from wootz.ir import ops, tiles
 from wootz.ir.analyses.invariance import Invariants
 from wootz.ir.core import Constant, Function, Op, Region, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
-from wootz.ir.types import Pointer, dtype_of, like, shape_of
+from wootz.ir.types import Pointer, Space, dtype_of, like, shape_of
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.ranges.prover import Oracle, Prover
 
@@ -68,6 +71,12 @@ def _is_single(value: Value) -> bool:
     """Whether a constant is a float32."""
     number = literal(value)
     return number != number or literal(constant(float32, number)) == number
+
+
+def _tabulated(op: Op) -> NDArray[np.float64] | None:
+    """The constants among which `op` picks a double, if it reads a table."""
+    table = op.operands[0].op if op.kind is ops.load else None
+    return np.frombuffer(table.attributes["data"]) if table and table.kind is ops.table else None
 
 
 class _Claims:
@@ -156,6 +165,8 @@ class _Claims:
             return [_Claim(source, exact) for source in self.sources[value]]
         if not op:
             return None
+        if (numbers := _tabulated(op)) is not None:
+            return [] if not exact or np.array_equal(float32(numbers), numbers) else None
         doubles = list(filter(_is_double, op.operands))
         if op.kind in _PICKS:
             return [_Claim(operand, exact) for operand in doubles]
@@ -269,7 +280,10 @@ class _Narrower(Rewriter):
         if op in self.exits:
             return [self.comparison(op)]
         if len(op.results) == 1 and self.is_remade(op.result):
-            operands, type = map(self.single, op.operands), like(op.result.type, float32)
+            operands, type = list(map(self.single, op.operands)), like(op.result.type, float32)
+            if (numbers := _tabulated(op)) is not None:
+                table = Pointer(Space.CONSTANT, float32)
+                operands[0] = b(ops.table, type=table, data=float32(numbers).tobytes())
             self.singles[op.result] = b(op.kind, *operands, type=type, **op.attributes)
             if op.result in self.exact and op.kind is not ops.convert:
                 return [b.convert(self.singles[op.result], float64)]
