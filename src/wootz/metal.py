@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from wootz.runtime.metal import MetalDevice, MetalLibrary
+    from wootz.runtime.metal.parameters import Parameter
 
 __all__ = ["Function", "Library", "capture", "compile", "load"]
 
@@ -109,7 +110,7 @@ class Function:
         group_size: Sizes | None = None,
         constants: Mapping[int, Any] | None = None,
     ) -> None:
-        """Launch with arrays and NumPy scalars in the buffer slots, in order; `None` skips one.
+        """Launch with arrays and numbers in the buffer slots, in order; `None` skips one.
 
         Axes are in Metal's order: x, y, z. With NumPy arrays the call waits, and brings back
         those that are writable.
@@ -118,8 +119,8 @@ class Function:
             raise TypeError("give `grid=` or `groups=`, and not both")
         if grid is None and group_size is None:
             raise TypeError("`groups=` needs `group_size=`")
-        for slot, buffer in enumerate(buffers):
-            _check_buffer(slot, buffer)
+        _, declared = self._library.built(self.name, constants or {})
+        buffers = tuple(_checked(slot, b, declared.get(slot)) for slot, b in enumerate(buffers))
         hosted = {id(buffer): buffer for buffer in buffers if isinstance(buffer, np.ndarray)}
         _refuse_overlap(hosted.values())
         copies = {
@@ -145,11 +146,9 @@ class Function:
                 if array.flags.writeable:
                     array[...] = copies[key].numpy().view(array.dtype).reshape(array.shape)
 
-    def _binding(
-        self, slot: int, buffer: Array | np.generic | bytes | None
-    ) -> Pointer | bytes | None:
+    def _binding(self, slot: int, buffer: Array | bytes | None) -> Pointer | bytes | None:
         if not isinstance(buffer, Array):
-            return buffer.tobytes() if isinstance(buffer, np.generic) else buffer
+            return buffer
         if buffer.device is not self._device:
             raise ValueError(
                 f"buffer {slot} is on another device than the library: {buffer.device}"
@@ -161,7 +160,10 @@ class Function:
         return buffer._pointer
 
 
-def _check_buffer(slot: int, buffer: Any) -> None:
+def _checked(
+    slot: int, buffer: object, parameter: Parameter | None
+) -> Array | NDArray[Any] | bytes | None:
+    """`buffer`, or for a number its bytes, if it suits the slot's `parameter`."""
     if isinstance(buffer, np.generic | np.ndarray):
         require_plain(buffer)
         if not _is_metals(buffer.dtype):
@@ -169,11 +171,21 @@ def _check_buffer(slot: int, buffer: Any) -> None:
                 f"buffer {slot} holds {buffer.dtype}, which Metal has no type for; convert it, "
                 "with `.astype(np.float32)` for instance"
             )
-    elif not isinstance(buffer, Array | bytes | None):
+    elif not isinstance(buffer, Array | int | float | bytes | None):
         raise TypeError(
-            f"buffer {slot} must be an array, a NumPy scalar such as `np.uint32(n)`, bytes or "
-            f"None, not a {type(buffer).__name__}"
+            f"buffer {slot} must be an array, a number, bytes or None, "
+            f"not a {type(buffer).__name__}"
         )
+    if not parameter:
+        if isinstance(buffer, int | float):
+            raise TypeError(f"the kernel has no buffer {slot} to give {buffer!r} a type")
+        return buffer.tobytes() if isinstance(buffer, np.generic) else buffer
+    what = f"buffer {slot} (`{parameter.name}`)"
+    if isinstance(buffer, int | float | np.generic):
+        return parameter.encoded(what, buffer)
+    if isinstance(buffer, Array | np.ndarray):
+        parameter.check_array(what, np.dtype(buffer.dtype))
+    return buffer
 
 
 def _is_metals(dtype: np.dtype[Any]) -> bool:

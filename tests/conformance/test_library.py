@@ -21,7 +21,7 @@ def test_a_broad_sample_of_kernels_builds(mlx):
 
 
 def test_arguments_are_as_the_source_declares_them(mlx):
-    arguments = [buffer[:3] + buffer[5:] for buffer in mlx.kernel("vv_Addfloat32").buffers]
+    arguments = [buffer[:3] + buffer[5:7] for buffer in mlx.kernel("vv_Addfloat32").buffers]
     assert arguments == [
         (0, "a", "device", False, True),
         (1, "b", "device", False, True),
@@ -44,3 +44,12 @@ def test_a_user_can_run_a_kernel_that_has_function_constants(mlx_metallib, api_v
     product = library["steel_gemm_fused_nn_float32_float32_bm32_bn32_bk16_wm2_wn2"]
     product(a, b, None, out, sizes, groups=1, group_size=(32, 2, 2), constants=constants)
     np.testing.assert_array_equal(out, a @ b)
+
+
+def test_apples_metadata_gives_the_types_of_the_arguments(mlx_metallib):
+    library = wz.metal.load(mlx_metallib, device="emulator")
+    x = np.float32([1, 2])
+    library["vv_Addfloat32"](x, x, x, 2, grid=2)
+    assert x.tolist() == [2, 4]
+    with pytest.raises(TypeError, match=r"buffer 0 \(`a`\) has type float32"):
+        library["vv_Addfloat32"](x.astype(np.int32), x, x, 2, grid=2)

@@ -168,10 +168,10 @@ def test_a_kernel_describes_its_arguments():
             b->tag = a[c] + s[0] + odd[c] + even[c] + sizeof(*idle);
         }""").kernel("k")
     assert compiled.buffers == [
-        (1, "a", "device", 2, 2, False, True),
-        (0, "b", "device", 16, 32, True, True),
-        (2, "c", "constant", 8, 8, False, True),
-        (7, "idle", "device", 4, 12, True, False),
+        (1, "a", "device", 2, 2, False, True, 16, []),
+        (0, "b", "device", 16, 32, True, True, 0, [45, 5]),
+        (2, "c", "constant", 8, 8, False, True, 81, []),
+        (7, "idle", "device", 4, 12, True, False, 0, [3, 3, 3]),
     ]
     assert (compiled.max_threads, compiled.group_slots, compiled.group_memory) == (64, [2], 28)
 

@@ -108,7 +108,6 @@ def test_an_empty_grid_over_empty_arrays_does_nothing(library, metal):
 @pytest.mark.parametrize(
     ("factor", "launch", "error", "message"),
     [
-        (2.0, {"grid": 4}, TypeError, "buffer 3 must be .* a NumPy scalar .* not a float"),
         ([2], {"grid": 4}, TypeError, "not a list"),
         (np.float64(2), {"grid": 4}, TypeError, "buffer 3 holds float64"),
         (np.ones(1), {"grid": 4}, TypeError, "buffer 3 holds float64"),

@@ -27,6 +27,7 @@ from wootz.emulator.api import (
     libraries,
     metal3,
     metal4,
+    reflection,
     timeline,
 )
 from wootz.errors import CompileError, RaceError
@@ -37,13 +38,15 @@ from wootz.runtime.metal.frameworks import Frameworks
 FOLDER = os.environ.get("WOOTZ_METAL_REFERENCE")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="WOOTZ_METAL_REFERENCE is not set")
 
-# What the tables leave out: Foundation, PyObjC itself, and MTLFunctionConstant.
+# What the tables leave out: Foundation, PyObjC itself, MTLFunctionConstant and structs.
 UNLISTED = {
     "NSObject": {"init", "respondsToSelector:"},
     "Class": {"alloc"},
     "NSError": {"localizedDescription", "userInfo"},
     "_Contents": {"as:buffer"},
     "MTLFunctionConstant": {"index", "name", "type"},
+    "MTLStructType": {"members"},
+    "MTLStructMember": {"dataType"},
 }
 FUNCTIONS = {"MTLCreateSystemDefaultDevice", "MTLCopyAllDevices"}
 
@@ -88,8 +91,8 @@ class Watched:
     def _unwrap(self, value):
         if isinstance(value, list):
             return list(map(self._unwrap, value))
-        if inspect.ismethod(value):
-            return lambda argument: value(self._wrap(argument))
+        if inspect.ismethod(value) or inspect.isfunction(value):
+            return lambda *arguments: value(*self._wrap(arguments))
         return value._target if isinstance(value, Watched) else value
 
     def __getattr__(self, name):
@@ -133,6 +136,7 @@ def exercise(system, version, seen, folder):
     load(gpu, "many").launch([a] * 32 + [put(gpu, [0])], 1, 1)
     library = gpu.compile(test_library.CONSTANTS)
     assert test_library.product(gpu, library, {0: True, 1: 2, 7: np.float32(3)}) == -6
+    gpu.compile("struct S { int n; }; kernel void k(device S* s) {}").built("k", {})
     with pytest.raises(CompileError):
         gpu.open_library(b"MTLB")
     load(gpu, "race").launch([a], 1, 64)
@@ -178,7 +182,7 @@ def test_the_emulators_constants_have_apples_values():
 
 CLASSES = {
     kind
-    for module in (buffers, capture, device, libraries, metal3, metal4, timeline)
+    for module in (buffers, capture, device, libraries, metal3, metal4, reflection, timeline)
     for name, kind in vars(module).items()
     if name.startswith("MTL") and name not in UNLISTED
 }

@@ -28,6 +28,12 @@ MTLMathFloatingPointFunctionsPrecise = 1
 
 MTLFunctionTypeKernel = 3
 
+MTLPipelineOptionBindingInfo = 1
+MTLPipelineOptionBufferTypeInfo = 2
+MTLBindingTypeBuffer = 0
+
+MTLDataTypeNone = 0
+MTLDataTypeStruct = 1
 MTLDataTypeFloat = 3
 MTLDataTypeHalf = 16
 MTLDataTypeInt = 29

@@ -35,6 +35,7 @@ from wootz.emulator.api.objects import (
     since,
     unsigned,
 )
+from wootz.emulator.api.reflection import MTLComputePipelineReflection
 from wootz.emulator.api.rules import Misuse, Rule
 from wootz.emulator.api.systems import System
 from wootz.emulator.api.timeline import MTLSharedEvent
@@ -131,6 +132,16 @@ class MTLDevice(NSObject):
                 f"threadgroup memory of {kernel.group_memory} bytes exceeds {GROUP_MEMORY}"
             )
         return MTLComputePipelineState(self.system, kernel), None
+
+    def newComputePipelineStateWithFunction_options_completionHandler_(
+        self, function: MTLFunction, options: int, handler: Callable[..., None]
+    ) -> None:
+        state, error = self.newComputePipelineStateWithFunction_error_(function, None)
+        wanted = c.MTLPipelineOptionBindingInfo | c.MTLPipelineOptionBufferTypeInfo
+        if state and options & wanted == wanted:
+            handler(state, MTLComputePipelineReflection(state.kernel.buffers), None)
+        else:
+            handler(state, None, error)
 
     def newSharedEvent(self) -> MTLSharedEvent:
         return MTLSharedEvent(self.system)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from wootz.emulator.executor.protocol import MOST_THREADS, Builtin
 from wootz.emulator.msl.assembly import Metadata, plain_name, string
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 
-# `MTLDataType` numbers each scalar type, and its vectors of 2, 3 and 4 come next.
+# `MTLDataType` numbers each scalar type, and next its vectors of 2, 3 and 4, and its matrices.
 _DATA_TYPES = dict(
     zip(
         (
@@ -35,7 +36,9 @@ _DATA_TYPES = dict(
 
 
 class BufferArgument(NamedTuple):
-    """A pointer that a kernel takes. `size` is that of one element."""
+    """A pointer that a kernel takes. `size` is that of one element. `type` is its `MTLDataType`,
+    or 0 for any but a scalar, vector or matrix; a struct has those of its `members`.
+    """
 
     slot: int
     name: str
@@ -44,6 +47,8 @@ class BufferArgument(NamedTuple):
     size: int
     writable: bool
     used: bool
+    type: int
+    members: list[int]
 
 
 class ConstantVariable(NamedTuple):
@@ -80,21 +85,34 @@ def signature(metadata: Metadata, node: str) -> Signature:
     if [_number(parameter[:1]) for parameter in described] != list(range(len(described))):
         raise BuildError("the kernel's metadata does not describe each parameter once, in order")
     limit = _options(metadata, node).get("air.max_work_group_size", f"i32 {MOST_THREADS}")
-    parameters = [_parameter(items) for items in described]
+    parameters = [_parameter(metadata, items) for items in described]
     return Signature(items[0].removeprefix("ptr "), parameters, min(_number([limit]), MOST_THREADS))
 
 
 def constants(metadata: Metadata) -> list[ConstantVariable]:
     found = []
     for items in map(metadata.items, metadata.items("!air.function_constants")):
-        type = len(items) > 3 and re.fullmatch(r"([a-z]+)([234]?)", string(items[1]))
-        if not type or type[1] not in _DATA_TYPES:
+        if len(items) <= 3 or not (number := _data_type(items[1])):
             raise BuildError("a function constant is not a scalar or a vector")
-        number = _DATA_TYPES[type[1]] + int(type[2] or 1) - 1
         constant = FunctionConstant(_number(items[3:]), string(items[2]), number)
         required = items[4:] in (["i1 true"], ["i32 1"])
         found.append(ConstantVariable(constant, items[0].rpartition(" ")[2], required))
     return found
+
+
+def _data_type(name: str) -> int:
+    found = re.fullmatch(r'!"(?:packed_)?([a-z]+)([234])?(?:x([234]))?"', name)
+    if not found or found[1] not in _DATA_TYPES:
+        return 0
+    lanes = int(found[2] or 1)
+    return _DATA_TYPES[found[1]] + (3 * lanes + int(found[3]) - 4 if found[3] else lanes - 1)
+
+
+def _members(items: list[str]) -> list[int]:
+    """Each field is three numbers, its type's name and then its own, among other keys."""
+    pairs = itertools.pairwise(items)
+    names = [b for a, b in pairs if a.startswith("i32") and re.match(r'!"(?!air\.)', b)]
+    return list(map(_data_type, names))
 
 
 def _options(metadata: Metadata, node: str) -> dict[str, str]:
@@ -109,7 +127,7 @@ def _number(items: list[str]) -> int:
     return int(items[0].split()[1])
 
 
-def _parameter(items: list[str]) -> BufferArgument | int:
+def _parameter(metadata: Metadata, items: list[str]) -> BufferArgument | int:
     # Each key maps to the operands that follow it.
     keys = {
         string(item).removeprefix("air."): items[k + 1 :]
@@ -134,4 +152,6 @@ def _parameter(items: list[str]) -> BufferArgument | int:
         writable="read" not in keys and space != abi.CONSTANT,
         # One that a function constant can switch off need not be bound.
         used="function_constant" not in keys,
+        type=_data_type("".join(keys.get("arg_type_name", [])[:1])),
+        members=_members(metadata.items("".join(keys.get("struct_type_info", [])[:1]))),
     )

@@ -56,6 +56,8 @@ class _Pointee(NamedTuple):
     size: int
     alignment: int
     constant: bool
+    fields: list[str | int]
+    """For each member of a struct: its offset, size and length, its type's name and its own."""
 
 
 class Signatures:
@@ -189,8 +191,10 @@ class Signatures:
         return self._node(
             *(number, "air.buffer", "air.location_index", slot, 1),
             "air.read" if pointee.constant else "air.read_write",
-            *("air.address_space", int(type[-2]), "air.arg_type_size", pointee.size),
-            *("air.arg_type_align_size", pointee.alignment, "air.arg_name", _text(name)),
+            *("air.address_space", int(type[-2])),
+            *(("air.struct_type_info", self._node(*pointee.fields)) if pointee.fields else ()),
+            *("air.arg_type_size", pointee.size, "air.arg_type_align_size", pointee.alignment),
+            *("air.arg_type_name", _text(pointee.name), "air.arg_name", _text(name)),
         )
 
     def _constant(self, symbol: str, index: str) -> str:
@@ -215,6 +219,7 @@ class Signatures:
         fields, constant = self._resolve(node)
         size = alignment = max(int(fields.get("size", 8)) // 8, 1)
         name = string(fields.get("name", '""'))
+        described: list[str | int] = []
         elements = list(
             map(self._metadata.fields, self._metadata.items(fields.get("elements", "")))
         )
@@ -224,12 +229,17 @@ class Signatures:
             if "Vector" in fields.get("flags", ""):
                 name = element.name + elements[0]["count"]
             else:
-                alignment = element.alignment
+                name, alignment = element.name, element.alignment
         elif re.fullmatch(r"DW_TAG_(structure|class|union)_type", fields.get("tag", "")):
             members = [m for m in elements if m.get("tag") == "DW_TAG_member"]
-            alignments = [self._measure(member["baseType"]).alignment for member in members]
-            alignment = max([int(fields.get("align", 8)) // 8, *alignments])
-        return _Pointee(_SCALARS.get(name, name), size, alignment, constant)
+            alignment = max(int(fields.get("align", 8)) // 8, 1)
+            for member in members:
+                inner = self._measure(member["baseType"])
+                alignment = max(alignment, inner.alignment)
+                own = string(member.get("name", '""'))
+                offset = int(member.get("offset", 0)) // 8
+                described += offset, inner.size, 0, _text(inner.name), _text(own)
+        return _Pointee(_SCALARS.get(name, name), size, alignment, constant, described)
 
 
 def _text(text: str) -> str:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+import queue
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from wootz.errors import CompileError, DeviceError
+from wootz.runtime.metal import parameters
 from wootz.runtime.metal.frameworks import Frameworks, Handle
-
-Constant: TypeAlias = "bool | int | float | np.generic"
+from wootz.runtime.metal.parameters import Number, Parameter
 
 
 class Pipeline(NamedTuple):
@@ -80,30 +78,52 @@ class Compiler:
         with self._autorelease_pool():
             return tuple(map(str, library.functionNames()))
 
-    def pipeline(self, library: Handle, name: str, constants: Mapping[int, Constant]) -> Pipeline:
+    def pipeline(self, library: Handle, name: str, constants: Mapping[int, Number]) -> Pipeline:
         with self._autorelease_pool():
-            function = library.newFunctionWithName_(name)
-            if function is None or function.functionType() != self._metal.MTLFunctionTypeKernel:
-                raise CompileError(f"the library has no kernel named {name!r}")
-            if declared := list(function.functionConstantsDictionary().values()):
-                values = self._constant_values(declared, constants)
-                function = _built(
-                    *library.newFunctionWithName_constantValues_error_(name, values, None)
-                )
+            function = self._function(library, name, constants)
             state = _built(*self._device.newComputePipelineStateWithFunction_error_(function, None))
             return Pipeline(name, state, state.maxTotalThreadsPerThreadgroup())
 
-    def _constant_values(self, declared: list[Handle], given: Mapping[int, Constant]) -> Handle:
+    def reflected(
+        self, library: Handle, name: str, constants: Mapping[int, Number]
+    ) -> tuple[Pipeline, dict[int, Parameter]]:
+        """A pipeline, and what its kernel declares for each buffer slot."""
+        metal = self._metal
+        options = metal.MTLPipelineOptionBindingInfo | metal.MTLPipelineOptionBufferTypeInfo
+        outcome: queue.SimpleQueue[tuple[Handle, ...]] = queue.SimpleQueue()
+
+        def completed(state: Handle, reflection: Handle, error: Handle) -> None:
+            outcome.put((state, reflection, error))
+
+        with self._autorelease_pool():
+            # PyObjC does not mark the reflection as an output of the selector that waits.
+            self._device.newComputePipelineStateWithFunction_options_completionHandler_(
+                self._function(library, name, constants), options, completed
+            )
+            state, reflection, error = outcome.get()
+            limit = _built(state, error).maxTotalThreadsPerThreadgroup()
+            return Pipeline(name, state, limit), parameters.read(metal, reflection)
+
+    def _function(self, library: Handle, name: str, constants: Mapping[int, Number]) -> Handle:
+        function = library.newFunctionWithName_(name)
+        if function is None or function.functionType() != self._metal.MTLFunctionTypeKernel:
+            raise CompileError(f"the library has no kernel named {name!r}")
+        if not (declared := list(function.functionConstantsDictionary().values())):
+            return function
+        values = self._constant_values(declared, constants)
+        return _built(*library.newFunctionWithName_constantValues_error_(name, values, None))
+
+    def _constant_values(self, declared: list[Handle], given: Mapping[int, Number]) -> Handle:
         """Each value in the type that the kernel declares. Like Metal, this ignores the others."""
         values = self._metal.MTLFunctionConstantValues.alloc().init()
-        scalars = _scalar_types(self._metal)
+        scalars = parameters.scalar_types(self._metal)
         for constant in declared:
             index, kind = constant.index(), constant.type()
             if index in given:
                 what = f"function constant {index} (`{constant.name()}`)"
                 if kind not in scalars:
                     raise TypeError(f"{what} is not a scalar, so it cannot be given a value")
-                data = _encode(what, given[index], scalars[kind])
+                data = parameters.encode(what, given[index], scalars[kind])
                 # PyObjC does not describe this pointer, so it takes an address and not bytes.
                 values.setConstantValue_type_atIndex_(data.ctypes.data, kind, index)
         return values
@@ -116,32 +136,3 @@ def _built(handle: Handle, error: Handle) -> Handle:
             "Metal gave no reason" if error is None else str(error.localizedDescription())
         )
     return handle
-
-
-def _scalar_types(metal: Any) -> dict[int, np.dtype[Any]]:
-    import ml_dtypes
-
-    return {
-        metal.MTLDataTypeBool: np.dtype(np.bool),
-        metal.MTLDataTypeChar: np.dtype(np.int8),
-        metal.MTLDataTypeUChar: np.dtype(np.uint8),
-        metal.MTLDataTypeShort: np.dtype(np.int16),
-        metal.MTLDataTypeUShort: np.dtype(np.uint16),
-        metal.MTLDataTypeInt: np.dtype(np.int32),
-        metal.MTLDataTypeUInt: np.dtype(np.uint32),
-        metal.MTLDataTypeLong: np.dtype(np.int64),
-        metal.MTLDataTypeULong: np.dtype(np.uint64),
-        metal.MTLDataTypeHalf: np.dtype(np.float16),
-        metal.MTLDataTypeBFloat: np.dtype(ml_dtypes.bfloat16),
-        metal.MTLDataTypeFloat: np.dtype(np.float32),
-    }
-
-
-def _encode(what: str, value: Constant, dtype: np.dtype[Any]) -> NDArray[Any]:
-    number = value.item() if isinstance(value, np.generic) else value
-    whole = dtype.kind in "biu"
-    if not isinstance(number, int if whole else int | float):
-        raise TypeError(f"{what} has type {dtype}, and cannot be {value!r}")
-    if whole and np.uint64(number % 2**64).astype(dtype).item() != number:
-        raise OverflowError(f"{what} has type {dtype}, which cannot hold {value!r}")
-    return np.array(number, dtype)

@@ -8,9 +8,10 @@ import operator
 from collections.abc import Mapping, Sequence
 
 from wootz.runtime.base import Device, Pointer
-from wootz.runtime.metal.compiler import Compiler, Constant, Pipeline
+from wootz.runtime.metal.compiler import Compiler, Pipeline
 from wootz.runtime.metal.frameworks import AXIS_LIMIT, INLINE_LIMIT, SLOTS, Handle, Size
 from wootz.runtime.metal.memory import bindable, staged
+from wootz.runtime.metal.parameters import Number, Parameter
 from wootz.runtime.metal.queue import Binding, Queue
 
 
@@ -23,7 +24,7 @@ class MetalLibrary:
         self._queue = queue
         self._compiler = compiler
         self._handle = handle
-        self._pipelines: dict[object, Pipeline] = {}
+        self._pipelines: dict[object, tuple[Pipeline, dict[int, Parameter]]] = {}
 
     def require(self, name: str) -> None:
         if name not in self.names:
@@ -39,7 +40,7 @@ class MetalLibrary:
         threads: Sequence[int] | None = None,
         groups: Sequence[int] | None = None,
         group_size: Sequence[int],
-        constants: Mapping[int, Constant] | None = None,
+        constants: Mapping[int, Number] | None = None,
     ) -> None:
         """Queue a kernel over exactly `threads` threads or over `groups` groups, as (x, y, z).
 
@@ -60,7 +61,7 @@ class MetalLibrary:
             raise ValueError(
                 f"an axis of a Metal grid has under 2**32 threads, not {max(extent):,}"
             )
-        pipeline = self._pipeline(name, constants or {})
+        pipeline, _ = self.built(name, constants or {})
         pipeline.check_group(math.prod(group))
         bound = [self._binding(slot, binding) for slot, binding in enumerate(bindings)]
         if all(grid):
@@ -69,12 +70,15 @@ class MetalLibrary:
                 pipeline.handle, bound, buffers, grid, group, counts_threads=groups is None
             )
 
-    def _pipeline(self, name: str, constants: Mapping[int, Constant]) -> Pipeline:
+    def built(
+        self, name: str, constants: Mapping[int, Number]
+    ) -> tuple[Pipeline, dict[int, Parameter]]:
+        """A function's pipeline, and its parameters by slot."""
         # Equality would confuse 1 with 1.0 and 0.0 with -0.0, and never find a NaN again.
         key = name, frozenset((operator.index(i), repr(value)) for i, value in constants.items())
         if key not in self._pipelines:
             self.require(name)
-            self._pipelines[key] = self._compiler.pipeline(self._handle, name, constants)
+            self._pipelines[key] = self._compiler.reflected(self._handle, name, constants)
         return self._pipelines[key]
 
     def _binding(self, slot: int, binding: Pointer | bytes | None) -> Binding:
