@@ -123,6 +123,8 @@ class Context(ABC):
         """The user's function that our own code last called, for errors that have no other line."""
         self.tables: dict[tuple[int, bool], tuple[Object, Object]] = {}
         """Sequences that cannot change, by identity, each with what it holds as a table."""
+        self.ranges: dict[Value, tuple[int, int]] = {}
+        """The bounds of some integers that cannot have wrapped."""
         self._steps = 0
 
     @abstractmethod

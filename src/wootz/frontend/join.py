@@ -19,6 +19,7 @@ from wootz import dtypes
 from wootz.frontend.captures import same_value
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, small
+from wootz.frontend.overflow import checks
 from wootz.frontend.state import IRRELEVANT, UNBOUND, Clash, MaybeBound, Reader
 from wootz.frontend.tiles import lifting
 from wootz.frontend.values import (
@@ -39,6 +40,7 @@ from wootz.frontend.values import (
     resolved,
 )
 from wootz.ir import ops
+from wootz.ir.builder import FALSE
 from wootz.ir.core import Constant, Op, Value, undefined
 from wootz.ir.types import Type, tile_of
 
@@ -54,12 +56,14 @@ class Fixed:
 @dataclass(frozen=True)
 class Hole:
     """With a `shape`, it is for a tile, and a number that comes into it is broadcast. One that
-    `is_invariant` keeps a weak float in double precision.
+    `is_invariant` keeps a weak float in double precision. It is `narrowed` if a Python int may come
+    into it, and its type has less room.
     """
 
     type: NumberType | Type
     shape: tuple[int, ...] = ()
     is_invariant: bool = False
+    narrowed: bool = False
 
     @property
     def dtype(self) -> dtypes.DType:
@@ -84,10 +88,13 @@ Template: TypeAlias = Fixed | Hole | Node | Clash
 class Join:
     """Merges at one branch or loop. What was born after `start` exists on one path only."""
 
-    def __init__(self, cx: Context, start: int, condition: Value | None = None) -> None:
+    def __init__(
+        self, cx: Context, start: int, condition: Value | None = None, *, is_parallel: bool = False
+    ) -> None:
         self.cx = cx
         self.start = start
         self.condition = condition
+        self.is_parallel = is_parallel
 
     def _is_invariant(self, number: Object) -> bool:
         """Whether the host could choose `number` with more precision than a thread would."""
@@ -97,7 +104,10 @@ class Join:
         return condition in cx.invariants and numbers.are_invariant(cx, number)
 
     def _hole_for(self, number: Object) -> Hole:
-        return Hole(numbers.type_of(self.cx, number), (), self._is_invariant(number))
+        if isinstance(number, Tile):
+            return Hole(number.type, number.shape, narrowed=number.narrowed)
+        type = numbers.type_of(self.cx, number)
+        return Hole(type, (), self._is_invariant(number), checks.is_narrowed(number))
 
     def widen(self, template: Template, value: Object, read: Reader) -> Template:
         """A template that covers `value` as well: `template` itself, if that already does."""
@@ -139,10 +149,8 @@ class Join:
 
     def opened(self, value: Object, read: Reader, *, constants: bool = False) -> Template:
         """A template with a hole for each run-time part of `value`, so it can leave a region."""
-        if isinstance(value, Scalar | Complex) or (constants and is_number(value)):
+        if isinstance(value, Scalar | Complex | Tile) or (constants and is_number(value)):
             return self._hole_for(value)
-        if isinstance(value, Tile):
-            return Hole(value.type, value.shape)
         if isinstance(value, Value):
             return Fixed(value, read) if isinstance(value, Constant) else Hole(value.type)
         if isinstance(value, Instance) and value.born < self.start:
@@ -165,9 +173,7 @@ class Join:
         """One level of `old`, which has turned out not to be the only value."""
         if any(v is UNBOUND or isinstance(v, MaybeBound) for v in (old, other)):
             old = _as_maybe(old)
-        elif isinstance(old, Tile):
-            return Hole(old.type, old.shape)
-        elif is_number(old) or isinstance(old, Value):
+        elif is_number(old) or isinstance(old, Tile | Value):
             return Hole(old.type) if isinstance(old, Value) else self._hole_for(old)
         elif isinstance(old, np.ndarray) and small.is_small(old):
             old = small.as_small(self.cx, old)
@@ -179,17 +185,25 @@ class Join:
     def _widen_hole(self, hole: Hole, value: Object, read: Reader) -> Template:
         if not isinstance(hole.type, NumberType):
             return hole
-        if isinstance(value, Tile) and hole.shape in ((), value.shape):
-            wider = Hole(numbers.promote(self.cx, hole.type, value.type), value.shape)
-            return hole if wider == hole else wider
         if isinstance(value, Small) and not hole.shape:
             spread = Node(value, _split(value, read)[0], (hole,) * len(value.items))
             return self.widen(spread, value, read)
-        if not is_number(value):
+        if not (is_number(value) or (isinstance(value, Tile) and hole.shape in ((), value.shape))):
             return self._clash(self.fill(hole, Value), value)
-        type = numbers.promote(self.cx, hole.type, numbers.type_of(self.cx, value))
-        wider = Hole(type, hole.shape, hole.is_invariant and self._is_invariant(value))
+        other = self._hole_for(value)
+        assert isinstance(other.type, NumberType)
+        type = numbers.promote(self.cx, hole.type, other.type)
+        has_int = hole.narrowed or other.narrowed or hole.type.weak or other.type.weak
+        is_invariant, narrowed = (
+            hole.is_invariant and other.is_invariant,
+            has_int and checks.narrows(type),
+        )
+        wider = Hole(type, hole.shape or other.shape, is_invariant, narrowed)
         return hole if wider == hole else wider
+
+    def _has_flag(self, hole: Hole) -> bool:
+        """Whether `is_python` follows the number. It would be no reduction in a parallel loop."""
+        return hole.narrowed and not (hole.shape or self.is_parallel)
 
     def _clash(self, a: Object, b: Object) -> Clash:
         first, second = describe(a), describe(b)
@@ -209,16 +223,23 @@ class Join:
         formulas = tuple(v.span for v in (a, b) if isinstance(v, Formula))
         return Clash(cause, mend, self.cx.b.span, final=grows, formulas=formulas)
 
+    def _held_in(self, hole: Hole) -> list[Type]:
+        if not isinstance(hole.type, NumberType):
+            return [hole.type]
+        part = tile_of(dtypes.real_part(hole.dtype), hole.shape)
+        return [part] * (1 + (hole.dtype.kind == "c")) + [dtypes.bool_] * self._has_flag(hole)
+
     def flatten(self, template: Template, value: Object, read: Reader) -> list[Value]:
         """What `value` puts in the holes, converted where the builder stands."""
         if isinstance(template, Hole):
             if value is IRRELEVANT:
-                return [undefined(type) for type in _held_in(template)]
+                return [undefined(type) for type in self._held_in(template)]
             if isinstance(template.type, NumberType) and template.shape:
                 meet = functools.partial(numbers.as_type, self.cx, type=template.type)
                 return list(lifting.elementwise(self.cx, meet, value, shape=template.shape).parts)
             if isinstance(template.type, NumberType):
-                return numbers.parts(self.cx, value, template.dtype, if_used=True)
+                parts = numbers.parts(self.cx, value, template.dtype, if_used=True)
+                return parts + [checks.is_python(self.cx, value)] * self._has_flag(template)
             return [value]
         if not isinstance(template, Node):
             return []
@@ -231,13 +252,14 @@ class Join:
     def fill(self, template: Template, take: Callable[[Type], Value]) -> Object:
         """The merged value. `take` gives the IR value for each hole in turn."""
         if isinstance(template, Hole):
-            values = [take(type) for type in _held_in(template)]
-            if isinstance(template.type, NumberType):
-                weak = template.type.weak
-                return (
-                    Tile((*values,), weak) if template.shape else numbers.from_parts(values, weak)
-                )
-            return values[0]
+            values = [take(type) for type in self._held_in(template)]
+            if not isinstance(template.type, NumberType):
+                return values[0]
+            if template.shape:
+                return Tile((*values,), template.type.weak, template.narrowed)
+            if template.narrowed:
+                return Scalar(values[0], False, values[1] if self._has_flag(template) else FALSE)
+            return numbers.from_parts(values, template.type.weak)
         if not isinstance(template, Node):
             return template.value if isinstance(template, Fixed) else template
         children = [self.fill(child, take) for child in template.children]
@@ -280,12 +302,6 @@ def allocations_in(value: Object, read: Reader) -> set[Op]:
             inputs = [*op.operands, *(result for region in op.regions for result in region.results)]
             pending += [other for other in inputs if other.type == value.pointer.type]
     return {op for op in sources if op.kind is ops.allocate}
-
-
-def _held_in(hole: Hole) -> list[Type]:
-    if not isinstance(hole.type, NumberType):
-        return [hole.type]
-    return [tile_of(dtypes.real_part(hole.dtype), hole.shape)] * (1 + (hole.dtype.kind == "c"))
 
 
 def _same(a: Object, b: Object) -> bool:

@@ -14,6 +14,7 @@ from wootz.errors import CompileError, Span
 from wootz.frontend.captures import Guard
 from wootz.frontend.context import Context, Grid, NeedsConstant, Unreachable
 from wootz.frontend.operations import numbers, views
+from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.signature import (
     ALIGNMENT,
     SMALL,
@@ -78,6 +79,7 @@ def translate_kernel(
                 "store it in an array",
             )
     function, geometry = Function(kernel.__name__, body), _geometry(grid, body, signature)
+    prune_checks(function)
     floats, hidden = _python_floats(signature), not (doubles or cx.names_doubles)
     return Translation(
         function, geometry, cx.sites, cx.captures.guards, cx.float, cx.b.span, floats, hidden
@@ -151,6 +153,7 @@ def _parameter(cx: Context, type: Type, name: str) -> Value:
 def _integer(cx: Context, name: str, low: int, limit: int, multiple: int = 1) -> Value:
     value = _parameter(cx, int64, name)
     cx.b.effect(ops.assume, value, low=low, high=limit - 1, multiple=multiple)
+    cx.ranges[value] = low, limit - 1
     return value
 
 

@@ -81,6 +81,10 @@ class State:
     def mark(self) -> int:
         return len(self._trail)
 
+    def replaced_since(self, mark: int) -> dict[Slot, Object]:
+        """What the slots that have been written since `mark` held then."""
+        return dict(reversed(self._trail[mark:]))
+
     def undo(self, mark: int) -> dict[Slot, Object]:
         """Go back to `mark`, and give the values that had been written since."""
         changes = {slot: self._values[slot] for slot, _ in self._trail[mark:]}

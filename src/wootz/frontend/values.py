@@ -42,8 +42,15 @@ class NumberType(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Scalar:
+    """A Python int that a join has narrowed has a flag `is_python`. See `overflow/checks.py`."""
+
     value: Value
     weak: bool
+    is_python: Value | None = None
+
+    @property
+    def narrowed(self) -> bool:
+        return self.is_python is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +74,7 @@ class Tile:
 
     parts: tuple[Value, ...]
     weak: bool = False
+    narrowed: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from wootz.errors import CompileError, Span
 from wootz.ir import ops
 from wootz.ir.core import Constant, Op, OpKind, Region, Value, constant, is_undefined, literal
 from wootz.ir.fold import fold
-from wootz.ir.types import Type, like
+from wootz.ir.types import Type, dtype_of, like
 
 MAX_OPERATIONS = 200_000
 """Inlining, derivatives, maths functions and tiles all multiply code, and all build it here."""
@@ -117,6 +117,17 @@ class Builder:
         low, high = dtype.limits
         above = self(ops.le, low, value)
         return above if dtype.bits == 64 else self(ops.and_, above, self(ops.le, value, high))
+
+    def is_near(self, result: Value, estimate: Value) -> Value:
+        """Whether the integer `result` has not wrapped, by a float `estimate` of its exact value.
+
+        Wrapping would have moved it by at least the size of its type. NaN is an infinite factor
+        times zero.
+        """
+        error = self(
+            ops.abs_, self(ops.sub, estimate, self.convert(result, dtype_of(estimate.type)))
+        )
+        return self(ops.not_, self(ops.le, 2.0 ** (dtype_of(result.type).bits - 1), error))
 
     def range_length(self, start: Value, stop: Value, step: Value) -> Value:
         ahead, behind = self(ops.sub, stop, start), self(ops.sub, start, stop)

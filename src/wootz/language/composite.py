@@ -11,7 +11,7 @@ from math import e, inf, log2, pi
 from operator import index
 from typing import Any
 
-from wootz.dtypes import float64, int32, int64, uint8, uint64
+from wootz.dtypes import float32, float64, int32, int64, uint8, uint64
 from wootz.language.elementwise import (
     bitcast,
     clip,
@@ -31,6 +31,9 @@ from wootz.language.elementwise import (
     where,
 )
 from wootz.language.slopes import widened, with_exponent, with_slopes
+
+MAX_MULTIPLIED_POWER = 8
+"""A power with a constant exponent up to this is a few products."""
 
 _LOG2_E = log2(e)
 _POWERS_OF_TEN = tuple(float(10**k) for k in range(309))
@@ -61,6 +64,13 @@ def gcd(a: Any, b: Any) -> Any:
 def _lcm(a: Any, b: Any) -> Any:
     divisor = gcd(a, b)
     return abs(a) // where(divisor == 0, 1, divisor) * abs(b)
+
+
+ESTIMATES: dict[str, Callable[[Any, Any], Any]] = {
+    "power": lambda base, exponent: integer_power(float32(base), exponent),
+    "lcm": lambda a, b: abs(float32(a // where(b == 0, 1, gcd(a, b))) * float32(b)),
+}
+"""For functions of integers that may wrap: the exact result, roughly, as a float."""
 
 
 def _count_ones(x: Any) -> Any:

@@ -72,7 +72,7 @@ def _name_iteration(cx: Context, checks: Sequence[Op], position: Sequence[Scalar
         cx.sites.append(site._replace(counters=site.counters + len(position)))
         place = len(check.operands) - site.counters
         check.operands[place:place] = [counter.value for counter in position]
-        check.attributes = {"site": len(cx.sites) - 1}
+        check.attributes = check.attributes | {"site": len(cx.sites) - 1}
 
 
 def over_shape(

@@ -17,6 +17,7 @@ from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.python import to_python_float
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import arithmetic, containers, numbers, small, views
+from wootz.frontend.overflow import checks
 from wootz.frontend.values import Builtin, Object, View, describe, is_number, number
 from wootz.language import composite, elementwise, linalg, math_module
 from wootz.language import small as small_values
@@ -36,7 +37,12 @@ def convert(cx: Context, spec: Object, value: Object) -> Object:
     dtype = numbers.as_dtype(cx, spec)
     if isinstance(value, str):
         value = to_python_float(cx, value)
-    return small.elementwise(cx, lambda item: numbers.cast(cx, item, dtype), value)
+
+    def cast(item: Object) -> Object:
+        wrapped = checks.low_bits(cx, item, dtype.bits) if dtype.is_integer else item
+        return numbers.cast(cx, wrapped, dtype)
+
+    return small.elementwise(cx, cast, value)
 
 
 def _name_of(spelling: str) -> str:

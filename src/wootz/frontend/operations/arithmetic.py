@@ -14,6 +14,7 @@ from wootz.frontend import constants
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
 from wootz.frontend.operations.numbers import BOOL, INT, common_type, convert, meet, type_of
+from wootz.frontend.overflow import checks
 from wootz.frontend.values import (
     Builtin,
     NumberType,
@@ -26,10 +27,9 @@ from wootz.frontend.values import (
 from wootz.ir import ops
 from wootz.ir.core import OpKind, Value, constant, literal
 from wootz.language import complex_maths, composite, slopes
+from wootz.language.composite import MAX_MULTIPLIED_POWER
 
 Function: TypeAlias = Callable[..., Object]
-
-_MAX_MULTIPLIED_POWER = 8
 
 # Python's own integers are unbounded, and constants stay so until they meet a run-time value.
 _ON_PYTHON_INTS: dict[str, Callable[..., Object]] = {
@@ -59,6 +59,11 @@ def apply(cx: Context, name: str, *operands: Object) -> Object:
         folded = _fold_ints(cx, name, *operands)
         if folded is not None:
             return folded
+    operands = (*checks.masked(cx, name, operands),)
+    return checks.checked(cx, name, operands, _wrapping(cx, name, *operands))
+
+
+def _wrapping(cx: Context, name: str, *operands: Object) -> Object:
     type = common_type(cx, *operands)
     if type.dtype.kind == "c" and name not in _ON_ANY_NUMBER:
         return _on_complex(cx, name, type, *operands)
@@ -119,7 +124,7 @@ def _on_complex(cx: Context, name: str, type: NumberType, *operands: Object) -> 
     if name not in complex_maths.UFUNCS:
         _require(cx, name, type, "", *operands)
     exponent = operands[-1]
-    if name == "power" and isinstance(exponent, int) and 0 < exponent <= _MAX_MULTIPLIED_POWER:
+    if name == "power" and isinstance(exponent, int) and 0 < exponent <= MAX_MULTIPLIED_POWER:
         return _by_squaring(functools.partial(apply, cx, "multiply"), operands[0], exponent)
     formula = Builtin(name, lambda cx, *given: _on_parts(cx, name, type, *given))
     if name in slopes.SLOPES:
@@ -213,14 +218,17 @@ def _power(cx: Context, name: str, base: Object, exponent: Object) -> Object:
     if type == INT and known is not None and known < 0:
         type = numbers.weak_float(cx, base)
     dtype = type.dtype
+    if dtype.is_integer and known in range(1, MAX_MULTIPLIED_POWER + 1):
+        factor = numbers.as_type(cx, base, type)
+        return _by_squaring(functools.partial(apply, cx, "multiply"), factor, int(known))
     x, y = meet(cx, base, dtype), meet(cx, exponent, dtype)
-    if isinstance(base, Scalar) and known is not None and abs(known) <= _MAX_MULTIPLIED_POWER:
+    if isinstance(base, Scalar) and known is not None and abs(known) <= MAX_MULTIPLIED_POWER:
         # A 16-bit float is rounded once, as it would be by `pow`.
         x = b.convert(x, dtypes.promote(dtype, dtypes.float32)) if dtype.is_float else x
         if known == 0.5:
             root = b(ops.select, b(ops.eq, x, -math.inf), math.inf, b(ops.abs_, b(ops.sqrt, x)))
             return number(b.convert(root, dtype), type.weak)
-        if known.is_integer() and (known > 0 or (known and dtype.is_float)):
+        if known.is_integer() and known and dtype.is_float:
             product: Value = _by_squaring(functools.partial(b, ops.mul), x, int(abs(known)))
             return number(
                 b.convert(product if known > 0 else b(ops.div, 1, product), dtype), type.weak

@@ -30,6 +30,7 @@ from wootz.ir.core import Value, constant
 from wootz.ir.types import dtype_of
 
 BOOL, INT = NumberType(bool_, weak=True), NumberType(int64, weak=True)
+_OUT_OF_BOUNDS = "Python integer {} out of bounds for "
 _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
@@ -171,6 +172,8 @@ def convert(cx: Context, value: Object, dtype: DType) -> Value:
 
 def meet(cx: Context, value: Object, dtype: DType, *, if_used: bool = False) -> Value:
     """A real number as `dtype`, which a weak int must fit. See `ops.fit` for `if_used`."""
+    if dtype.is_integer and isinstance(value, Scalar) and value.is_python and cx.boundscheck:
+        _check_while_python(cx, value.value, value.is_python, dtype)
     if not dtype.is_integer or type_of(cx, value) != INT:
         return convert(cx, value, dtype)
     low, high = dtype.limits
@@ -183,15 +186,29 @@ def meet(cx: Context, value: Object, dtype: DType, *, if_used: bool = False) -> 
     wide = convert(cx, value, int64)
     if dtype is int64 or not (cx.boundscheck or isinstance(value, int)):
         return cx.b.convert(wide, dtype)
-
-    def render(numbers: Iterator[Any]) -> OverflowError:
-        return OverflowError(f"Python integer {next(numbers)} out of bounds for {dtype}")
-
-    site = cx.site(render, wide)
+    message = _OUT_OF_BOUNDS + str(dtype)
     if if_used:
+        message += f"; {advice_on_join(dtype)}"
+        site = cx.site(lambda numbers: OverflowError(message.format(*numbers)), wide)
         return cx.b(ops.fit, wide, type=dtype, site=site)
-    cx.b.effect(ops.check, cx.b.fits(wide, dtype), wide, site=site)
+    cx.check(cx.b.fits(wide, dtype), OverflowError, message, wide)
     return cx.b.convert(wide, dtype)
+
+
+def _check_while_python(cx: Context, value: Value, is_python: Value, dtype: DType) -> None:
+    """A narrowed number that is still a Python int must fit `dtype`, like any other."""
+    if is_python is not FALSE and dtypes.promote(dtype_of(value.type), dtype) is not dtype:
+        b, wide = cx.b, cx.b.convert(value, int64)
+        fits = b(ops.or_, b(ops.not_, is_python), b.fits(wide, dtype))
+        cx.check(fits, OverflowError, _OUT_OF_BOUNDS + str(dtype), wide)
+
+
+def advice_on_join(dtype: DType) -> str:
+    widen = "" if dtype.bits == 64 else "`wz.int64(0)` to widen it, or "
+    return (
+        f"a Python int became {dtype} where paths meet, "
+        f"so in place of `0` write {widen}`wz.{dtype}(0)` to wrap"
+    )
 
 
 def parts(cx: Context, value: Object, dtype: DType, **options: bool) -> list[Value]:

@@ -11,6 +11,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.frontend.context import Context
 from wootz.frontend.operations import arithmetic, numbers
+from wootz.frontend.overflow import checks
 from wootz.frontend.tiles import algebra, lifting
 from wootz.frontend.values import (
     Builtin,
@@ -115,9 +116,9 @@ def elementwise(cx: Context, function: arithmetic.Function, *operands: Object) -
     if all(map(is_number, operands)):
         return function(*operands)
     if any(isinstance(operand, Tile) for operand in operands):
-        return lifting.elementwise(cx, function, *operands)
+        return lifting.elementwise(cx, function, *map(checks.fixed_width, operands))
     if host := cx.host_for(*operands):
-        return host.elementwise(function, *operands)
+        return host.elementwise(function, *map(checks.fixed_width, operands))
     grids = [as_grid(cx, operand) for operand in operands]
     try:
         spread = np.broadcast(*grids)
@@ -181,7 +182,8 @@ def _combine(cx: Context, name: str, items: Sequence[Object], wide: NumberType) 
     if name in ("any", "all"):
         items = [number(numbers.nonzero(cx, item), weak=False) for item in items]
     operands = [numbers.as_type(cx, item, wide) for item in items]
-    if wide.dtype.kind in "bc" or is_static(tuple(operands)):
+    is_checked = wide == numbers.INT or any(map(checks.is_narrowed, operands))
+    if wide.dtype.kind in "bc" or is_checked or is_static(tuple(operands)):
         return functools.reduce(functools.partial(arithmetic.apply, cx, ufunc), operands)
     values = [numbers.convert(cx, operand, wide.dtype) for operand in operands]
     return number(cx.b(ops.reduce, *values, operator=operator), wide.weak)

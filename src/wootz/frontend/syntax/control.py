@@ -14,6 +14,7 @@ from wootz.dtypes import int64
 from wootz.frontend.context import MAX_NESTING, Context, Loop, Pass, Unreachable
 from wootz.frontend.join import Fixed, Hole, Join, Template, allocations_in
 from wootz.frontend.operations import numbers
+from wootz.frontend.overflow import checks
 from wootz.frontend.state import IRRELEVANT, RESULT, UNBOUND, Clash, Exit, MaybeBound, Slot
 from wootz.frontend.values import Object, clock, number
 from wootz.ir import ops
@@ -184,13 +185,16 @@ def repeat(
     What the loop carries, and in which types, is found by compiling the body again until it
     leaves nothing that its own start did not allow for.
     """
-    join, entry = Join(cx, next(clock)), cx.state.__getitem__
+    join, entry = Join(cx, next(clock), is_parallel=loop.is_parallel), cx.state.__getitem__
+    ends = [checks.known_range(cx, bound) for bound in bounds[:2]]
     variables = [(cx.frame, name) for name in sorted(loop.assigned)]
     carried: dict[Slot, Template] = {
         slot: _allowing_change(join, cx, slot) for slot in variables if entry(slot) is not UNBOUND
     }
     while True:
         path, attempt = _Path(Region([Value(int64)] if bounds else [])), Pass(join.start)
+        if ends and ends[0] and ends[1]:
+            cx.ranges[path.region.arguments[0]] = min(*ends[0], *ends[1]), max(*ends[0], *ends[1])
         _run_body(cx, join, path, attempt, carried, body)
         results = carried | _widened(cx, join, path, carried)
         seen = [s for s in results if s in carried or _is_seen_at_start(cx, attempt, path, s)]

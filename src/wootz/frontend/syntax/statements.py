@@ -16,6 +16,7 @@ from wootz.dtypes import int64
 from wootz.frontend.constants import bounded
 from wootz.frontend.context import Context, Loop, NeedsConstant, Unreachable
 from wootz.frontend.operations import containers, numbers, objects, operators, small, text, views
+from wootz.frontend.overflow import checks
 from wootz.frontend.state import RESULT, UNBOUND, Exit
 from wootz.frontend.syntax import control, names
 from wootz.frontend.syntax.expressions import assign, closure, evaluate, locate, named, spread, test
@@ -260,7 +261,7 @@ def _while(cx: Context, node: ast.While) -> None:
             control.set_exits(cx, True)
             return
         (body,) = next(op.regions for op in reversed(cx.b.region.ops) if op.kind is ops.loop)
-        if not any(op.kind is ops.check for op in body.walk()):
+        if not any(op.kind is ops.check and "overflow" not in op.attributes for op in body.walk()):
             cx.fail("this loop never ends", "give it a `break` or a `return`")
     _finish_loop(cx, node.orelse)
 
@@ -275,7 +276,9 @@ def _for(cx: Context, node: ast.For) -> None:
 
 def _iteration(cx: Context, node: ast.For, item: Object) -> None:
     assign(cx, node.target, item)
+    mark = cx.state.mark()
     run_block(cx, node.body)
+    checks.join_since(cx, mark)
 
 
 def _for_each(cx: Context, loop: Loop, source: Object, body: Callable[[Object], None]) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from wootz.dtypes import bool_, int64
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
+from wootz.frontend.overflow import checks
 from wootz.frontend.values import Object, Tile, describe, is_number
 from wootz.ir import derivatives, ops, tiles
 from wootz.ir.builder import TRUE
@@ -66,7 +67,8 @@ def elementwise(
             return operand
         stand_ins = [Value(dtype_of(part.type)) for part in operand.parts]
         lifter.values.update(zip(stand_ins, operand.parts, strict=True))
-        return numbers.from_parts(stand_ins, operand.weak)
+        found = numbers.from_parts(stand_ins, operand.weak)
+        return checks.narrowed(cx, found) if operand.narrowed else found
 
     def lifted(result: Object) -> Object:
         if isinstance(result, tuple):
@@ -74,7 +76,9 @@ def elementwise(
         dtype, weak = numbers.type_of(cx, result)
         parts = lifter.all(numbers.parts(cx, result, dtype))
         # `~` must negate a mask, as it does not Python's booleans.
-        return Tile(tuple(map(lifter.whole, parts)), weak and dtype is not bool_)
+        return Tile(
+            tuple(map(lifter.whole, parts)), weak and dtype is not bool_, checks.is_narrowed(result)
+        )
 
     elements = list(map(element, operands))
     try:
@@ -136,7 +140,9 @@ class _Lifter(Rewriter):
         if op.regions:
             return self.loop(op, operands)
         if kind is ops.check:
-            self.check(op, *operands)
+            # A tile of Python's ints is an int64 array to NumPy.
+            if not ("overflow" in op.attributes and dtype_of(operands[1].type) is int64):
+                self.check(op, *operands)
             return []
         if kind is ops.fit:
             fits = b.fits(operands[0], dtype_of(op.result.type))
@@ -192,7 +198,7 @@ class _Lifter(Rewriter):
                 value = tiles.reduced(b, self.choose(fails, value, least), operator)
             for_message.append(value)
         holds = b(ops.not_, tiles.reduced(b, fails, "or"))
-        b.effect(ops.check, holds, *for_message, **op.attributes)
+        b.effect(ops.check, holds, *for_message, site=op.attributes["site"])
 
     def loop(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         b, state, is_counted = self.b, list(map(self.whole, operands)), op.kind is ops.for_

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from wootz.dtypes import DType, bool_
-from wootz.ir import ops
+from wootz.ir import ops, overflow
 from wootz.ir.analyses.conditions import implied
 from wootz.ir.core import (
     Constant,
@@ -100,7 +100,7 @@ class Intervals:
                 del self._tested[value]
 
     def _of(self, value: Value) -> Interval | None:
-        return self[value] if _is_whole(value) and not is_undefined(value) else None
+        return self[value] if is_whole(value) and not is_undefined(value) else None
 
     def _define(self, values: Sequence[Value], intervals: Sequence[Interval | None]) -> None:
         self._defined.update((v, i) for v, i in zip(values, intervals, strict=True) if i)
@@ -109,27 +109,28 @@ class Intervals:
         kind = op.kind
         if kind is ops.if_:
             arms = (self._region(r, op.operands[0], not n) for n, r in enumerate(op.regions))
-            self._define(op.results, list(map(_hull, *arms)))
-        elif op.regions:
+            self._define(op.results, list(map(hull, *arms)))
+        elif kind in ops.LOOPS:
             self._loop(op)
+        elif op.regions:
+            for region in op.regions:
+                self._region(region)
         elif kind is ops.check and self.trusts_checks:
             self._assume(op.operands[0], True)
         elif kind is ops.assume and "low" in op.attributes:
             self._defined[op.operands[0]] = op.attributes["low"], op.attributes["high"]
-        elif kind is ops.select and _is_whole(op.result):
+        elif kind is ops.select and is_whole(op.result):
             sides = [Region(), Region()]
             sides[0].results, sides[1].results = op.operands[1:2], op.operands[2:]
             arms = (self._region(r, op.operands[0], not n) for n, r in enumerate(sides))
-            self._define(op.results, list(map(_hull, *arms)))
-        elif kind in _TRANSFER and all(map(_is_whole, (op.result, *op.operands))):
-            found = _TRANSFER[kind](op, *(self[operand] for operand in op.operands))
-            low, high = dtype_of(op.result.type).limits
-            is_exact = found and low <= found[0] and found[1] <= high
-            low, high = found if found and is_exact else (low, high)
+            self._define(op.results, list(map(hull, *arms)))
+        elif kind in _TRANSFER and all(map(is_whole, (op.result, *op.operands))):
+            found = exact_result(op, [self[operand] for operand in op.operands])
+            low, high = found or dtype_of(op.result.type).limits
             if op.attributes.get("small") and low <= SMALL[1] and SMALL[0] <= high:
                 low, high = max(low, SMALL[0]), min(high, SMALL[1])
             self._defined[op.result] = low, high
-            (self.exact.add if is_exact else self.exact.discard)(op.result)
+            (self.exact.add if found else self.exact.discard)(op.result)
 
     def _loop(self, op: Op) -> None:
         (body,), carried = op.regions, ops.carried(op)
@@ -141,12 +142,12 @@ class Intervals:
             for start, (_, argument, following, _) in zip(entering, carried, strict=True)
         ]
         # Starting from the last visit's answer keeps nested loops from costing exponential time.
-        state = list(map(_hull, map(_hull, entering, counted), map(self._defined.get, arguments)))
+        state = list(map(hull, map(hull, entering, counted), map(self._defined.get, arguments)))
         while True:
             self._define(arguments, state)
             yielded = self._region(body)[1:]
             wider = [
-                old if known else _widened(old, _hull(old, new), argument)
+                old if known else _widened(old, hull(old, new), argument)
                 for old, new, known, argument in zip(
                     state, yielded, counted, arguments, strict=True
                 )
@@ -166,11 +167,19 @@ class Intervals:
         return max(0, high - low + 1)
 
 
-def _is_whole(value: Value) -> bool:
+def exact_result(op: Op, operands: Sequence[Interval]) -> Interval | None:
+    """The interval of what `op` makes of integers, if it is known and cannot have wrapped."""
+    if op.kind not in _TRANSFER or not (found := _TRANSFER[op.kind](op, *operands)):
+        return None
+    low, high = dtype_of(op.result.type).limits
+    return found if low <= found[0] and found[1] <= high else None
+
+
+def is_whole(value: Value) -> bool:
     return isinstance(value.type, DType) and not value.type.is_float
 
 
-def _hull(a: Interval | None, b: Interval | None) -> Interval | None:
+def hull(a: Interval | None, b: Interval | None) -> Interval | None:
     return (min(a[0], b[0]), max(a[1], b[1])) if a and b else a or b
 
 
@@ -207,7 +216,7 @@ def _change(argument: Value, value: Value, depth: int) -> Interval | None:
     if op.kind not in (ops.if_, ops.select):
         return None
     a, b = (_change(argument, arm, depth - 1) for arm in ops.arms(value))
-    return _hull(a, b) if a and b else None
+    return hull(a, b) if a and b else None
 
 
 def _corners(function: Callable[[int, int], int], a: Interval, b: Interval) -> Interval:
@@ -243,7 +252,18 @@ def _and(op: Op, a: Interval, b: Interval) -> Interval | None:
 
 def _or(op: Op, a: Interval, b: Interval) -> Interval:
     size = 1 << max(max(n, -1 - n) for n in (*a, *b)).bit_length()
-    return 0 if min(a[0], b[0]) >= 0 else -size, size - 1
+    if min(a[0], b[0]) < 0:
+        return -size, size - 1
+    return max(a[0], b[0]) if op.kind is ops.or_ else 0, size - 1
+
+
+def _fits(op: Op, a: Interval, b: Interval) -> Interval:
+    dtype = dtype_of(op.operands[0].type)
+    if op.kind is not overflow.shl_fits:
+        found = _TRANSFER[overflow.TESTED[op.kind]](op, a, b)
+    else:
+        found = _corners(operator.lshift, a, b) if 0 <= b[0] <= b[1] < dtype.bits else None
+    return int(bool(found and dtype.limits[0] <= found[0] and found[1] <= dtype.limits[1])), 1
 
 
 def _wrap(op: Op, i: Interval, n: Interval) -> Interval:
@@ -279,6 +299,7 @@ _TRANSFER: dict[OpKind, Callable[..., Interval | None]] = {
     ops.lt: lambda op, a, b: (int(a[1] < b[0]), int(a[0] < b[1])),
     ops.le: lambda op, a, b: (int(a[1] <= b[0]), int(a[0] <= b[1])),
     ops.within: lambda op, a, b: (int(a[0] >= 0 and a[1] < b[0]), 1),
+    **dict.fromkeys(overflow.TESTED, _fits),
     **dict.fromkeys((ops.index, ops.group_index, ops.thread_index), _position),
     **dict.fromkeys((ops.popcount, ops.clz, ops.ctz), _bit_count),
 }

@@ -14,6 +14,7 @@ from wootz.compiler.pipeline import Layout
 from wootz.compiler.targets import Cpu, Target
 from wootz.frontend.host.function import Result, translate_function
 from wootz.frontend.kernel import Translation
+from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.signature import ArrayType, Signature
 from wootz.ir.core import Function
 from wootz.ir.printer import function_text
@@ -49,6 +50,7 @@ class HostSpecialisation(Specialisation):
         translation, self.result = translate_function(
             self.kernel, signature, boundscheck=self.options.boundscheck
         )
+        prune_checks(translation.function)
         self.setting = host.prepare(translation, self.target, self.overlaps)
         return translation
 
@@ -122,7 +124,7 @@ class HostLauncher(Launcher):
         target = target_of(cpu)
         assert isinstance(target, Cpu)
         with pipeline.compiling():
-            function, _ = specialisation.specialised(call.numbers)
+            function = specialisation.specialised(call.numbers).function
             if form == "ir":
                 return function_text(function)
             module = host.optimised(function, target)

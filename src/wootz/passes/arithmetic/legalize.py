@@ -8,12 +8,13 @@ from collections.abc import Collection, Mapping, Sequence
 from wootz import dtypes
 from wootz.dtypes import DType, bool_, float16, float32, int32
 from wootz.integers import floor_log2
-from wootz.ir import ops, units
+from wootz.ir import ops, overflow, units
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, OpKind, Region, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Tile, dtype_of
 from wootz.passes import Library
+from wootz.passes.arithmetic.overflow import is_exact
 
 
 def legalize(
@@ -25,10 +26,10 @@ def legalize(
     """`converts` has the 16-bit floats that the target can convert to and from float32. The
     kernel's own float32 operations among `native` are left, with the target's `instruction`.
 
-    Ensures: no `for`, `wrap`, `within`, `reduce` or maths function; 16-bit floats are only
-    moved and converted; integers are divided unsigned; `minimum` and `maximum` take integers;
-    a float is converted to an integer only if it fits; the factors of a `simd_product` are all
-    float16 or all float32.
+    Ensures: no `for`, `wrap`, `within`, `reduce`, test for overflow or maths function; 16-bit
+    floats are only moved and converted; integers are divided unsigned; `minimum` and `maximum`
+    take integers; a float is converted to an integer only if it fits; the factors of a
+    `simd_product` are all float16 or all float32.
     """
     return _Legalizer(Builder(Region()), library, converts, native or {}).function(function)
 
@@ -88,6 +89,8 @@ class _Legalizer(Rewriter):
             return b(kind, *operands, instruction=self.native[kind])
         if kind.name in ops.MATHS or (kind in (ops.floordiv, ops.mod) and dtype.is_float):
             return self.call(kind.name, *operands)
+        if kind in overflow.TESTED:
+            return is_exact(b, overflow.TESTED[kind], x, y)
         match kind:
             case ops.floordiv | ops.mod:
                 return self.divide(kind, x, y, natural or dtype.kind == "u")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wootz.dtypes import bool_, int32, int64
-from wootz.ir import ops
+from wootz.ir import ops, overflow
 from wootz.ir.analyses.conditions import compared, implied
 from wootz.ir.analyses.intervals import SMALL
 from wootz.ir.analyses.liveness import needed
@@ -145,6 +145,10 @@ class _Remover(Rewriter):
             return self.unproved(op.operands[0], not truth)
         if op and op.kind is (ops.and_ if truth else ops.or_):
             return self.b(ops.and_, *(self.unproved(part, truth) for part in op.operands))
+        if op and truth and op.kind is ops.or_ and TRUE in map(self.unproved, op.operands[::-1]):
+            return TRUE
+        if op and truth and op.kind in overflow.TESTED and self.prover.is_exact(op):
+            return TRUE
         gaps = compared(condition, truth)
         if gaps and all(map(self.prover.shows, gaps)):
             return constant(bool_, True)

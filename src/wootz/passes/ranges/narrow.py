@@ -8,15 +8,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wootz.dtypes import bool_, int32, int64
-from wootz.ir import ops
+from wootz.ir import ops, overflow
 from wootz.ir.analyses.intervals import Interval, Intervals
 from wootz.ir.analyses.pointers import ACCESSES
 from wootz.ir.core import Function, Op, Region, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of
 
-# The low half of these results depends only on the low halves of the operands.
-_MODULAR = (ops.add, ops.sub, ops.mul, ops.neg, ops.and_, ops.or_, ops.xor, ops.not_, ops.select)
 # These need the whole of each operand.
 ORDERED = (
     *(ops.floordiv, ops.mod, ops.minimum, ops.maximum, ops.abs_, ops.wrap, ops.within),
@@ -74,7 +72,7 @@ class _Narrower(Rewriter):
         if result.type is bool_ and len(set(known := self.intervals[result])) == 1:
             return [constant(bool_, known[0])]
         is_short_shift = kind in (ops.shl, ops.shr) and literal(operands[1]) in range(32)
-        if kind in _MODULAR or (is_short_shift and kind is ops.shl):
+        if kind in overflow.MODULAR or (is_short_shift and kind is ops.shl):
             self.low_halves[result] = b(kind, *map(self.low, operands))
             if self.fits(result):
                 return [self.widened(self.low_halves[result], result)]

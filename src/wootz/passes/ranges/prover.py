@@ -10,14 +10,24 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from wootz.dtypes import uint64
-from wootz.ir import ops
+from wootz.dtypes import DType, uint64
+from wootz.ir import ops, overflow
 from wootz.ir.analyses.conditions import Gap, implied
 from wootz.ir.analyses.intervals import Intervals
-from wootz.ir.core import Constant, Function, Op, Region, Value, constant, is_undefined, literal
+from wootz.ir.core import (
+    Constant,
+    Function,
+    Op,
+    OpKind,
+    Region,
+    Value,
+    constant,
+    is_undefined,
+    literal,
+)
 from wootz.ir.types import dtype_of, is_integer
 from wootz.passes.ranges.polynomial import Polynomial
 
@@ -104,6 +114,13 @@ class Prover:
             return self.proves(difference - gap.least)
         return self.proves(-difference - 1) or self.proves(difference - 1)
 
+    def is_exact(self, test: Op) -> bool:
+        """Whether the arithmetic that `test` is about cannot wrap."""
+        if self.intervals[test.result] == (1, 1):
+            return True
+        found = self._expand(overflow.TESTED[test.kind], test.operands)
+        return found is not None and self._fits(found, dtype_of(test.operands[0].type))
+
     def proves(self, goal: Polynomial, *, ask: bool = True) -> bool:
         """Whether `goal >= 0`. A proof that assumes nothing of the launch is tried first."""
         if self._is_proving:  # A lemma shares the fuel of the proof that it serves.
@@ -159,28 +176,23 @@ class Prover:
         if isinstance(value, Constant):
             return Polynomial.of(int(value.value or 0))
         if value not in self._polynomials:
-            found = value.op and self._expand(value.op)
-            if not (found and len(found.terms) <= _MAX_TERMS and self._fits(found, value)):
+            found = value.op and self._expand(value.op.kind, value.op.operands)
+            is_exact = value in self.intervals.exact
+            if not (found and (is_exact or self._fits(found, dtype_of(value.type)))):
                 found = Polynomial.unknown(self._numbers[value])
             self._remember(value, found)
         return self._polynomials[value]
 
-    def _expand(self, op: Op) -> Polynomial | None:
-        if op.kind not in _RING or not is_integer(op.operands[0].type):
+    def _expand(self, kind: OpKind, operands: Sequence[Value]) -> Polynomial | None:
+        if kind not in _RING or not is_integer(operands[0].type):
             return None
-        if op.kind is ops.shl and literal(op.operands[1]) not in range(32):
+        if kind is ops.shl and literal(operands[1]) not in range(32):
             return None
-        return _RING[op.kind](*map(self.polynomial, op.operands))
+        found = _RING[kind](*map(self.polynomial, operands))
+        return found if len(found.terms) <= _MAX_TERMS and found.degree <= _MAX_DEGREE else None
 
-    def _fits(self, polynomial: Polynomial, value: Value) -> bool:
-        if polynomial.degree > _MAX_DEGREE:
-            return False
-        if value in self.intervals.exact:
-            return True
-        low, high = (
-            max(-_FAR_FROM_WRAPPING, min(n, _FAR_FROM_WRAPPING))
-            for n in dtype_of(value.type).limits
-        )
+    def _fits(self, polynomial: Polynomial, dtype: DType) -> bool:
+        low, high = (max(-_FAR_FROM_WRAPPING, min(n, _FAR_FROM_WRAPPING)) for n in dtype.limits)
         return self.proves(polynomial - low) and self.proves(-polynomial + high)
 
     # Elimination

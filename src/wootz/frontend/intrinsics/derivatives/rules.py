@@ -11,10 +11,11 @@ from wootz.errors import CompileError
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.intrinsics.table import implements
+from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.values import Formula, Object, View, describe
 from wootz.ir import derivatives
 from wootz.ir.analyses.pointers import is_write
-from wootz.ir.core import Constant, Op, Region, Value
+from wootz.ir.core import Constant, Function, Op, Region, Value
 from wootz.language import derivatives as language
 
 
@@ -70,6 +71,7 @@ def _with_rule(cx: Context, function: Object, rule: Object, arguments: Object) -
     _require_no_writes(region.ops)
     captured = [v for v in derivatives.free_values(region) if not isinstance(v, Constant)]
     region.arguments[len(point) : len(point)] = captured
+    prune_checks(Function("rule", region))
     attributes = {"rule": region, "inputs": len(point), "backward": len(rule) == 2}
     types = [value.type for value in outputs]
     op = cx.b.append(derivatives.custom, [*outputs, *point, *captured], types, attributes)
