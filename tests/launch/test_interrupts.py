@@ -5,7 +5,7 @@ import pytest
 from jit_harness import in_child
 
 import wootz as wz
-from wootz.ir.analyses.cost import POLL_INTERVAL
+from wootz.native import polling
 
 COMMON = """
     import _thread
@@ -194,7 +194,7 @@ def test_a_loop_of_many_strips_runs_each_iteration_once(step):
                 break
         return total, count
 
-    n = 2 * POLL_INTERVAL + 5
+    n = 2 * polling.INTERVAL + 5
     for low in (0, 2**31 - 1 - n, 2**63 - 1 - n, -(2**63)):
         steps = range(*(low, low + n)[:: 1 if step > 0 else -1], step)
         for taken in (steps, steps[: len(steps) // 2]):

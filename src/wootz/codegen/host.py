@@ -10,9 +10,9 @@ from wootz.codegen.llvm import width_of
 from wootz.codegen.names import identifier
 from wootz.dtypes import uint32
 from wootz.ir import core, ops
-from wootz.ir.analyses.cost import POLL_INTERVAL
 from wootz.ir.core import Op
 from wootz.ir.types import CACHE_LINE, Lanes, Pointer, Space, dtype_of, pointer_of
+from wootz.native import polling
 from wootz.native import types as ll
 from wootz.native.module import Block, Constant, Function, InlineAssembly, Module, Value
 from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
@@ -103,7 +103,7 @@ class _HostEmitter(GatherEmitter):
         if not body.has(ops.safepoint):
             self.region(body, arguments)
             return Constant(I64, 0)
-        self.countdown, self.stopped, end = self.word(POLL_INTERVAL), Block(), Block()
+        self.countdown, self.stopped, end = self.word(polling.INTERVAL), Block(), Block()
         self.region(body, arguments)
         finished = self.block
         self.jump(end)
@@ -125,7 +125,7 @@ class _HostEmitter(GatherEmitter):
         poll, onward = Block(), Block()
         self.branch(self.compare("icmp", "slt", left, 0), poll, onward)
         self.enter(poll)
-        self.store(Constant(I64, POLL_INTERVAL), self.countdown, 8)
+        self.store(Constant(I64, polling.INTERVAL), self.countdown, 8)
         must_stop = self.service("poll", self.module.function("wootz_pool", ll.Signature(VOID, ())))
         # So that the loop around it keeps its values in registers.
         self.module.functions["wootz_poll"].attributes = ["cold", "inaccessiblememonly", "nounwind"]

@@ -1,7 +1,7 @@
 """Safepoints: the places at which code on the CPU lets Python's signal handlers run, and may stop.
 
 A function counts down the operations that it has run, and polls the runtime after every
-`POLL_INTERVAL` of them. A loop whose work has a small bound needs no safepoint, and a light walk
+`polling.INTERVAL` of them. A loop whose work has a small bound needs no safepoint, and a light walk
 along an array only one after it. Other innermost counted loops are strip-mined, as in HotSpot: the
 safepoint stands between the strips, and leaves the loop itself for LLVM to vectorize. Any other
 loop has one in each iteration.
@@ -15,16 +15,16 @@ from typing import NamedTuple
 from wootz.dtypes import bool_, int32, int64
 from wootz.integers import cdiv
 from wootz.ir import ops
-from wootz.ir.analyses.cost import POLL_INTERVAL
 from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, Region, Value, constant, defined_in, literal, undefined
 from wootz.ir.types import dtype_of
+from wootz.native import polling
 
 _LIGHT = 32
 _ACCESSES = (ops.load, ops.store, ops.load_lanes, ops.store_lanes)
 _CALLS = (ops.parallel, ops.heap, ops.copy)
-_CALL = POLL_INTERVAL // 256
+_CALL = polling.INTERVAL // 256
 """What one of those counts as. It may do much work without a poll of its own."""
 
 
@@ -56,7 +56,7 @@ def _loop(after: Builder, loop: Op) -> _Work:
     (body,), counter = loop.regions, _counter_of(loop)
     each, polls = _instrument(body)
     trips = counter.most_trips(loop) if counter else None
-    if trips is not None and trips * each <= POLL_INTERVAL:
+    if trips is not None and trips * each <= polling.INTERVAL:
         return _Work(trips * each, polls)
     if not counter or polls or each >= _CALL:
         Builder(body).effect(ops.safepoint, constant(int64, each + 1))
@@ -130,7 +130,7 @@ def _strip_mine(loop: Op, counter: _Counter, each: int) -> None:
     outer = Region([Value(argument.type, argument.name) for argument in body.arguments])
     b, begin, following = Builder(outer), outer.arguments[position], body.results[1 + position]
     b.span, (low, high) = loop.span, dtype_of(stop.type).limits
-    length = POLL_INTERVAL // cdiv(each, abs(step))
+    length = polling.INTERVAL // cdiv(each, abs(step))
     if step > 0:
         limit = b(ops.minimum, stop, b(ops.add, b(ops.minimum, begin, high - length), length))
     else:

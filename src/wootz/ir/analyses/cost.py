@@ -8,12 +8,10 @@ from wootz.integers import cdiv
 from wootz.ir import ops, tiles
 from wootz.ir.core import Op, Region, literal
 from wootz.ir.types import shape_of
+from wootz.native import polling
 
-UNKNOWN = 1 << 20
+UNKNOWN = polling.UNBOUNDED
 """The cost of a loop whose length is not known, and the most that any code is said to cost."""
-
-POLL_INTERVAL = 1 << 20
-"""The operations that code on the CPU runs between two looks for signals."""
 
 _MATHS = 20
 _LANES = 16

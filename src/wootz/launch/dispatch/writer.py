@@ -339,7 +339,7 @@ class Writer:
                 waiting = self.attribute(self.own_object(device.status._waiting), "__dict__")
                 self.step(steps.EQUAL, waiting, self.address(_NOTHING))
             receiver = self.address(_receiver(device, waits)) if layout.reports else 0
-            where = device.pool.run_address, device.pool.address, program.address
+            where = device.pool.launch_address, device.pool.address, program.address
             self.step(steps.ON_CPU, id(None), *where, layout.cost, receiver, first_site, *sizes)
         elif isinstance(device, CudaDevice) and isinstance(program, CudaProgram):
             if layout.reports:

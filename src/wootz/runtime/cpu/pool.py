@@ -34,8 +34,8 @@ class Pool:
         self._code = translate.load(workers)
         self._memory = np.zeros(workers.NEXT + (threads + 1) * workers.LINE, np.uint8)
         self.address = self._memory.ctypes.data + -self._memory.ctypes.data % workers.LINE
-        self.run_address = self._code["launch"]
-        self.launch = ctypes.PYFUNCTYPE(*[_WORD] * 6)(self.run_address)
+        self.launch_address = self._code["launch"]
+        self.launch = ctypes.PYFUNCTYPE(*[_WORD] * 6)(self.launch_address)
         self._routine("create", 4)(self.address, threads, cores, threading.main_thread().ident)
         os.register_at_fork(
             after_in_child=functools.partial(self._routine("after_fork", 1), self.address)

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import time
 
-from wootz.ir.analyses.cost import UNKNOWN
+from wootz.native import polling
 from wootz.native.cpython import (
     error_occurred,
     no_memory,
@@ -152,7 +152,7 @@ def run(pool: int, entry: int, words: int, count: int, cost: int) -> int:
 
     Gives 1 if it failed: if any call gave 1, or a poll did.
     """
-    is_long = cost < UNKNOWN and min(count, LONGEST_CALL + 1) * cost > LONGEST_CALL
+    is_long = cost < polling.UNBOUNDED and min(count, LONGEST_CALL + 1) * cost > LONGEST_CALL
     strip = LONGEST_CALL // cost if is_long else 0
     shares = min(thread_limit(pool), count)
     if shares < 2 or count < WORTH_SHARING // cost or not compare_and_swap(pool + BUSY, 0, 1):
