@@ -7,11 +7,13 @@ import ast
 import contextlib
 import dis
 import functools
+import importlib.machinery
+import importlib.util
 import linecache
+import os
 import re
 import sys
 import textwrap
-import tokenize
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -83,8 +85,35 @@ def register(text: str, label: str = "source") -> str:
 
     file = f"<{label} {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
     _generated[file] = text
-    linecache.cache[file] = (len(text), None, [line + "\n" for line in text.split("\n")], file)
+    _cache_lines(file, text)
     return file
+
+
+def _cache_lines(file: str, text: str) -> None:
+    linecache.cache[file] = (len(text), None, [line + "\n" for line in text.split("\n")], file)
+
+
+def lines_of(file: str, globals: dict[str, Any]) -> list[str]:
+    """What `linecache` has of a module's file. Left to itself, it would misread one in a zip."""
+    if not os.path.exists(file) and (text := _read(file, globals)):
+        _cache_lines(file, text)
+    return linecache.getlines(file, globals)
+
+
+def _read(file: str, globals: dict[str, Any]) -> str:
+    """The text that a module's file has now; nothing if there is no such file."""
+    loader: Any = globals.get("__loader__")
+    if not hasattr(loader, "get_data"):
+        loader = importlib.machinery.SourceFileLoader("", file)
+    try:
+        return importlib.util.decode_source(loader.get_data(file))
+    except (OSError, ImportError, EOFError):
+        return ""
+    except (UnicodeDecodeError, SyntaxError) as error:
+        raise CompileError(
+            f"the file {file} cannot be read as text: {error}",
+            mend="save it as UTF-8, or declare its encoding in its first line",
+        ) from None
 
 
 def definition(function: FunctionType) -> tuple[Source, Definition]:
@@ -112,7 +141,7 @@ def _texts(function: FunctionType) -> Iterator[str]:
     """Texts that may hold the function, cheapest first."""
     code = function.__code__
     file = code.co_filename
-    yield _generated.get(file) or "".join(linecache.getlines(file, function.__globals__))
+    yield _generated.get(file) or "".join(lines_of(file, function.__globals__))
     if interactive := getattr(linecache, "_getlines_from_code", None):
         yield "".join(interactive(code))
     if file == "<string>" and sys.argv[:1] == ["-c"]:
@@ -120,8 +149,7 @@ def _texts(function: FunctionType) -> Iterator[str]:
             yield re.sub(r"^-\w*?c", "", argument)
     if file == "<timed exec>":
         yield from _timed_cells(function.__globals__.get("In", ()))
-    with contextlib.suppress(OSError, SyntaxError, ValueError), tokenize.open(file) as stream:
-        yield stream.read()
+    yield _read(file, function.__globals__)
 
 
 def _timed_cells(history: Sequence[str]) -> Iterator[str]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-import linecache
 import sys
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FrameType, FunctionType, TracebackType
@@ -18,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 from wootz.errors import CompileError, Span
 from wootz.frontend import source
 from wootz.frontend.captures import is_foreign, is_ours
+from wootz.frontend.source import lines_of
 from wootz.launch.cpython.carriers import Leave
 
 Place: TypeAlias = tuple[tuple[int, int, int], ...]
@@ -58,7 +58,9 @@ def frames(frame: FrameType | None, base: FrameType | None) -> Iterator[FrameTyp
 def span_of(frame: FrameType, offset: int, caller: Span | None = None) -> Span:
     code = frame.f_code
     line, last, column, end = list(code.co_positions())[offset // 2]
-    text = linecache.getline(code.co_filename, line or 0, frame.f_globals).rstrip()
+    text = "".join(
+        lines_of(code.co_filename, frame.f_globals)[(line or 0) - 1 : line or 0]
+    ).rstrip()
     start, stop = (len(text.encode()[:n].decode(errors="ignore")) for n in (column or 0, end))
     stop = stop if last == line else len(text)
     return Span(code.co_filename, line or 0, start, stop, text, code.co_name, caller)
