@@ -9,6 +9,9 @@ from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 from typing import Any as _Any
 
+from wootz.native import locks as _locks  # noqa: F401  So that a fork waits for this import too.
+
+# isort: split
 from wootz import metal
 from wootz.array.core import API_VERSIONS as _API_VERSIONS
 from wootz.array.core import Array

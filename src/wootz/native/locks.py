@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from wootz.native.imports import ImportLock
 
 T = TypeVar("T")
 
@@ -15,10 +18,12 @@ _locks: set[weakref.ref[Any]] = set()
 
 
 class _Forking(threading.local):
-    held: list[Any]
+    def __init__(self) -> None:
+        self.held: list[Any] = []
 
 
 _forking = _Forking()
+_imports = ImportLock()
 
 
 def new() -> threading.RLock:
@@ -47,7 +52,7 @@ class once(functools.cached_property[T]):
 
 def _take_all() -> None:
     """It waits for a lock only while it holds no other, so no order among them can deadlock it."""
-    _forking.held = held = list[Any]()
+    held = _forking.held
     while busy := _take_free(held):
         _release_all()
         busy.acquire()
@@ -56,12 +61,16 @@ def _take_all() -> None:
 
 def _take_free(held: list[Any]) -> Any:
     """Take locks until one is busy, and give that one."""
-    for reference in _locks.copy():
-        if lock := reference():
-            if not lock.acquire(blocking=False):
-                return lock
-            held.append(lock)
+    for lock in _all_locks():
+        if not lock.acquire(blocking=False):
+            return lock
+        held.append(lock)
     return None
+
+
+def _all_locks() -> Iterator[Any]:
+    yield _imports  # First, since an import may make more.
+    yield from filter(None, (reference() for reference in _locks.copy()))
 
 
 def _release_all() -> None:
@@ -69,4 +78,15 @@ def _release_all() -> None:
         _forking.held.pop().release()
 
 
+def _renew_property_locks() -> None:
+    """Python 3.11 computes each `cached_property` under a lock of its own."""
+    modules = (m for name, m in sys.modules.copy().items() if name.startswith("wootz.") and m)
+    classes = {v for module in modules for v in vars(module).values() if isinstance(v, type)}
+    for member in (member for cls in classes for member in vars(cls).values()):
+        if isinstance(member, functools.cached_property):
+            member.lock = threading.RLock()
+
+
+if sys.version_info < (3, 12):
+    os.register_at_fork(after_in_child=_renew_property_locks)
 os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)
