@@ -33,6 +33,9 @@ REQUESTS = (jvp, vjp, jacobian)
 detach = OpKind("detach", lambda op: len(op.operands) == 1, lambda types: types[0])
 """Its operand, as a constant."""
 
+graft = OpKind("graft", lambda op: len(op.operands) == 2, lambda types: types[0])
+"""The value of its first operand, with the derivatives of its second."""
+
 chain = OpKind("chain", lambda op: len(op.operands) == 2, lambda types: types[0], commutes=True)
 """The chain rule's product: zero if either factor is, even if the other is infinite or NaN."""
 

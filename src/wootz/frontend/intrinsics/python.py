@@ -40,6 +40,7 @@ from wootz.frontend.values import (
     Object,
     Once,
     Range,
+    Scalar,
     Small,
     Super,
     Text,
@@ -159,7 +160,9 @@ def _pow(cx: Context, base: Object, exp: Object, mod: Object = None) -> Object:
 
 
 def _extreme(better: Callable[..., Any], ufunc: str) -> Callable[..., Object]:
-    """`min` or `max`. For integers that is `ufunc`, which range analysis understands."""
+    """`min` or `max`. For integers that is `ufunc`, which range analysis understands. For floats
+    it is a choice that names `ufunc`, whose derivative it shares.
+    """
 
     def choose(cx: Context, best: Object, other: Object) -> Object:
         best, other = views.as_operand(cx, best), views.as_operand(cx, other)
@@ -169,7 +172,11 @@ def _extreme(better: Callable[..., Any], ufunc: str) -> Callable[..., Object]:
             limited = [arithmetic.limited(cx, a, b, ufunc) for a, b in pairs]
             return arithmetic.apply(cx, ufunc, *limited)
         wins = operators.truth(cx, cx.call(better, other, best))
-        return control.branch(cx, wins, lambda: other, lambda: best)
+        found = control.branch(cx, wins, lambda: other, lambda: best)
+        choice = found.value.made_by(ops.select) if isinstance(found, Scalar) else None
+        if choice and choice[0] is wins:
+            return dataclasses.replace(found, value=cx.b(ops.select, *choice, extreme=ufunc))
+        return found
 
     def extreme(
         cx: Context,

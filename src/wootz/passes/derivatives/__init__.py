@@ -4,6 +4,7 @@
 Both hand a `subject` to `forward.py` or `reverse.py`. What those give is IR again, so it can be
 differentiated in turn.
 
-The calculus is in `rules`, `collectives` and `tile_algebra`. Arrays have `shadows`, reached at
+The calculus is in `rules`, `collectives` and `tile_algebra`. Where the chain rule alone would be
+wrong, at `ties` and `roots`, the function is first amended. Arrays have `shadows`, reached at
 `places`. Going backwards needs the past, which a `sweep` keeps in `checkpoints` and `logs`.
 """

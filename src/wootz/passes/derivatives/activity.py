@@ -24,29 +24,40 @@ class Flow:
     def __init__(self, body: Region, aliases: Mapping[Value, Value]) -> None:
         self._onward: defaultdict[Value, list[Value]] = defaultdict(list)
         self._back: defaultdict[Value, list[Value]] = defaultdict(list)
-        edges = [edge for op in body.walk() for edge in _edges(op)]
+        edges = [edge for op in body.walk() for edge in edges_of(op)]
         for source, target in (*edges, *aliases.items(), *((v, k) for k, v in aliases.items())):
             if not isinstance(source, Constant):
                 self._onward[source].append(target)
                 self._back[target].append(source)
 
     def between(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:
-        return _reached(self._onward, inputs) & _reached(self._back, outputs)
+        return self.after(inputs) & self.before(outputs)
+
+    def after(self, values: Iterable[Value]) -> set[Value]:
+        return reached(self._onward, values)
+
+    def before(self, values: Iterable[Value]) -> set[Value]:
+        return reached(self._back, values)
 
 
-def _reached(edges: Mapping[Value, list[Value]], starts: Iterable[Value]) -> set[Value]:
+def reached(edges: Mapping[Value, list[Value]], starts: Iterable[Value]) -> set[Value]:
     pending, found = list(starts), set()
     while pending:
         if (value := pending.pop()) not in found:
             found.add(value)
-            pending += edges[value]
+            pending += edges.get(value, ())
     return found
 
 
-def _edges(op: Op) -> Iterator[tuple[Value, Value]]:
+def edges_of(op: Op) -> Iterator[tuple[Value, Value]]:
     if op.kind is ops.if_:
         for region in op.regions:
             yield from zip(region.results, op.results, strict=True)
+    elif op.kind in derivatives.REQUESTS:
+        hub, (region,) = Value(bool_), op.regions
+        yield from zip(op.operands, region.arguments, strict=False)
+        yield from ((value, hub) for value in (*op.operands, *region.results))
+        yield from ((hub, result) for result in op.results)
     elif op.regions:
         for initial, argument, following, result in ops.carried(op):
             yield from ((x, y) for x in (initial, following) for y in (argument, result))
@@ -74,6 +85,8 @@ def smooth_operands(op: Op) -> range:
         return range(is_float(op.operands[0]) == is_float(op.result))
     if kind is ops.select:
         return range(1, 3)
+    if kind is derivatives.graft:
+        return range(1, 2)
     if kind is derivatives.custom:
         return range(len(op.results) + op.attributes["inputs"])
     if kind in COLLECTIVES or kind is tiles.slice_:

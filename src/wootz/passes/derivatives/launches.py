@@ -118,7 +118,8 @@ class _Launch:
     def __init__(self, kernel: Function, geometry: Geometry, request: Request, site: int) -> None:
         self.request, self.setting = request, Setting(kernel, geometry, request.overlaps, site + 1)
         self.singles = linearise_invariants(kernel, [kernel.parameters[k] for k in request.duals])
-        kernel = expand_requests(kernel, self.setting)
+        self.duals = [kernel.parameters[k] for k in request.duals]
+        kernel = expand_requests(kernel, self.setting, self.duals)
         self.parameters = kernel.parameters
         self.b = b = Builder(Region(kernel.parameters))
         self.function = Function(f"{kernel.name}_{'vjp' if request.backward else 'jvp'}", b.region)
@@ -131,7 +132,6 @@ class _Launch:
         if request.backward:
             hold_elements(self.subject)
         self.reads = [read.op for read in logs.unrepeatable(self.subject)]
-        self.duals = [self.parameters[k] for k in request.duals]
         self.scalars = [dual for dual in self.duals if not isinstance(dual.type, Pointer)]
         self.arrays = [dual for dual in self.duals if isinstance(dual.type, Pointer)]
         self.shadows: dict[Value, Shadow] = {}
@@ -160,10 +160,7 @@ class _Launch:
     def forward(self) -> None:
         self.add_shadows()
         b = self.b
-        seed = {
-            x: b.convert(self.shadows[x].load(Element(b, ZERO)), dtype_of(x.type))
-            for x in self.scalars
-        }
+        seed = {x: self.shadows[x].load(Element(b, ZERO)) for x in self.scalars}
         push_forward(b, self.subject, [], [seed], self.arrays, self.shadows)
 
     def backward(self, site: int) -> None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from wootz.errors import CompileError
 from wootz.ir import derivatives, ops
 from wootz.ir.builder import Builder
-from wootz.ir.core import Effect, Function, Op, Region, Value, constant
+from wootz.ir.core import Effect, Function, Op, Region, Value, constant, literal
 from wootz.ir.types import Pointer, dtype_of, shape_of
 from wootz.passes.derivatives import lockstep, memory
 from wootz.passes.derivatives.choices import repeat_choices
@@ -17,10 +17,12 @@ from wootz.passes.derivatives.forward import push_forward
 from wootz.passes.derivatives.memory import Shadow
 from wootz.passes.derivatives.pruning import prune
 from wootz.passes.derivatives.reverse import Reversal
+from wootz.passes.derivatives.roots import settle_roots
 from wootz.passes.derivatives.setting import Setting
 from wootz.passes.derivatives.subject import Subject
+from wootz.passes.derivatives.ties import align_ties
 
-_MARKS = (derivatives.detach, derivatives.chain, derivatives.custom)
+_MARKS = (derivatives.detach, derivatives.graft, derivatives.chain, derivatives.custom)
 
 _TANGENTS_PER_REPLAY = 6
 """Reversing a loop costs about as much as carrying this many tangents through it."""
@@ -34,20 +36,33 @@ def expand_derivatives(function: Function, setting: Setting) -> Function:
     return function
 
 
-def expand_requests(function: Function, setting: Setting) -> Function:
-    """Ensures: no request, and the parameters that `setting` has by then. The marks that a further
-    derivative would need are kept.
+def expand_requests(function: Function, setting: Setting, duals: Sequence[Value] = ()) -> Function:
+    """Ensures: no request, and the parameters that `setting` has by then. The result is ready to
+    be differentiated by the parameters `duals`.
     """
     repeat_choices(function)
-    expanded = _Expander(setting).function(function)
+    if duals:
+        _mind_corners(function.body, duals, is_nested=False)
+    expanded = _Expander(setting, is_nested=bool(duals)).function(function)
     expanded.body.arguments = list(setting.parameters)
     return expanded
 
 
+def _mind_corners(body: Region, inputs: Collection[Value], *, is_nested: bool) -> None:
+    """This must see the user's own code, before any derivative in it has been expanded."""
+    if is_nested:  # What it captures may vary with the inputs of an outer derivative.
+        inputs = [*inputs, *(v for v in derivatives.free_values(body) if literal(v) is None)]
+    align_ties(body, inputs, is_nested=is_nested)
+    settle_roots(body, inputs, is_nested=is_nested)
+
+
 class _Expander(Copier):
-    def __init__(self, setting: Setting) -> None:
+    """While it `is_nested`, what it makes will be differentiated in turn."""
+
+    def __init__(self, setting: Setting, *, is_nested: bool) -> None:
         super().__init__()
-        self.setting = setting
+        self.setting, self.is_nested = setting, is_nested
+        self.minded: set[Region] = set()
         self.turns: Value | None = None
         self.pullbacks: defaultdict[Region, list[Op]] = defaultdict(list)
         self.waiting: dict[Op, Reversal] = {}
@@ -70,7 +85,7 @@ class _Expander(Copier):
     def rewrite(self, op: Op) -> Sequence[Value]:
         b, operands = self.b, self.all(op.operands)
         if op.kind is derivatives.custom:
-            rule = _Expander(self.setting).apart(op.attributes["rule"])
+            rule = _Expander(self.setting, is_nested=True).apart(op.attributes["rule"])
             types = [result.type for result in op.results]
             return b.append(op.kind, operands, types, op.attributes | {"rule": rule}).results
         if op.kind not in derivatives.REQUESTS:
@@ -89,7 +104,7 @@ class _Expander(Copier):
             return found
         arrays = [value for value in operands if isinstance(value.type, Pointer)]
         shadows = {x: Shadow(dx, False) for x, dx in zip(arrays[::2], arrays[1::2], strict=True)}
-        body, site = self.apart(op.regions[0]), op.attributes.get("site", 0)
+        body, site = self.expanded(op), op.attributes.get("site", 0)
         subject = Subject(b, body, self.setting, private=shadows, site=site)
         if op.kind is derivatives.jacobian and (pullback := self.unrepeatable(op, subject)):
             lockstep.require_one_kind(pullback, subject.geometry, pullback.operands)
@@ -116,6 +131,18 @@ class _Expander(Copier):
         if op.kind is not derivatives.jvp:
             _wait_for_others(b, op, subject)
         return found
+
+    def expanded(self, request: Op) -> Region:
+        """A copy of the function that `request` differentiates, with no request in it."""
+        (region,), is_nested = request.regions, self.is_nested
+        if region not in self.minded:
+            self.minded.add(region)
+            arrays = (value for value in request.operands if isinstance(value.type, Pointer))
+            _mind_corners(region, [*region.arguments, *arrays], is_nested=is_nested)
+        self.is_nested = True
+        body = self.apart(region)
+        self.is_nested = is_nested
+        return body
 
     def unrepeatable(self, first_run: Op, subject: Subject) -> Op | None:
         """The pullback that cannot run the function again, and so must reverse its first run."""

@@ -133,7 +133,7 @@ PARTIALS: dict[OpKind, tuple[Partial, ...]] = {
 STEPS = (ops.floor, ops.ceil, ops.trunc, ops.rint, ops.floordiv, derivatives.detach)
 """Operations whose derivative is zero."""
 
-LOCAL = (*PARTIALS, ops.select, ops.convert, ops.reduce)
+LOCAL = (*PARTIALS, ops.select, ops.convert, ops.reduce, derivatives.graft)
 """What `along` knows."""
 
 
@@ -142,10 +142,13 @@ def along(b: Builder, op: Op, values: list[Value], position: int, change: Value)
 
     `values` are the operation's result and operands.
     """
-    if op.kind is ops.convert:
+    if op.kind in (ops.convert, derivatives.graft):
         return change
     if op.kind is ops.select:
-        return b(ops.select, values[1], *((change, 0) if position == 1 else (0, change)))
+        chosen = b(ops.select, values[1], *((change, 0) if position == 1 else (0, change)))
+        if not is_extreme(op):
+            return chosen
+        return b(ops.select, b(ops.eq, *values[2:]), b(ops.mul, change, 0.5), chosen)
     result, *operands = (Term(b, widened(b, value)) for value in values)
     if op.kind in PARTIALS and result.value is not values[0]:
         result = operands[0].apply(op.kind, *operands[1:])  # As it was before it was rounded.
@@ -154,6 +157,11 @@ def along(b: Builder, op: Op, values: list[Value], position: int, change: Value)
     else:
         partial = PARTIALS[op.kind][position](result, *operands)
     return times(b, change, result.like(partial).value)
+
+
+def is_extreme(op: Op) -> bool:
+    """Whether `op` is the choice that Python's `min` or `max` makes, which splits a tie too."""
+    return "extreme" in op.attributes
 
 
 def _of_reduction(name: str, result: Term, items: list[Term], position: int) -> Operand:

@@ -1,0 +1,237 @@
+"""Settles zero times infinity, where a root's slope is infinite and what follows it is flat.
+
+The chain rule's product is zero if either factor is. That is right for a mask, but for
+`cos(sqrt(x))` at 0 it loses the answer. Near such a point, an expression is a series in the root
+`y`, and its term in `y²` is linear in what the root was taken of. That term is added, which is
+l'Hôpital's rule. Where it would not settle the matter, the slope is made NaN.
+
+A distance needs none of this for its first derivative, since a sum of squares is flat at zero.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from wootz.ir import derivatives, ops, tiles
+from wootz.ir.analyses.pointers import is_write
+from wootz.ir.core import Op, OpKind, Region, Value, constant, literal
+from wootz.ir.derivatives import widened
+from wootz.ir.types import dtype_of, shape_of
+from wootz.passes.derivatives import rules
+from wootz.passes.derivatives.activity import edges_of, is_float, reached, smooth_operands
+from wootz.passes.derivatives.expressions import Expressions, bends
+from wootz.passes.derivatives.terms import Term
+
+_RADICANDS: dict[OpKind, Callable[..., Term]] = {
+    **dict.fromkeys((ops.sqrt, ops.cbrt, ops.log, ops.log2, ops.log10), lambda x: x),
+    **dict.fromkeys((ops.asin, ops.acos), lambda x: (1 - x) * (1 + x)),
+    ops.acosh: lambda x: (x - 1) * (x + 1),
+    ops.hypot: lambda a, b: a * a + b * b,
+    ops.pow_: lambda x, p: x.where(p.at_least(0).equals(0), 1, x.where(p > 0.5, 1, x)),
+}
+"""What is zero where the slope is infinite. The square of a higher power is flat there."""
+_SQUARE_ROOTS = (ops.sqrt, ops.hypot, ops.asin, ops.acos, ops.acosh)
+"""Those that move away from such a point as the square root of their radicand does."""
+_DEGREES = {ops.sqrt: 2, ops.hypot: 2, ops.cbrt: 3}
+_LOGARITHMS = (ops.log, ops.log2, ops.log10)
+_COPIES = (ops.convert, ops.select, derivatives.graft, tiles.spread, tiles.reshape, tiles.slice_)
+
+_MOST_ROOTS = 3
+"""An expression is cut where it would have more, so that the work stays in proportion."""
+
+
+class _Root(NamedTuple):
+    """`value` is made by `op`; or if there is none, it is a root that came by an opaque way."""
+
+    value: Value
+    op: Op | None
+
+
+def settle_roots(body: Region, inputs: Collection[Value], *, is_nested: bool) -> None:
+    """Ensures, in place: the derivative by `inputs` is as the module says. No value changes.
+
+    One that `is_nested` will be differentiated again.
+    """
+    if body.has(*_RADICANDS):
+        found = _Roots(Expressions(body, inputs), is_nested)
+        if found.bent:
+            found.code.graft(found.model, found.cuts)
+
+
+def is_steep(code: Expressions, op: Op) -> bool:
+    """Whether `op` may have a finite value with an infinite slope."""
+    if op.kind not in _RADICANDS or op.kind in _LOGARITHMS:
+        return False
+    is_high = op.kind is ops.pow_ and (literal(op.operands[1]) or 0) >= 1
+    return not (is_high or code.is_positive(op.operands[0]))
+
+
+class _Roots:
+    def __init__(self, code: Expressions, is_nested: bool) -> None:
+        self.code, self.b, self.is_nested = code, code.b, is_nested
+        self.cuts = set(filter(self.is_root, code.operations))
+        made = [_Root(op.result, op) for op in code.operations if op in self.cuts]
+        self.roots = {root.value: (root,) for root in (*made, *self.carried(made))}
+        self.powers = {r.value: (r, 1) for r in made if r.op and r.op.kind in _DEGREES}
+        self.inner: set[Value] = set()
+        self.bent: set[Value] = set()
+        self.seen = {v for op in code.operations for v in op.results}
+        for op in code.operations:
+            if code.is_inner(op) and op not in self.cuts and is_float(op.result):
+                self.follow(op)
+
+    def is_root(self, op: Op) -> bool:
+        code = self.code
+        if op.kind not in _RADICANDS or not code.is_inner(op) or op.result not in code.varying:
+            return False
+        x, exponent = op.operands[0], literal(op.operands[-1])
+        if op.kind is ops.hypot:
+            return self.is_nested and not any(map(literal, op.operands))
+        if op.kind is ops.pow_ and not (x in code.varying and 0 < (exponent or 0.5) <= 0.5):
+            return False
+        if op.kind in (ops.asin, ops.acos, ops.acosh):
+            return True
+        return not (
+            code.is_positive(x) or (code.is_nonnegative(x, smooth=True) and not self.is_nested)
+        )
+
+    def carried(self, made: Sequence[_Root]) -> Iterator[_Root]:
+        """What memory and control give, where that can only be a root or a constant."""
+        code, own = (
+            self.code,
+            {root.value for root in made if root.op and root.op.kind not in _LOGARITHMS},
+        )
+        copies = [op for op in code.operations if self.is_copy(op)]
+        onward: dict[Value, list[Value]] = {}
+        for source, target in (edge for op in copies for edge in edges_of(op)):
+            onward.setdefault(source, []).append(target)
+        targets = {target for found in onward.values() for target in found}
+        others = (code.varying - targets - own).union(code.inputs)
+        for value in reached(onward, own) - own - reached(onward, others):
+            if is_float(value) and not (value.op and code.is_inner(value.op)):
+                yield _Root(value, None)
+
+    def is_copy(self, op: Op) -> bool:
+        if op.kind in (ops.mul, ops.div):
+            return not bends(op, self.code.varying.__contains__)
+        is_access = op.kind in (ops.load, tiles.load, tiles.gather) or is_write(op)
+        return is_access or op.kind in (*_COPIES, ops.if_, *ops.LOOPS)
+
+    def follow(self, op: Op) -> None:
+        """Note the roots in the expression that ends at `op`."""
+        operands = [op.operands[k] for k in smooth_operands(op)]
+        found = dict.fromkeys(root for v in operands for root in self.roots.get(v, ()))
+        if op.kind is ops.div and op.operands[1] in self.powers:
+            found.pop(self.powers[op.operands[1]][0], None)  # The quotient is not finite there.
+        if len(found) > _MOST_ROOTS:
+            self.cuts.add(op)
+        elif found:
+            self.roots[op.result] = tuple(found)
+            self.inner.add(op.result)
+            if bends(op, self.roots.get) or not self.bent.isdisjoint(operands):
+                self.bent.add(op.result)
+            factors = [self.powers[v] for v in op.operands if v in self.powers]
+            is_power = op.kind in (ops.mul, ops.convert) and len(factors) == len(op.operands)
+            if is_power and len({self.code.first(root.value) for root, _ in factors}) == 1:
+                self.powers[op.result] = factors[0][0], sum(power for _, power in factors)
+
+    def model(self, value: Value, conditions: tuple[Value, ...]) -> Value:
+        """What has the derivative that `value` should have."""
+        if value not in self.bent:
+            return value
+        b, roots = self.b, self.roots[value]
+        model = self.code.again("powers", value, self.inner, self.undone)
+        total = Term(b, widened(b, model))
+        for root in roots:
+            radicand = self.radicand(root, total)
+            slope = self.at_zero(
+                radicand, functools.partial(self.missing_slope, model, root, roots)
+            )
+            if literal(slope.value) == 0:
+                continue
+            if self.is_nested:
+                # The terms in higher powers of the root are not known.
+                unknown = slope.apply(derivatives.chain, math.nan).apply(derivatives.detach)
+                total += unknown.apply(
+                    derivatives.chain, radicand.apply(derivatives.chain, radicand)
+                )
+            else:
+                slope = slope.apply(derivatives.detach)
+            total += slope.apply(derivatives.chain, radicand)
+        return model if total.value is widened(b, model) else total.value
+
+    def undone(self, op: Op, operands: list[Value], result: Value) -> Value:
+        """A power that just undoes a root has all the derivatives of the radicand."""
+        root, power = self.powers.get(op.result, (None, 0))
+        if not (root and root.op and op.kind is ops.mul and power == _DEGREES[root.op.kind]):
+            return result
+        wide = Term(self.b, widened(self.b, result))
+        return self.b(derivatives.graft, result, self.radicand(root, wide).value)
+
+    def radicand(self, root: _Root, like: Term) -> Term:
+        given = root.op.operands if root.op else [root.value]
+        terms = [Term(self.b, self.b.convert(v, dtype_of(like.value.type))) for v in given]
+        return _RADICANDS[root.op.kind](*terms) if root.op else terms[0]
+
+    def at_zero(self, x: Term, compute: Callable[[], Value]) -> Term:
+        """What `compute` gives where `x` is zero, and elsewhere zero."""
+        b, is_zero = self.b, x.equals(0)
+
+        def arm() -> list[Value]:
+            with self.code.scope():
+                return [compute()]
+
+        if shape_of(x.value.type):
+            found = compute()
+            return Term(b, found) if literal(found) == 0 else x.where(is_zero, Term(b, found), 0)
+        return Term(b, b.if_(is_zero.value, arm, lambda: [x.like(0).value])[0])
+
+    def missing_slope(self, value: Value, root: _Root, roots: Sequence[_Root]) -> Value:
+        """By the radicand, where that is zero: what the chain rule leaves out."""
+        b, first = self.b, Term(self.b, self.slope(value, root))
+        if not (root.op and root.op.kind in _SQUARE_ROOTS):
+            is_masked = Term(b, self.slope(value, root, masks_only=True)).equals(0)
+            if literal(is_masked.value):
+                return first.like(0).value
+            return first.where(is_masked, 0, first.where(first.equals(0), math.nan, 0)).value
+        terms = []
+        for other in roots:
+            second = Term(b, self.slope(first.value, other))
+            if literal(second.value) == 0:
+                continue
+            if self.code.first(other.value) is self.code.first(root.value):
+                terms.append(0.5 * second)
+            else:
+                unknown = second.apply(derivatives.chain, math.nan)
+                terms.append(second.where(self.radicand(other, second).equals(0), unknown, 0))
+        return rules.total(b, [term.value for term in terms], value)
+
+    def slope(self, value: Value, root: _Root, *, masks_only: bool = False) -> Value:
+        """The derivative of `value` by `root`. With `masks_only`, it is zero only if a factor that
+        does not depend on the root makes it so.
+        """
+        b = self.b
+
+        def parts(part: Value) -> list[Value]:
+            op = part.op
+            is_apart = part in self.seen and root not in self.roots.get(part, ())
+            if is_apart or part is root.value or not (op and self.code.is_inner(op)):
+                return []
+            return [op.operands[k] for k in smooth_operands(op)] if is_float(part) else []
+
+        def combine(part: Value, changes: list[Value]) -> Value:
+            if not (changes and (op := part.op)):
+                return constant(rules.zero(part).type, part is root.value)
+            moving = {
+                k: c for k, c in zip(smooth_operands(op), changes, strict=True) if literal(c) != 0
+            }
+            if masks_only and bends(op, {op.operands[k] for k in moving}.__contains__):
+                terms = list(moving.values())
+            else:
+                terms = [rules.along(b, op, [part, *op.operands], *pair) for pair in moving.items()]
+            return rules.total(b, (b(ops.abs_, t) if masks_only else t for t in terms), part)
+
+        return self.code.fold((root, masks_only), value, parts, combine)

@@ -1,0 +1,241 @@
+"""Smooth functions that are made of pieces have their derivatives where the pieces meet."""
+
+import math
+
+import numpy as np
+import pytest
+from derivatives.calculus import assert_close, floats
+from harness import apply
+
+import wootz as wz
+
+F32 = np.float32
+
+
+def forwards(f):
+    return lambda x: wz.jvp(f, (x,), (1.0,))[1]
+
+
+def backwards(f):
+    return lambda x: wz.vjp(f, x)[1](1.0)[0]
+
+
+def tail(x):
+    return wz.log1p(wz.exp(-abs(x)))
+
+
+def sigmoid(x):
+    e = wz.exp(-abs(x))
+    if x >= 0:
+        return 1 / (1 + e)
+    return e / (1 + e)
+
+
+def other_sigmoid(x):
+    e = wz.exp(-abs(x))
+    return wz.where(x > 0, 1, e) / (1 + e)
+
+
+def huber(x):
+    inner = wz.minimum(abs(x), 1)
+    return 0.5 * inner * inner + abs(x) - inner
+
+
+def sharp_softplus(x):
+    beta = wz.stop_gradient(x) - 2
+    return wz.where(x < 0, x, 0) + tail(beta * x) / beta
+
+
+def through_a_loop(x):
+    size, total = abs(x), 0.0
+    for _ in range(int(x) + 2):
+        total += size
+    return total * total
+
+
+def through_memory(x):
+    cells = wz.local_array(2, x.dtype)
+    cells[int(x)] = wz.exp(-abs(x))
+    return (1 if x >= 0 else cells[0]) / (1 + cells[0])
+
+
+ELEMENTWISE = {
+    "softplus": (lambda x: wz.maximum(x, 0) + tail(x), 0.5, 0.25),
+    "softplus by clip": (lambda x: np.clip(x, 0, None) + tail(x), 0.5, 0.25),
+    "softplus by >": (lambda x: wz.where(x > 0, x, 0) + tail(x), 0.5, 0.25),
+    "softplus by <": (lambda x: wz.where(-x > 0, 0, x) + tail(2 * x / 2), 0.5, 0.25),
+    "softplus by a mask": (lambda x: x * (x >= 0) + tail(x), 0.5, 0.25),
+    "log-sigmoid": (lambda x: wz.minimum(x, 0) - tail(-x), 0.5, -0.25),
+    "logaddexp": (lambda x: wz.where(3 * x > x, 3 * x, x) + tail(x - 3 * x), 2, 1),
+    "sigmoid": (other_sigmoid, 0.25, 0),
+    "elu": (
+        lambda x: (
+            wz.where(x > 0, x, 0) + wz.minimum(wz.exp(x) - 1, 0) - 0.5 * wz.minimum(x, 0) ** 2
+        ),
+        1,
+        0,
+    ),
+    "Huber": (huber, 0, 1),
+    "Huber by where": (lambda x: wz.where(abs(x) < 1, 0.5 * abs(x) ** 2, abs(x) - 0.5), 0, 1),
+    "abs squared": (lambda x: abs(x) ** 2, 0, 2),
+    "cos of abs": (lambda x: wz.cos(abs(x)), 0, -1),
+    "both parts": (lambda x: wz.where(x > 0, x, 0) + wz.where(x < 0, x, 0), 1, 0),
+    "their product": (lambda x: wz.maximum(x, 0) * wz.minimum(x, 0), 0, 0),
+    "relu twice": (lambda x: wz.maximum(wz.maximum(x, 0), 0) - wz.maximum(-x, 0), 1, 0),
+    "tanh by sign": (lambda x: np.sign(x) * wz.tanh(abs(x)), 1, 0),
+    "tanh by copysign": (lambda x: np.copysign(wz.tanh(abs(x)), x), 1, 0),
+    "copysign of itself": (lambda x: np.copysign(-x, x) + np.copysign(abs(x), -x), 0, 0),
+    "sqrt squared": (lambda x: wz.sqrt(x) ** 2, 1, 0),
+    "cbrt cubed": (lambda x: np.cbrt(x) ** 3, 1, 0),
+    "hypot squared": (lambda x: wz.hypot(x, 2 * x) ** 2, 0, 10),
+    "Gaussian of a distance": (lambda x: wz.exp(-((wz.sqrt(x * x) / 2) ** 2)), 0, -0.5),
+    "Matern": (lambda x: (1 + wz.sqrt(3 * x * x)) * wz.exp(-wz.sqrt(3 * x * x)), 0, -3),
+}
+"""Each with its first and second derivative at 0."""
+OF_NUMBERS = {
+    "softplus by max": (lambda x: max(x, 0) + math.log1p(math.exp(-abs(x))), 0.5, 0.25),
+    "softplus by max, turned": (lambda x: max(0.0, x) + tail(x), 0.5, 0.25),
+    "softplus by if": (lambda x: (x if x > 0 else 0) + tail(x), 0.5, 0.25),
+    "max and min": (lambda x: max(x, 0) + min(x, 0), 1, 0),
+    "sigmoid by if": (sigmoid, 0.25, 0),
+    "two sigmoids": (lambda x: sigmoid(x) + other_sigmoid(x), 0.5, 0),
+    "sharp softplus": (sharp_softplus, 0.5, -0.5),
+    "through a loop": (through_a_loop, 0, 8),
+    "through memory": (through_memory, 0.25, 0),
+    "norm squared": (lambda x: wz.linalg.norm(wz.vec(x, 2 * x)) ** 2, 0, 10),
+    "complex abs squared": (lambda x: abs(x + 2j * x) ** 2, 0, 10),
+}
+SMOOTH = ELEMENTWISE | OF_NUMBERS
+
+
+def at_zero(device, functions, zero=0.0):
+    def each(x):
+        return tuple([f(x) for f in functions])
+
+    return np.ravel(apply(device, each, floats(zero), dtype=(F32,) * len(functions)))
+
+
+def assert_each(names, found, expected):
+    is_right = np.isclose(found, expected, atol=1e-5, equal_nan=True)
+    assert not {name: x for name, x, ok in zip(names, found, is_right, strict=True) if not ok}
+
+
+@pytest.mark.parametrize("mode", [forwards, backwards])
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_first_derivatives(device, mode, zero):
+    functions, slopes, _ = zip(*SMOOTH.values(), strict=True)
+    assert_each(SMOOTH, at_zero(device, tuple(map(mode, functions)), zero), slopes)
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(forwards, backwards), (backwards, forwards)])
+def test_second_derivatives(device, outer, inner):
+    functions, _, curvatures = zip(*SMOOTH.values(), strict=True)
+    assert_each(SMOOTH, at_zero(device, tuple(outer(inner(f)) for f in functions)), curvatures)
+
+
+@pytest.mark.parametrize("mode", ["vjp", "jvp"])
+@pytest.mark.parametrize("on_tiles", [False, True])
+def test_of_whole_kernels(device, mode, on_tiles):
+    cases = ELEMENTWISE if on_tiles else SMOOTH
+    functions, slopes, _ = zip(*cases.values(), strict=True)
+
+    @wz.kernel
+    def each(x, out):
+        for k, f in enumerate(functions):
+            if on_tiles:
+                wz.tile.store(out[k], 0, f(wz.tile.load(x[k], 0, 2)))
+            else:
+                out[k, 0] = f(x[k, 0])
+
+    x, out, seed, found = np.zeros((4, len(cases), 2), F32)
+    seed += 1
+    shadows = (seed, found) if mode == "jvp" else (found, seed)
+    getattr(each, mode)(*map(wz.Dual, (x, out), shadows), groups=1, group_size=1, device=device)
+    assert_each(cases, found[:, 0], slopes)
+
+
+def test_of_whole_arrays_on_the_host():
+    names = ("softplus", "softplus by >", "sigmoid", "tanh by sign", "sqrt squared", "Matern")
+    functions, slopes, curvatures = zip(*map(ELEMENTWISE.get, names), strict=True)
+
+    def total(x):
+        return sum([f(x[k]).sum() for k, f in enumerate(functions)])
+
+    x = np.zeros((len(functions), 1))
+    assert_each(names, wz.grad(total)(x)[:, 0], slopes)
+    assert_each(names, wz.jvp(wz.grad(total), (x,), (x + 1,))[1][:, 0], curvatures)
+
+
+def test_pieces_in_different_loops_and_a_value_that_is_read_twice():
+    def total(x):
+        e, found = np.empty_like(x), 0.0
+        for i in wz.batch(len(x)):
+            e[i] = wz.exp(-abs(x[i]))
+        for i in wz.batch(len(x)):
+            found += (1 if x[i] >= 0 else e[i]) / (1 + e[i]) + wz.sqrt(x[i]) * wz.sqrt(x[i])
+        return found
+
+    assert wz.grad(total)(np.zeros(2)).tolist() == [1.25, 1.25]
+
+
+def test_hessians_of_a_squared_length():
+    for f in (lambda v: wz.linalg.norm(v) ** 2, lambda v: abs(v[0] + 1j * v[1]) ** 2):
+        assert wz.hessian(f)(wz.vec(0.0, 0.0)).tolist() == [[2, 0], [0, 2]]
+        assert wz.hessian(f)(np.zeros(2)).tolist() == [[2, 0], [0, 2]]
+
+
+def test_a_kernel_derivative_of_a_gradient(device):
+    @wz.kernel
+    def force(x, out, floor):
+        out[0] = wz.grad(lambda v: max(v, floor) + tail(v - floor))(x[0])
+        out[1] = wz.grad(abs)(x[0]) ** 2
+
+    dx, out = floats(0), floats(9, 9)
+    force.vjp(wz.Dual(floats(0), dx), wz.Dual(out, floats(1, 0)), 0.0, grid=1, device=device)
+    assert_close([*out, *dx], [0.5, 0, 0.25])
+
+
+def root_in_memory(x):
+    cells = wz.local_array(2, x.dtype)
+    cells[int(x)] = wz.sqrt(x)
+    return wz.cos(cells[0])
+
+
+ROOTS = {
+    "cos of sqrt": (lambda x: wz.cos(wz.sqrt(x)), -0.5),
+    "a half power squared": (lambda x: (x**0.5) ** 2, 1),
+    "a scaled root": (lambda x: 0.5 * wz.sqrt(4 * x) * wz.sqrt(4 * x), 2),
+    "sqrt cubed": (lambda x: wz.sqrt(x) ** 3, 0),
+    "x sqrt x": (lambda x: x * wz.sqrt(x), 0),
+    "an angle squared": (lambda x: wz.acos(1 - x) ** 2, 2),
+    "a half power": (lambda x: x**0.5, math.inf),
+    "two roots": (lambda x: wz.sqrt(x) * wz.sqrt(4 * x), math.nan),
+    "a fourth root": (lambda x: (x**0.25) ** 4, math.nan),
+    "exp of log": (lambda x: wz.exp(wz.log(x)), math.nan),
+    "a root in memory": (root_in_memory, math.nan),
+}
+CORNERS = {
+    "abs": (abs, 0),
+    "max": (lambda x: max(x, 0), 0.5),
+    "min": (lambda x: min(0, x), 0.5),
+    "a cusp": (lambda x: wz.exp(-abs(x)), 0),
+    "a branch": (lambda x: x if x > 0 else 0, 0),
+    "sign": (lambda x: np.sign(x) * (x + 1), 0),
+    "a root that is not chosen": (lambda x: wz.where(x > 0, wz.cos(wz.sqrt(x)), 2 * x), 2),
+    "two that are not": (lambda x: wz.where(x > 0, x**0.3, wz.where(x < 0, (-x) ** 0.3, 0)), 0),
+    "a root times nothing": (lambda x: (wz.stop_gradient(x) * np.cbrt(x)) ** 2, 0),
+    "a floor under a log": (lambda x: wz.maximum(wz.log(x), -100) ** 2, 0),
+    "entropy": (lambda x: wz.where(x > 0, x * wz.log(x), 0), 0),
+    "a spring": (lambda x: (wz.linalg.norm(wz.vec(x, x)) - 1) ** 2, 0),
+    "a distance": (lambda x: wz.cos(wz.sqrt((wz.stop_gradient(x) + 2) * x * x)), 0),
+}
+
+
+@pytest.mark.parametrize("mode", [forwards, backwards])
+def test_zero_times_infinity_is_settled_or_nan_and_corners_spoil_nothing(device, mode):
+    functions, slopes = zip(*(ROOTS | CORNERS).values(), strict=True)
+    assert_each(ROOTS | CORNERS, at_zero(device, tuple(map(mode, functions))), slopes)
+
+
+def test_a_derivative_that_is_not_known_is_not_finite():
+    assert math.isnan(wz.hessian(lambda x: math.cos(math.sqrt(x)))(0.0))
