@@ -61,7 +61,7 @@ def subscript(cx: Context, x: Tile, key: Object) -> Object:
         taken = _range(cx, item, size) if isinstance(item, slice) else range(1)
         is_slice = isinstance(item, slice)
         starts.append(constant(int64, taken.start) if is_slice else _position(cx, item, size))
-        steps.append(taken.step)
+        steps.append(taken.step if len(taken) > 1 else 1)
         lengths.append(len(taken))
         shape += [len(taken)] * is_slice
     if not shape or tuple(lengths) != x.shape or min(steps) < 0:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wootz.dtypes import DType
+from wootz.dtypes import DType, int64
 from wootz.frontend.host.function import Recipe
 from wootz.launch.arguments import ArrayArgument, array_argument
 from wootz.native import activation
@@ -67,7 +67,9 @@ class _Arrays:
     def make(
         self, address: int, offset: int, dtype: DType, shape: Sequence[int], steps: Sequence[int]
     ) -> Any:
-        layout = dtype, tuple(shape), tuple(step * dtype.itemsize for step in steps)
+        # A stride that no index multiplies may be any number, as in `x[1::sys.maxsize]`.
+        layout = dtype, tuple(shape), tuple(int64.wrap(step * dtype.itemsize) for step in steps)
+        offset = 0 if 0 in shape else offset
         owner: object = self.blocks.get(address)
         writable = True
         if not owner:
