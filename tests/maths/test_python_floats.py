@@ -154,3 +154,23 @@ def test_a_gradient_in_a_kernel_may_use_arguments(device):
     x = np.float32([1, 2])
     slope(x, LATE, EARLY, grid=2, device=device)
     assert x.tolist() == [30.5 * 3, 30.5 * 5]
+
+
+def test_what_a_branch_guards_does_no_harm_on_the_host(device):
+    def guarded(n, m, a):
+        return (n // m + n % m) * a if m else int(a) << 3 if a < 1e9 else -1.0
+
+    for numbers in [(7, 0, math.inf), (7, 0, math.nan), (-(2**63), 0, 2.5), (7, 2, 0.1)]:
+        assert run(device, guarded, *numbers) == np.float32(guarded(*numbers))
+
+
+def test_a_replay_keeps_the_numbers_of_its_launch(device):
+    @wz.kernel
+    def add(x, a, b):
+        x[wz.index()] += a - b
+
+    x = wz.zeros(2, wz.float32, device=device)
+    with wz.record() as steps:
+        add(x, LATE, EARLY, grid=2)
+    steps.replay(3)
+    assert np.asarray(x).tolist() == [4 * 30.5] * 2

@@ -67,8 +67,7 @@ def _linearised(b: Builder, value: Value, inputs: Sequence[Value]) -> Value:
     captured, tangents = rule.arguments[len(inputs) : -len(inputs)], rule.arguments[-len(inputs) :]
     with b.inside(rule):
         terms = map(functools.partial(b, derivatives.chain), captured, tangents)
-        total = functools.reduce(functools.partial(b, ops.add), terms)
-        rule.results = [b.convert(total, dtype_of(value.type))]
+        rule.results = [functools.reduce(functools.partial(b, ops.add), terms)]
     operands = [result, *(b.convert(v, float32) for v in (*inputs, *slopes))]
     attributes = {"rule": rule, "inputs": len(inputs), "backward": False}
     return b.append(derivatives.custom, operands, [value.type], attributes).result

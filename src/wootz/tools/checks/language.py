@@ -71,8 +71,8 @@ def check_short_floats_and_complex_numbers(device: wz.Device) -> None:
 def check_maths_functions(device: wz.Device) -> None:
     def f(x: Any) -> Any:
         size = abs(x)
-        ordinary = math.exp(-size), math.log(size), math.sin(1000 * x), math.erf(x), math.tanh(x)
-        return *ordinary, size**0.3, math.sqrt(size), 1 / x, wz.maximum(x, math.nan)
+        ordinary = wz.exp(-size), wz.log(size), wz.sin(1000 * x), wz.erf(x), wz.tanh(x)
+        return *ordinary, size**0.3, wz.sqrt(size), 1 / x, wz.maximum(x, math.nan)
 
     x = np.append(normal(40), np.array([60, -60, 1e-20], np.float32))
     _as_in_cpython(device, f, np.float32, x, tolerance=2e-6)

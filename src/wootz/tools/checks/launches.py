@@ -19,7 +19,7 @@ kernel void scale(device float* x [[buffer(0)]], constant float& factor [[buffer
 @wz.kernel
 def advance(x: Any, step: Any) -> None:
     i, j, k = wz.index(3)
-    x[i, j, k] += step * (100 * i + 10 * j + k)
+    x[i, j, k] += step * wz.float32(100 * i + 10 * j + k)
 
 
 @wz.jit
