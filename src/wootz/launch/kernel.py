@@ -120,7 +120,8 @@ def kernel(
     """Make a function a kernel, as `@wz.kernel` or with options.
 
     Without `boundscheck`, indices and Python's integers are trusted to be in range. `fastmath`
-    allows a GPU's approximate instructions. `group_size` is the default for its launches.
+    allows float32 for a thread's Python floats, and a GPU's approximate instructions. `group_size`
+    is the default for its launches.
     """
     make = functools.partial(
         Kernel, boundscheck=boundscheck, fastmath=fastmath, group_size=group_size
