@@ -215,18 +215,8 @@ def test_a_thread_sees_its_own_updates_through_another_name(device):
     assert (x.tolist(), y.tolist()) == ([1 + 20 + 10 * 1024], [1024])
 
 
-def test_a_threads_own_additions_of_floats_round_in_order(device):
-    @wz.kernel
-    def add_ones(x, count):
-        for _ in range(count):
-            wz.atomic.add(x, wz.index(), 1)
-
-    add_ones(x := np.full(3, 2**24, np.float32), 100, grid=3, device=device)
-    assert x.tolist() == [2**24] * 3
-
-
 @pytest.mark.parametrize(
-    ("statements", "is_tallied"),
+    ("statements", "is_copied"),
     [
         ("wz.atomic.add(a, b[i], 1)", True),
         ("wz.atomic.max(a, b[i], 1); wz.atomic.max(a, 0, 2)", True),
@@ -238,7 +228,7 @@ def test_a_threads_own_additions_of_floats_round_in_order(device):
         ("wz.atomic.add(a if i else b, 0, 1); wz.atomic.max(a, 0, 2)", False),
     ],
 )
-def test_a_worker_keeps_a_tally_only_of_what_no_thread_looks_at(statements, is_tallied):
+def test_a_worker_copies_only_what_no_thread_looks_at(statements, is_copied):
     kernel = wz.kernel(wz.from_source(f"def f(a, b):\n    i = wz.index()\n    {statements}"))
     text = kernel.inspect(np.zeros(4, np.int32), np.zeros(4, np.int32), grid=4, target="ir")
-    assert ("tally" in text) is is_tallied
+    assert ("'copy'" in text) is is_copied

@@ -103,7 +103,7 @@ def histogram_without_atomics(x, out, mended: wz.Const):
     if mended:
         wz.atomic.add(out, x[wz.index()] % 4, 1)
     else:
-        out[x[wz.index()] % 4] += 1  # here
+        out[x[wz.index()] % 4] = out[x[wz.index()] % 4] + 1  # here
 
 
 @racy(r"out\[0\]", [1])

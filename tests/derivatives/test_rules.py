@@ -18,10 +18,11 @@ WITHOUT_FLOATS = """
 """
 STRUCTURAL = "if loop for load store allocate atomic barrier simd_barrier batch heap"
 REFUSED = "bitcast fence"
+DECIDED_EARLIER = "may_overlap"
 MADE_BY_LATER_PASSES = """
     alias launched_group warp_barrier warp_shuffle warp_ballot splat lane_numbers extract insert
     permute across mask_bits load_lanes store_lanes gather scatter has_faulted parallel detach peek
-    safepoint
+    safepoint service atomic_lanes
     acquire sweep release add_lanes copy prefetch scratch shuffle stay_rolled opaque
 """
 
@@ -29,7 +30,9 @@ MADE_BY_LATER_PASSES = """
 def test_every_operation_is_accounted_for():
     across = (*collectives.COLLECTIVES, *tile_algebra.TILE_ALGEBRA, *tiles.ACCESSES)
     ruled = {kind.name for kind in (*rules.LOCAL, *rules.STEPS, *across)}
-    listed = f"{WITHOUT_FLOATS} {STRUCTURAL} {REFUSED} {MADE_BY_LATER_PASSES}".split()
+    listed = (
+        f"{WITHOUT_FLOATS} {STRUCTURAL} {REFUSED} {DECIDED_EARLIER} {MADE_BY_LATER_PASSES}".split()
+    )
     listed += [kind.name for kind in vars(units).values() if isinstance(kind, OpKind)]
     assert set(ops.KINDS) - ruled - set(listed) == set()
 

@@ -175,7 +175,7 @@ class _AirEmitter(Emitter):
                 return super().address(base, self.binary("add", first, second))
         return super().address(pointer, *indices)
 
-    def emit_alias(self, op: Op, pointer: Value) -> Value:
+    def emit_alias(self, op: Op, pointer: Value, *further: Value) -> Value:
         """A part of a variable keeps its name, which reaches the emulator's reports this way."""
         match pointer:
             case Instruction(opcode="getelementptr", operands=[Global() as variable, zero, _]) if (
@@ -184,7 +184,7 @@ class _AirEmitter(Emitter):
                 start = self.address(variable, zero, Constant(I32, op.attributes["offset"]))
                 name = self.namer(op.result.name)
                 return self.emit("bitcast", self.type(op.result.type), start, name=name)
-        return super().emit_alias(op, pointer)
+        return super().emit_alias(op, pointer, *further)
 
     def coherent(self, verb: str, address: Value, type: Type, *stored: Value) -> Value:
         """A load or store, of the bits of a number, that other groups can see."""

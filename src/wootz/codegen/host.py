@@ -100,6 +100,7 @@ class _HostEmitter(GatherEmitter):
     def run_until_stopped(self, body: core.Region, arguments: Sequence[Value]) -> Value:
         """Run `body`, and give 1 if a safepoint ended it."""
         self.scopes = {op: self.word(0) for op in body.walk() if op.kind is ops.acquire}
+        self.undoing: list[tuple[str, Value]] = []
         if not body.has(ops.safepoint):
             self.region(body, arguments)
             return Constant(I64, 0)
@@ -110,6 +111,8 @@ class _HostEmitter(GatherEmitter):
         self.enter(self.stopped)
         for scope in self.scopes.values():
             self.service("sweep", scope)
+        for name, record in self.undoing:
+            self.service(name, record)
         self.jump(end)
         self.enter(end)
         return self.phi((Constant(I64, 0), finished), (Constant(I64, 1), self.stopped))
@@ -203,6 +206,12 @@ class _HostEmitter(GatherEmitter):
         return self.call_named(
             f"wootz_{name}", I64, *(self.cast("ptrtoint", v, I64) for v in arguments)
         )
+
+    def emit_service(self, op: Op, *arguments: Value) -> Value:
+        if undo := op.attributes.get("undo"):
+            self.undoing.append((undo, arguments[0]))
+        result = self.service(op.attributes["name"], *arguments)
+        return self.cast("inttoptr", result, self.type(op.result.type))
 
     def emit_peek(self, op: Op, pointer: Value, index: Value) -> Value:
         return self.load(self.address(pointer, index), 8, "monotonic")

@@ -147,7 +147,7 @@ class Emitter(Builder, ABC):
 
         return self.repeat(initial, body)
 
-    def emit_assume(self, op: Op, value: Value) -> None:
+    def emit_assume(self, op: Op, *values: Value) -> None:
         pass
 
     # Arithmetic
@@ -241,15 +241,17 @@ class Emitter(Builder, ABC):
         return self.first_element(self.alloca(type, 16))
 
     def emit_address(self, op: Op, pointer: Value) -> Value:
-        return self.cast("ptrtoint", pointer, ll.I64)
+        return self.cast("ptrtoint", pointer, self.type(op.result.type))
 
     def emit_table(self, op: Op) -> Value:
         data = op.attributes["data"]
         return self.variable(op, Constant(ll.Array(I8, len(data)), data))
 
-    def emit_alias(self, op: Op, pointer: Value) -> Value:
-        if offset := op.attributes["offset"]:
-            pointer = self.address(self.point_at(pointer, I8), Constant(I32, offset))
+    def emit_alias(self, op: Op, pointer: Value, *further: Value) -> Value:
+        for offset in further:
+            pointer = self.address(self.point_at(pointer, I8), offset)
+        if known := op.attributes["offset"]:
+            pointer = self.address(self.point_at(pointer, I8), Constant(I32, known))
         return self.point_at(pointer, self.stored_type(pointer_of(op.result.type).element))
 
     def emit_atomic(self, op: Op, pointer: Value, index: Value, *values: Value) -> Value | None:

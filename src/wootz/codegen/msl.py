@@ -222,7 +222,7 @@ class _Writer:
         self.block(op.regions[0], op.results)
         self.line("}")
 
-    def write_assume(self, op: Op, value: str) -> None:
+    def write_assume(self, op: Op, *values: str) -> None:
         pass
 
     # Arithmetic
@@ -297,9 +297,12 @@ class _Writer:
         )
         return f"({self.type(op.result.type)}){name}"
 
-    def write_alias(self, op: Op, pointer: str) -> str:
+    def write_address(self, op: Op, pointer: str) -> str:
+        return f"(long)(ulong){pointer}"
+
+    def write_alias(self, op: Op, pointer: str, *further: str) -> str:
         source = pointer_of(op.operands[0].type)
-        if offset := op.attributes["offset"]:
+        if offset := " + ".join(map(str, filter(None, (op.attributes["offset"], *further)))):
             if source.element is not dtypes.uint8:
                 pointer = f"({self.pointer_to(source.space, 'uchar')}){pointer}"
             pointer = f"({pointer} + {offset})"

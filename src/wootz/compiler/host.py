@@ -17,8 +17,9 @@ from wootz.passes.accesses.periodic import hide_periodic_indices
 from wootz.passes.accesses.prefetch import ONE_PASS, fetch_ahead
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.legalize import legalize
+from wootz.passes.collisions.privatisation import Job, mark_privatisable, privatise
+from wootz.passes.collisions.scratch import check_scratch
 from wootz.passes.cooperation.atomics import lower_atomics
-from wootz.passes.cooperation.tallies import keep_tallies, mark_tallies
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.setting import Overlaps, Setting
 from wootz.passes.faults.flags import lower_faults
@@ -36,11 +37,12 @@ from wootz.passes.threads.placement import Vectors
 
 
 def prepare(translation: Translation, target: Cpu, overlaps: Overlaps = ()) -> Setting:
+    check_scratch(translation.function)
     setting = pipeline.prepare(translation, target, overlaps)
     # Only now is it known which of the values that a loop carries are ever used.
     Run(translation.function)(check_batches)
     for loop in outermost_batches(translation.function.body):
-        mark_tallies(translation.function, loop.regions[0], setting.keeps_apart)
+        mark_privatisable(translation.function, loop.regions[0], setting.keeps_apart)
     return setting
 
 
@@ -60,8 +62,9 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
     if on_lanes:  # Scalar code gains nothing from 32 bits, and LLVM's own vectorizer would lose.
         run(narrow_integers)
     run(remove_dead_code)
+    job = Job.of(run.function.body, task.rank if task else 0)
     run(lower_faults, Geometry(0))
-    run(lower_atomics, target.adds_floats_in, target.atomic_size)
+    run(lower_atomics, target.adds_floats_in, target.atomic_bits, target.atomic_size)
     run(legalize, pipeline.routine, target.converts)
     run(remove_dead_code)
     if target.has_fma:
@@ -69,7 +72,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
     if task:
         vectors = pipeline.vectors_for(run.function, task.rank, target)
         run(run_share, task, vectors if on_lanes else Vectors(1, target.has_masks))
-        run(keep_tallies)
+        run(privatise, job)
         if target.has_masks:
             run(fetch_ahead, ONE_PASS)
     run(hide_periodic_indices)

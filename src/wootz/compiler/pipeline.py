@@ -20,6 +20,7 @@ from wootz.compiler.refusals import refuse_unsupported
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.frontend.kernel import Translation, translate_routine
 from wootz.integers import cdiv, lowest_bit
+from wootz.ir import derivatives
 from wootz.ir.analyses.cost import UNKNOWN, cost_of
 from wootz.ir.analyses.lanes import is_one_chain, lanes_pay, works_on_bytes
 from wootz.ir.core import Effect, Function, Geometry
@@ -36,12 +37,14 @@ from wootz.passes.accesses.widen import widen_accesses
 from wootz.passes.arithmetic.division import sidestep_divisions
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.legalize import legalize
+from wootz.passes.collisions.overlaps import decide_overlaps
+from wootz.passes.collisions.privatisation import Job, privatise
+from wootz.passes.collisions.updates import commit_updates, resolve_updates, separate_updates
 from wootz.passes.cooperation.aggregate import aggregate_atomics
 from wootz.passes.cooperation.arena import merge_group_arrays
 from wootz.passes.cooperation.atomics import lower_atomics
 from wootz.passes.cooperation.barriers import check_barriers
 from wootz.passes.cooperation.collectives import lower_group_operations, lower_simd_operations
-from wootz.passes.cooperation.tallies import keep_tallies
 from wootz.passes.cooperation.warps import name_members
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requests import expand_derivatives
@@ -100,7 +103,12 @@ def prepare(translation: Translation, target: Target, overlaps: Overlaps = ()) -
     Gives what the derivatives in it need of a launch, whose site is the one after its own.
     """
     setting = Setting(translation.function, translation.geometry, overlaps, len(translation.sites))
-    run = Run(expand_derivatives(translation.function, setting))
+    function, geometry = translation.function, translation.geometry
+    decide_overlaps(function, setting.keeps_apart)
+    if function.body.has(*derivatives.REQUESTS):
+        commit_updates(function, geometry, setting.keeps_apart)
+    run = Run(expand_derivatives(function, setting))
+    run(separate_updates, geometry, setting.keeps_apart)
     run(remove_dead_code)
     if not translation.geometry.solo:
         run(check_barriers)
@@ -108,10 +116,11 @@ def prepare(translation: Translation, target: Target, overlaps: Overlaps = ()) -
     return setting
 
 
-def specialise(function: Function, oracle: Oracle) -> Function:
+def specialise(function: Function, geometry: Geometry, oracle: Oracle) -> Function:
     """The variant of a prepared kernel for the launches that give the oracle's answers."""
     run = Run(function)
     run(remove_checks, oracle)
+    run(resolve_updates, geometry, oracle)
     if has_tiles(function):
         run(settle_windows, oracle)
     run(remove_dead_code)
@@ -136,13 +145,14 @@ def lower(
     is_serial = isinstance(target, Cpu) and not (
         geometry.cooperative or lanes_pay(run.function.body, geometry.rank)
     )
+    job = Job.of(run.function.body, geometry.rank, size if geometry.solo else 1)
     # Collectives count as barriers for faults; what they are lowered to must not be masked.
     run(lower_faults, geometry, memory)
     run(lower_group_operations, geometry, routine)
     if not isinstance(target, Cpu):
         run(aggregate_atomics, geometry, size)
         run(lower_simd_operations, size, routine, has_reductions=isinstance(target, Metal))
-    run(lower_atomics, target.adds_floats_in, target.atomic_size)
+    run(lower_atomics, target.adds_floats_in, target.atomic_bits, target.atomic_size)
     # Everything above may add group arrays, and arithmetic that is not legal.
     run(merge_group_arrays, memory)
     lanes = (
@@ -172,7 +182,7 @@ def lower(
             vectors = vectors_for(run.function, geometry.rank, target)
         lanes = vectors.lanes
         run(placement.on_workers, geometry, vectors)
-        run(keep_tallies)
+        run(privatise, job, placement.item_of(geometry, lanes))
         if is_tiled:
             tiles.to_loops(run, target, routine)
         if (geometry.cooperative or target.has_masks) and not is_scheduled(run.function):
@@ -192,10 +202,10 @@ def lower(
     if isinstance(target, Cpu) and emit.is_left_to_vectorize(run.function):
         run(hide_periodic_indices)
 
-    item = geometry.group_shape if geometry.cooperative else (*[1] * (geometry.rank - 1), lanes)
+    item = placement.item_of(geometry, lanes)
     per_group = 1 if geometry.cooperative or isinstance(target, Cpu) else size
     cost *= 1 if geometry.solo else cdiv(math.prod(item), lanes)
-    if isinstance(target, Cpu) and cost >= UNKNOWN:  # Else the pool polls, between items.
+    if isinstance(target, Cpu) and (cost >= UNKNOWN or job.updates):  # Else the pool polls.
         run(insert_safepoints)
     return run.function, Layout(
         names.identifier(function.name), item, per_group, size, cost, reports

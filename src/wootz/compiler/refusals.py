@@ -29,7 +29,7 @@ def refuse_unsupported(function: Function, target: Target, definition: Span | No
         _refuse_doubles(function, target)
     for op in function.body.walk():
         is_atomic = op.kind is ops.atomic or (op.kind in tiles.WRITES and op.attributes["adds"])
-        if is_atomic and not target.has_wide_atomics:
+        if is_atomic and 64 not in target.atomic_bits and "update" not in op.attributes:
             dtype = dtype_of(pointer_of(op.operands[0].type).element)
             if dtype.bits == 64:
                 raise CompileError(

@@ -22,7 +22,7 @@ class Target:
     thread_memory: ClassVar[int] = 128 * 1024
     max_parameters: ClassVar[int] = 4000
     has_doubles: ClassVar[bool] = True
-    has_wide_atomics: ClassVar[bool] = True
+    atomic_bits: ClassVar[tuple[int, ...]] = (32, 64)
     adds_floats_in: ClassVar[tuple[Space, ...]] = (Space.DEVICE, Space.GROUP)
 
     @property
@@ -54,6 +54,7 @@ class Cpu(Target):
     machine: Machine
     title = "the CPU"
     group_memory = 256 * 1024
+    atomic_bits = (8, 16, 32, 64)
 
     def _has(self, instruction: str) -> bool:
         return instruction in _instructions(self.machine)
@@ -178,7 +179,7 @@ class Metal(Target):
     title = "Metal"
     group_memory = 32 * 1024
     has_doubles = False
-    has_wide_atomics = False
+    atomic_bits = (32,)
     adds_floats_in = (Space.DEVICE,)
 
     @property

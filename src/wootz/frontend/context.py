@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -91,6 +92,7 @@ class Host(Protocol):
     def full(self, shape: Sequence[Value], dtype: DType, value: Object) -> View: ...
     def tabulate(self, length: Value, item: Callable[[Object], Object]) -> View: ...
     def assign(self, target: View, value: Object) -> None: ...
+    def update(self, target: View, combine: Callable[..., Object], value: Object) -> None: ...
     def elementwise(self, function: Callable[..., Object], *given: Object) -> Object: ...
     def reduce(self, name: str, x: Object, axis: Object, keepdims: bool) -> Object: ...
     def matmul(self, a: Object, b: Object) -> Object: ...
@@ -125,6 +127,7 @@ class Context(ABC):
         """Sequences that cannot change, by identity, each with what it holds as a table."""
         self.ranges: dict[Value, tuple[int, int]] = {}
         """The bounds of some integers that cannot have wrapped."""
+        self.updates = itertools.count()
         self._steps = 0
 
     @abstractmethod
@@ -148,6 +151,10 @@ class Context(ABC):
             yield
         finally:
             self.frame, self.b.span = outer, span
+
+    @property
+    def is_in_batch(self) -> bool:
+        return any(loop.is_parallel for loop in self.loops)
 
     def host_for(self, *operands: Object) -> Host | None:
         """The host, if there is one and some operand is a whole array."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from types import FunctionType
@@ -182,15 +183,19 @@ def _array(cx: Context, name: str, type: ArrayType) -> View:
     part, limit = dtypes.real_part(type.dtype), SMALL if type.small else _LARGE
     pointer = _parameter(cx, Pointer(Space.DEVICE, part), name)
     alignment = ALIGNMENT if type.aligned else 1
-    cx.b.effect(
-        ops.assume, pointer, small=type.small, multiple=math.ceil(alignment / part.itemsize)
-    )
     shape = [_integer(cx, f"{name}.shape{axis}", 0, limit) for axis in range(type.ndim)]
     multiple = math.ceil(alignment / type.dtype.itemsize)
     strides = [
         _integer(cx, f"{name}.stride{axis}", 1 - limit, limit, multiple)
         for axis in range(type.ndim - type.unit_stride)
     ]
-    return View(
-        type.dtype, pointer, views.ZERO, tuple(shape), (*strides, *[views.ONE] * type.unit_stride)
+    strides += [views.ONE] * type.unit_stride
+    cx.b.effect(
+        ops.assume,
+        pointer,
+        *itertools.chain(*zip(shape, strides, strict=True)),
+        small=type.small,
+        multiple=math.ceil(alignment / part.itemsize),
+        parts=type.dtype.itemsize // part.itemsize,
     )
+    return View(type.dtype, pointer, views.ZERO, tuple(shape), tuple(strides))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from wootz.dtypes import DType, bool_
+from wootz.dtypes import DType, bool_, integer
 from wootz.errors import CompileError, Span
 from wootz.ir import ops
 from wootz.ir.core import Constant, Op, OpKind, Region, Value, constant, is_undefined, literal
@@ -108,6 +108,11 @@ class Builder:
 
     def bitcast(self, value: Value, dtype: DType) -> Value:
         return self(ops.bitcast, value, type=like(value.type, dtype))
+
+    def bits_of(self, value: Value) -> Value:
+        """A float as an unsigned integer, by which NaNs and zeros can be told apart."""
+        dtype = dtype_of(value.type)
+        return self.bitcast(value, integer(dtype.bits, signed=False)) if dtype.is_float else value
 
     def all(self, conditions: Iterable[Value]) -> Value:
         return functools.reduce(functools.partial(self, ops.and_), conditions, TRUE)

@@ -311,7 +311,8 @@ assume = define("assume", _no_result, effects=Effect.WRITES)
 """What the launch guarantees of a parameter.
 
 An integer lies in `low`..`high` and is a multiple of `multiple`. A pointer is aligned to
-`multiple` elements, and with `small` every index used on it fits in 32 bits.
+`multiple` elements, and with `small` every index used on it fits in 32 bits. With `parts`, the
+further operands are the size and stride of each axis of its array, in items of so many elements.
 """
 check = define(
     "check",
@@ -354,7 +355,10 @@ def _allocates(op: Op, *spaces: Space) -> bool:
 
 def _aliases(op: Op) -> bool:
     source, target = op.operands[0].type, op.result.type
-    return isinstance(source, Pointer) and isinstance(target, Pointer) and source[0] is target[0]
+    is_alike = (
+        isinstance(source, Pointer) and isinstance(target, Pointer) and source[0] is target[0]
+    )
+    return is_alike and _types(op.operands[1:]) in ([], [int64])
 
 
 ATOMIC_COMBINERS = {"add": add, "min": minimum, "max": maximum, "and": and_, "or": or_, "xor": xor}
@@ -402,7 +406,12 @@ copy = define(
 table = define("table", lambda op: _allocates(op, Space.CONSTANT))
 """The bytes `data` as read-only memory."""
 alias = define("alias", _aliases)
-"""The memory `offset` bytes on, as another element type. The address space cannot change."""
+"""The memory `offset` bytes on, and as many more as a second operand may say, as another element
+type. The address space cannot change."""
+may_overlap = define(
+    "may_overlap", lambda op: _types(op.results) == [bool_], result=lambda _: bool_
+)
+"""False only if two pointers are into different arrays. It is decided for the whole launch."""
 atomic = define("atomic", _is_atomic, effects=Effect.READS | Effect.WRITES)
 """A relaxed atomic `operator`, which gives the old value."""
 fence = define("fence", _no_result, effects=Effect.WRITES)
@@ -491,7 +500,16 @@ safepoint = define("safepoint", lambda op: _signature(op, [int64], []), effects=
 handlers have raised, the function frees what it holds and ends there."""
 settle = define("settle", lambda op: _signature(op, [bool_], [bool_]), result=_first)
 """Its operand, which is worth a variant of the code for each value if the arguments decide it."""
-address = define("address", _gives(int64), result=lambda _: int64)
+address = define(
+    "address", lambda op: scalar_of(op.result.type) is int64, result=lambda t: like(t[0], int64)
+)
+service = define(
+    "service", lambda op: "name" in op.attributes, effects=Effect.READS | Effect.WRITES
+)
+"""Calls the CPU runtime's routine of that `name`, which takes and gives integers or pointers.
+
+One that stands before every safepoint may name another to `undo` it, if the function is stopped.
+"""
 heap = define(
     "heap", lambda op: pointer_of(op.result.type).space is Space.DEVICE, effects=Effect.ALLOCATES
 )
@@ -567,5 +585,11 @@ add_lanes = define(
     effects=Effect.READS | Effect.WRITES,
 )
 """Adds lanes atomically to consecutive elements, whose address is a multiple of their size."""
+atomic_lanes = define(
+    "atomic_lanes",
+    lambda op: pointer_of(op.operands[0].type).element == _lanes(op.operands[3].type).element,
+    effects=Effect.READS | Effect.WRITES,
+)
+"""An `atomic` with no result in each lane that is on. Its operands are a store's on lanes."""
 gather = define("gather", lambda op: _accesses_lanes(op, scattered=True), effects=Effect.READS)
 scatter = define("scatter", lambda op: _accesses_lanes(op, scattered=True), effects=Effect.WRITES)

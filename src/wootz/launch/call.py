@@ -10,7 +10,7 @@ from wootz.frontend.signature import SMALL, Signature, StaticType
 from wootz.integers import cdiv
 from wootz.ir.core import Geometry
 from wootz.launch.arguments import ArrayArgument, Flattener
-from wootz.launch.derivatives.shadows import clusters, packed, zeros_like
+from wootz.launch.derivatives.shadows import clusters, packed, repeats_elements, zeros_like
 from wootz.launch.grid import Grid
 from wootz.launch.parameters import Bound
 from wootz.launch.specialise import Specialisation, Variant
@@ -51,8 +51,12 @@ class Call:
         """`specialisation`, unless it takes arrays to be apart that are not."""
         views = {position: self.views[key] for position, key in self.arrays.items()}
         pairs = (pair for pair in specialisation.setting.apart if views.keys() >= set(pair))
-        if any(share_elements(views[a], views[b]) for a, b in pairs):
-            return specialisation.sharing(clusters(views))
+        if any(
+            repeats_elements(views[a]) if a == b else share_elements(views[a], views[b])
+            for a, b in pairs
+        ):
+            repeating = [(position,) for position, view in views.items() if repeats_elements(view)]
+            return specialisation.sharing((*clusters(views), *repeating))
         return specialisation
 
     def add_hidden(self, device: Device, setting: Setting, room: int = 0) -> dict[int, Strided]:

@@ -28,7 +28,7 @@ from wootz.launch import cliffs, log
 from wootz.launch.derivatives.room import FULL_LOG
 from wootz.launch.prologue import Prologue
 from wootz.native import store
-from wootz.passes.cooperation.tallies import mark_tallies
+from wootz.passes.collisions.privatisation import mark_privatisable
 from wootz.passes.derivatives.setting import Overlaps, Setting
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.runtime import reports
@@ -134,7 +134,7 @@ class Specialisation:
         self.setting = pipeline.prepare(translation, self.target, self.overlaps)
         if isinstance(self.target, Cpu):
             function = translation.function
-            mark_tallies(function, function.body, self.setting.keeps_apart)
+            mark_privatisable(function, function.body, self.setting.keeps_apart)
         return translation._replace(sites=[*translation.sites, FULL_LOG])
 
     def sharing(self, overlaps: Overlaps) -> Self:
@@ -172,7 +172,7 @@ class Specialisation:
             return numbers is not None and answers.setdefault(question, question.at(numbers) >= 0)
 
         function, floats = (
-            pipeline.specialise(self.translation.function, oracle),
+            pipeline.specialise(self.translation.function, self.translation.geometry, oracle),
             self.translation.python_floats,
         )
         if not self.translation.geometry.rank:  # A host function has no threads to spare.

@@ -357,13 +357,16 @@ class Vectorizer(Rewriter):
 
     def one_at_a_time(self, op: Op) -> Sequence[Value]:
         b, wanted = self.b, [result for result in op.results if result in self.used]
-        if (
-            not wanted
-            and op.attributes.get("operator") == "add"
-            and self.strides.is_uniform(*op.operands[:2])
-        ):
-            total = self.combined("add", op.operands[2])
+        combiner = None if wanted else ops.ATOMIC_COMBINERS.get(op.attributes.get("operator", ""))
+        if combiner and self.strides.is_uniform(*op.operands[:2]):
+            total = self.combined(combiner.name, op.operands[2])
             return self.serial(op, [*self.all(op.operands[:2]), total])
+        if "privatise" in op.attributes and self.strides[op.operands[0]] == 0:
+            pointer, index, value = op.operands
+            places = self[index] if self.strides[index] == 1 else self.vector(index)
+            operands = [self[pointer], places, self.mask, self.vector(value)]
+            b.effect(ops.atomic_lanes, *operands, **op.attributes)
+            return [undefined(self.lanes_type(op.result.type))]
         if not wanted and self.may_add_run(op):
             places = self.vector(op.operands[1])
             first = b(ops.extract, places, constant(int32, 0))

@@ -66,7 +66,7 @@ class MTLBuffer(NSObject):
         start, length = map(unsigned, extent)
         if start + length > len(self.data):
             raise Misuse(Rule.OFFSET, f"a marker ends at {start + length} of {len(self.data)}")
-        self.region = Region(self.address + start, length)
+        self.region = Region(self.address + start, length, len(self.data) - start - length)
 
     def removeAllDebugMarkers(self) -> None:
         self.region = Region(self.address, len(self.data))

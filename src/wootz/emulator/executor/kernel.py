@@ -30,10 +30,15 @@ _running = locks.new()
 
 
 class Region(NamedTuple):
-    """Host memory that stands for one buffer. A GPU address is a host address."""
+    """Host memory that stands for one buffer. A GPU address is a host address.
+
+    The buffer may go on for some `spare` bytes. An atomic on the region's last word may reach them,
+    as one must that changes a part of that word.
+    """
 
     address: int
     size: int
+    spare: int = 0
 
 
 class Footprint(NamedTuple):

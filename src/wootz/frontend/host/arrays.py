@@ -8,6 +8,8 @@ from wootz.dtypes import DType
 from wootz.frontend.context import Loop
 from wootz.frontend.host import batches, folds, memory
 from wootz.frontend.host.formulas import Formulas, reads_of
+from wootz.frontend.operations import views
+from wootz.frontend.operations.overlap import may_clobber, space_of
 from wootz.frontend.operations.views import ONE
 from wootz.frontend.values import Batch, Object, View, number
 from wootz.ir import ops
@@ -45,15 +47,32 @@ class WholeArrays(Formulas):
         if isinstance(value, View) and value == target:
             return
         b, source = self.b, self._fitted(value, target)
-        is_hazard = memory.may_clobber(b, target, reads_of(source))
+        is_hazard = may_clobber(b, target, reads_of(source))
         if is_hazard is FALSE:
             self.fill(target, source)
-        elif memory.space_of(target) is not Space.DEVICE:
+        elif space_of(target) is not Space.DEVICE:
             self.fill(target, self.stored(source))
         else:
             spare = memory.allocate(self.cx, target.shape, target.dtype, is_hazard)
             self.fill(memory.either(b, is_hazard, spare, target), source)
             b.if_(is_hazard, lambda: self.fill(target, spare))
+
+    def update(self, target: View, combine: Callable[..., Object], value: Object) -> None:
+        """`target[...] = combine(target, value)`, where other iterations may be doing the same: so
+        each element is read from the target itself, just before it is written.
+        """
+        cx, source = self.cx, self._fitted(value, target)
+
+        def apply(source: Object) -> Sequence[Value]:
+            def each(position: Sequence[Value]) -> None:
+                operand = self.element(source, target.shape, position, {})
+                element = self.at(target, position)
+                views.store(cx, element, combine(views.load(cx, element), operand))
+
+            return batches.over_shape(cx, target.shape, each)
+
+        is_hazard = may_clobber(self.b, target, reads_of(source))
+        self.b.if_(is_hazard, lambda: apply(self.stored(source)), lambda: apply(source))
 
     def _fitted(self, value: Object, target: View) -> Object:
         """`value` as an operand, checked to broadcast to `target`."""

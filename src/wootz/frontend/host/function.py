@@ -14,9 +14,9 @@ from wootz.dtypes import DType, bool_, float64, int64
 from wootz.errors import Span
 from wootz.frontend.context import Context, StoreAtOnce, Unreachable
 from wootz.frontend.host.arrays import WholeArrays
-from wootz.frontend.host.memory import space_of
 from wootz.frontend.kernel import Translation, call_with_arguments
 from wootz.frontend.operations import numbers, objects, text
+from wootz.frontend.operations.overlap import space_of
 from wootz.frontend.signature import Signature
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import (

@@ -1,27 +1,23 @@
-"""Arrays on the heap, and whether two arrays share memory."""
+"""Arrays on the heap."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from wootz import dtypes
 from wootz.dtypes import DType, float64
 from wootz.frontend.context import Context
+from wootz.frontend.operations.overlap import any_of
 from wootz.frontend.operations.views import ONE, ZERO
 from wootz.frontend.values import View
 from wootz.ir import ops
-from wootz.ir.builder import FALSE, TRUE, Builder
+from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Value, constant, literal, undefined
-from wootz.ir.types import Pointer, Space, pointer_of
+from wootz.ir.types import Pointer, Space
 
 _MAX_BYTES = 1 << 56
 _NO_ROOM = "there is no room for an array of {:,.0f} bytes"
-
-
-def space_of(view: View) -> Space:
-    return pointer_of(view.pointer.type).space
 
 
 def allocate(cx: Context, shape: Sequence[Value], dtype: DType, wanted: Value = TRUE) -> View:
@@ -63,7 +59,7 @@ def reshaped(cx: Context, view: View, sizes: Sequence[Value]) -> View:
     """A row-major array in another shape. The constant -1 stands for whatever size is left."""
     b = cx.b
     count, *packed = _row_major(b, view.shape)
-    has_gap = _any(
+    has_gap = any_of(
         b,
         (
             b(ops.and_, b(ops.lt, 1, size), b(ops.ne, stride, wanted))
@@ -95,53 +91,3 @@ def either(b: Builder, condition: Value, first: View, second: View) -> View:
         first.shape,
         tuple(map(choose, first.strides, second.strides)),
     )
-
-
-def may_clobber(b: Builder, target: View, reads: Iterable[View]) -> Value:
-    """Whether writing one element of `target` may change what is read for another."""
-    return _any(b, (_overlap(b, target, read) for read in reads))
-
-
-def _overlap(b: Builder, target: View, read: View) -> Value:
-    if read == target or space_of(read) is not space_of(target) or _are_apart(target, read):
-        return FALSE
-    ours, theirs = _extent(b, target), _extent(b, read)
-    meet = b(ops.and_, b(ops.lt, ours.low, theirs.high), b(ops.lt, theirs.low, ours.high))
-    if len(read.shape) != len(target.shape) or read.dtype.itemsize != target.dtype.itemsize:
-        return meet
-    our_layout = ours.start, *target.shape, *target.strides
-    their_layout = theirs.start, *read.shape, *read.strides
-    differ = _any(b, map(functools.partial(b, ops.ne), our_layout, their_layout))
-    return b(ops.and_, meet, differ)
-
-
-def _are_apart(a: View, b: View) -> bool:
-    """Whether they are two allocations."""
-    are_fresh = all(v.pointer.op and v.pointer.op.kind in (ops.heap, ops.allocate) for v in (a, b))
-    return are_fresh and a.pointer is not b.pointer
-
-
-def _any(b: Builder, conditions: Iterable[Value]) -> Value:
-    found: Value = FALSE
-    for condition in conditions:
-        found = b(ops.or_, found, condition)
-    return found
-
-
-class _Extent(NamedTuple):
-    """The address of an array's first element, and those between which all its elements lie."""
-
-    start: Value
-    low: Value
-    high: Value
-
-
-def _extent(b: Builder, view: View) -> _Extent:
-    size = view.dtype.itemsize
-    start = b(ops.add, b(ops.address, view.pointer), b(ops.mul, view.offset, size))
-    low, high = start, b(ops.add, start, size)
-    for length, stride in zip(view.shape, view.strides, strict=True):
-        reach = b(ops.mul, b(ops.mul, b(ops.sub, length, 1), stride), size)
-        low = b(ops.add, low, b(ops.minimum, reach, 0))
-        high = b(ops.add, high, b(ops.maximum, reach, 0))
-    return _Extent(start, low, high)

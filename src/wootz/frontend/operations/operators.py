@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import dataclasses
+import functools
 import operator
 from collections.abc import Hashable
 from numbers import Integral
@@ -148,7 +149,10 @@ def augmented(cx: Context, op: Operator, a: Object, b: Object) -> Object:
             cx.fail(
                 f"`{op.symbol}=` would put {dtype} in {describe(a)}", "assign to `[:]` to convert"
             )
-        host.assign(a, result)
+        if cx.is_in_batch:
+            host.update(a, functools.partial(binary, cx, op), b)
+        else:
+            host.assign(a, result)
         return a
     if isinstance(a, View) and views.is_writable(a):
         if is_number(b):

@@ -13,7 +13,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.dtypes import DType, int64
 from wootz.frontend.context import Context
-from wootz.frontend.operations import numbers, small
+from wootz.frontend.operations import numbers, overlap, small
 from wootz.frontend.values import Formula, Object, Small, Tile, View, describe, is_number, number
 from wootz.ir import ops
 from wootz.ir.builder import FALSE, TRUE
@@ -231,16 +231,42 @@ def _copy(cx: Context, target: View, source: View) -> None:
             "these parts of one array may overlap, so they cannot be copied without a buffer",
             "copy the elements in a loop",
         )
-    count = target.shape[0]
-    source = _broadcast(cx, source, target.shape)
-    ahead = b(ops.sub, target.offset, source.offset)
-    may_overlap = is_line and source.pointer.type == target.pointer.type
-    is_ahead = b(ops.eq, b(ops.lt, 0, ahead), b(ops.lt, 0, target.strides[0]))
-    is_backwards = is_ahead if may_overlap else FALSE
+    whole, is_backwards = _broadcast(cx, source, target.shape), FALSE
+    if source.pointer is target.pointer:
+        is_backwards = _is_ahead(cx, target, b(ops.sub, target.offset, source.offset))
+    elif overlap.may_share(target, source):
+        may_overlap = b(ops.may_overlap, target.pointer, source.pointer)
+        (is_backwards,) = b.if_(may_overlap, lambda: [_order(cx, target, whole)], lambda: [FALSE])
+    _copy_rows(cx, target, whole, is_backwards)
+
+
+def _is_ahead(cx: Context, target: View, distance: Value) -> Value:
+    """Whether `target`, which starts `distance` past its source, would catch up with it."""
+    return cx.b(ops.eq, cx.b(ops.lt, 0, distance), cx.b(ops.lt, 0, target.strides[0]))
+
+
+def _order(cx: Context, target: View, source: View) -> Value:
+    """Whether to copy backwards, between arrays that may overlap. Faults if neither way will do."""
+    b, is_run = cx.b, FALSE
+    if len(target.shape) == 1 and source.dtype.itemsize == target.dtype.itemsize:
+        (stride,) = source.strides
+        is_run = b(ops.or_, b(ops.eq, stride, target.strides[0]), b(ops.le, target.shape[0], 1))
+    is_safe = b(ops.or_, b(ops.not_, overlap.may_clobber(b, target, [source])), is_run)
+    message = "these arrays overlap, so one cannot be assigned to the other; pass a copy of one"
+    cx.check(b(ops.or_, is_safe, b(ops.eq, size(cx, target), 0)), ValueError, message)
+    starts = (overlap.extent_of(b, view).start for view in (target, source))
+    return _is_ahead(cx, target, b(ops.sub, *starts))
+
+
+def _copy_rows(cx: Context, target: View, source: View, is_backwards: Value = FALSE) -> None:
+    if not target.shape:
+        store(cx, target, load(cx, source))
+        return
+    b, count = cx.b, target.shape[0]
 
     def each(step: Value) -> list[Value]:
         index = b(ops.select, is_backwards, b(ops.sub, b(ops.sub, count, 1), step), step)
-        store(cx, row(cx, target, index), row(cx, source, index))
+        _copy_rows(cx, row(cx, target, index), row(cx, source, index))
         return [TRUE]
 
     b.for_([ZERO, count, ONE], [], each)

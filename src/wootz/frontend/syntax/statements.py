@@ -16,6 +16,7 @@ from wootz.dtypes import int64
 from wootz.frontend.constants import bounded
 from wootz.frontend.context import Context, Loop, NeedsConstant, Unreachable
 from wootz.frontend.operations import containers, numbers, objects, operators, small, text, views
+from wootz.frontend.operations.updates import Update
 from wootz.frontend.overflow import checks
 from wootz.frontend.state import RESULT, UNBOUND, Exit
 from wootz.frontend.syntax import control, names
@@ -179,11 +180,13 @@ def _update(cx: Context, node: ast.AugAssign) -> None:
         value = evaluate(cx, node.value)
         locate(cx, node)
         is_row = isinstance(node.target, ast.Subscript) and isinstance(old, View)
-        if is_row and small.is_small(value):
-            old = views.load_small(cx, old, value.shape)
-        op = operators.OPERATORS[type(node.op)]
-        return bounded(cx, operators.augmented(cx, op, old, value))
+        with update.accessing(old):
+            if is_row and small.is_small(value):
+                old = views.load_small(cx, old, value.shape)
+            op = operators.OPERATORS[type(node.op)]
+            return bounded(cx, operators.augmented(cx, op, old, value))
 
+    update = Update(cx)
     locate(cx, node.target)
     match node.target:
         case ast.Name(name):
@@ -193,9 +196,12 @@ def _update(cx: Context, node: ast.AugAssign) -> None:
             objects.set_attribute(cx, holder, name, combined(objects.attribute(cx, holder, name)))
         case ast.Subscript(container, index):
             holder, key = evaluate(cx, container), evaluate(cx, index)
-            new = combined(old := containers.get(cx, holder, key))
+            with update.accessing(holder):
+                old = containers.get(cx, holder, key)
+            new = combined(old)
             if not (new is old and isinstance(holder, View)):  # A view is updated in place.
-                containers.put(cx, holder, key, new)
+                with update.accessing(holder):
+                    containers.put(cx, holder, key, new)
 
 
 def _leave(cx: Context, farthest: Exit) -> None:

@@ -98,9 +98,10 @@ def _of_op(op: Op, strides: Uniformity) -> _Cost:
         return _Cost(*map(max, first, second))
     if op.regions:
         return _of_loop(op, strides)
+    if "privatise" in op.attributes:
+        return _Cost(2, _IN_A_VECTOR if strides[op.operands[1]] in (0, 1) else 2)
     if op.kind is ops.atomic:
-        alone = 1 if "tally" in op.attributes else _ATOMIC
-        return _Cost(alone, _ATOMIC * (_IN_A_VECTOR if _is_shared(op, strides) else 1.5))
+        return _Cost(_ATOMIC, _ATOMIC * (_IN_A_VECTOR if _is_shared(op, strides) else 1.5))
     if op.kind in (ops.load, ops.store):
         is_private = pointer_of(op.operands[0].type).space is Space.THREAD
         stride = strides.usual(op.operands[1])

@@ -33,9 +33,12 @@ from wootz.launch.parameters import LAUNCH_KEYWORDS, Bound, Parameters
 from wootz.launch.specialise import Options, Specialisation, Variant, target_of
 from wootz.launch.staging import Staging, choose_device
 from wootz.native.status import Site
+from wootz.passes.collisions.overlaps import decide_overlaps
+from wootz.passes.collisions.updates import commit_updates
 from wootz.passes.derivatives import launches
 from wootz.passes.derivatives.launches import Logged, Request
 from wootz.passes.derivatives.memory import element_of
+from wootz.passes.derivatives.setting import Setting
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.view import Strided, download, overlap
 
@@ -52,6 +55,9 @@ class _Derivative(Specialisation):
 
     def translate(self, signature: Signature) -> Translation:
         kernel = self.interpret(signature)
+        is_apart = Setting(kernel.function, kernel.geometry, self.request.overlaps, 0).keeps_apart
+        decide_overlaps(kernel.function, is_apart)
+        commit_updates(kernel.function, kernel.geometry, is_apart)
         sites = [*kernel.sites, Site(kernel.span, (), _log_overflow), FULL_LOG]
         translation = kernel._replace(function=self.transformed(kernel), sites=sites)
         self.setting = pipeline.prepare(translation, self.target)

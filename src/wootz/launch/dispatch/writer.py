@@ -155,7 +155,7 @@ class Writer:
         self.derivatives(call)
 
     def derivatives(self, call: Call) -> None:
-        """Test what the derivatives and tallies in the kernel rely on."""
+        """Test what the derivatives and updates in the kernel rely on."""
         setting = self.specialisation.setting
         if setting.hidden or setting.workspaces or self.specialisation.overlaps:
             raise NoPlan

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from wootz import dtypes
+from wootz.dtypes import uint32
+from wootz.errors import CompileError
 from wootz.integers import floor_log2
 from wootz.ir import ops
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Op, Value, constant
+from wootz.ir.core import Function, Op, Value, constant, undefined
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
 
 
-def lower_atomics(function: Function, adds_floats_in: Collection[Space], size: int) -> Function:
-    """Ensures: the only atomic on floats is `add`, in the spaces given. If several such elements
-    fit in the `size` bytes that the target can add to at once, it has their number as its `width`.
+def lower_atomics(
+    function: Function, adds_floats_in: Collection[Space], bits: Collection[int], size: int
+) -> Function:
+    """Ensures: every atomic has one of the target's numbers of `bits`. The only one on floats is
+    `add` of 32 bits or more, in the spaces given; if several such elements fit in the `size` bytes
+    that the target can add to at once, it has their number as its `width`.
     """
     if not function.body.has(ops.atomic):
         return function
-    return _Lowering(adds_floats_in, size).function(function)
+    return _Lowering(adds_floats_in, bits, size).function(function)
 
 
 def add_run(
@@ -50,11 +55,61 @@ def add_run(
     b.count(end, count, 1, add_one)
 
 
+class _Cell:
+    """An element, as some bits of the unsigned integer that the target's atomics work on."""
+
+    def __init__(self, b: Builder, pointer: Value, index: Value, bits: Collection[int]) -> None:
+        space, element = pointer_of(pointer.type)
+        self.b, self.dtype, self.index = b, dtype_of(element), index
+        self.own = dtypes.integer(8 * self.dtype.itemsize, signed=False)
+        self.word = self.own if self.own.bits in bits else uint32
+        self.shift, further = constant(self.word, 0), []
+        if self.word is not self.own:
+            byte = b(ops.mul, b.convert(index, dtypes.int64), self.dtype.itemsize)
+            skew = b(ops.and_, b(ops.add, b(ops.address, pointer), byte), self.word.itemsize - 1)
+            self.shift, further = (
+                b.convert(b(ops.mul, skew, 8), self.word),
+                [b(ops.sub, byte, skew)],
+            )
+            self.index = constant(index.type, 0)
+        self.words = b(ops.alias, pointer, *further, type=Pointer(space, self.word), offset=0)
+
+    def atomic(self, operator: str, *words: Value) -> list[Value]:
+        types, operands = [self.word] * (operator != "store"), [self.words, self.index, *words]
+        return self.b.append(ops.atomic, operands, types, {"operator": operator}).results
+
+    def read(self, word: Value) -> Value:
+        own = self.b.convert(self.b(ops.shr, word, self.shift), self.own)
+        return (self.b.bitcast if self.dtype.is_float else self.b.convert)(own, self.dtype)
+
+    def placed(self, value: Value) -> Value:
+        b = self.b
+        return b(ops.shl, b.convert(b.convert(b.bits_of(value), self.own), self.word), self.shift)
+
+    def update(self, change: Callable[[Value], Value]) -> list[Value]:
+        """Gives the old word."""
+        b = self.b
+        others = b(ops.not_, self.placed(constant(self.own, -1)))
+
+        def attempt(expected: Value) -> list[Value]:
+            new = b(
+                ops.or_, self.placed(change(self.read(expected))), b(ops.and_, expected, others)
+            )
+            # Most minima and maxima change nothing, and then need not contend for the element.
+            (found,) = b.if_(
+                b(ops.ne, new, expected),
+                lambda: self.atomic("compare_exchange", expected, new),
+                lambda: [expected],
+            )
+            return [b(ops.ne, found, expected), found]
+
+        return b.loop(self.atomic("load"), attempt)
+
+
 class _Lowering(Rewriter):
-    def __init__(self, adds_floats_in: Collection[Space], size: int) -> None:
+    def __init__(self, adds_floats_in: Collection[Space], bits: Collection[int], size: int) -> None:
         super().__init__()
-        self.size = size
-        self.adds_floats_in = adds_floats_in
+        self.adds_floats_in, self.bits, self.size = adds_floats_in, bits, size
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.kind is not ops.atomic:
@@ -62,32 +117,55 @@ class _Lowering(Rewriter):
         b, operator = self.b, op.attributes["operator"]
         pointer, index, *values = self.all(op.operands)
         space, dtype = pointer_of(pointer.type).space, dtype_of(pointer_of(pointer.type).element)
-        if not dtype.is_float:
-            return super().rewrite(op)
-        if operator == "add" and space in self.adds_floats_in:
+        if dtype.bits > max(self.bits):
+            return self.in_halves(op, pointer, index, values)
+        if (
+            dtype.is_float
+            and dtype.bits >= 32
+            and operator == "add"
+            and space in self.adds_floats_in
+        ):
             width = self.size // dtype.itemsize
             facts = op.attributes | ({"width": width} if width > 1 else {})
             return [b(ops.atomic, pointer, index, *values, type=dtype, **facts)]
-        unsigned = dtypes.integer(dtype.bits, signed=False)
-        words = b(ops.alias, pointer, type=Pointer(space, unsigned), offset=0)
+        if (dtype.is_integer and dtype.bits in self.bits) or "privatise" in op.attributes:
+            return super().rewrite(op)
+        cell = _Cell(b, pointer, index, self.bits)
 
-        def on_bits(operator: str, *operands: Value) -> list[Value]:
-            types = [unsigned] * (operator != "store")
-            bits = [b.bitcast(operand, unsigned) for operand in operands]
-            return b.append(
-                ops.atomic, [words, index, *bits], types, {"operator": operator}
-            ).results
+        def swapped(old: Value) -> Value:
+            return b(ops.select, b(ops.eq, b.bits_of(old), b.bits_of(values[0])), values[1], old)
 
-        def attempt(expected: Value) -> list[Value]:
-            new = b(ops.ATOMIC_COMBINERS[operator], b.bitcast(expected, dtype), values[0])
-            # Most minima and maxima change nothing, and then need not contend for the element.
-            (found,) = b.if_(
-                b(ops.ne, b.bitcast(new, unsigned), expected),
-                lambda: on_bits("compare_exchange", expected, new),
-                lambda: [expected],
+        if operator in ops.ATOMIC_COMBINERS:
+            olds = cell.update(lambda old: b(ops.ATOMIC_COMBINERS[operator], old, values[0]))
+        elif operator == "compare_exchange" and cell.word is not cell.own:
+            olds = cell.update(swapped)
+        else:
+            olds = cell.atomic(operator, *map(cell.placed, values))
+        return list(map(cell.read, olds))
+
+    def in_halves(
+        self, op: Op, pointer: Value, index: Value, values: Sequence[Value]
+    ) -> list[Value]:
+        """An update whose result is unused need be right only once all are done. So whoever
+        carries out of the low half adds that to the high one.
+        """
+        b, operator = self.b, op.attributes["operator"]
+        if "update" not in op.attributes:
+            raise CompileError(
+                "several threads may make this update at once, and there are no 64-bit atomics",
+                op.span,
+                mend="use an array of 32-bit elements",
             )
-            return [b(ops.ne, found, expected), found]
+        halves = b(ops.alias, pointer, type=Pointer(Space.DEVICE, uint32), offset=0)
+        first = b(ops.mul, b.convert(index, dtypes.int64), 2)
+        low, high = (b.convert(half, uint32) for half in (values[0], b(ops.shr, values[0], 32)))
+        old = b(ops.atomic, halves, first, low, type=uint32, operator=operator)
+        if operator == "add":
+            high = b(ops.add, high, b.convert(b(ops.lt, b(ops.add, old, low), low), uint32))
 
-        is_update = operator in ops.ATOMIC_COMBINERS
-        olds = b.loop(on_bits("load"), attempt) if is_update else on_bits(operator, *values)
-        return [b.bitcast(old, dtype) for old in olds]
+        def update_high() -> Sequence[Value]:
+            b(ops.atomic, halves, b(ops.add, first, 1), high, type=uint32, operator=operator)
+            return ()
+
+        b.if_(b(ops.ne, high, -(operator == "and")), update_high)
+        return [undefined(op.result.type)]

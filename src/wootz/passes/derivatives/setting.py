@@ -1,4 +1,4 @@
-"""A function, and what its derivatives and tallies come to need of its launches."""
+"""A function, and what its derivatives and updates come to need of its launches."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 from wootz.dtypes import DType, int64
 from wootz.errors import CompileError
 from wootz.ir import ops
+from wootz.ir.analyses.pointers import Axes, layouts
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Geometry, Op, Value
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
@@ -19,7 +20,8 @@ from wootz.passes.derivatives.copying import replace
 from wootz.passes.derivatives.memory import Column
 
 Overlaps: TypeAlias = tuple[tuple[int, ...], ...]
-"""Sets of arrays that share memory, as the positions of their parameters."""
+"""Sets of arrays that share memory, as the positions of their parameters. A set of one is an array
+that has some element twice."""
 
 
 class Workspace(NamedTuple):
@@ -46,6 +48,7 @@ class Setting:
         self, function: Function, geometry: Geometry, overlaps: Overlaps, site: int
     ) -> None:
         self.geometry = geometry
+        self._layouts = layouts(function)
         self.parameters = list(function.parameters)
         self.given = len(self.parameters)
         self.overlaps = list(overlaps)
@@ -113,18 +116,21 @@ class Setting:
 
     def axes(self, array: Value) -> tuple[list[Value], list[Value]]:
         """The sizes of a parameter's axes, and those of their strides that may not be 1."""
-        later = self.parameters[self.parameters.index(array) + 1 :]
-        own = list(itertools.takewhile(lambda p: p.name.startswith(f"{array.name}.s"), later))
-        sizes = [p for p in own if p.name.startswith(f"{array.name}.shape")]
-        return sizes, own[len(sizes) :]
+        axes = self._layouts.get(array, Axes(())).axes
+        return [size for size, _ in axes], [
+            stride for _, stride in axes if stride is not memory.ONE
+        ]
 
     def keeps_apart(self, array: Value, others: Collection[Value]) -> bool:
-        """Whether `array` shares memory with none of `others`. If so, launches must see to it."""
+        """Whether `array` shares memory with none of `others`; or, being among them, has no element
+        twice. If so, launches must see to it.
+        """
         given = self.parameters[: self.given]
-        if array in others or array not in given:
-            return array not in others and array.made_by(ops.heap) is not None
-        own = given.index(array)
+        if array not in given:
+            return array.op is not None
+        own, may_repeat = given.index(array), self.axes(array)[1]
         pairs = {(own, position) for position, other in enumerate(given) if other in others}
+        pairs -= set() if may_repeat else {(own, own)}
         if any(set(pair) <= set(cluster) for pair in pairs for cluster in self.overlaps):
             return False
         self.apart |= pairs

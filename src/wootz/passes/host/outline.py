@@ -7,6 +7,7 @@ of its own, and the slots are combined in order, so the result is the same from 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from wootz.dtypes import bfloat16, float16, int32, int64, uint32
 from wootz.ir import ops
 from wootz.ir.analyses.intervals import Intervals
 from wootz.ir.analyses.lanes import lanes_pay
-from wootz.ir.analyses.pointers import Origins
+from wootz.ir.analyses.pointers import Axes, Origins, layouts
 from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Constant, Function, Op, Value, constant, defined_in, literal
 from wootz.ir.rewriter import Rewriter
@@ -65,6 +66,10 @@ def _nest(loop: Op) -> list[Op]:
     return [loop, *_nest(inner)] if passes_through and is_rectangle else [loop]
 
 
+def _privatised(loop: Op) -> list[Value]:
+    return [op.operands[0] for op in loop.regions[0].walk() if "privatise" in op.attributes]
+
+
 def _free_values(loop: Op) -> list[Value]:
     (body,), (start, _, step) = loop.regions, loop.operands[:3]
     own, used = defined_in(body), dict.fromkeys((start, step, *body.uses()))
@@ -86,7 +91,7 @@ class _Outliner(Rewriter):
     ) -> None:
         super().__init__()
         self.intervals = Intervals(function)
-        self.origins = Origins(function)
+        self.origins, self.layouts = Origins(function), layouts(function)
         self.large = {
             op.result if op.kind is ops.heap else op.operands[0]
             for op in function.body.walk()
@@ -102,15 +107,23 @@ class _Outliner(Rewriter):
             return [self.place.worker or constant(int64, 0)]
         if op.kind is ops.workers:
             return [self.field(activation.THREADS)]
+        if op.kind is ops.batch:
+            return []
         mark = marker(op)
-        return self.launch(op, mark) if mark else super().rewrite(op)
+        # What a share has privatised, its inner loops must update where it does.
+        if not mark or (self.place.worker and _privatised(op)):
+            return super().rewrite(op)
+        return self.launch(op, mark)
 
     # The caller's side
 
     def launch(self, loop: Op, mark: Op) -> Sequence[Value]:
         b, nest = self.b, _nest(loop)
-        captured = [value for value in _free_values(loop) if value not in self.place]
-        task = self.task(nest, captured, mark)
+        axes = {p: self.layouts[p] for p in _privatised(loop) if p in self.layouts}
+        sizes = [value for layout in axes.values() for axis in layout.axes for value in axis]
+        wanted = dict.fromkeys((*_free_values(loop), *sizes))
+        captured = [v for v in wanted if v not in self.place and not isinstance(v, Constant)]
+        task = self.task(nest, captured, axes, mark)
         self.tasks.append(task)
         number, b.span = len(self.tasks) - 1, loop.span
         sizes = [b.range_length(*self.all(level.operands[:3])) for level in nest]
@@ -159,7 +172,9 @@ class _Outliner(Rewriter):
 
     # The task's side
 
-    def task(self, nest: Sequence[Op], captured: Sequence[Value], mark: Op) -> Task:
+    def task(
+        self, nest: Sequence[Op], captured: Sequence[Value], axes: dict[Value, Axes], mark: Op
+    ) -> Task:
         copier, loop = Rewriter(), nest[0]
         b = copier.b
         b.span = loop.span
@@ -175,6 +190,9 @@ class _Outliner(Rewriter):
             b.effect(ops.assume, size, low=1, high=self.longest(level), multiple=1)
         for old, new in zip(captured, copies, strict=True):
             self.pass_on_facts(b, old, new)
+        for array, layout in axes.items():
+            facts = {"small": self.is_small(array), "multiple": 1, "parts": layout.parts}
+            b.effect(ops.assume, *copier.all([array, *itertools.chain(*layout.axes)]), **facts)
         _copy_iteration(copier, nest, sizes)
 
         function, reductions = Function("task", b.region), reductions_of(loop)
@@ -193,9 +211,12 @@ class _Outliner(Rewriter):
         )
         return min(max(stop_high - start_low, start_high - stop_low, 1), int64.limits[1])
 
+    def is_small(self, array: Value) -> bool:
+        return self.large.isdisjoint(self.origins[array])
+
     def pass_on_facts(self, b: Builder, old: Value, new: Value) -> None:
         if isinstance(old.type, Pointer):
-            b.effect(ops.assume, new, small=self.large.isdisjoint(self.origins[old]), multiple=1)
+            b.effect(ops.assume, new, small=self.is_small(old), multiple=1)
         elif old.type is int64:
             low, high = self.intervals[old]
             b.effect(ops.assume, new, low=low, high=high, multiple=1)

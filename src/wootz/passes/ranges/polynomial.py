@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -65,11 +66,35 @@ class Polynomial:
     def degree(self) -> int:
         return max(map(len, self.terms), default=0)
 
+    @property
+    def unknowns(self) -> set[int]:
+        return {number for monomial in self.terms for number in monomial}
+
+    @property
+    def constant(self) -> int:
+        return self.terms.get((), 0)
+
+    def coefficient(self, number: int) -> Polynomial:
+        """The terms that have an unknown, each divided by it."""
+        return Polynomial(
+            (m[: m.index(number)] + m[m.index(number) + 1 :], c)
+            for m, c in self.terms.items()
+            if number in m
+        )
+
+    def is_multiple_of(self, other: Polynomial) -> bool:
+        """Only zero is known to be a multiple of a sum."""
+        if len(other.terms) != 1:
+            return not self.terms
+        ((factors, divisor),) = other.terms.items()
+        return all(
+            Counter(m) >= Counter(factors) and not c % divisor for m, c in self.terms.items()
+        )
+
     def slope(self) -> Polynomial | None:
         """What the last unknown is multiplied by, if it is never multiplied by itself."""
-        last = self.last_unknown
-        terms = [(m[:-1], c) for m, c in self.terms.items() if m[-1:] == (last,)]
-        return None if any(last in monomial for monomial, _ in terms) else Polynomial(terms)
+        slope = self.coefficient(self.last_unknown)
+        return None if 0 <= slope.last_unknown == self.last_unknown else slope
 
     def at(self, values: Sequence[int]) -> int:
         return sum(c * math.prod([values[n] for n in m]) for m, c in self.terms.items())

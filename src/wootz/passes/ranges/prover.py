@@ -171,6 +171,9 @@ class Prover:
 
     # From values to polynomials
 
+    def value(self, unknown: int) -> Value:
+        return self._values[unknown]
+
     def polynomial(self, value: Value) -> Polynomial:
         """A polynomial that equals `value` here, with no wrapping."""
         if isinstance(value, Constant):

@@ -38,6 +38,11 @@ class Vectors(NamedTuple):
     fewer: int = 1
 
 
+def item_of(geometry: Geometry, lanes: int) -> tuple[int, ...]:
+    """The threads of one work item, along each axis."""
+    return geometry.group_shape if geometry.cooperative else (*[1] * (geometry.rank - 1), lanes)
+
+
 def on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Function:
     """Ensures: the function runs the items from its last parameter but one up to its last."""
     lanes = vectors.lanes
@@ -143,10 +148,7 @@ class Layout:
         for op in function.body.ops:
             (b.region if op.kind is ops.assume else self.body).ops.append(op)
         self.grid = [b.convert(size, self.integer) for size in function.parameters[: geometry.rank]]
-        per_item = (
-            geometry.group_shape if geometry.cooperative else (*[1] * (geometry.rank - 1), lanes)
-        )
-        pairs = zip(self.grid, per_item, strict=True)
+        pairs = zip(self.grid, item_of(geometry, lanes), strict=True)
         self.items = [
             self.divide(b(ops.add, size, n - 1), constant(self.integer, n)) for size, n in pairs
         ]

@@ -25,6 +25,7 @@ _SERVICES = (
     "wootz_sweep",
     "wootz_release",
 )
+_PRIVATISATION = ("wootz_begin_updates", "wootz_copy_of", "wootz_claim", "wootz_end_updates")
 
 
 class Pool:
@@ -48,6 +49,7 @@ class Pool:
     def imports(self, code: bytes) -> dict[str, int]:
         """The addresses of what the object `code` may call on."""
         used = {name: self.services[name] for name in _SERVICES if name.encode() in code}
+        used |= {name: self.privatisation[name] for name in _PRIVATISATION if name.encode() in code}
         return {"wootz_pool": self.address, "wootz_poll": self._code["poll"], **used}
 
     @locks.once
@@ -55,6 +57,12 @@ class Pool:
         from wootz.runtime.cpu import services
 
         return translate.load(services)
+
+    @locks.once
+    def privatisation(self) -> llvm.Library:
+        from wootz.runtime.cpu import privatisation
+
+        return translate.load(privatisation, {"wootz_pool": self.address})
 
     @locks.once
     def invoke(self) -> Any:

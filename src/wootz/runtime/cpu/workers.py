@@ -44,7 +44,9 @@ GATE = 3 * LINE
 """1 while a job is open, plus 2 for each worker in it."""
 ENTRY, WORDS, COUNT, GRAIN, STRIP, SHARES, FAILED = range(GATE + 8, GATE + 64, 8)
 SLEEPERS, MUTEX, CONDITION = range(4 * LINE, 7 * LINE, LINE)
-NEXT = 7 * LINE
+CLAIMS_LOCK, CLAIMS = 7 * LINE, 7 * LINE + 8
+"""The list of the workers that have claimed arrays, which `privatisation.py` keeps."""
+NEXT = 8 * LINE
 """For each share, a line with the next item that nobody has claimed."""
 
 SPINS = 2000
@@ -231,6 +233,7 @@ def worker(pool: int) -> None:
             gate = shared[pool + GATE]
         if gate & 1:
             if seat < word[pool + SHARES]:
+                set_own(word[pool + LIMIT_KEY], word[pool + SHARES])  # For the job's code to see.
                 work(pool, seat)
             fetch_add(pool + GATE, -2)
 

@@ -30,7 +30,7 @@ typedef struct {
 } Declaration;
 
 typedef struct {
-    u64 address, size;
+    u64 address, size, spare;
 } Region;
 
 typedef struct {

@@ -12,6 +12,7 @@ typedef struct {
     Page *recent;
     u8 storage;
     bool writable, watched;
+    u64 spare;
 } Object;
 
 u64 emulator_arguments[MOST_ARGUMENTS];
@@ -31,6 +32,7 @@ static Object region_at(u64 address, u64 tag) {
         if (address - region.address > region.size) continue;
         object.start = tag | (object.host = region.address);
         object.size = region.size;
+        object.spare = region.spare;
         object.touched = &launch->touched[k];
         if (address - region.address < region.size) break;
     }
@@ -115,7 +117,8 @@ INLINE bool holds(Object *object, u64 pointer, u64 size) {
 INLINE u8 *reach(u64 pointer, u64 size, u32 alignment, u32 site, u32 access, const u8 *value) {
     u64 tag = pointer >> TAG_SHIFT;
     Object *object = &objects[tag < launch->object_count ? tag : 0];
-    if (!holds(object, pointer, size)) object = search(pointer, size, party(me, site, access));
+    bool overhangs = access & ACCESS_ATOMIC && object->spare >= size && holds(object, pointer, 1);
+    if (!holds(object, pointer, size) && !overhangs) object = search(pointer, size, party(me, site, access));
     if (pointer & (alignment - 1))
         refuse(OUTCOME_MISALIGNED, pointer, alignment, party(me, site, access));
     if (access & ACCESS_WRITE && !object->writable)

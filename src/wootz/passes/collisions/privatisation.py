@@ -1,0 +1,360 @@
+"""Atomic privatisation: a CPU's worker updates an array with plain loads and stores.
+
+If nothing else looks at the array meanwhile, the worker may update a copy of it, and merge that
+afterwards; otherwise it must be the only worker. The code is written for either, and for atomics
+too. `runtime/cpu/privatisation.py` chooses among them by the sizes of the job and of the arrays.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wootz import dtypes
+from wootz.dtypes import DType, bool_, int32, int64, uint64
+from wootz.ir import ops
+from wootz.ir.analyses.cost import cost_of_one, trips_of
+from wootz.ir.analyses.pointers import Axes, Origins, layouts
+from wootz.ir.builder import Builder
+from wootz.ir.core import Function, Op, Region, Value, constant, defined_in, undefined
+from wootz.ir.rewriter import Rewriter
+from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
+from wootz.native import polling
+from wootz.native import privatisation as record
+from wootz.passes.collisions.updates import IsApart, updates_in
+from wootz.passes.vectorize import identity
+
+_USUAL_TRIPS = 32
+_MOST_WORK, _MOST_MEMBERS = 1 << 20, 1 << 36
+_MERGED_BYTES = 64
+_BLIND = (ops.assume, ops.address)
+"""What takes a pointer and does not look at its memory."""
+
+
+def mark_privatisable(function: Function, team: Region, is_apart: IsApart) -> None:
+    """Give the attribute `privatise` to updates and atomics of `team`, in place.
+
+    It is "copy" where the array is only ever combined with by one operator. If there are none such,
+    it is "alone" for the author's `+=` and its kin.
+    """
+    updates = list(updates_in(team))
+    if not (updates or team.has(ops.atomic)) or team.has(ops.fence):
+        return
+    origins, used, known = Origins(function), set(team.uses()), layouts(function)
+    local = defined_in(team).difference(function.parameters)
+    operators = {update.store: update.operator for update in updates if update.operator}
+    own_loads = {update.between[0] for update in updates if update.operator}
+    for op in team.walk():
+        if op.kind is ops.atomic and pointer_of(op.operands[0].type).space is Space.DEVICE:
+            if op.attributes["operator"] not in ops.ATOMIC_COMBINERS or op.result in used:
+                return  # It may be how one thread waits for another.
+            operators[op] = op.attributes["operator"]
+    sites: defaultdict[Value, list[Op]] = defaultdict(list)
+    touched: set[Value] = set()
+    for op in team.walk():
+        if op in operators and op.operands[0] not in local and _is_plain(op, operators[op]):
+            sites[op.operands[0]].append(op)
+        elif op not in own_loads and op.kind not in _BLIND:
+            touched.update(*(origins[v] for v in op.operands if isinstance(v.type, Pointer)))
+
+    def may_copy(array: Value) -> bool:
+        others = touched.union(*(origins[other] for other in sites if other is not array))
+        is_alike = len({operators[op] for op in sites[array]}) == 1
+        return is_alike and array in known and array not in others and is_apart(array, others)
+
+    copied = [op for array in sites if may_copy(array) for op in sites[array]]
+    alone = [op for own in sites.values() for op in own if "update" in op.attributes]
+    for op in copied or alone:
+        op.attributes = op.attributes | {"privatise": "copy" if copied else "alone"}
+
+
+def _is_plain(op: Op, operator: str) -> bool:
+    """Whether the update is one instruction, which needs no more lowering."""
+    space, element = pointer_of(op.operands[0].type)
+    dtype = dtype_of(element)
+    is_sum = dtype.is_float and dtype.bits >= 32 and operator == "add"
+    return space is Space.DEVICE and (is_sum or not dtype.is_float)
+
+
+class Job(NamedTuple):
+    """The first `rank` parameters are the sizes of a grid, which has a member for every `unit`
+    threads. Each does about so much `work` and so many `updates`.
+    """
+
+    rank: int
+    unit: int
+    work: int
+    updates: int
+
+    @classmethod
+    def of(cls, body: Region, rank: int, unit: int = 1) -> Job:
+        """Loops must still be `for`."""
+        work, updates = (
+            min(_total(body, count), _MOST_WORK)
+            for count in (cost_of_one, lambda op: "privatise" in op.attributes)
+        )
+        return cls(rank, unit, work, updates)
+
+
+def _total(region: Region, count: Callable[[Op], int]) -> int:
+    def trips(op: Op) -> int:
+        return (trips_of(op) or _USUAL_TRIPS) if op.kind in ops.LOOPS else 1
+
+    return sum(
+        count(op) + trips(op) * sum(_total(inner, count) for inner in op.regions)
+        for op in region.ops
+    )
+
+
+def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -> Function:
+    """Requires: the last two parameters say what one worker runs. They are a range of a kernel's
+    items, each of `item` threads; or with `None` a task's share, and the number of shares.
+
+    Ensures: no `privatise`, and no `atomic_lanes`.
+    """
+    marked = [op for op in function.body.walk() if "privatise" in op.attributes]
+    if not marked:
+        return function
+    privatiser = _Privatiser(function, marked)
+    b, (first, last) = privatiser.b, function.parameters[-2:]
+    sizes = function.parameters[: job.rank]
+    product = functools.partial(functools.reduce, functools.partial(b, ops.mul))
+
+    def count(size: Value, each: int) -> Value:
+        whole = b(ops.floordiv, b.convert(b(ops.add, size, each - 1), uint64), each)
+        return b.convert(whole, int64)
+
+    members = b(ops.minimum, count(product(sizes), job.unit), _MOST_MEMBERS)
+    if item is None:
+        span = first, b(ops.add, first, 1), last
+    else:
+        span = first, last, product(map(count, sizes, item))
+    begin, end = privatiser.begin(*span, *(b(ops.mul, members, n) for n in (job.work, job.updates)))
+
+    def run(*limits: Value) -> list[Value]:
+        privatiser.bind([first, last], limits)
+        privatiser.run(op for op in function.body.ops if op.kind is not ops.assume)
+        return []
+
+    if item is None:
+        b.count(begin, end, 1, lambda share: run(share, last))
+    else:
+        b.if_(b(ops.lt, begin, end), lambda: run(begin, end))
+    privatiser.end()
+    return Function(function.name, b.region)
+
+
+class _Array(NamedTuple):
+    """Its elements lie from the index `low` on, among `count`."""
+
+    pointer: Value
+    operator: str
+    low: Value
+    count: Value
+
+    @property
+    def dtype(self) -> DType:
+        return dtype_of(pointer_of(self.pointer.type).element)
+
+    @property
+    def neutral(self) -> Value:
+        return constant(self.dtype, identity(ops.ATOMIC_COMBINERS[self.operator].name, self.dtype))
+
+
+class _Privatiser(Rewriter):
+    """`places` has for each array that may be copied where this worker's updates of it go."""
+
+    def __init__(self, function: Function, marked: Sequence[Op]) -> None:
+        super().__init__(Builder(Region(function.parameters)))
+        self.run(op for op in function.body.ops if op.kind is ops.assume)
+        known = layouts(function)
+        copied = {op.operands[0]: op for op in marked if op.attributes["privatise"] == "copy"}
+        self.arrays = [
+            _Array(pointer, op.attributes["operator"], *self.extent(known[pointer]))
+            for pointer, op in copied.items()
+        ]
+        self.is_explicit = any("update" not in op.attributes for op in marked)
+        words = record.FIRST_ARRAY + len(self.arrays) * record.ARRAY_WORDS
+        self.record = self.b(ops.allocate, type=Pointer(Space.THREAD, int64), count=words)
+        self.places: dict[Value, Value] = {}
+
+    def extent(self, layout: Axes) -> tuple[Value, Value]:
+        b, low, count = self.b, constant(int64, 0), constant(int64, 1)
+        for size, stride in layout.axes:
+            reach = b(ops.mul, b(ops.maximum, b(ops.sub, size, 1), 0), stride)
+            low = b(ops.add, low, b(ops.minimum, reach, 0))
+            count = b(ops.add, count, b(ops.abs_, reach))
+        is_full = b.all(b(ops.lt, 0, size) for size, _ in layout.axes)
+        return b(ops.mul, low, layout.parts), b(
+            ops.mul, b(ops.select, is_full, count, 0), layout.parts
+        )
+
+    def service(self, name: str, *arguments: Value, type: Pointer | DType = int64) -> Value:
+        return self.b(ops.service, self.record, *arguments, type=type, name=name)
+
+    def begin(self, *facts: Value) -> list[Value]:
+        """Takes the record's words from `BEGIN` to `UPDATES`, and gives the items to run."""
+        b = self.b
+        words = [*facts, constant(int64, self.is_explicit), constant(int64, len(self.arrays))]
+        for array in self.arrays:
+            size, neutral = array.dtype.itemsize, array.neutral.value  # type: ignore[attr-defined]
+            low = b(ops.add, b(ops.address, array.pointer), b(ops.mul, array.low, size))
+            filler = np.full(8 // size, neutral, array.dtype.dtype).view(np.int64)[0]
+            high = b(ops.add, low, b(ops.mul, array.count, size))
+            words += [low, high, constant(int64, filler), constant(int64, 0)]
+        for position, word in enumerate(words, record.BEGIN):
+            b.effect(ops.store, self.record, constant(int32, position), word)
+        self.mode = b(
+            ops.service, self.record, type=int64, name="begin_updates", undo="end_updates"
+        )
+        b.if_(b(ops.lt, self.mode, record.MERGE), self.claim)
+        for number, array in enumerate(self.arrays):
+            type = pointer_of(array.pointer.type)
+            lowest = self.service("copy_of", constant(int64, number), type=type)
+            back = b(ops.mul, array.low, -array.dtype.itemsize)
+            self.places[array.pointer] = b(ops.alias, lowest, back, type=type, offset=0)
+        return [b(ops.load, self.record, constant(int32, k)) for k in (record.BEGIN, record.END)]
+
+    def claim(self) -> Sequence[Value]:
+        b = self.b
+
+        def attempt(number: Value) -> list[Value]:
+            is_refused = b(ops.eq, self.service("claim", number), 0)
+            b.effect(ops.safepoint, b(ops.select, is_refused, constant(int64, polling.INTERVAL), 0))
+            return [is_refused, b(ops.add, number, 1)]
+
+        return b.loop([constant(int64, 0)], attempt)[:0]
+
+    def end(self) -> None:
+        b = self.b
+
+        def merge() -> list[Value]:
+            self.claim()
+            for array in self.arrays:
+                b.if_(
+                    b(ops.eq, self.mode, record.MERGE),
+                    functools.partial(self.merge, array),
+                    functools.partial(self.merge_atomically, array),
+                )
+            return []
+
+        has_copies = b(ops.lt, 0, b(ops.load, self.record, constant(int32, record.ARRAYS)))
+        b.if_(b(ops.and_, b(ops.le, record.MERGE, self.mode), has_copies), merge)
+        self.service("end_updates")
+
+    def has_changed(self, array: _Array, value: Value) -> Value:
+        """An element that has not may belong to another array, or lie past the end."""
+        neutral = constant(value.type, array.neutral.value)  # type: ignore[attr-defined]
+        return self.b(ops.ne, self.b.bits_of(value), self.b.bits_of(neutral))
+
+    def merge(self, array: _Array) -> Sequence[Value]:
+        b, lanes = self.b, Lanes(array.dtype, min(_MERGED_BYTES // array.dtype.itemsize, 32))
+        everyone = constant(Lanes(bool_, lanes.width), True)
+
+        def vector(index: Value) -> None:
+            own = b(ops.load_lanes, self.places[array.pointer], index, everyone, type=lanes)
+            changed = self.has_changed(array, own)
+
+            def apply(mask: Value) -> Sequence[Value]:
+                return self.combine_lanes(array.pointer, index, mask, own, array.operator)
+
+            b.if_(
+                b(ops.across, changed, operator="and"),
+                lambda: apply(everyone),
+                lambda: b.if_(b(ops.across, changed, operator="or"), lambda: apply(changed)),
+            )
+
+        return b.count(array.low, b(ops.add, array.low, array.count), lanes.width, vector)
+
+    def merge_atomically(self, array: _Array) -> Sequence[Value]:
+        b = self.b
+
+        def element(index: Value) -> None:
+            own = b(ops.load, self.places[array.pointer], index)
+            apply = functools.partial(self.atomically, array.pointer, index, own, array.operator)
+            b.if_(self.has_changed(array, own), apply)
+
+        return b.count(array.low, b(ops.add, array.low, array.count), 1, element)
+
+    # The updates
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if "privatise" not in op.attributes:
+            return super().rewrite(op)
+        b, operator = self.b, op.attributes["operator"]
+        pointer, *operands = self.all(op.operands)
+        place = self.places.get(pointer, pointer)
+        is_atomic = b(ops.eq, self.mode, record.ATOMIC)
+        if op.kind is ops.atomic:
+            b.if_(
+                is_atomic,
+                lambda: self.atomically(pointer, *operands, operator),
+                lambda: self.plainly(place, *operands, operator),
+            )
+            return [undefined(op.result.type)]
+        indices, mask, values = operands
+
+        def in_turn(update: Callable[..., Sequence[Value]], array: Value) -> Sequence[Value]:
+            def lane(left: Value) -> list[Value]:
+                number = b.convert(b(ops.ctz, left), int32)
+                update(array, self.lane(indices, number), self.lane(values, number), operator)
+                left = b(ops.and_, left, b(ops.sub, left, 1))
+                return [b(ops.ne, left, 0), left]
+
+            return b.loop([b(ops.mask_bits, mask)], lane)[:0]
+
+        def unrolled() -> Sequence[Value]:
+            assert isinstance(mask.type, Lanes)
+            columns = [self.spilt(indices), self.spilt(values)]
+            for number in range(mask.type.width):
+                index, value = (b(ops.load, column, constant(int32, number)) for column in columns)
+                self.plainly(place, index, value, operator)
+            return ()
+
+        def privately() -> Sequence[Value]:
+            if not isinstance(indices.type, Lanes):
+                return self.combine_lanes(place, indices, mask, values, operator)
+            is_full = b(ops.across, mask, operator="and")
+            return b.if_(is_full, unrolled, lambda: in_turn(self.plainly, place))
+
+        b.if_(is_atomic, lambda: in_turn(self.atomically, pointer), privately)
+        return []
+
+    def lane(self, lanes: Value, number: Value) -> Value:
+        """One of a vector, or of the consecutive numbers from a scalar on."""
+        if isinstance(lanes.type, Lanes):
+            return self.b(ops.extract, lanes, number)
+        return self.b(ops.add, lanes, self.b.convert(number, dtype_of(lanes.type)))
+
+    def spilt(self, lanes: Value) -> Value:
+        """A load takes less time than moving a lane out of its register."""
+        assert isinstance(lanes.type, Lanes)
+        b, (element, width) = self.b, lanes.type
+        memory = b(ops.allocate, type=Pointer(Space.THREAD, element), count=width)
+        everyone = constant(Lanes(bool_, width), True)
+        b.effect(ops.store_lanes, memory, constant(int32, 0), everyone, lanes)
+        return memory
+
+    def atomically(self, array: Value, index: Value, value: Value, operator: str) -> list[Value]:
+        if value.type is bool_:
+            array = self.b(ops.alias, array, type=Pointer(Space.DEVICE, dtypes.uint8), offset=0)
+            value = self.b.convert(value, dtypes.uint8)
+        self.b(ops.atomic, array, index, value, type=value.type, operator=operator)
+        return []
+
+    def plainly(self, array: Value, index: Value, value: Value, operator: str) -> list[Value]:
+        new = self.b(ops.ATOMIC_COMBINERS[operator], self.b(ops.load, array, index), value)
+        self.b.effect(ops.store, array, index, new)
+        return []
+
+    def combine_lanes(
+        self, array: Value, first: Value, mask: Value, values: Value, operator: str
+    ) -> list[Value]:
+        old = self.b(ops.load_lanes, array, first, mask, type=values.type)
+        new = self.b(ops.ATOMIC_COMBINERS[operator], old, values)
+        self.b.effect(ops.store_lanes, array, first, mask, new)
+        return []
