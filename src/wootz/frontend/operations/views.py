@@ -111,7 +111,7 @@ def _slice(cx: Context, item: slice, length: Value) -> tuple[Value, Value, Value
         None if part is None else numbers.as_index(cx, part, "a slice's bound")
         for part in (item.start, item.stop, item.step)
     )
-    step = step or ONE
+    step = b(ops.maximum, step or ONE, -int64.limits[1])  # The least int64 has no magnitude.
     cx.check(b(ops.ne, step, 0), ValueError, "slice step cannot be zero")
     forwards = b(ops.lt, 0, step)
     low = b(ops.select, forwards, ZERO, -1)
