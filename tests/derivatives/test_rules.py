@@ -15,6 +15,7 @@ from wootz.passes.derivatives import collectives, rules, tile_algebra
 WITHOUT_FLOATS = """
     and or xor not shl shr popcount clz ctz eq ne lt le wrap within fit assume check report table
     index group_index thread_index simd_ballot worker workers settle address tile_arange
+    add_fits sub_fits mul_fits shl_fits
 """
 STRUCTURAL = "if loop for load store allocate atomic barrier simd_barrier batch heap"
 REFUSED = "bitcast fence"

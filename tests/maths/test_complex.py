@@ -62,6 +62,24 @@ def test_powers_are_near_numpys(device, name):
     assert_like_numpy(device, functions, *pairs(z, z), ulps=32)
 
 
+@pytest.mark.parametrize("name", COMPLEX)
+def test_a_part_that_does_not_overflow_is_kept(device, name):
+    dtype = on(device, name)
+    steep = float(np.log(np.finfo(dtype).max))
+    z = plane(dtype, [0.0, 1e-30, 1.5, steep + 0.5, steep * 1.5])
+    found = apply(device, lambda z: (np.exp(z), np.sinh(z), np.cos(z)), z, dtype=(dtype,) * 3)
+    with np.errstate(all="ignore"):
+        expected = np.array([np.exp(z), np.sinh(z), np.cos(z)])
+    np.testing.assert_allclose(
+        np.array(found).view(z.real.dtype), expected.view(z.real.dtype), 1e-5, 1e-37
+    )
+
+
+def test_the_sign_of_a_huge_number_is_its_direction(device):
+    z = np.complex64([complex(np.inf, 1), complex(1, -np.inf), 3e38 + 3e38j])
+    np.testing.assert_allclose(apply(device, np.sign, z), [1, -1j, (1 + 1j) / 2**0.5], rtol=1e-6)
+
+
 def test_whole_powers_of_i_are_exact(device):
     n = np.arange(-8, 9, dtype=np.int8)
     found = apply(device, lambda n: 1j**n, n, dtype=np.complex64)

@@ -140,7 +140,7 @@ def by_returns(n, x):
     "join",
     [
         *(by_a_branch, by_returns, lambda n, x: n if n > 0 else x, lambda n, x: n or x),
-        lambda n, x: x and n,
+        *(lambda n, x: x and n, lambda n, x: max(x, n), lambda n, x: min(n, x + 8)),
         *(lambda n, x: [x, n][int(x)], lambda n, x: {0: x, 1: n}[int(x)]),
         lambda n, x: max((x, n), key=lambda v: v),
     ],
@@ -220,6 +220,36 @@ def test_what_is_no_longer_a_python_int_is_inverted_and_wraps_in_uint64(device):
 
     assert run(device, checksum, np.uint32([1, 6])) == 2**32 - 8
     assert run(device, hashed, np.uint64([1, 2, 3])) == hashed([1, 2, 3]) % 2**63
+
+
+@pytest.mark.parametrize("combine", [wz.group.sum, wz.group.cumsum, wz.simd.sum, wz.simd.prod])
+def test_a_collective_of_narrowed_numbers_is_checked(device, combine):
+    @wz.kernel(group_size=2)
+    def total(x, out):
+        t = wz.group.thread()
+        out[t] = combine(wz.simd.shuffle_xor(in_a_loop(x[t]), 1))
+
+    out = np.zeros(2, np.int64)
+    total(np.uint8([[1, 1], [1, 1]]), out, groups=1, device=device)
+    assert out[1] == 4
+    with pytest.raises(OverflowError, match="overflows uint8"):
+        total(np.uint8([[100, 100], [50, 6]]), out, groups=1, device=device)
+
+
+def greatest(x):
+    best = -math.inf
+    for item in x:
+        best = max(best, item)
+    return best
+
+
+def test_an_integer_that_a_join_rounds_cannot_become_one_again(device):
+    assert run(device, greatest, np.int64([5, 2**60])) == 2**60
+    for function in (greatest, lambda x: int(x[1]) if x[0] else wz.float32(0)):
+        with pytest.raises(OverflowError, match="lost its last digits"):
+            run(device, function, np.int64([5, 2**60 + 1]))
+    x = np.int64([2**60 + 1])
+    assert apply(device, lambda n: n if n else math.nan, x, dtype=np.float32) == 2.0**60
 
 
 def test_derivatives_check_too(device):
@@ -373,6 +403,19 @@ def test_a_parallel_product_is_checked(dtype):
         product(x)
     x[:], x[-1, -1] = 100, 0
     assert product(x) == 0
+
+
+def test_a_parallel_maximum_may_start_from_infinity():
+    @wz.jit
+    def largest(x):
+        best = -math.inf
+        for i in wz.batch(len(x)):
+            best = max(best, x[i])
+        return int(best)
+
+    assert largest(np.arange(100)) == 99
+    with pytest.raises(OverflowError, match="lost its last digits"):
+        largest(np.arange(100) + 2**60)
 
 
 # What the checks cost

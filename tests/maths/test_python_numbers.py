@@ -88,6 +88,23 @@ def test_fsum_and_dist_take_arrays(device):
     assert out[1] == pytest.approx(math.dist(x[1::4], x[3::4]), rel=1e-6)
 
 
+def test_fsum_raises_where_it_would_be_wrong(device):
+    def cancelling(x):
+        return math.fsum((1e36 * x, 1e18 * x, x, 1e-18 * x, -1e36 * x, -1e18 * x, -x))
+
+    with pytest.raises(ValueError, match="the terms of `fsum` cancel"):
+        apply(device, cancelling, np.float32([1]))
+
+
+def test_numpys_functions_make_an_int64_of_a_python_int(device):
+    def scaled(x):
+        n = int(x)
+        widened = np.abs(n), np.minimum(n, 150), np.where(n > 5, 3, 2), np.clip(n, 0, 9)
+        return tuple(int(k * wz.uint8(x)) for k in (*widened, np.round(n), np.sum((n, n))))
+
+    check(device, scaled, np.uint8([2, 200]))
+
+
 def test_counting_functions_are_cpythons(device):
     def counts(n, k):
         small = n % 21

@@ -116,7 +116,7 @@ def test_frexp_and_ldexp_handle_denormals():
 def test_spacing_is_numpys(device, name):
     x = edges(on(device, name))
     # NumPy gives a negative float16, unlike its other floats, the gap towards zero.
-    assert_like_numpy(device, (np.spacing,), abs(x) if name == "float16" else x)
+    assert_like_numpy(device, (np.spacing,), x)
 
 
 @pytest.mark.parametrize("name", ["int8", "uint16", "int32", "uint64"])

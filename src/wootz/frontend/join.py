@@ -238,6 +238,8 @@ class Join:
                 meet = functools.partial(numbers.as_type, self.cx, type=template.type)
                 return list(lifting.elementwise(self.cx, meet, value, shape=template.shape).parts)
             if isinstance(template.type, NumberType):
+                type = NumberType(template.dtype, template.type.weak)
+                value = checks.joined_to_floats(self.cx, value, type)
                 parts = numbers.parts(self.cx, value, template.dtype, if_used=True)
                 return parts + [checks.is_python(self.cx, value)] * self._has_flag(template)
             return [value]

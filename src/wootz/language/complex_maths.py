@@ -78,8 +78,12 @@ def _divide(a: Any, b: Any, c: Any, d: Any) -> Pair:
 
 
 def _sign(x: Any, y: Any) -> Pair:
+    x, y = _choose(_size(x, y) > _LARGE, (x / 2, y / 2), (x, y))
     size = hypot(x, y)
-    return _choose(size == 0, (0, 0), (x / size, y / size))
+    along_x, along_y = (copysign(1.0, x), 0), (0, copysign(1.0, y))
+    at_infinity = _choose(isinf(x), _choose(isinf(y), (nan, nan), along_x), along_y)
+    direction = _choose(size == 0, (0, 0), (x / size, y / size))
+    return _choose(isinf(x) | isinf(y), at_infinity, direction)
 
 
 def _sqrt(x: Any, y: Any) -> Pair:
@@ -95,7 +99,22 @@ def _sqrt(x: Any, y: Any) -> Pair:
 # Exponentials and logarithms
 
 
+def _is_steep(x: Any, y: Any) -> Any:
+    """Whether `exp(x)` may overflow, though its product with the sine or cosine of `y` does not."""
+    return (x > (709 if x.dtype.bits == 64 else 88)) & isfinite(y)
+
+
+def _steep_exp(x: Any, y: Any, factor: float = 1.0) -> Pair:
+    root = exp(x / 4)
+    real, imag = _times(root, cos(y)) * factor, _times(root, sin(y)) * factor
+    for _ in range(3):
+        real, imag = _times(root, real), _times(root, imag)
+    return real, imag
+
+
 def _exp(x: Any, y: Any) -> Pair:
+    if _is_steep(x, y):
+        return _steep_exp(x, y)
     size = exp(x)
     at_infinity = size, where(x < 0, copysign(0.0, y), nan)
     return _choose(isinf(x) & ~isfinite(y), at_infinity, (size * cos(y), _times(size, sin(y))))
@@ -103,7 +122,9 @@ def _exp(x: Any, y: Any) -> Pair:
 
 def _expm1(x: Any, y: Any) -> Pair:
     real, imag = _exp(x, y)
-    return where(isinf(x), real - 1, expm1(x) * cos(y) - 2 * sin(y / 2) ** 2), imag
+    return where(
+        isinf(x) | _is_steep(x, y), real - 1, expm1(x) * cos(y) - 2 * sin(y / 2) ** 2
+    ), imag
 
 
 def _log_size(x: Any, y: Any) -> Any:
@@ -139,11 +160,17 @@ def _power(a: Any, b: Any, c: Any, d: Any) -> Pair:
 
 
 def _sinh(x: Any, y: Any) -> Pair:
+    if _is_steep(abs(x), y):
+        real, imag = _steep_exp(abs(x), y, 0.5)
+        return copysign(1.0, x) * real, imag
     is_kept = ~isfinite(y) & (isinf(x) | (x == 0))
     return where(is_kept, x, sinh(x) * cos(y)), _times(cosh(x), sin(y))
 
 
 def _cosh(x: Any, y: Any) -> Pair:
+    if _is_steep(abs(x), y):
+        real, imag = _steep_exp(abs(x), y, 0.5)
+        return real, copysign(1.0, x) * imag
     edge = where(isinf(x), inf, nan), where(x == 0, 0.0, nan)
     return _choose(isfinite(y), (cosh(x) * cos(y), _times(sinh(x), sin(y))), edge)
 

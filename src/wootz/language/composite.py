@@ -11,7 +11,7 @@ from math import e, inf, log2, pi
 from operator import index
 from typing import Any
 
-from wootz.dtypes import float32, float64, int32, int64, uint8, uint64
+from wootz.dtypes import float16, float32, float64, int32, int64, uint8, uint64
 from wootz.language.elementwise import (
     bitcast,
     clip,
@@ -151,7 +151,9 @@ def _modf(x: Any) -> tuple[Any, Any]:
 
 
 def _spacing(x: Any) -> Any:
-    return nextafter(x, where(x < 0, -inf, inf)) - x
+    """Away from zero; but NumPy steps upwards from a float16."""
+    is_downwards = isinf(x) & (x < 0) if x.dtype == float16 else x < 0
+    return nextafter(x, where(is_downwards, -inf, inf)) - x
 
 
 # Rounding to decimal places

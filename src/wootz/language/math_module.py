@@ -66,13 +66,17 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
 
 def _fsum(values: Any, /) -> Any:
     """The sum as if in three times the precision; an exact one would need memory to grow."""
-    high = middle = low = 0.0
+    high = middle = low = lost = 0.0
     for value in values:
         high, error = exact_sum(high, float(value))
         middle, error = exact_sum(middle, error)
-        low += error
+        low, error = exact_sum(low, error)
+        lost += abs(error)
     total, error = exact_sum(high, middle)
-    return where(abs(high) < inf, total + (error + low), high)
+    total += error + low
+    if abs(total) + lost > abs(total):
+        raise ValueError("the terms of `fsum` cancel by more than three floats can follow")
+    return where(abs(high) < inf, total, high)
 
 
 def _sumprod(p: Any, q: Any, /) -> Any:

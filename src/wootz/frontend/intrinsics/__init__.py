@@ -35,8 +35,11 @@ def find(callee: Object) -> Builtin | None:
         return builtin
     if isinstance(callee, DType) or (isinstance(callee, type) and issubclass(callee, np.generic)):
         return Builtin(str(callee), lambda cx, x=0, /: maths.convert(cx, callee, as_operand(cx, x)))
-    if isinstance(callee, Elementwise | np.ufunc):
+    if isinstance(callee, Elementwise):
         return maths.ufunc(callee.__name__)
+    if isinstance(callee, np.ufunc):
+        found = maths.ufunc(callee.__name__)
+        return found and Builtin(found.name, maths.as_in_numpy(found.implementation))
     if isinstance(callee, Reduction):
         return maths.reduction(callee.__name__)
     is_method = isinstance(callee, BuiltinMethodType) and isinstance(callee.__self__, str | tuple)

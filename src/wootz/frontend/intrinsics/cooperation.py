@@ -12,7 +12,8 @@ from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import flat_thread, group_shape, use_groups
 from wootz.frontend.operations import containers, numbers, objects, operators, small, views
-from wootz.frontend.values import Instance, Object, View, describe, number
+from wootz.frontend.overflow import checks
+from wootz.frontend.values import Instance, Object, Scalar, View, describe, number
 from wootz.ir import ops
 from wootz.ir.core import OpKind, Value, constant
 from wootz.ir.types import Space, dtype_of, pointer_of
@@ -22,21 +23,28 @@ _OPERATORS = {"sum": "add", "cumsum": "add", "prod": "mul", "min": "minimum", "m
 
 
 def _each_part(
-    cx: Context, value: Object, function: Callable[[Value], Value], only_real: str = ""
+    cx: Context,
+    value: Object,
+    function: Callable[[Value], Value],
+    only_real: str = "",
+    when_narrowed: Callable[[Value], Value] | None = None,
 ) -> Object:
     """`function` of every real number in a number, vector, matrix, tuple or dataclass.
 
-    `only_real` names the operation, if it cannot take a complex number part by part.
+    `only_real` names the operation, if it cannot take a complex number part by part. A Python int
+    that a join has narrowed stays so, and may have a function of its own.
     """
     group_shape(cx)
 
     def of_item(item: Object) -> Object:
-        return _each_part(cx, item, function, only_real)
+        return _each_part(cx, item, function, only_real, when_narrowed)
 
     def of_number(item: Object) -> Object:
         dtype, weak = numbers.type_of(cx, item)
         if only_real and dtype.kind == "c":
             cx.fail(f"`{only_real}` across threads is not defined for complex numbers")
+        if isinstance(item, Scalar) and item.narrowed:
+            return checks.narrowed(cx, number((when_narrowed or function)(item.value), weak))
         return numbers.from_parts([function(part) for part in numbers.parts(cx, item, dtype)], weak)
 
     if isinstance(value, tuple):
@@ -59,7 +67,20 @@ def _collective(kind: OpKind, name: str, cx: Context, value: Object) -> Object:
             part = b.convert(part, dtypes.float32 if dtype.is_float else int32)
         return b.convert(b(kind, part, operator=operator), int64 if dtype is bool_ else dtype)
 
-    return _each_part(cx, value, combine, only_real="" if operator == "add" else name)
+    def checked(part: Value) -> Value:
+        dtype = dtype_of(part.type)
+        if operator not in ("add", "mul") or dtype.bits == 64 or not cx.boundscheck:
+            return combine(part)
+        if operator == "add":
+            wide = combine(b.convert(part, int64))
+            result, fits = b.convert(wide, dtype), b.fits(wide, dtype)
+        else:
+            result = combine(part)
+            fits = b.is_near(result, combine(b.convert(part, dtypes.float32)))
+        checks.require(cx, name, fits, result)
+        return result
+
+    return _each_part(cx, value, combine, "" if operator == "add" else name, checked)
 
 
 def _vote(kind: OpKind, operator: str, cx: Context, value: Object) -> Object:

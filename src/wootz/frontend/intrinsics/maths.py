@@ -18,7 +18,7 @@ from wootz.frontend.intrinsics.python import to_python_float
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import arithmetic, containers, numbers, small, views
 from wootz.frontend.overflow import checks
-from wootz.frontend.values import Builtin, Object, View, describe, is_number, number
+from wootz.frontend.values import Builtin, NumberType, Object, View, describe, is_number, number
 from wootz.language import composite, elementwise, linalg, math_module
 from wootz.language import small as small_values
 
@@ -70,6 +70,18 @@ def ufunc(spelling: str) -> Builtin | None:
     return Builtin(spelling, call) if arithmetic.arity(name) else None
 
 
+def as_in_numpy(function: Callable[..., Object]) -> Callable[..., Object]:
+    """`function`, but that it gives an int64 for a Python int, which a narrower type would wrap."""
+
+    @functools.wraps(function)
+    def call(cx: Context, /, *arguments: Object, **keywords: Object) -> Object:
+        result = function(cx, *arguments, **keywords)
+        is_weak_int = is_number(result) and numbers.type_of(cx, result) == numbers.INT
+        return numbers.as_type(cx, result, NumberType(dtypes.int64)) if is_weak_int else result
+
+    return call
+
+
 @functools.cache
 def reduction(name: str) -> Builtin:
     def call(cx: Context, x: Object, axis: Object = None, *, keepdims: Object = False) -> Object:
@@ -78,21 +90,26 @@ def reduction(name: str) -> Builtin:
     return Builtin(name, call)
 
 
-def _alias(callee: Callable[..., object], builtin: Builtin | None) -> None:
+def _alias(
+    callee: Callable[..., object],
+    builtin: Builtin | None,
+    adapt: Callable[..., Callable[..., Object]] | None = None,
+) -> None:
     assert builtin, callee
-    implements(callee)(builtin.implementation)
+    implements(callee)(adapt(builtin.implementation) if adapt else builtin.implementation)
 
 
-for _name in ("where", "real", "imag"):
+for _name in ("real", "imag"):
     _alias(getattr(np, _name), ufunc(_name))
 for _name in small.REDUCTIONS:
-    _alias(getattr(np, _name), reduction(_name))
+    _alias(getattr(np, _name), reduction(_name), as_in_numpy)
 
 
+_alias(np.where, ufunc("where"), as_in_numpy)
 _alias(elementwise.where, ufunc("where"))
 _alias(elementwise.pow, ufunc("pow"))
-_alias(np.amin, reduction("min"))
-_alias(np.amax, reduction("max"))
+_alias(np.amin, reduction("min"), as_in_numpy)
+_alias(np.amax, reduction("max"), as_in_numpy)
 
 
 @implements(elementwise.clip)
@@ -107,17 +124,21 @@ def _clip(cx: Context, x: Object, /, min: Object = None, max: Object = None) -> 
 
 
 @implements(np.clip)
+@as_in_numpy
 def _numpy_clip(
     cx: Context, a: Object, a_min: Object = None, a_max: Object = None, **bounds: Object
 ) -> Object:
     return cx.call(elementwise.clip, a, **{"min": a_min, "max": a_max} | bounds)
 
 
-@implements(np.round, np.around, elementwise.round)
+@implements(elementwise.round)
 def _round(cx: Context, x: Object, /, decimals: Object = 0) -> Object:
     if decimals == 0:
         return small.apply(cx, "round", x)
     return small.elementwise(cx, lambda item: cx.call(composite.round_to_digits, item, decimals), x)
+
+
+implements(np.round, np.around)(as_in_numpy(_round))
 
 
 @implements(operator.index)

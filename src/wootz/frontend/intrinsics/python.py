@@ -29,6 +29,7 @@ from wootz.frontend.operations import (
     views,
 )
 from wootz.frontend.operations.operators import OPERATORS
+from wootz.frontend.overflow import checks
 from wootz.frontend.syntax import control, names
 from wootz.frontend.values import (
     Builtin,
@@ -170,7 +171,10 @@ def _extreme(better: Callable[..., Any], ufunc: str) -> Callable[..., Object]:
         if are_numbers and numbers.common_type(cx, best, other).dtype.is_integer:
             pairs = (best, other), (other, best)
             limited = [arithmetic.limited(cx, a, b, ufunc) for a, b in pairs]
-            return arithmetic.apply(cx, ufunc, *limited)
+            return checks.chosen(cx, arithmetic.apply(cx, ufunc, *limited), best, other)
+        if are_numbers:  # Checked outside the branch, so that it can still be a reduction.
+            type = numbers.common_type(cx, best, other)
+            best, other = (checks.joined_to_floats(cx, v, type) for v in (best, other))
         wins = operators.truth(cx, cx.call(better, other, best))
         found = control.branch(cx, wins, lambda: other, lambda: best)
         choice = found.value.made_by(ops.select) if isinstance(found, Scalar) else None

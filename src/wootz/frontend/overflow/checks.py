@@ -11,10 +11,9 @@ in uint64. They are faults only while the number still `is_python`.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from wootz.dtypes import DType, bool_, float32, int64, uint64
+from wootz.dtypes import DType, bfloat16, bool_, float16, float32, float64, int64, uint64
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
 from wootz.frontend.values import NumberType, Object, Scalar, Tile, is_number, number
@@ -47,6 +46,7 @@ _TESTS = {
     "left_shift": overflow.shl_fits,
 }
 _LIKELIEST_MASKED = (ops.mul, ops.shl, ops.xor, ops.neg, ops.not_, ops.add, ops.sub)
+_DIGITS = {bfloat16: 8, float16: 11, float32: 24, float64: 53}
 _MAX_DEPTH = 8
 
 
@@ -123,11 +123,33 @@ def checked(cx: Context, name: str, operands: Sequence[Object], result: Object) 
         fits = _fits(cx, name, wrapped, values[0], values[-1])
         if dtype is uint64 or name == "invert":
             fits = b(ops.or_, b(ops.not_, flag), fits)
-        if fits is not TRUE and known_range(cx, fits) != (1, 1):
-            site = cx.site(lambda sent: _error(_SYMBOLS[name], dtype, sent), wrapped)
-            # The builder must not learn from a check that may yet be dropped.
-            b.append(ops.check, [fits, wrapped], (), {"site": site, "overflow": site})
+        require(cx, _SYMBOLS[name], fits, wrapped)
     return narrowed(cx, result, flag)
+
+
+def require(cx: Context, symbol: str, fits: Value, result: Value) -> None:
+    """Fault unless the `result` of the operation `symbol` `fits`, if that turns out to matter."""
+    if fits is not TRUE and known_range(cx, fits) != (1, 1):
+        site = cx.site(lambda sent: _error(symbol, dtype_of(result.type), next(sent)), result)
+        # The builder must not learn from a check that may yet be dropped.
+        cx.b.append(ops.check, [fits, result], (), {"site": site, "overflow": site})
+
+
+def joined_to_floats(cx: Context, value: Object, type: NumberType) -> Object:
+    """`value` as it enters a join of `type`. An integer that is rounded there, as it may be by
+    `max(-math.inf, x[i])`, must not become an integer again.
+    """
+    own = numbers.type_of(cx, value).dtype
+    if not (cx.boundscheck and type.dtype.is_float and own.is_integer):
+        return value
+    if isinstance(value, int) and int64.wrap(value) != value:
+        return value
+    whole = numbers.convert(cx, value, own)
+    if max(map(abs, known_range(cx, whole) or own.limits)) <= 1 << _DIGITS[type.dtype]:
+        return value
+    rounded = cx.b.convert(whole, type.dtype)
+    require(cx, "", cx.b(ops.eq, cx.b.convert(rounded, own), whole), rounded)
+    return number(rounded, type.weak)
 
 
 def _fits(cx: Context, name: str, result: Value, x: Value, y: Value) -> Value:
@@ -155,8 +177,13 @@ def _fits(cx: Context, name: str, result: Value, x: Value, y: Value) -> Value:
     return b(_TESTS[name], x, y)
 
 
-def _error(symbol: str, dtype: DType, sent: Iterator[Any]) -> OverflowError:
-    outcome = f"and would wrap to {next(sent)}"
+def _error(symbol: str, dtype: DType, result: Object) -> OverflowError:
+    if dtype.is_float:
+        return OverflowError(
+            f"an integer became the {dtype} {result} where paths meet, and lost its last digits; "
+            "give it an integer on every path, or convert it with `float()` first"
+        )
+    outcome = f"and would wrap to {result}"
     if dtype is int64:
         return OverflowError(
             f"`{symbol}` overflows the 64 bits that hold a Python int, {outcome}; "

@@ -4,6 +4,7 @@
 - A counter, which only moves by steps of 32 bits, would need billions of them to overflow.
 - Wrapping leaves the low bits right. Where no use looks at others, as in a masked hash, the answer
   is Python's all the same. This is LLVM's analysis of demanded bits, with a count for its mask.
+- An integer that a join has rounded to a float is only missed if it is made an integer again.
 """
 
 from __future__ import annotations
@@ -14,13 +15,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from wootz.dtypes import int64
 from wootz.frontend.overflow import totals
 from wootz.ir import ops, overflow
-from wootz.ir.analyses.intervals import Intervals
+from wootz.ir.analyses.intervals import Intervals, is_whole
 from wootz.ir.analyses.liveness import controls
 from wootz.ir.core import Constant, Effect, Function, Op, Value, literal
 from wootz.ir.types import dtype_of, is_integer
 
 _WHOLE = 65
 """More bits than any type has."""
+_AS_INTEGER = 66
+"""The demand on a float that is converted to an integer."""
 _LONGEST_STEP, _FARTHEST_START = 1 << 32, 1 << 61
 
 
@@ -98,10 +101,10 @@ class _Demand:
     ) -> None:
         self.bits: dict[Value, int] = {}
         self._sources = sources
-        self._conditions = defaultdict(list)
+        self._checks = defaultdict(list)
         for check in checks:
-            self._conditions[check.operands[1]].append(check.operands[0])
-        roots = [*function.body.results, *(v for v in self._conditions if isinstance(v, Constant))]
+            self._checks[check.operands[1]].append(check)
+        roots = [*function.body.results, *(v for v in self._checks if isinstance(v, Constant))]
         pending = [(value, _WHOLE) for value in (*roots, *_observed(function))]
         while pending:
             value, count = pending.pop()
@@ -110,10 +113,11 @@ class _Demand:
                 pending += self._passed_on(value, count)
 
     def needs(self, check: Op) -> bool:
-        return self.bits.get(check.operands[1]) == _WHOLE
+        result = check.operands[1]
+        return self.bits.get(result, 0) >= (_WHOLE if is_integer(result.type) else _AS_INTEGER)
 
     def _passed_on(self, value: Value, count: int) -> list[tuple[Value, int]]:
-        wanted = [(fits, _WHOLE) for fits in self._conditions.get(value, ()) if count == _WHOLE]
+        wanted = [(c.operands[0], _WHOLE) for c in self._checks.get(value, ()) if self.needs(c)]
         if value in self._sources:
             return wanted + [(source, count) for source in self._sources[value]]
         if not (op := value.op):
@@ -121,7 +125,11 @@ class _Demand:
         counts = [_WHOLE] * len(op.operands)
         if "low_bits" in op.attributes:
             counts[0] = min(count, op.attributes["low_bits"])
-        elif op.kind in overflow.MODULAR and is_integer(value.type):
+        elif op.kind is ops.convert and is_integer(value.type):
+            counts[0] = _WHOLE if is_whole(op.operands[0]) else _AS_INTEGER
+        elif op.kind is ops.convert and count == _AS_INTEGER and not is_whole(op.operands[0]):
+            counts[0] = count
+        elif op.kind is ops.select or (op.kind in overflow.MODULAR and is_integer(value.type)):
             counts = [count if v.type is value.type else _WHOLE for v in op.operands]
         elif op.kind is ops.shl:
             counts[0] = count
