@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.array.copying import movable
-from wootz.array.core import Array, allocate
+from wootz.array.core import Array, allocate, from_host
 from wootz.array.creation import zeros
 from wootz.array.engine.layouts import Ramp, read_shape
 from wootz.array.engine.operands import as_array, as_arrays, device_of
@@ -27,13 +28,16 @@ from wootz.subclasses import require_plain
 
 __all__ = ["arange", "eye", "linspace", "meshgrid", "tril", "triu"]
 
+_LAST_EXACT_DOUBLE = 1 << 53
+
 
 def _tabulated(
     f: Callable[..., Any], numbers: list[Any], size: int, dtype: DType, device: Device
 ) -> Array:
-    """`f(position, *numbers)` as `dtype`. Metal's float64 can only be made by the CPU."""
-    if held(dtype, device) is not dtype:
-        return _tabulated(f, numbers, size, dtype, registry.device("cpu")).to_device(device)
+    """`f(position, *numbers)` as `dtype`. What needs doubles that `device` lacks, NumPy makes."""
+    is_whole = all(isinstance(number, int) for number in numbers)
+    if not device.has_doubles and not (is_whole and held(dtype, device) is dtype):
+        return from_host(dtype(f(np.arange(size), *numbers)), device)
     result = allocate((size,), dtype, device)
     apply(f, [Ramp((size,), (1,)), *numbers], result, casts=True)
     return result
@@ -89,6 +93,15 @@ def _spaced_down(k: Any, start: Any, step: Any, last: Any, stop: Any) -> Any:
     return floor(_spaced(k, start, step, last, stop))
 
 
+def _spaced_widely(k: Any, start: Any, step: Any, last: Any, stop: Any) -> Any:
+    """From halves, where the distance between the bounds is more than a double holds."""
+    return 2 * _spaced(k, start, step, last, stop)
+
+
+def _spaced_exactly(k: Any, start: Any, step: Any, rest: Any, steps: Any) -> Any:
+    return start + k * step + k * rest // steps
+
+
 def linspace(
     start: Any,
     stop: Any,
@@ -101,15 +114,23 @@ def linspace(
 ) -> Array:
     """`num` evenly spaced numbers from `start` to `stop`, or without the `endpoint` towards it."""
     target = device_of([start, stop]) if device is None else registry.device(device)
-    start, stop, size = _number(start) * 1.0, _number(stop) * 1.0, operator.index(num)
+    start, stop, size = _number(start), _number(stop), operator.index(num)
     if size < 0:
         raise ValueError(f"the number of samples, {size}, cannot be negative")
-    element = read_dtype(type(start + stop) if dtype is None else dtype, target)
-    step = (stop - start) / max(size - bool(endpoint), 1)
-    numbers = [start, step, size - 1 if endpoint and size > 1 else -1, stop]
-    return _tabulated(
-        _spaced_down if element.is_integer else _spaced, numbers, size, element, target
-    )
+    element = read_dtype(type(start * 1.0 + stop) if dtype is None else dtype, target)
+    steps, spaced = max(size - bool(endpoint), 1), _spaced_down if element.is_integer else _spaced
+    are_whole = element.is_integer and isinstance(start, int) and isinstance(stop, int)
+    if are_whole and max(abs(start), abs(stop)) > _LAST_EXACT_DOUBLE:
+        step, rest = divmod(stop - start, steps)
+        for end in (start, start + (size - 1) * (stop - start) // steps) if size else ():
+            element.type(end)  # This raises if it does not fit.
+        numbers = [dtypes.int64.wrap(start), dtypes.int64.wrap(step), rest, steps]
+        return _tabulated(_spaced_exactly, numbers, size, element, target)
+    start, stop = start * 1.0, stop * 1.0
+    if cmath.isinf(stop - start) and not element.is_integer:
+        start, stop, spaced = start / 2, stop / 2, _spaced_widely
+    numbers = [start, (stop - start) / steps, size - 1 if endpoint and size > 1 else -1, stop]
+    return _tabulated(spaced, numbers, size, element, target)
 
 
 def eye(

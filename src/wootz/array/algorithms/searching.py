@@ -154,17 +154,23 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
         table = table[order[0]]
     require_supported(table.dtype, table.device)
     dtype = held(dtypes.promote(table.dtype, wanted.dtype), table.device)
-    return apply(_bisection(dtype, side), [Ref(table), wanted])
+    is_mixed = table.dtype.is_integer and wanted.dtype.is_integer and not dtype.is_integer
+    return apply(_bisection(None if is_mixed else dtype, side), [Ref(table), wanted])
 
 
 @functools.cache
-def _bisection(dtype: DType, side: str) -> Any:
+def _bisection(dtype: DType | None, side: str) -> Any:
+    """With no `dtype`, for signed integers and uint64, which only a float would hold together."""
+
+    def key(value: Any) -> Any:
+        return value if dtype is None else key_of(dtype(value))
+
     def bisect(table: Any, value: Any) -> Any:
         """Every thread takes the same number of steps."""
-        wanted, low, count = key_of(dtype(value)), 0, len(table)
+        wanted, low, count = key(value), 0, len(table)
         while count > 0:
             half = count // 2
-            found = key_of(dtype(table[low + half]))
+            found = key(table[low + half])
             low += where(found < wanted if side == "left" else found <= wanted, count - half, 0)
             count = half
         return int64(low)
