@@ -136,6 +136,8 @@ class Function:
             group_size=_axes(_DEFAULT_GROUP_SIZE if group_size is None else group_size),
             constants=dict(constants or {}),
         )
+        for footprint in watching.footprints():
+            footprint.used.update(b._buffer for b in buffers if isinstance(b, Array))
         watching.call(self._device, self.name, dispatch)
         if not hosted:
             return

@@ -21,7 +21,6 @@ from wootz.array.engine.precision import read_dtype
 from wootz.array.namespace import functions
 from wootz.array.operators import Operators
 from wootz.dtypes import DType, as_dtype, real_part
-from wootz.errors import DeviceError
 from wootz.runtime import registry, view
 from wootz.runtime.base import Buffer, Device
 from wootz.runtime.registry import DeviceLike
@@ -441,8 +440,6 @@ def restore(version: int, *content: Any) -> Array:
             f"this array was pickled in format {version}, by a newer Wootz; upgrade to read it"
         )
     dtype, shape, data, name, storage = content
-    try:
-        device = registry.device(name)
-    except DeviceError:
-        device, storage = registry.device("cpu"), None
+    device = registry.device_or_cpu(name)
+    storage = None if device.is_host else storage
     return from_host(np.frombuffer(data, as_dtype(dtype).dtype).reshape(shape), device, storage)

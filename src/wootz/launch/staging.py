@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from wootz import dtypes
 from wootz.launch.arguments import ArrayArgument
-from wootz.runtime import dlpack, registry, watching
+from wootz.runtime import dlpack, registry, sharing, watching
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.registry import DeviceLike
 from wootz.runtime.view import Strided, as_numpy, download, is_addressable, overlap, row_major, span
@@ -72,6 +72,7 @@ class Staging:
 
     def validate(self, written: Collection[int]) -> None:
         """Refuse a launch that could tell that arrays which shared memory no longer do."""
+        note_footprint(self._arrays, written)
         for pair in self._parted:
             if any(key in written for key in pair):
                 first, second = (self._arrays[key].name for key in pair)
@@ -138,6 +139,15 @@ class Staging:
                 as_numpy(view)[...] = download(self.views[key])
             if is_host:
                 dlpack.give_back(given, view)
+
+
+def note_footprint(arrays: Mapping[int, ArrayArgument], written: Collection[int]) -> None:
+    """Tell any recording of the arrays of a launch."""
+    for footprint in watching.footprints():
+        for key, (name, given, view, _) in arrays.items():
+            is_theirs = not isinstance(given, Strided) or sharing.is_shared(view._buffer)
+            their_name = name if is_theirs else None
+            footprint.add(view._buffer, is_written=key in written, their_name=their_name)
 
 
 def _is_sparse(view: Strided) -> bool:

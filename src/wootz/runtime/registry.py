@@ -71,6 +71,14 @@ def device(name: DeviceLike | None = None, **options: Any) -> Device:
     )
 
 
+def device_or_cpu(name: DeviceLike) -> Device:
+    """Where something that was stored on the device `name` is loaded."""
+    try:
+        return device(name)
+    except DeviceError:
+        return device("cpu")
+
+
 def _default(options: dict[str, Any]) -> Device:
     if not (name := os.environ.get("WOOTZ_DEVICE")):
         best = _once("best", lambda: device([*_gpus(), "cpu"][0]))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 if TYPE_CHECKING:
-    from wootz.runtime.base import Device
+    from wootz.runtime.base import Buffer, Device
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,6 +38,27 @@ class Work:
         self.run = run
 
 
+class Footprint:
+    """What recorded work depends on and changes, beyond what a device is told.
+
+    `theirs` has the name of each written buffer that belongs to another library. `streams` has
+    the random streams that one run takes, by the function that reserves a number of them.
+    """
+
+    def __init__(self) -> None:
+        self.used: set[Buffer] = set()
+        self.written: set[Buffer] = set()
+        self.theirs: dict[Buffer, str] = {}
+        self.streams: dict[Callable[[int], object], int] = {}
+
+    def add(self, buffer: Buffer, *, is_written: bool, their_name: str | None = None) -> None:
+        self.used.add(buffer)
+        if is_written:
+            self.written.add(buffer)
+            if their_name:
+                self.theirs[buffer] = their_name
+
+
 class Watcher:
     wants_times = False
 
@@ -50,9 +71,8 @@ class Watcher:
     def compiled(self, device: Device, kind: str, name: str, interval: Interval, why: str) -> None:
         """Called after code has been made, or found in the cache."""
 
-    def must_repeat(self) -> bool:
-        """Whether what the calling thread does now will be done again without it."""
-        return False
+    def footprint(self) -> Footprint | None:
+        """If what the calling thread does now will be done again without it, where to note that."""
 
 
 class _Thread(threading.local):
@@ -99,9 +119,15 @@ def call(device: Device, name: str, run: Callable[[], Any]) -> Any:
     return _show(Work(device, "call", (name,), run)) if watchers else run()
 
 
+def footprints() -> list[Footprint]:
+    """Those of the recordings that will replay what this thread does now."""
+    if not watchers or _thread.is_hidden:
+        return []
+    return [found for watcher in watchers.copy() if (found := watcher.footprint())]
+
+
 def is_recording() -> bool:
-    """Whether what this thread does now will be replayed."""
-    return not _thread.is_hidden and any(watcher.must_repeat() for watcher in watchers)
+    return bool(footprints())
 
 
 def refuse_to_repeat(what: str, mend: str) -> None:

@@ -5,27 +5,46 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wootz import dtypes
 from wootz.array.algorithms.sorting import argsort
+from wootz.array.algorithms.statistics import widened
 from wootz.array.core import Array, allocate
-from wootz.array.creation import asarray
+from wootz.array.creation import asarray, plain
 from wootz.array.engine import layouts
 from wootz.array.engine.precision import held, read_dtype, require_supported
 from wootz.array.manipulation import along_axis
+from wootz.array.mapping import apply
 from wootz.dtypes import DType, float32, float64, int64, uint64
-from wootz.language.elementwise import cos, floor, log, sqrt
+from wootz.language.datatypes import finfo
+from wootz.language.elementwise import (
+    cos,
+    floor,
+    fma,
+    log,
+    maximum,
+    minimum,
+    nextafter,
+    sqrt,
+    where,
+)
 from wootz.language.random import stream
 from wootz.language.threads import cdiv, index
+from wootz.launch.arguments import is_array
 from wootz.launch.kernel import kernel
 from wootz.native import locks
-from wootz.runtime import registry
+from wootz.runtime import registry, watching
 from wootz.runtime.registry import DeviceLike
 
 __all__ = ["Generator", "default_rng"]
+
+FORMAT_VERSION = 1
 
 _LANES, _DRAWS = 32, 4
 """A stream makes four words at a time, so each gives four elements, which lie 32 apart."""
@@ -53,6 +72,28 @@ class Generator:
         self._key = sequence.generate_state(1, np.uint64)[0]
         self._used = 0
         self.device = registry.device(device)
+        # A recorded block that seeds a generator starts it afresh each time.
+        self._restarting = weakref.WeakSet([] if seed is None else watching.footprints())
+        if self._restarting:
+            self.device.fill(self._counter._pointer, 0, self._counter.nbytes)
+
+    @locks.once
+    def _counter(self) -> Array:
+        """The number of the next stream, where recorded draws find it and advance it."""
+        return allocate((1,), uint64, self.device)
+
+    def __copy__(self) -> Generator:
+        return restore(FORMAT_VERSION, *self._state(), self.device)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Generator:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (FORMAT_VERSION, *self._state(), self.device.name)
+
+    def _state(self) -> tuple[int, int]:
+        watching.refuse_to_repeat("copy a generator", "copy it before the block")
+        return int(self._key), self._used
 
     def random(self, size: Any = None, dtype: Any = None) -> Array:
         """Floats that are uniform in [0, 1)."""
@@ -63,14 +104,36 @@ class Generator:
         return self._draw(_normal, size, self._float(dtype))
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None) -> Any:
-        """Floats that are uniform from `low` to `high`, which may be arrays."""
-        return self.random(_shape(size, low, high), dtype) * (high - low) + low
+        """Floats that are uniform from `low` up to but without `high`, which may be arrays."""
+        element, bounds = self._float(dtype), [self._read(bound) for bound in (low, high)]
+        for bound in bounds:
+            if not isinstance(bound, Array) and not np.all(abs(bound) <= finfo(element).max):
+                raise OverflowError(f"the bounds of `uniform` must be finite in {element}")
+        if any(isinstance(bound, Array) for bound in bounds):
+            bounds = [asarray(bound, float, device=self.device) for bound in bounds]
+        low, high = bounds
+        draws = self.random(_shape(size, low, high), widened(element))
+        return self._spread(_between, draws, element, high * 0.5 - low * 0.5, low, high)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = None) -> Any:
         """Floats that are normal, with mean `loc` and deviation `scale`, which may be arrays."""
-        if isinstance(scale, int | float) and scale < 0:
-            raise ValueError(f"`scale` cannot be negative, but it is {scale}")
-        return self.standard_normal(_shape(size, loc, scale), dtype) * scale + loc
+        element, loc, scale = self._float(dtype), self._read(loc), self._read(scale)
+        if not isinstance(scale, Array) and np.any(scale < 0):
+            raise ValueError(f"`scale` cannot be negative, but it is {scale.min()}")
+        draws = self.standard_normal(_shape(size, loc, scale), widened(element))
+        return self._spread(_stretched, draws, element, scale * 0.5, loc)
+
+    def _read(self, parameter: Any) -> Array | NDArray[np.float64]:
+        """As floats that are as wide as can be had where it is."""
+        if isinstance(parameter, np.ndarray) or not is_array(parameter):
+            return plain(parameter, float64)
+        return asarray(parameter, float, device=self.device)
+
+    def _spread(self, f: Callable[..., Any], draws: Array, dtype: DType, *parameters: Any) -> Any:
+        """`f` of the draws and the parameters, which is rounded to `dtype` only at the end."""
+        wide = draws.dtype
+        given = [p.astype(wide, copy=False) for p in parameters]
+        return apply(f, [draws, dtype(0), *given])
 
     def integers(
         self,
@@ -110,11 +173,41 @@ class Generator:
     def _draw(self, draw: Any, size: Any, dtype: DType, *parameters: Any) -> Array:
         result = allocate(() if size is None else layouts.read_shape(size), dtype, self.device)
         blocks = cdiv(result.size, _LANES * _DRAWS)
-        with _drawing:
-            first, self._used = self._used, self._used + blocks * _LANES
+        streams, is_recorded = blocks * _LANES, watching.is_recording()
+        first = self._hand_over(streams) if is_recorded else uint64(self._reserve(streams))
         flat = result.reshape(result.size)
-        _filler(draw)(flat, self._key, uint64(first), *parameters, grid=(blocks, _LANES))
+        _filler(draw, is_recorded)(flat, self._key, first, *parameters, grid=(blocks, _LANES))
+        if is_recorded:
+            _advance(first, uint64(streams), grid=1)
         return result
+
+    def _reserve(self, streams: int) -> int:
+        """The first of so many streams that nothing else will use."""
+        with _drawing:
+            first, self._used = self._used, self._used + streams
+        return first
+
+    def _hand_over(self, streams: int) -> Array:
+        """Reserve streams for recorded draws, or for replays of them, and give their counter."""
+        for footprint in watching.footprints():
+            if footprint not in self._restarting:
+                taken = footprint.streams
+                taken[self._hand_over] = taken.get(self._hand_over, 0) + streams
+        first = np.array([self._reserve(streams)], np.uint64)
+        with watching.hidden():
+            self.device.upload(self._counter._pointer, first.view(np.uint8))
+        return self._counter
+
+
+def restore(version: int, key: int, used: int, device: DeviceLike) -> Generator:
+    """Pickles name this function, so it must keep its name and read every version."""
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"this generator was pickled in format {version}, by a newer Wootz; upgrade to read it"
+        )
+    generator = Generator(None, registry.device_or_cpu(device))
+    generator._key, generator._used = np.uint64(key), used
+    return generator
 
 
 def _shape(size: Any, *parameters: Any) -> tuple[int, ...]:
@@ -126,17 +219,34 @@ def _shape(size: Any, *parameters: Any) -> tuple[int, ...]:
 
 
 @functools.cache
-def _filler(draw: Any) -> Any:
+def _filler(draw: Any, is_counted: bool) -> Any:
     @kernel(boundscheck=False)
     def fill(out: Any, key: Any, first: Any, *parameters: Any) -> None:
         block, lane = index(2)
-        source = stream(key, first + uint64(block * _LANES + lane))
+        source = stream(key, (first[0] if is_counted else first) + uint64(block * _LANES + lane))
         for k in range(_DRAWS):
             at, value = (block * _DRAWS + k) * _LANES + lane, draw(source, out.dtype, *parameters)
             if at < len(out):
                 out[at] = value
 
     return fill
+
+
+@kernel(boundscheck=False)
+def _advance(counter: Any, streams: Any) -> None:
+    counter[0] = counter[0] + streams
+
+
+def _stretched(draw: Any, model: Any, half: Any, start: Any) -> Any:
+    """`start + draw * 2 * half`, of which only the sum can overflow."""
+    return model.dtype(fma(draw * half, 2, start))
+
+
+def _between(draw: Any, model: Any, half: Any, low: Any, high: Any) -> Any:
+    """Rounding may have taken the value out of its range, by one step."""
+    value, least, most = _stretched(draw, model, half, low), minimum(low, high), maximum(low, high)
+    value = where(value < most, value, nextafter(value, model.dtype(-math.inf)))
+    return where(value >= least, value, nextafter(value, model.dtype(math.inf)))
 
 
 def _uniform(source: Any, dtype: DType) -> Any:

@@ -19,6 +19,7 @@ from wootz.launch.cpython.memory import Memory
 from wootz.launch.cpython.threads import Run
 from wootz.launch.grid import Grid
 from wootz.launch.parameters import Bound
+from wootz.launch.staging import note_footprint
 from wootz.runtime import dlpack, watching
 from wootz.runtime.view import Strided, as_numpy
 
@@ -43,6 +44,7 @@ def launch(
         if fault := Run(function.__name__, body, grid).all_threads():
             device.status.keep(fault)
 
+    note_footprint(arrays, [key for key, view in views.items() if view._writable])
     watching.call(device, function.__name__, run)
     if not all(isinstance(array.given, Strided) for array in arrays.values()):
         try:

@@ -9,9 +9,10 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from wootz.runtime import watching
+from wootz.recording.cycles import Block
+from wootz.runtime import sharing, watching
 from wootz.runtime.base import Device, Pointer
-from wootz.runtime.watching import Work
+from wootz.runtime.watching import Footprint, Work
 
 __all__ = ["Recording", "record"]
 
@@ -29,21 +30,26 @@ class Recording:
 
     def __init__(self) -> None:
         self._tape: _Tape | None = None
+        self._block: Block | None = None
+        self._objection: str | None = None
         self._parts: list[tuple[Device, Callable[[int], None]]] | None = None
 
     def __enter__(self) -> Self:
         if self._tape:
             raise RuntimeError("a recording is made once; call `wz.record()` again")
-        self._tape = _Tape()
+        self._tape, self._block = _Tape(), Block()
         watching.start(self._tape)
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        assert self._tape
+        assert self._tape and self._block
         watching.watchers.remove(self._tape)
+        block, self._block = self._block, None
         if error is None:
             runs = itertools.groupby(self._tape.works, lambda w: (id(w.device), w.kind == "call"))
             with watching.hidden():
+                if reason := next(block.objections(self._tape.seen), None):
+                    self._objection = f"the block at {block.place} cannot be replayed: it {reason}"
                 self._parts = [_part(list(works)) for _, works in runs]
 
     def replay(self, n: int = 1) -> None:
@@ -55,6 +61,14 @@ class Recording:
             raise RuntimeError("a recording can be replayed only once its `with` block has run")
         if (times := operator.index(n)) < 0:
             raise ValueError(f"a recording cannot be replayed {n} times")
+        if self._objection:
+            raise RuntimeError(self._objection)
+        seen = self._tape.seen
+        for reserve, count in seen.streams.items():
+            reserve(count * times)
+        for outer in watching.footprints():
+            outer.used |= seen.used
+            outer.written |= seen.written
         turns, each = (1, times) if len(self._parts) < 2 else (times, 1)
         for _ in range(turns):
             for device, repeat in self._parts:
@@ -80,14 +94,19 @@ class _Tape(watching.Watcher):
     def __init__(self) -> None:
         self.works: list[Work] = []
         self.settled: list[Device] = []
+        self.seen = Footprint()
         self._thread = threading.get_ident()
 
-    def must_repeat(self) -> bool:
-        return threading.get_ident() == self._thread
+    def footprint(self) -> Footprint | None:
+        return self.seen if threading.get_ident() == self._thread else None
 
     def admit(self, work: Work) -> None:
-        if not self.must_repeat():
+        if not self.footprint():
             return
+        for k, place in enumerate(work.arguments):
+            if isinstance(place, Pointer):  # A copy's destination comes first.
+                name = "out" if sharing.is_shared(place.buffer) else None
+                self.seen.add(place.buffer, is_written=k == 0, their_name=name)
         if work.kind in ("synchronize", "download"):
             watching.refuse_to_repeat(
                 "wait for a result or read one, since a replay runs no Python to act on it",
