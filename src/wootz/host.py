@@ -100,3 +100,4 @@ def _unpacked(tree: Any) -> Any:
 
 
 derivatives.Host.run = lambda function, *arguments: derivative(function, *_packed(arguments))
+derivatives.Host.observe = lambda *given: derivative._launcher.observe(_packed(given))

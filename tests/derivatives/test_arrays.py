@@ -169,14 +169,6 @@ def test_jvp_takes_arrays_and_vjp_also_gives_them():
         pull((v[:1], 0.0))
 
 
-def test_a_pullback_notices_that_what_the_function_reads_has_changed():
-    data = np.ones(20)
-    _, pull = wz.vjp(lambda x: x * data[3], 2.0)
-    data[3] = 5
-    with pytest.raises(RuntimeError, match="has changed"):
-        pull(1.0)
-
-
 def test_loops_that_make_an_array_in_each_turn_and_arrays_whose_size_is_data():
     def refine(x, w, limit):
         y = x

@@ -46,6 +46,16 @@ class Guard(NamedTuple):
         return found is self.expected or same_value(found, self.expected)
 
 
+class Observations:
+    """What one translation read of the host's objects, for another to read in their place."""
+
+    def __init__(self, guards: tuple[Guard, ...]) -> None:
+        self.guards = guards
+
+    def hold(self) -> bool:
+        return all(guard.holds() for guard in self.guards)
+
+
 def observe(read: Read, holder: Any, key: Any) -> Any:
     if read is Read.ENTRY:
         return dict.get(holder, key, MISSING)
@@ -88,15 +98,22 @@ def is_foreign(module_name: object) -> bool:
 class Captures:
     def __init__(self) -> None:
         self._guards: dict[tuple[Read, int, Any], Guard] = {}
+        self._assumed: dict[tuple[Read, int, Any], Any] = {}
         self._adopted: dict[int, tuple[Any, Object]] = {}
 
     @property
     def guards(self) -> tuple[Guard, ...]:
         return tuple(self._guards.values())
 
+    def assume(self, seen: Observations) -> None:
+        """From here on, take the objects to be as they were `seen`, whatever they are now."""
+        self._assumed |= {(read, id(holder), key): was for read, holder, key, was in seen.guards}
+
     def watch(self, read: Read, holder: Any, key: Any = None) -> Any:
         """What `holder` has now, or `MISSING`."""
         identity = (read, id(holder), key)
+        if identity in self._assumed:
+            return self._assumed[identity]
         if identity not in self._guards:
             self._guards[identity] = Guard(read, holder, key, observe(read, holder, key))
         return self._guards[identity].expected
@@ -123,8 +140,8 @@ class Captures:
             items = map(self.adopt, self.watch(Read.LIST, thing))
             return Instance(list, dict(enumerate(items)), read_only=True, born=-1)
         if isinstance(thing, set):
-            self.watch(Read.KEYS, thing)
-            return thing
+            members = self.watch(Read.KEYS, thing)
+            return thing if same_value(members, tuple(thing)) else set(members)
         if isinstance(thing, dict):
             keys = self.watch(Read.KEYS, thing)
             return {key: self._part(Read.ENTRY, thing, key) for key in keys}

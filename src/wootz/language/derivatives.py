@@ -32,9 +32,12 @@ Positions: TypeAlias = int | Sequence[int]
 
 
 class Host:
-    """`run(f, *arguments)` compiles and calls `f` from outside a kernel. `wz.jit` supplies it."""
+    """`run(f, *arguments)` compiles and calls `f` from outside a kernel, and `observe` gives what
+    that call would read of the host's objects. `wz.jit` supplies both.
+    """
 
     run: ClassVar[Callable[..., Any]]
+    observe: ClassVar[Callable[..., Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,39 +112,36 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
 
 def vjp(f: Function, *primals: Any) -> Any:
     """`f(*primals)`, and a function from a cotangent of that to a tuple of the primals'."""
-    saved = deepcopy(primals)
-    result = Host.run(f, *deepcopy(saved))
-    expected = deepcopy(result)
-    return result, lambda cotangent: Host.run(_pull_back, f, saved, expected, cotangent)
+    saved, point = deepcopy(primals), deepcopy(primals)
+    first = functools.partial(first_run, f)
+    seen = Host.observe(first, *point)
+
+    def pullback(cotangent: Any) -> Any:
+        run = functools.partial(second_run, None if seen.hold() else seen, f)
+        return Host.run(run, saved, cotangent)
+
+    return Host.run(first, *point), pullback
 
 
-def vjp_by_running(f: Function, primals: Any) -> Any:
-    """`vjp` in a host function, where arrays go in or come out."""
-    saved = copied(primals)
-    result = f(*copied(saved))
-    return result, functools.partial(_pull_back, f, saved, copied(result))
+def first_run(f: Function, *primals: Any) -> Any:
+    """`f(*primals)`, compiled so that it reads all of the host's that its derivative would."""
+    outside_kernel("derivatives.first_run")
 
 
-def _pull_back(f: Function, primals: Any, expected: Any, cotangent: Any) -> Any:
-    if not are_same(f(*copied(primals)), expected):
-        raise RuntimeError("something that the function reads has changed since `wz.vjp`")
+def second_run(seen: Any, f: Function, primals: Any, cotangent: Any) -> Any:
+    """`pull_back`, in silence, with the host's objects as they were `seen`."""
+    outside_kernel("derivatives.second_run")
+
+
+def pull_back(f: Function, primals: Any, cotangent: Any) -> Any:
     every = tuple(range(len(primals)))
     return grad(lambda *point: weighed(f(*point), cotangent), every)(*primals)
 
 
-def copied(tree: Any) -> Any:
-    """`tree` with a copy of each array."""
-    outside_kernel("derivatives.copied")
-
-
-def are_same(first: Any, second: Any) -> Any:
-    """Whether two trees of one form hold the same numbers."""
-    outside_kernel("derivatives.are_same")
-
-
-def are_same_numbers(a: Any, b: Any) -> Any:
+def require_same(a: Any, b: Any) -> None:
     is_alike = getattr(a, "shape", ()) == getattr(b, "shape", ())
-    return is_alike and reductions.all((a == b) | ((a != a) & (b != b)))
+    if not (is_alike and reductions.all((a == b) | ((a != a) & (b != b)))):
+        raise RuntimeError("a pullback's function cannot write an array that overlaps another")
 
 
 def weighed(result: Any, cotangent: Any) -> Any:

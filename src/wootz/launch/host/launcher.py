@@ -12,6 +12,7 @@ import numpy as np
 from wootz.compiler import host, pipeline
 from wootz.compiler.pipeline import Layout
 from wootz.compiler.targets import Cpu, Target
+from wootz.frontend.captures import Observations
 from wootz.frontend.host.function import Result, translate_function
 from wootz.frontend.kernel import Translation
 from wootz.frontend.overflow.pruning import prune_checks
@@ -114,6 +115,10 @@ class HostLauncher(Launcher):
             what = f"use what `{specialisation.name}` returns"
             watching.refuse_to_repeat(what, "let it write its result in an array")
         return watching.call(cpu, specialisation.name, run)
+
+    def observe(self, arguments: Sequence[Any]) -> Observations:
+        """What the code for this call has read of the host's objects."""
+        return Observations(self._prepare(arguments, {})[-1].translation.guards)
 
     def inspect(self, form: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:
         if form not in _FORMS:

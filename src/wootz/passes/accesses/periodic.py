@@ -7,9 +7,10 @@ two periods, LLVM 22 tests only the longer, and the other index runs on past its
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from wootz.ir import ops
+from wootz.ir.analyses.graphs import reached
 from wootz.ir.core import Function, Op, Value, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Lanes, dtype_of, is_integer
@@ -44,17 +45,8 @@ def _periodic(loop: Op) -> Iterator[Op]:
     for value, own in sources.items():
         for source in own:
             users[source].append(value)
-    on_the_way = _reached(body.arguments, users) & _reached(indices, sources)
+    on_the_way = reached(users, body.arguments) & reached(sources, indices)
     return (value.op for value in on_the_way if value.op and _may_wrap(value.op))
-
-
-def _reached(start: Sequence[Value], edges: Mapping[Value, Sequence[Value]]) -> set[Value]:
-    found, pending = set(start), list(start)
-    while pending:
-        fresh = set(edges.get(pending.pop(), ())) - found
-        found |= fresh
-        pending += fresh
-    return found
 
 
 def _may_wrap(op: Op) -> bool:

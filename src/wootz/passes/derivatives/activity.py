@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from wootz.dtypes import DType, bool_
 from wootz.ir import derivatives, ops, tiles
+from wootz.ir.analyses.graphs import reached
 from wootz.ir.analyses.pointers import is_write
 from wootz.ir.core import Constant, Op, Region, Value
 from wootz.ir.types import scalar_of
@@ -38,15 +39,6 @@ class Flow:
 
     def before(self, values: Iterable[Value]) -> set[Value]:
         return reached(self._back, values)
-
-
-def reached(edges: Mapping[Value, list[Value]], starts: Iterable[Value]) -> set[Value]:
-    pending, found = list(starts), set()
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += edges.get(value, ())
-    return found
 
 
 def edges_of(op: Op) -> Iterator[tuple[Value, Value]]:

@@ -16,12 +16,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from wootz.ir import derivatives, ops, tiles
+from wootz.ir.analyses.graphs import reached
 from wootz.ir.analyses.pointers import is_write
 from wootz.ir.core import Op, OpKind, Region, Value, constant, literal
 from wootz.ir.derivatives import widened
 from wootz.ir.types import dtype_of, shape_of
 from wootz.passes.derivatives import rules
-from wootz.passes.derivatives.activity import edges_of, is_float, reached, smooth_operands
+from wootz.passes.derivatives.activity import edges_of, is_float, smooth_operands
 from wootz.passes.derivatives.expressions import Expressions, bends
 from wootz.passes.derivatives.terms import Term
 

@@ -16,13 +16,13 @@ from wootz.frontend.intrinsics.derivatives.traces import (
     Trace,
     copy_of,
     gradient_of,
+    outer_writes,
     pointers_of,
 )
 from wootz.frontend.operations import numbers, views
 from wootz.frontend.values import Object, View
 from wootz.ir import derivatives, ops
-from wootz.ir.analyses.pointers import Origins, is_write
-from wootz.ir.core import Function, Value, constant
+from wootz.ir.core import Value, constant
 from wootz.ir.types import dtype_of
 
 
@@ -160,12 +160,9 @@ def _blocks(rows: _Line, columns: _Line, matrix: View) -> Object:
 
 
 def _require_repeatable(trace: Trace, shadows: Shadows) -> None:
-    outer = set(derivatives.free_values(trace.region)).difference(pointers_of(shadows))
-    origins = Origins(Function("", trace.region))
+    writes = set(outer_writes(trace.region.ops, pointers_of(shadows)))
     for op in trace.region.walk():
-        if op.kind is ops.report or (
-            is_write(op) and not outer.isdisjoint(origins[op.operands[0]])
-        ):
+        if op.kind is ops.report or op in writes:
             raise CompileError(
                 "a Jacobian with arrays runs the function many times, so that cannot print or "
                 "write an array from outside",

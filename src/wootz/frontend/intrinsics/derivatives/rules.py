@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from wootz.errors import CompileError
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
+from wootz.frontend.intrinsics.derivatives.traces import at_order, outer_writes
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.values import Formula, Object, View, describe
 from wootz.ir import derivatives
-from wootz.ir.analyses.pointers import is_write
 from wootz.ir.core import Constant, Function, Op, Region, Value
 from wootz.language import derivatives as language
-
-
-@contextlib.contextmanager
-def at_order(cx: Context, order: int) -> Iterator[None]:
-    outer, cx.order = cx.order, order
-    try:
-        yield
-    finally:
-        cx.order = outer
 
 
 def _are_known(values: Sequence[Value]) -> bool:
@@ -109,13 +99,9 @@ def _second(cx: Context, pair: Object, what: str) -> Object:
 
 
 def _require_no_writes(operations: list[Op]) -> None:
-    code = Region()
-    code.ops = operations
-    outer = set(derivatives.free_values(code))
-    for op in code.walk():
-        if is_write(op) and op.operands[0] in outer:
-            raise CompileError(
-                "a function with a custom rule, and that rule, can write only their own arrays",
-                op.span,
-                mend="return the value, and store it afterwards",
-            )
+    for op in outer_writes(operations):
+        raise CompileError(
+            "a function with a custom rule, and that rule, can write only their own arrays",
+            op.span,
+            mend="return the value, and store it afterwards",
+        )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -11,12 +12,12 @@ import numpy as np
 from wootz import dtypes
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
-from wootz.frontend.intrinsics.derivatives.rules import at_order
 from wootz.frontend.join import Join
 from wootz.frontend.operations import small, views
 from wootz.frontend.values import Formula, Object, View, clock, describe, is_number
 from wootz.ir import derivatives
-from wootz.ir.core import OpKind, Region, Value
+from wootz.ir.analyses.pointers import Origins, is_write
+from wootz.ir.core import Function, Op, OpKind, Region, Value
 from wootz.ir.derivatives import working_type
 from wootz.ir.types import Pointer, Space, Type
 
@@ -25,6 +26,27 @@ _NO_ROOM = "there is no room for what the derivative must keep"
 Shadows: TypeAlias = dict[View, View]
 
 MAX_ORDER = 32
+
+
+@contextlib.contextmanager
+def at_order(cx: Context, order: int) -> Iterator[None]:
+    outer, cx.order = cx.order, order
+    try:
+        yield
+    finally:
+        cx.order = outer
+
+
+def outer_writes(operations: list[Op], own: Collection[Value] = ()) -> list[Op]:
+    """Those among and within `operations` that write an array which they did not make, and that
+    is not their `own`.
+    """
+    code = Region()
+    code.ops = operations
+    outer, origins = {*derivatives.free_values(code)} - {*own}, Origins(Function("", code))
+    return [
+        op for op in code.walk() if is_write(op) and outer.intersection(origins[op.operands[0]])
+    ]
 
 
 class Trace:
@@ -184,15 +206,17 @@ def snapshot(cx: Context, tree: Object) -> tuple[Object, Shadows]:
     inputs = trees.mapped(cx, copied, tree)
     for argument in inputs:
         leaves = trees.leaves(cx, argument)
-        floats = [v for v in leaves if trees.inexact_type(cx, v) or _holds_floats(v)]
+        floats = [v for v in leaves if holds_floats(cx, v)]
         for leaf in floats or leaves:
             if not (isinstance(leaf, View) and leaf in shadows):
                 require_real(cx, leaf, "the argument to differentiate by")
     return inputs, shadows
 
 
-def _holds_floats(leaf: Object) -> bool:
-    return is_array(leaf) and dtypes.as_dtype(leaf.dtype).kind in "fc"
+def holds_floats(cx: Context, leaf: Object) -> bool:
+    if is_array(leaf):
+        return dtypes.as_dtype(leaf.dtype).kind in "fc"
+    return bool(trees.inexact_type(cx, leaf))
 
 
 def gradient_of(cx: Context, inputs: Object, found: Sequence[Value], shadows: Shadows) -> Object:

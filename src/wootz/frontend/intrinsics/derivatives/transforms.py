@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from wootz.frontend.context import Context
-from wootz.frontend.intrinsics.derivatives import trees
+from wootz.frontend.intrinsics.derivatives import rules, trees
+from wootz.frontend.intrinsics.derivatives.integers import as_meant
+from wootz.frontend.intrinsics.derivatives.pullbacks import vjp_of_arrays
 from wootz.frontend.intrinsics.derivatives.traces import (
     Trace,
     arrays_in,
-    copy_of,
     gradient_of,
-    is_array,
     pointers_of,
     snapshot,
 )
@@ -28,6 +28,8 @@ from wootz.ir.tiles import involves_tiles
 from wootz.ir.types import Pointer, Space, Type, dtype_of, shape_of
 from wootz.language import derivatives as language
 from wootz.language import reductions
+
+__all__ = ["rules"]  # Importing it defines its intrinsics.
 
 
 @implements(language.derive)
@@ -47,7 +49,8 @@ def _derive(cx: Context, f: Object, options: Object, arguments: Object, keywords
         changed = dict(enumerate(arguments)) | dict(zip(positions, chosen, strict=True))
         return cx.call(f, *changed.values(), **keywords)
 
-    inputs, shadows = snapshot(cx, tuple(arguments[k] for k in positions))
+    chosen = tuple(arguments[k] for k in positions)
+    inputs, shadows = snapshot(cx, as_meant(cx, call, chosen, has_aux))
     trace = Trace(cx, call, inputs, has_aux)
     if is_gradient and not is_number(trace.output):
         cx.fail(
@@ -95,9 +98,14 @@ def _nested(cx: Context, block: Object, weak: bool) -> Object:
     return small.make(cx, block.shape, [numbers.from_parts([v], weak) for v in block.flat])
 
 
+def _spread(cx: Context, f: Object, arguments: Object) -> Object:
+    return cx.call(f, *arguments)
+
+
 @implements(language.jvp)
 def _jvp(cx: Context, f: Object, primals: Object, tangents: Object) -> Object:
-    inputs, shadows = snapshot(cx, tuple(containers.listed(cx, primals)))
+    call = functools.partial(_spread, cx, f)
+    inputs, shadows = snapshot(cx, as_meant(cx, call, tuple(containers.listed(cx, primals))))
     tangents = tuple(containers.listed(cx, tangents))
 
     def seed(leaf: Object, tangent: Object) -> None:
@@ -107,7 +115,7 @@ def _jvp(cx: Context, f: Object, primals: Object, tangents: Object) -> Object:
 
     trees.mapped(cx, seed, inputs, tangents)
     changes = [*trees.floats(cx, tangents, like=inputs), *pointers_of(shadows)]
-    trace = Trace(cx, lambda given: cx.call(f, *given), inputs, has_aux=False)
+    trace = Trace(cx, call, inputs, has_aux=False)
     result, found = trace.run(derivatives.jvp, changes, trace.tangent_types)
     return result, trace.tangent(result, found)
 
@@ -137,23 +145,6 @@ def _weighed(cx: Context, result: Object, cotangent: Object) -> Object:
     return functools.reduce(functools.partial(small.apply, cx, "add"), terms)
 
 
-@implements(language.copied)
-def _copied(cx: Context, tree: Object) -> Object:
-    return trees.mapped(cx, lambda leaf: copy_of(cx, leaf) if is_array(leaf) else leaf, tree)
-
-
-@implements(language.are_same)
-def _are_same(cx: Context, first: Object, second: Object) -> Object:
-    answers: list[Object] = [True]
-
-    def compare(a: Object, b: Object) -> None:
-        if is_array(a) or is_number(trees.items_of(a)[0]):
-            answers.append(cx.call(language.are_same_numbers, a, b))
-
-    trees.mapped(cx, compare, first, second)
-    return functools.reduce(functools.partial(small.apply, cx, "logical_and"), answers)
-
-
 @implements(language.vjp)
 def _vjp(cx: Context, f: Object, *primals: Object) -> Object:
     """The pullback runs the function again. If memory could change meanwhile, or the host could
@@ -161,11 +152,12 @@ def _vjp(cx: Context, f: Object, *primals: Object) -> Object:
     first run is kept for the pullback.
     """
     if cx.host and arrays_in(cx, primals):
-        return cx.call(language.vjp_by_running, f, primals)
-    inputs, _ = snapshot(cx, primals)
-    trace = Trace(cx, lambda given: cx.call(f, *given), inputs, has_aux=False)
+        return vjp_of_arrays(cx, f, primals)
+    call = functools.partial(_spread, cx, f)
+    inputs, _ = snapshot(cx, as_meant(cx, call, primals))
+    trace = Trace(cx, call, inputs, has_aux=False)
     if trace.arrays:
-        return cx.call(language.vjp_by_running, f, primals)
+        return vjp_of_arrays(cx, f, primals)
     types = [x.type for x in trace.point]
 
     def by_running(cotangents: list[Value]) -> list[Value]:

@@ -25,7 +25,7 @@ from wootz.ir.core import Value
 from wootz.ir.derivatives import working_type
 
 
-def _children(cx: Context, tree: Object) -> dict[Object, Object] | None:
+def children_of(cx: Context, tree: Object) -> dict[Object, Object] | None:
     match tree:
         case tuple():
             return dict(enumerate(tree))
@@ -41,10 +41,10 @@ def mapped(cx: Context, change: Callable[..., Object], tree: Object, *others: Ob
 
     `None` among those stands for `None` at every leaf.
     """
-    children = _children(cx, tree)
+    children = children_of(cx, tree)
     if children is None:
         return change(small.as_small(cx, tree) if small.is_small(tree) else tree, *others)
-    rows = [dict.fromkeys(children) if v is None else _children(cx, v) for v in others]
+    rows = [dict.fromkeys(children) if v is None else children_of(cx, v) for v in others]
     for other, row in zip(others, rows, strict=True):
         if row is None or row.keys() != children.keys():
             cx.fail(f"{describe(other)} cannot be the derivative of {describe(tree)}")

@@ -1,0 +1,141 @@
+"""Finds the integers in a derivative's inputs that stand for floats, as in `Spring(k=2, x=3.0)`.
+
+An annotation settles it. Without one, the function is compiled once on trial, with floats for the
+integers. One stands for a float if the result then depends on it, and nothing needs it to be whole.
+"""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+
+from wootz import dtypes
+from wootz.errors import CompileError
+from wootz.frontend.context import Context, Unreachable
+from wootz.frontend.intrinsics.derivatives import trees
+from wootz.frontend.intrinsics.derivatives.traces import Trace, holds_floats, is_array, snapshot
+from wootz.frontend.operations import numbers, small
+from wootz.frontend.values import Instance, Object, Tile, View
+from wootz.ir import ops
+from wootz.ir.analyses.graphs import reached
+from wootz.ir.analyses.pointers import is_write
+from wootz.ir.core import Region, Value
+from wootz.ir.types import scalar_of
+
+_FLOAT = re.compile(r"\b(b?float\d*|floating|double)\b")
+_INTEGER = re.compile(r"\b(u?int\d*|integer|bool_?)\b")
+_ON_WHOLE_NUMBERS = (ops.floordiv, ops.mod, ops.fmod, ops.bitcast)
+
+
+def as_meant(
+    cx: Context, function: Callable[[Object], Object], inputs: Object, has_aux: bool = False
+) -> Object:
+    """The tuple `inputs` of `function`, with floats for the integers that stand for such."""
+    meant, doubtful, place = set(), [], itertools.count()
+    for argument in inputs:
+        found = [(next(place), *pair) for pair in _annotated(cx, argument, "")]
+        integers = [(k, dtype, text) for k, leaf, text in found if (dtype := _integer(cx, leaf))]
+        declared = {k for k, _, text in integers if _says(_FLOAT, text, but=_INTEGER)}
+        if declared or any(holds_floats(cx, leaf) for _, leaf, _ in found):
+            # Narrow and unsigned integers are there to wrap.
+            wide = (
+                (k, text) for k, dtype, text in integers if dtype in (dtypes.int32, dtypes.int64)
+            )
+            doubtful += (
+                k for k, text in wide if not (k in declared or _says(_INTEGER, text, but=_FLOAT))
+            )
+        meant |= declared
+
+    def tried(places: Collection[int]) -> set[int] | None:
+        mark = cx.state.mark()
+        try:
+            with cx.b.inside(Region()):
+                point, _ = snapshot(cx, _with_floats(cx, inputs, {*meant, *places}))
+                return _used_as_floats(Trace(cx, function, point, has_aux), point, places)
+        except (CompileError, Unreachable):
+            return None
+        finally:
+            cx.state.undo(mark)
+
+    if doubtful and (together := tried(doubtful)) is not None:
+        meant |= together
+    elif len(doubtful) > 1:
+        meant.update(*(tried([k]) or () for k in doubtful))
+    return _with_floats(cx, inputs, meant) if meant else inputs
+
+
+def _annotated(cx: Context, tree: Object, text: str) -> Iterator[tuple[Object, str]]:
+    """Each leaf, and the annotation of the nearest field around it."""
+    children = trees.children_of(cx, tree)
+    if children is None:
+        yield trees.leaves(cx, tree)[0], text
+        return
+    cls = tree.cls if isinstance(tree, Instance) else type(tree)
+    declared = {
+        k: v for base in cls.__mro__[::-1] for k, v in inspect.get_annotations(base).items()
+    }
+    for name, child in zip(getattr(cls, "_fields", children), children.values(), strict=True):
+        yield from _annotated(cx, child, str(declared.get(name, text)))
+
+
+def _says(pattern: re.Pattern[str], text: str, *, but: re.Pattern[str]) -> bool:
+    return bool(pattern.search(text)) and not but.search(text)
+
+
+def _integer(cx: Context, leaf: Object) -> dtypes.DType | None:
+    if is_array(leaf) or isinstance(leaf, Tile):
+        dtype = dtypes.as_dtype(leaf.dtype) if cx.host or isinstance(leaf, Tile) else None
+    else:
+        dtype = (
+            numbers.type_of(cx, trees.items_of(leaf)[0]).dtype if trees.is_numeric(leaf) else None
+        )
+    return dtype if dtype and dtype.is_integer else None
+
+
+def _with_floats(cx: Context, tree: Object, places: Collection[int]) -> Object:
+    place = itertools.count()
+    return trees.mapped(
+        cx, lambda x: small.apply(cx, "multiply", x, 1.0) if next(place) in places else x, tree
+    )
+
+
+def _used_as_floats(trace: Trace, inputs: Object, places: Collection[int]) -> set[int]:
+    """Those of the leaves at `places` that the result changes with, and that need not be whole."""
+    arguments, onward = iter(trace.region.arguments), _dependence(trace.region)
+    starts = [
+        [leaf.pointer]
+        if isinstance(leaf, View)
+        else [next(arguments) for _ in trees.floats(trace.cx, leaf)]
+        for leaf in trees.leaves(trace.cx, inputs)
+    ]
+    real = reached(onward, (v for k, own in enumerate(starts) if k not in places for v in own))
+    whole = {
+        value
+        for op in trace.region.walk()
+        if op.kind in _ON_WHOLE_NUMBERS or (op.kind is ops.convert and not _is_smooth(op.result))
+        if real.isdisjoint(op.operands)
+        for value in op.operands
+    }
+    found = {k: reached(onward, starts[k]) for k in places}
+    return {k for k in places if whole.isdisjoint(found[k]) and found[k] & {*trace.outputs}}
+
+
+def _is_smooth(value: Value) -> bool:
+    element = scalar_of(value.type)
+    return not isinstance(element, dtypes.DType) or element.is_float
+
+
+def _dependence(region: Region) -> dict[Value, list[Value]]:
+    onward = defaultdict(list)
+    for op in region.walk():
+        pairs = [(x, y) for y, sources in ops.sources(op).items() for x in sources]
+        if op.kind not in (ops.if_, *ops.LOOPS):
+            given = [*op.operands, *(value for inner in op.regions for value in inner.results)]
+            pairs += itertools.product(given, op.operands[:1] if is_write(op) else op.results)
+        for source, target in pairs:
+            if _is_smooth(target):
+                onward[source].append(target)
+    return onward
