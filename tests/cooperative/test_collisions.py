@@ -278,3 +278,22 @@ def test_iterations_that_are_apart_need_no_atomics(statement):
         np.zeros(8), np.zeros((8, 8)), np.zeros(8, int), target="ir"
     )
     assert " batch " in text and "atomic" not in text
+
+
+def test_transposed_arrays_and_columns_of_one_table_launch_natively(monkeypatch):
+    @wz.kernel
+    def add(a, b):
+        i, j = wz.index(2)
+        a[i, j] += 1
+        b[i, j] += 2
+
+    table = np.zeros((6, 5), np.int32)
+    pairs = (table[:, :2], table[:, 2:4]), (table.T[4:], np.zeros((6, 3), np.int32).T[:1])
+    for pair in pairs:
+        add(*pair, grid=pair[0].shape)
+    with monkeypatch.context() as patch:
+        patch.setattr("wootz.launch.launcher.find_arrays", None)  # The general way would fail.
+        for pair in pairs:
+            add(*pair, grid=pair[0].shape)
+    add(table[:, 1:3], table[:, 2:4], grid=(6, 2))
+    assert table.tolist() == [[2, 3, 7, 6, 2]] * 6

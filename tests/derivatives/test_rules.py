@@ -23,7 +23,7 @@ DECIDED_EARLIER = "may_overlap"
 MADE_BY_LATER_PASSES = """
     alias launched_group warp_barrier warp_shuffle warp_ballot splat lane_numbers extract insert
     permute across mask_bits load_lanes store_lanes gather scatter has_faulted parallel detach peek
-    safepoint service atomic_lanes
+    safepoint likely service atomic_lanes
     acquire sweep release add_lanes copy prefetch scratch shuffle stay_rolled opaque
 """
 

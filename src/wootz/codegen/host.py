@@ -161,6 +161,9 @@ class _HostEmitter(GatherEmitter):
         signature = ll.Signature(x.type, (x.type,))
         return self.call(InlineAssembly(signature, "", "=r,0", has_effects=False), x)
 
+    def emit_likely(self, op: Op, condition: Value) -> Value:
+        return self.call_named("llvm.expect.i1", I1, condition, Constant(I1, 1))
+
     def emit_shuffle(self, op: Op, x: Value, y: Value) -> Value:
         return self.shuffle(x, y, op.attributes["lanes"])
 

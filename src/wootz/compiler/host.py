@@ -63,6 +63,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
         run(narrow_integers)
     run(remove_dead_code)
     job = Job.of(run.function.body, task.rank if task else 0)
+    pipeline.speculate(run, narrows=on_lanes)
     run(lower_faults, Geometry(0))
     run(lower_atomics, target.adds_floats_in, target.atomic_bits, target.atomic_size)
     run(legalize, pipeline.routine, target.converts)

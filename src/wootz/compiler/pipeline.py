@@ -32,6 +32,7 @@ from wootz.native import locks, store
 from wootz.passes.accesses.align import align_accesses
 from wootz.passes.accesses.periodic import hide_periodic_indices
 from wootz.passes.accesses.prefetch import ONE_PASS, SEVERAL_PASSES, fetch_ahead
+from wootz.passes.accesses.reload import reuse_loads
 from wootz.passes.accesses.unguard import unguard_loads
 from wootz.passes.accesses.widen import widen_accesses
 from wootz.passes.arithmetic.division import sidestep_divisions
@@ -54,6 +55,7 @@ from wootz.passes.faults.reports import has_reports, lower_reports
 from wootz.passes.ranges.checks import remove_checks
 from wootz.passes.ranges.narrow import narrow_integers
 from wootz.passes.ranges.prover import Oracle
+from wootz.passes.ranges.speculate import speculate_on_indices
 from wootz.passes.safepoints import insert_safepoints
 from wootz.passes.threads import placement
 from wootz.passes.tiles.simplify import settle_windows
@@ -146,6 +148,8 @@ def lower(
         geometry.cooperative or lanes_pay(run.function.body, geometry.rank)
     )
     job = Job.of(run.function.body, geometry.rank, size if geometry.solo else 1)
+    if isinstance(target, Cpu) and not is_tiled:
+        speculate(run, narrows=True)
     # Collectives count as barriers for faults; what they are lowered to must not be masked.
     run(lower_faults, geometry, memory)
     run(lower_group_operations, geometry, routine)
@@ -212,6 +216,17 @@ def lower(
     )
 
 
+def speculate(run: Run, *, narrows: bool) -> None:
+    """After the choice of lanes, which would weigh both versions of the code."""
+    if narrows and run.function.effects & Effect.FAULTS:
+        run(reuse_loads)
+    before = run.function
+    run(speculate_on_indices)
+    if narrows and run.function is not before:
+        run(narrow_integers)
+        run(remove_dead_code)
+
+
 def build(function: Function, geometry: Geometry, target: Target, *, fastmath: bool) -> Binary:
     """Compile a specialised kernel, or find it in the cache.
 
@@ -241,6 +256,8 @@ def routine(name: str, *arguments: Any, group_size: int | None = None) -> Functi
 
 def vectors_for(function: Function, rank: int, target: Cpu) -> placement.Vectors:
     """For threads that do not cooperate, and that gain from lanes."""
+    if any("privatise" in op.attributes for op in function.body.walk()):
+        return placement.Vectors(target.lanes // 2, target.has_masks)  # Each lane is taken out.
     if rank == 1 and works_on_bytes(function.body):
         return placement.Vectors(2 * min(target.register_size, 32), target.has_masks, target.lanes)
     if not target.has_masks and is_one_chain(function.body, rank):

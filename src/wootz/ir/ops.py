@@ -393,6 +393,8 @@ prefetch = define("prefetch", lambda op: _addresses(op, 0, gives=False), effects
 """A hint that an element will soon be wanted in the cache of some `level`. It need not exist."""
 opaque = define("opaque", lambda op: _types(op.operands) == [op.result.type], result=_first)
 """An integer as it is, but that LLVM can tell nothing of it."""
+likely = define("likely", lambda op: _signature(op, [bool_], [bool_]), result=_first)
+"""A condition as it is, with a hint to the CPU's back end that it holds."""
 stay_rolled = define(
     "stay_rolled", lambda op: not (op.operands or op.results), effects=Effect.WRITES
 )

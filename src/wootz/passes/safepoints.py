@@ -22,6 +22,7 @@ from wootz.ir.types import dtype_of
 from wootz.native import polling
 
 _LIGHT = 32
+_MOST_LANES = 32
 _ACCESSES = (ops.load, ops.store, ops.load_lanes, ops.store_lanes)
 _CALLS = (ops.parallel, ops.heap, ops.copy)
 _CALL = polling.INTERVAL // 256
@@ -55,7 +56,7 @@ def _instrument(region: Region) -> _Work:
 def _loop(after: Builder, loop: Op) -> _Work:
     (body,), counter = loop.regions, _counter_of(loop)
     each, polls = _instrument(body)
-    trips = counter.most_trips(loop) if counter else None
+    trips = counter.most_trips(loop) if counter else _MOST_LANES if _is_over_lanes(loop) else None
     if trips is not None and trips * each <= polling.INTERVAL:
         return _Work(trips * each, polls)
     if not counter or polls or each >= _CALL:
@@ -65,6 +66,11 @@ def _loop(after: Builder, loop: Op) -> _Work:
     else:
         _strip_mine(loop, counter, each)
     return _Work(0, polls=True)
+
+
+def _is_over_lanes(loop: Op) -> bool:
+    """Whether it takes the lanes of a mask in turn."""
+    return bool(loop.operands and loop.operands[0].made_by(ops.mask_bits))
 
 
 class _Counter(NamedTuple):

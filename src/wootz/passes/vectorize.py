@@ -153,7 +153,10 @@ class Vectorizer(Rewriter):
             if self.is_cheap(region):
                 return run(region)
             nothing = [undefined(self.type_for(result)) for result in op.results]
-            return b.if_(self.any(mask), lambda: run(region), lambda: nothing)
+            is_entered = self.any(mask)
+            if any(inner.attributes.get("fault") for inner in region.ops):
+                is_entered = b(ops.not_, b(ops.likely, b(ops.not_, is_entered)))
+            return b.if_(is_entered, lambda: run(region), lambda: nothing)
 
         taken = b(ops.and_, outer, self.vector(condition))
         skipped = b(ops.and_, outer, b(ops.not_, self.vector(condition)))

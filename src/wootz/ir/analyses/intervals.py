@@ -29,7 +29,7 @@ from wootz.ir.types import dtype_of
 Interval: TypeAlias = tuple[int, int]
 
 SMALL = (-(1 << 30), 1 << 30)
-"""The interval that the attribute `small` promises of a sum or product."""
+"""The interval that the attribute `small` promises of a sum, a product or a conversion."""
 
 _WIDENING = (0, 1 << 30, (1 << 31) - 1)
 
@@ -131,6 +131,8 @@ class Intervals:
                 low, high = max(low, SMALL[0]), min(high, SMALL[1])
             self._defined[op.result] = low, high
             (self.exact.add if found else self.exact.discard)(op.result)
+        elif kind is ops.convert and "small" in op.attributes:
+            self._defined[op.result] = SMALL
 
     def _loop(self, op: Op) -> None:
         (body,), carried = op.regions, ops.carried(op)

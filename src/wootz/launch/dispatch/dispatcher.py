@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from wootz.frontend.signature import ALIGNMENT, SMALL
 from wootz.launch.dispatch import steps
+from wootz.launch.dispatch.disjoint import are_apart
 from wootz.launch.dispatch.host_calls import on_host
 from wootz.launch.dispatch.launches import on_cpu, on_cuda
 from wootz.launch.dispatch.steps import (
@@ -287,34 +288,6 @@ def test(code: int, operands: int, state: int) -> int:
     if code == steps.APART:
         return are_apart(operands + 8, a, state + WORD_LIST)
     return add_object(state, a) if code == steps.OBJECT else add_word(state, a)
-
-
-@routine
-def are_apart(array: int, count: int, words: int) -> int:
-    """Whether no written array's span meets another's, and each array's axes plainly nest.
-
-    Each of `count` arrays is the position of its pointer, that of its sizes, its rank, the number
-    of its strides, its element's size, and whether it is written.
-    """
-    spans = stack(3 * steps.MAX_OBJECTS)
-    for k in range(count):
-        sizes, ndim, itemsize = words + 8 * word[array, 1], word[array, 2], word[array, 4]
-        low = word[words, word[array]]
-        high = low + itemsize
-        for axis in range(ndim - 1, -1, -1):
-            stride = word[sizes, ndim + axis] * itemsize if axis < word[array, 3] else itemsize
-            reach = max(word[sizes, axis] - 1, 0) * stride
-            if word[sizes, axis] > 1 and max(stride, -stride) < high - low:
-                return 0
-            low, high = low + min(reach, 0), high + max(reach, 0)
-        for other in range(k):
-            meets = low < word[spans, 3 * other + 1] and word[spans, 3 * other] < high
-            if meets and word[array, 5] | word[spans, 3 * other + 2]:
-                return 0
-        word[spans, 3 * k], word[spans, 3 * k + 1] = low, high
-        word[spans, 3 * k + 2] = word[array, 5]
-        array += 48
-    return 1
 
 
 @routine

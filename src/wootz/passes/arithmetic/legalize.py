@@ -68,7 +68,7 @@ class _Legalizer(Rewriter):
             return self.counted_loop(op, operands)
         if op.results and isinstance(op.results[0].type, Tile):  # Its elements' turn comes later.
             return self.copy(op, operands)
-        if kind is ops.convert:
+        if kind is ops.convert and "small" not in op.attributes:
             return [self.convert(operands[0], dtype_of(op.result.type))]
         if kind is ops.reduce:
             combine = functools.partial(self.apply, ops.REDUCERS[op.attributes["operator"]])

@@ -31,6 +31,7 @@ from wootz.passes.vectorize import identity
 _USUAL_TRIPS = 32
 _MOST_WORK, _MOST_MEMBERS = 1 << 20, 1 << 36
 _MERGED_BYTES = 64
+_MOST_UNSWITCHED = 400
 _BLIND = (ops.assume, ops.address)
 """What takes a pointer and does not look at its memory."""
 
@@ -136,9 +137,15 @@ def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -
     begin, end = privatiser.begin(*span, *(b(ops.mul, members, n) for n in (job.work, job.updates)))
 
     def run(*limits: Value) -> list[Value]:
+        def copy() -> list[Value]:
+            privatiser.run(op for op in function.body.ops if op.kind is not ops.assume)
+            return []
+
         privatiser.bind([first, last], limits)
-        privatiser.run(op for op in function.body.ops if op.kind is not ops.assume)
-        return []
+        # A short scalar loop would feel the test of the mode, so it is unswitched.
+        is_short = sum(1 for _ in function.body.walk()) <= _MOST_UNSWITCHED
+        is_scalar = not function.body.has(ops.atomic_lanes)
+        return [*b.if_(privatiser.is_atomic, copy, copy)] if is_short and is_scalar else copy()
 
     if item is None:
         b.count(begin, end, 1, lambda share: run(share, last))
@@ -211,6 +218,7 @@ class _Privatiser(Rewriter):
         self.mode = b(
             ops.service, self.record, type=int64, name="begin_updates", undo="end_updates"
         )
+        self.is_atomic = b(ops.eq, self.mode, record.ATOMIC)
         b.if_(b(ops.lt, self.mode, record.MERGE), self.claim)
         for number, array in enumerate(self.arrays):
             type = pointer_of(array.pointer.type)
@@ -288,10 +296,9 @@ class _Privatiser(Rewriter):
         b, operator = self.b, op.attributes["operator"]
         pointer, *operands = self.all(op.operands)
         place = self.places.get(pointer, pointer)
-        is_atomic = b(ops.eq, self.mode, record.ATOMIC)
         if op.kind is ops.atomic:
             b.if_(
-                is_atomic,
+                self.is_atomic,
                 lambda: self.atomically(pointer, *operands, operator),
                 lambda: self.plainly(place, *operands, operator),
             )
@@ -309,35 +316,27 @@ class _Privatiser(Rewriter):
 
         def unrolled() -> Sequence[Value]:
             assert isinstance(mask.type, Lanes)
-            columns = [self.spilt(indices), self.spilt(values)]
             for number in range(mask.type.width):
-                index, value = (b(ops.load, column, constant(int32, number)) for column in columns)
+                index, value = (self.lane(v, constant(int32, number)) for v in (indices, values))
                 self.plainly(place, index, value, operator)
             return ()
 
-        def privately() -> Sequence[Value]:
-            if not isinstance(indices.type, Lanes):
-                return self.combine_lanes(place, indices, mask, values, operator)
-            is_full = b(ops.across, mask, operator="and")
-            return b.if_(is_full, unrolled, lambda: in_turn(self.plainly, place))
+        def singly() -> Sequence[Value]:
+            atomically = functools.partial(in_turn, self.atomically, pointer)
+            return b.if_(self.is_atomic, atomically, lambda: in_turn(self.plainly, place))
 
-        b.if_(is_atomic, lambda: in_turn(self.atomically, pointer), privately)
-        return []
+        is_plain = b(ops.not_, self.is_atomic)
+        if isinstance(indices.type, Lanes):
+            is_full = b(ops.across, mask, operator="and")
+            return b.if_(b(ops.likely, b(ops.and_, is_plain, is_full)), unrolled, singly)
+        at_once = functools.partial(self.combine_lanes, place, indices, mask, values, operator)
+        return b.if_(is_plain, at_once, singly)
 
     def lane(self, lanes: Value, number: Value) -> Value:
         """One of a vector, or of the consecutive numbers from a scalar on."""
         if isinstance(lanes.type, Lanes):
             return self.b(ops.extract, lanes, number)
         return self.b(ops.add, lanes, self.b.convert(number, dtype_of(lanes.type)))
-
-    def spilt(self, lanes: Value) -> Value:
-        """A load takes less time than moving a lane out of its register."""
-        assert isinstance(lanes.type, Lanes)
-        b, (element, width) = self.b, lanes.type
-        memory = b(ops.allocate, type=Pointer(Space.THREAD, element), count=width)
-        everyone = constant(Lanes(bool_, width), True)
-        b.effect(ops.store_lanes, memory, constant(int32, 0), everyone, lanes)
-        return memory
 
     def atomically(self, array: Value, index: Value, value: Value, operator: str) -> list[Value]:
         if value.type is bool_:
