@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import wootz as wz
+from wootz.compiler.targets import Target
 
 LATE, EARLY = 1700000030.5, 1700000000.0
 
@@ -61,6 +62,10 @@ SHARED = [
     lambda a, b: math.ulp(a),
     lambda a, b: abs(complex(a, a) - complex(b, a)),
     lambda a, b: cmath.sqrt(complex(a - b, 0.0)).real,
+    lambda a, b: cmath.exp(complex(0.5, a)).real,
+    lambda a, b: np.float_power(np.int32(a - b), 2) * a - 900 * b,
+    lambda a, b: float(wz.float32(a)) - b,
+    lambda a, b: (complex(a - b, 1) ** int(a - b - 28)).real,
     lambda a, b: wz.sum(wz.vec(a, 1.0) - wz.vec(b, 0.5)),
     lambda a, b: wz.dot(wz.vec(a, b), wz.vec(1.0, -1.0)),
     lambda a, b: (a - b) * wz.float32(2),
@@ -140,6 +145,19 @@ def test_derivatives_by_arguments_are_taken_at_their_doubles(device, dtype):
     assert dy.tolist() == [3, 6]
 
 
+def test_a_custom_rule_may_take_an_argument(device):
+    square = wz.custom_jvp(lambda v: v * v)
+    square.defjvp(lambda primals, tangents: (square(*primals), 7 * tangents[0]))
+
+    @wz.kernel
+    def fill(y, a):
+        y[wz.index()] = square(a)
+
+    y, da = np.zeros(2, np.float32), np.zeros((), np.float32)
+    fill.vjp(wz.Dual(y, y + 1), wz.Dual(3.0, da), grid=2, device=device)
+    assert (y.tolist(), da) == ([9, 9], 14)
+
+
 def test_a_gradient_in_a_kernel_may_use_arguments(device):
     @wz.kernel
     def slope(x, a, b):
@@ -174,3 +192,12 @@ def test_a_replay_keeps_the_numbers_of_its_launch(device):
         add(x, LATE, EARLY, grid=2)
     steps.replay(3)
     assert np.asarray(x).tolist() == [4 * 30.5] * 2
+
+
+def test_a_kernel_may_share_more_numbers_than_it_can_have_parameters(device, monkeypatch):
+    monkeypatch.setattr(Target, "max_parameters", 12)
+
+    def total(a, b):
+        return sum(wz.float32(a - b + k) for k in tuple(range(20)))
+
+    assert run(device, total, LATE, EARLY) == total(LATE, EARLY)

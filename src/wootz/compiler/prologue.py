@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wootz.codegen.host import host_module
 from wootz.compiler import pipeline
-from wootz.compiler.targets import Cpu
+from wootz.compiler.targets import Cpu, Target
 from wootz.ir.core import Function
 from wootz.ir.printer import function_text
 from wootz.native import llvm, store
@@ -19,14 +19,15 @@ from wootz.passes.ranges.prover import Oracle
 
 
 def split(
-    function: Function, python_floats: Sequence[int], oracle: Oracle
+    function: Function, python_floats: Sequence[int], oracle: Oracle, target: Target
 ) -> tuple[Function, Function | None]:
     """A specialised kernel with no more doubles than its threads need, and any prologue."""
     run = pipeline.Run(function)
     # Narrowing leaves roundings of invariants, which are then hoisted with the rest.
     run(narrow_doubles, oracle)
     run(round_parameters, python_floats)
-    prologue = hoist_doubles(run.function)
+    room = target.max_parameters - len(function.parameters)
+    prologue = hoist_doubles(run.function, room if target.has_doubles else None)
     return pipeline.Run(run.function).function, prologue
 
 

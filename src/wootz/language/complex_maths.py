@@ -107,7 +107,7 @@ def _is_steep(x: Any, y: Any) -> Any:
 def _steep_exp(x: Any, y: Any, factor: float = 1.0) -> Pair:
     root = exp(x / 4)
     real, imag = _times(root, cos(y)) * factor, _times(root, sin(y)) * factor
-    for _ in range(3):
+    for _ in tuple(range(3)):  # Unrolled, it can be worked out on the host.
         real, imag = _times(root, real), _times(root, imag)
     return real, imag
 

@@ -178,6 +178,6 @@ def _class_of(compound: Any) -> type | tuple[int, ...]:
     return tuple if is_plain else type(compound)
 
 
-def as_words(numbers: Sequence[Any], weak_float: DType = dtypes.float64) -> list[int | Pointer]:
+def as_words(numbers: Sequence[Any]) -> list[int | Pointer]:
     """`numbers` with each Python float as its bits."""
     return [struct.unpack("q", struct.pack("d", n))[0] if type(n) is float else n for n in numbers]

@@ -19,10 +19,10 @@ _ENTRY = ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)
 
 
 class Prologue:
-    """The Python floats at the positions `singles` are rounded to float32. If there is a
+    """The Python floats at the positions `singles` are rounded to float32. Then, if there is a
     `function`, its code at `address` adds `count` words to the kernel's parameters.
 
-    The dispatcher's steps `PROLOGUE` and `ROUND` must agree with `words`.
+    The dispatcher's steps `ROUND` and `PROLOGUE` must agree with `words`.
     """
 
     def __init__(self, singles: Sequence[int] = (), function: Function | None = None) -> None:
@@ -39,6 +39,8 @@ class Prologue:
 
     def words(self, numbers: Sequence[float | Pointer]) -> list[int | Pointer]:
         words, given = as_words(numbers), len(numbers)
+        for position in self.singles:
+            words[position] = int(float32(numbers[position]).view("u4"))
         if self.count:
             space = (ctypes.c_int64 * (given + self.count))(
                 *[0 if isinstance(word, Pointer) else word for word in words]
@@ -46,8 +48,6 @@ class Prologue:
             space[given] = ctypes.addressof(space) + 8 * given
             _ENTRY(self.address)(ctypes.addressof(space), 0, 0)
             words += space[given:]
-        for position in self.singles:
-            words[position] = int(float32(numbers[position]).view("u4"))
         return words
 
 

@@ -121,10 +121,8 @@ class Specialisation:
 
     def interpret(self, signature: Signature) -> Translation:
         """What the front end makes of the kernel."""
-        boundscheck, single = (
-            self.options.boundscheck,
-            self.options.fastmath or not self.target.has_doubles,
-        )
+        boundscheck, fastmath = self.options
+        single = fastmath or not self.target.has_doubles
         kernel = translate_kernel(self.kernel, signature, boundscheck=boundscheck, single=single)
         refuse_double_arguments(kernel, self.target)
         return kernel
@@ -177,7 +175,8 @@ class Specialisation:
         )
         if not self.translation.geometry.rank:  # A host function has no threads to spare.
             return Specialised(function, Prologue(), answers)
-        function, hoisted = prologue.split(function, floats, oracle)
+        floats = self.translation.python_floats
+        function, hoisted = prologue.split(function, floats, oracle, self.target)
         singles = [k for k in floats if function.parameters[k].type is float32]
         return Specialised(function, Prologue(singles, hoisted), answers)
 

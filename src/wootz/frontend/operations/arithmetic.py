@@ -20,7 +20,6 @@ from wootz.frontend.values import (
     NumberType,
     Object,
     Scalar,
-    complex_dtype,
     describe,
     number,
 )
@@ -126,6 +125,13 @@ def _on_complex(cx: Context, name: str, type: NumberType, *operands: Object) -> 
     exponent = operands[-1]
     if name == "power" and isinstance(exponent, int) and 0 < exponent <= MAX_MULTIPLIED_POWER:
         return _by_squaring(functools.partial(apply, cx, "multiply"), operands[0], exponent)
+    if type.weak and dtypes.real_part(type.dtype) is not cx.float:
+        # A rule would round weak operands. The loop of a power is not for the host to run.
+        is_looped = name == "power" and not numbers.are_weak_constants(*operands)
+        is_single = is_looped and numbers.are_invariant(cx, *operands)
+        dtype = dtypes.complex64 if is_single else type.dtype
+        typed = [numbers.cast(cx, operand, dtype) for operand in operands]
+        return weakened(cx, apply(cx, name, *typed), True)
     formula = Builtin(name, lambda cx, *given: _on_parts(cx, name, type, *given))
     if name in slopes.SLOPES:
         return cx.call(slopes.with_slopes, name, formula, *operands)
@@ -244,9 +250,10 @@ def _power(cx: Context, name: str, base: Object, exponent: Object) -> Object:
 def _float_power(cx: Context, name: str, *operands: Object) -> Object:
     """A power in the type of Python's floats."""
     type = common_type(cx, *operands)
-    part = numbers.weak_float(cx, *operands).dtype
-    dtype = complex_dtype(part) if type.dtype.kind == "c" else part
-    result = apply(cx, "power", *(numbers.cast(cx, operand, dtype) for operand in operands))
+    type = numbers.precise(
+        cx, numbers.promote(cx, type, NumberType(cx.float, type.weak)), *operands
+    )
+    result = apply(cx, "power", *(numbers.cast(cx, operand, type.dtype) for operand in operands))
     return weakened(cx, result, type.weak)
 
 

@@ -318,11 +318,11 @@ class Writer:
     def prologue(self, call: Call, prologue: Prologue) -> None:
         if self.most_words(call) + prologue.count > steps.MAX_WORDS:
             raise NoPlan
+        if prologue.singles:
+            self.step(steps.ROUND, len(prologue.singles), *prologue.singles)
         if prologue.count:
             self.address(prologue)
             self.step(steps.PROLOGUE, prologue.address, prologue.count)
-        if prologue.singles:
-            self.step(steps.ROUND, len(prologue.singles), *prologue.singles)
 
     def launch(self, call: Call, variant: Variant, *, waits: bool) -> None:
         self.conditions(variant)

@@ -102,7 +102,7 @@ class HostLauncher(Launcher):
         if not (staging.moved or specialisation.prints):
             writer = _HostWriter(len(arguments), keywords, cpu, specialisation)
             self.plans.write(writer, call, functools.partial(writer.finish, variant, finish))
-        words = as_words(call.numbers, specialisation.translation.weak_float)
+        words = as_words(call.numbers)
         invoke = functools.partial(variant.program.invoke, words, specialisation.first_site)
         given = [array.given for array in arrays.values()]
 

@@ -43,13 +43,13 @@ def linearise_invariants(function: Function, duals: Sequence[Value]) -> list[Val
 
 
 def _ancestors(invariant: Value) -> set[Value]:
-    """It, and all that it is made from."""
+    """It, and all that its derivatives may come from."""
     found: set[Value] = set()
     pending = [invariant]
     while pending:
         if (value := pending.pop()) not in found:
             found.add(value)
-            pending += inputs_of(value)
+            pending += () if value.made_by(derivatives.detach) else inputs_of(value)
     return found
 
 

@@ -40,18 +40,19 @@ def round_parameters(function: Function, positions: Collection[int]) -> Function
     return _replaced(function, new)
 
 
-def hoist_doubles(function: Function) -> Function | None:
+def hoist_doubles(function: Function, most: int | None = None) -> Function | None:
     """Gives the prologue, if there is work for one. It takes the kernel's parameters and a pointer,
     at which it stores a word for each parameter that the kernel has gained.
 
-    Ensures, in place: no operation on invariant doubles alone; a parameter is a float64 only where
-    it meets a thread's own double; an invariant double is reported as an int64 of its bits.
+    Ensures, in place, unless that takes more than the `most` words: no operation on invariant
+    doubles alone; a parameter is a float64 only where it meets a thread's own double; an invariant
+    double is reported as an int64 of its bits.
     """
     if not any(value.type is float64 for value in function.body.uses()):
         return None
     invariants = Invariants(set(function.parameters))
     _report_bits(function, invariants)
-    hoisted = [value for value in frontier(function, invariants) if value.op]
+    hoisted = [value for value in frontier(function, invariants) if value.op][:most]
     prologue = _prologue(function, hoisted) if hoisted else None
     gained = {value: Value(value.type, value.name) for value in hoisted}
     function.body.arguments = [*function.parameters, *gained.values()]
