@@ -176,7 +176,10 @@ class Writer:
 
     def add_atomically(self, scope):
         row = self.pick(scope.sums + tuple(row for row in scope.rows if row[0] == "u"))
-        return [f"wz.atomic.add({row}, {self.index(scope.integers)}, 0.1 * ({self.value(scope)}))"]
+        index, amount = self.index(scope.integers), f"0.1 * ({self.value(scope)})"
+        if row == "total" and len(amount) % 2:
+            return [f"total[{index}] += {amount}"]
+        return [f"wz.atomic.add({row}, {index}, {amount})"]
 
     def leave(self, scope):
         condition = self.condition(scope, uniform=scope.is_uniform)

@@ -134,6 +134,14 @@ class _Suspender(ast.NodeTransformer):
 
     visit_While = visit_For
 
+    def visit_AugAssign(self, node):
+        """Threads take turns here, so an update is whole; but it must not count as a race."""
+        node = self.generic_visit(node)
+        if not ast.unparse(node.target).startswith("total["):
+            return node
+        operands = [node.target.value, node.target.slice, node.value]
+        return ast.Expr(ast.Call(ast.parse("wz.atomic.add", mode="eval").body, operands, []))
+
     def visit_Call(self, node):
         self.generic_visit(node)
         turns = "".join(f"{line}, turn{line}, " for line in self.loops)

@@ -34,7 +34,10 @@ def assert_round_trip_at_both_ends(text, geometry, target):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_random_kernel_reads_back_before_and_after_lowering(seed):
     source, rank = generator.program(seed)
-    launch, kernel = generator.launch(seed, rank, 0), wz.kernel(wz.from_source(source, {"wz": wz}))
+    launch, kernel = (
+        generator.launch(seed, rank, 0),
+        wz.kernel(wz.from_source(source, {"wz": wz, "math": math})),
+    )
     text = kernel.inspect(*launch.arguments, grid=launch.grid, target="ir")
     assert_round_trip_at_both_ends(text, Geometry(rank), TARGETS["cpu"])
 

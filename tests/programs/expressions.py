@@ -18,14 +18,17 @@ def bits(type):
 
 
 class Expressions(Writer):
-    """For each of `types` there is an array `x_T` and the variables `a_T` and `b_T`."""
+    """For each of `types` there is an array `x_T` and the variables `a_T` and `b_T`.
 
-    def __init__(self, rng, types):
+    Unless the device `has_doubles`, no thread makes a Python float or a float64.
+    """
+
+    def __init__(self, rng, types, has_doubles):
         super().__init__(rng)
         self.types = types
         self.reals = [type for type in types if type not in COMPLEX]
         self.numbers = [type for type in self.reals if type != "bool"]
-        self.has_doubles = any(type in DOUBLES for type in types)
+        self.has_doubles = has_doubles
         self.counters = []
         self.helpers = []
         self.vector_type, self.lanes = self.pick(*self.numbers), self.pick(1, 2, 3, 3, 4, 5)
@@ -35,7 +38,7 @@ class Expressions(Writer):
         return f"{self.pick('a', 'b')}_{type}"
 
     def meeting(self, left, right):
-        """The type in which two others meet, if a kernel holds it as NumPy does."""
+        """The type in which two others meet, if the device has it."""
         if left == right or "bfloat16" in (left, right):
             return left if left == right else None
         type = np.result_type(left, right).name
@@ -135,9 +138,21 @@ class Expressions(Writer):
             lambda: f"np.copysign({inner()}, wz.{type}({self.truth(0)}) - wz.{type}(0.5))",
             lambda: f"({inner()} % {inner()})",
         ]
+        if self.has_doubles and type != "bfloat16":  # NumPy rounds a double to that twice.
+            forms.append(lambda: f"wz.{type}({self.double()})")
+            forms.append(lambda: f"({inner()} {self.pick(*'+-/')} float({self.double()}))")
         if (whole := f"complex{2 * bits(type)}") in self.types:
             forms += [lambda: f"({self.value(whole, 1)}).{self.pick('real', 'imag')}"] * 2
         return forms
+
+    def double(self):
+        """A Python float, or a float64 that NumPy makes of integers."""
+        left, right = (self.leaf(self.pick(*self.reals)) for _ in range(2))
+        return self.pick(
+            f"float({left}) / 3 - float({right})",
+            f"(i + 2**24) / n - {2**24} / n",
+            f"wz.int32({left}) / n + wz.int32({right})",
+        )
 
     def complex_forms(self, inner):
         return [

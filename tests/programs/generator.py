@@ -1,8 +1,7 @@
 """Random kernels, and random launches of them, each from a seed.
 
-Threads write only their own elements, so the outcome does not depend on their order. Each variable
-keeps one type, so that a kernel means what CPython makes of it. Guards are often off by one, since
-that is where a range analysis goes wrong.
+Threads write only their own elements, so the outcome does not depend on their order. Guards are
+often off by one, since that is where a range analysis goes wrong.
 """
 
 import random
@@ -14,6 +13,8 @@ from programs.writing import Writer, indented
 AXES = ("i", "j", "k")
 EDGES = (2**30 - 1, 2**30, 2**31 - 1, 2**31, 2**32, 2**32 + 1, 2**62, 2**63 - 1)
 TYPED = {"p": "int32", "q": "int64", "u": "uint8", "w": "uint32"}
+JOINED = {"g": "u", "h": "p"}
+"""Variables that hold a Python int on some paths, and on others the type of one of `TYPED`."""
 PARAMETERS = "x, y, z, table, rows, cells, narrow, n, m, s, shift"
 BAND = 40
 
@@ -23,13 +24,15 @@ class Program(NamedTuple):
     rank: int
 
 
-def program(seed):
-    return _Writer(random.Random(seed)).program()
+def program(seed, *, doubles=True):
+    """Without `doubles`, no thread makes a Python float."""
+    return _Writer(random.Random(seed), doubles).program()
 
 
 class _Writer(Writer):
-    def __init__(self, rng):
+    def __init__(self, rng, doubles):
         super().__init__(rng)
+        self.doubles = doubles
         self.rank = rng.choice((1, 1, 1, 2, 2, 3))
         self.place = ", ".join(AXES[: self.rank])
         self.recklessness = rng.choice((0.0, 0.05, 0.2, 0.5))
@@ -48,9 +51,12 @@ class _Writer(Writer):
             f"a, b, c = {AXES[self.rank - 1]}, {self.pick('n', '0', 'i')}, {self.small()}",
             "p, q, u, w = wz.int32(a), wz.int64(m), wz.uint8(a), wz.uint32(a)",
             "f, view, local = wz.float32(0), x, wz.local_array(4, wz.int32)",
+            "g = 0",
+            f"h = {self.pick('0', '1', 'n')}",
             *self.block(3, self.rng.randint(2, 6)),
             f"rows[{self.place}, 0] += {self.pick('a', 'b', 'c', 'a ^ b ^ c')}",
             f"rows[{self.place}, 1] += {self.pick('p', 'q', 'u', 'w', 'local[1]', 'int(f)')}",
+            *(f"rows[{self.place}, {k}] ^= int({name})" for k, name in enumerate(JOINED, 2)),
         ]
         lines += [f"def kernel({PARAMETERS}):", *indented(body)]
         return Program("\n".join(lines) + "\n", self.rank)
@@ -108,8 +114,27 @@ class _Writer(Writer):
             lambda: f"({inner()} if {self.condition(depth - 1)} else {inner()})",
             lambda: f"int({self.element(depth - 1)})",
             lambda: f"int({self.element(depth - 1)})",
+            lambda: self.hashed(inner()),
+            *[lambda: self.through_floats(inner())] * self.doubles,
             *calls,
             *typed,
+        )
+
+    def hashed(self, value):
+        """It passes 64 bits on the way, and most often only its low bits are kept."""
+        spread = f"({value} * {self.pick(6364136223846793005, 2**40 + 1)} + {self.atom()})"
+        kept = self.pick(
+            "& 0xFFFFFFFF", "& 15", "% 1024", ">> 33 & 255", ">> 60 & 255", "& n", "% 7"
+        )
+        return f"({spread} {kept})"
+
+    def through_floats(self, value):
+        """Float32 would get its last digits wrong."""
+        large = f"({value} % 1000 + 99_979_500)"
+        return self.pick(
+            f"int(math.sqrt({large}))",
+            f"math.floor({large} / {self.pick(2, 3, 'len(rows)')})",
+            f"round(wz.int32({large}) * 0.7)",
         )
 
     def typed(self, name, depth):
@@ -184,7 +209,7 @@ class _Writer(Writer):
 
     def statement(self, depth, looping):
         simple = [self.assignment, self.assignment, self.guarded_access]
-        simple += [] if self.in_helper else [self.store, self.store, self.update]
+        simple += [] if self.in_helper else [self.store, self.store, self.update, self.join]
         if depth <= 0 or self.chance(0.4):
             return self.pick(*simple)
         compound = (self.branch, self.branch, self.leave, self.for_, self.for_, self.while_)
@@ -229,6 +254,24 @@ class _Writer(Writer):
                 lambda: f"f = f % 64 * 2 + z[{self.index('len(z)', 0)}]",
                 lambda: f"view = {self.pick('x', 'view')}[{start}:{stop}{step}]",
                 lambda: f"view = table[{self.index('len(table)', 0)}]",
+            )
+        ]
+
+    def join(self):
+        name = self.pick(*JOINED)
+        typed = self.typed(JOINED[name], 0)
+        weak = self.affine() if self.chance(self.recklessness) else self.pick("1", "3", "100")
+        other = self.pick(typed, f"({typed} & 7)", f"({typed} & 7)", weak)
+        return [
+            self.pick(
+                f"{name} {self.pick('+=', '+=', '-=', '*=', '^=', '|=')} {other}",
+                f"{name} {self.pick('+=', '+=', '-=')} {other}",
+                f"{name} = {self.pick('min', 'max')}({self.pick(name, weak)}, {typed})",
+                f"{name} = {self.pick('abs', '-', '~')}({name})",
+                f"{name} = {name} {self.pick('<< 2', '>> 1', '** 2', '// 3', '% 5')}",
+                f"{name} = ({name} * 33 + {other}) & {self.pick(15, 255)}",
+                lambda: f"{name} = {weak} if {self.condition(0)} else {typed}",
+                lambda: f"{name} = ({weak}, {typed}, {name})[{self.atom()} % 3]",
             )
         ]
 

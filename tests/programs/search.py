@@ -19,6 +19,9 @@ FAMILIES = {
     "indices": "programs.differential",
     "typed": "programs.typed_differential",
     "loops": "programs.loops",
+    "collisions": "programs.collisions",
+    "scratch": "programs.scratch",
+    "overlaps": "programs.overlaps",
     "tiles": "tiles.differential",
 }
 """Each module has `source(seed, device)` and `disagreement(source, seed, device)`."""

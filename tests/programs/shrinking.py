@@ -17,7 +17,9 @@ def _simpler(source):
 
 
 def _places(tree):
-    for node in ast.walk(tree):
+    """Every statement but the last function, which is the program."""
+    yield from ((tree.body, at) for at in range(len(tree.body) - 1))
+    for node in itertools.islice(ast.walk(tree), 1, None):
         for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
             if isinstance(block, list):
                 yield from ((block, at) for at in range(len(block)))

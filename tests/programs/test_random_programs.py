@@ -4,7 +4,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from programs import differential, generator, lockstep, loops, search, typed_differential
+from programs import (
+    collisions,
+    differential,
+    generator,
+    lockstep,
+    loops,
+    overlaps,
+    scratch,
+    search,
+    typed_differential,
+)
 from programs.shrinking import shrunk
 
 import wootz as wz
@@ -19,16 +29,48 @@ def test_a_random_kernel_does_what_cpython_does(device, family, seed):
     assert family.disagreement(source, seed, device) is None, source
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("family", [collisions, overlaps], ids=["collisions", "overlaps"])
+def test_threads_that_share_memory_give_the_serial_result(device, family, seed):
+    source = family.source(seed, device)
+    assert family.disagreement(source, seed, device) is None, source
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_so_does_a_batch_with_scratch(seed):
+    source = scratch.source(seed, cpu := wz.device("cpu"))
+    assert scratch.disagreement(source, seed, cpu) is None, source
+
+
+# A join makes a float of the 1 in a kernel, and not in CPython.
+DIFFERENT = "isinstance(1 if i >= 0 else 0.5, int)"
+
+
 def test_a_wrong_answer_is_noticed():
-    body = "narrow[wz.index(1)] = int((wz.index(1) + 2**24 + 1) / 1) % 2"
-    source = f"def kernel({generator.PARAMETERS}):\n    {body}\n"
-    # CPython divides in doubles, and a kernel without float64 arguments in singles.
+    source = (
+        f"def kernel({generator.PARAMETERS}):\n    i = wz.index(1)\n    narrow[i] = {DIFFERENT}"
+    )
     assert differential.disagreement(source, 1, wz.device("cpu")).startswith("wrote")
 
 
+@pytest.mark.parametrize(
+    ("statement", "has_cause"),
+    [
+        ("a = 2**62 - 1 + 2**62", False),
+        ("a = 2**62 * 2 % 7", True),
+        ("g = wz.uint8(200) + wz.uint8(100)", False),
+        ("g = wz.uint8(200); g += 55", False),
+        ("g = wz.uint8(200); g += 56", True),
+        ("g = 256", True),
+    ],
+)
+def test_an_overflow_is_allowed_only_for_its_cause(statement, has_cause):
+    source = f"def kernel({generator.PARAMETERS}): {statement}"
+    assert differential.in_cpython(source, generator.launch(0, 1, 0)).may_overflow == has_cause
+
+
 def test_a_wrong_typed_answer_is_reported_in_its_smallest_form():
-    # Weak integers wrap at 64 bits in a kernel, and not in CPython.
-    lines = ["def thread(i, *given):", "k = i + 1", "given[-2][i] = (i + 2**62) * 4 > 2**62"]
+    lines = ["def thread(i, *given):", "k = i + 1", f"given[-2][i] = {DIFFERENT}"]
     family = SimpleNamespace(
         source=lambda seed, device: "\n    ".join(lines),
         disagreement=typed_differential.disagreement,

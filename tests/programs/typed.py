@@ -37,12 +37,12 @@ def program(seed, *, doubles):
     present = [t for t in ("bool", *INTEGERS, *FLOATS * 2, *COMPLEX) if doubles or t not in DOUBLES]
     numbers = [type for type in present if type in INTEGERS + FLOATS]
     types = dict.fromkeys([rng.choice(numbers), *rng.sample(present, rng.randint(1, 3))])
-    return _Writer(rng, tuple(types)).program()
+    return _Writer(rng, tuple(types), doubles).program()
 
 
 class _Writer(Expressions):
-    def __init__(self, rng, types):
-        super().__init__(rng, types)
+    def __init__(self, rng, types, has_doubles):
+        super().__init__(rng, types, has_doubles)
         self.style = self.pick("alone", "lanes", "group")
         self.shape = tuple(np.atleast_1d(self.pick(*_GROUP_SIZES)).tolist())
         self.size = math.prod(self.shape)
