@@ -273,7 +273,7 @@ def test_lanes_that_leave_a_loop_take_no_part_until_it_ends(device):
 def test_collectives_in_a_loop_do_not_disturb_each_other(device):
     @wz.kernel
     def running(x, out):
-        t, carried = wz.group.thread(), 0
+        t, carried = wz.group.thread(), wz.int32(0)
         for start in range(0, len(x), wz.group.size()):
             partial = carried + wz.group.cumsum(x[start + t])
             out[start + t] = partial

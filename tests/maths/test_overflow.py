@@ -97,6 +97,15 @@ def test_a_total_that_starts_as_a_python_int_fits_or_raises(device, total):
         run(device, total, np.uint8([200, 50, 6]))
 
 
+@pytest.mark.parametrize("total", [in_a_loop, in_a_field, in_a_list, lambda x: sum(x)])
+def test_so_it_does_on_the_python_device(total):
+    x = np.uint8([200, 50, 6])
+    with pytest.raises(OverflowError, match=r"`wz.int64\(0\)` to widen"):
+        run("python", total, x)
+    assert run("python", total, x, boundscheck=False) == 0
+    assert run("python", lambda x: total(x[1:]) + int(x[0] * x[1]), x) == 56 + 10_000 % 256
+
+
 def test_so_does_a_tile(device):
     @wz.kernel
     def total(x, out):
@@ -306,6 +315,7 @@ def counted_from(n):
         (lambda n: n * n % 1000, math.isqrt(LARGEST)),
         (lambda n: n * n >> 40, math.isqrt(LARGEST)),
         (lambda n: (n * n) & -8, math.isqrt(LARGEST)),
+        (lambda n: (n * n + 1) & (n % 2 - 8), math.isqrt(LARGEST)),
     ],
 )
 def test_a_python_int_that_passes_64_bits_raises(device, function, last):

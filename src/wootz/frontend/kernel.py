@@ -44,6 +44,7 @@ class Translation(NamedTuple):
 
     `python_floats` has the positions of the parameters that are given as such. With
     `hides_doubles`, nothing in the source or the arguments shows that threads may work in float64.
+    `checked` has the places of the arithmetic that may raise `OverflowError`.
     """
 
     function: Function
@@ -54,6 +55,7 @@ class Translation(NamedTuple):
     span: Span | None
     python_floats: tuple[int, ...] = ()
     hides_doubles: bool = False
+    checked: frozenset[Span | None] = frozenset()
 
 
 def translate_kernel(
@@ -80,10 +82,18 @@ def translate_kernel(
                 "store it in an array",
             )
     function, geometry = Function(kernel.__name__, body), _geometry(grid, body, signature)
-    prune_checks(function)
+    checked = prune_checks(function)
     floats, hidden = _python_floats(signature), not (doubles or cx.names_doubles)
     return Translation(
-        function, geometry, cx.sites, cx.captures.guards, cx.float, cx.b.span, floats, hidden
+        function,
+        geometry,
+        cx.sites,
+        cx.captures.guards,
+        cx.float,
+        cx.b.span,
+        floats,
+        hidden,
+        checked,
     )
 
 

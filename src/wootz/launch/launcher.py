@@ -66,7 +66,15 @@ class Launcher:
         if device.name == "python" and not is_ours(self._function.__module__):
             from wootz.launch import cpython
 
-            return cpython.launch(self._function, bound, positional, grid, arrays, device)
+            return cpython.launch(
+                self._function,
+                bound,
+                positional,
+                grid,
+                arrays,
+                device,
+                boundscheck=self._options.boundscheck,
+            )
         staging = Staging(device, arrays)
         call = Call(bound, positional, grid, staging.views, on_cuda=device.is_cuda)
         if 0 in grid.threads:

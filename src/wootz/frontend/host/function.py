@@ -17,6 +17,7 @@ from wootz.frontend.host.arrays import WholeArrays
 from wootz.frontend.kernel import Translation, call_with_arguments
 from wootz.frontend.operations import numbers, objects, text
 from wootz.frontend.operations.overlap import space_of
+from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.signature import Signature
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import (
@@ -86,6 +87,7 @@ def _translate(
         result = Result(recipe, _real_type(cx, value), value is None)
     body.arguments.append(record)
     translated = Function(function.__name__, body)
+    prune_checks(translated)
     return Translation(translated, Geometry(0), cx.sites, cx.captures.guards, float64, span), result
 
 

@@ -223,14 +223,15 @@ def _range_of_result(cx: Context, value: Value, op: Op, depth: int) -> Interval 
 # Masks
 
 
-def low_bits(cx: Context, value: Object, count: int) -> Object:
-    """`value`, with a mark that its user looks at no more than `count` bits of it."""
+def low_bits(cx: Context, value: Object, count: int, given: Value = TRUE) -> Object:
+    """`value`, with a mark that its user looks at only `count` bits of it, if `given` holds."""
     if not (cx.boundscheck and _may_have_wrapped(cx, value)):
         return value
     dtype = dtype_of(value.value.type)
     if count > dtype.bits:
         return value
-    mark = cx.b.append(ops.and_, [value.value, constant(dtype, -1)], [dtype], {"low_bits": count})
+    attributes = {"low_bits": count, "given": given}
+    mark = cx.b.append(ops.and_, [value.value, constant(dtype, -1)], [dtype], attributes)
     return Scalar(mark.result, value.weak, value.is_python)
 
 
@@ -256,7 +257,10 @@ def masked(cx: Context, name: str, operands: Sequence[Object]) -> Sequence[Objec
     if not isinstance(mask, Scalar):
         return (low_bits(cx, value, int(mask).bit_length()), mask) if mask >= 0 else operands
     is_negated = mask.value.made_by(ops.neg) or mask.value.made_by(ops.not_)
-    return operands if is_negated and dtype.kind == "i" else (low_bits(cx, value, dtype.bits), mask)
+    if not _may_have_wrapped(cx, value) or (is_negated and dtype.kind == "i"):
+        return operands
+    is_signed = dtype_of(mask.value.type).kind == "i"
+    return low_bits(cx, value, dtype.bits, cx.b(ops.le, 0, mask.value) if is_signed else TRUE), mask
 
 
 def _rank_as_mask(cx: Context, operand: Object) -> float:

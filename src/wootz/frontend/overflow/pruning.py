@@ -13,11 +13,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from wootz.dtypes import int64
+from wootz.errors import Span
 from wootz.frontend.overflow import totals
 from wootz.ir import ops, overflow
 from wootz.ir.analyses.intervals import Intervals, is_whole
 from wootz.ir.analyses.liveness import controls
-from wootz.ir.core import Constant, Effect, Function, Op, Value, literal
+from wootz.ir.builder import TRUE, Builder
+from wootz.ir.core import Constant, Effect, Function, Op, Region, Value, literal
 from wootz.ir.types import dtype_of, is_integer
 
 _WHOLE = 65
@@ -27,13 +29,16 @@ _AS_INTEGER = 66
 _LONGEST_STEP, _FARTHEST_START = 1 << 32, 1 << 61
 
 
-def prune_checks(function: Function) -> None:
-    """In place. Ensures: no attribute `overflow` or `low_bits`."""
+def prune_checks(function: Function) -> frozenset[Span | None]:
+    """Gives the places of the operations that are still checked.
+
+    Ensures, in place: no attribute `overflow` or `low_bits`.
+    """
     everything = list(function.body.walk())
     checks = [op for op in everything if "overflow" in op.attributes]
     equal = {op.result: op.operands[0] for op in everything if "low_bits" in op.attributes}
     if not (checks or equal):
-        return
+        return frozenset()
     sources = {value: given for op in everything for value, given in ops.sources(op).items()}
     intervals = Intervals(function)
     doubtful = [check for check in checks if intervals[check.operands[0]] != (1, 1)]
@@ -41,18 +46,38 @@ def prune_checks(function: Function) -> None:
     doubtful = [check for check in doubtful if check.operands[1] not in counters]
     demand = _Demand(function, sources, doubtful)
     kept = {check for check in doubtful if demand.needs(check)}
+    places = frozenset(check.span for check in kept)
+    waived = {check.operands[1]: check for check in doubtful if check not in kept}
     if kept:
         equal |= totals.check_afterwards(function, kept, demand.bits.keys())
     for region in function.body.nested():
-        region.ops = [
-            op
-            for op in region.ops
-            if "low_bits" not in op.attributes and (op in kept or "overflow" not in op.attributes)
-        ]
+        b = Builder(Region())
+        for op in region.ops:
+            if "low_bits" in op.attributes:
+                if demand.bits.get(op.result, 0) >= _WHOLE:
+                    _check_unless_masked(b, op, waived)
+            elif op in kept or "overflow" not in op.attributes:
+                b.region.ops.append(op)
+        region.ops = b.region.ops
         for values in (region.results, *(op.operands for op in region.ops)):
             values[:] = [_representative(value, equal) for value in values]
     for check in kept:
         del check.attributes["overflow"]
+    return places
+
+
+def _check_unless_masked(b: Builder, mark: Op, waived: Mapping[Value, Op]) -> None:
+    """A mask that turns out negative keeps the high bits, so the expression under it must fit."""
+    given, pending, seen = mark.attributes["given"], [mark.operands[0]], set()
+    while pending and given is not TRUE:
+        value = pending.pop()
+        if value in seen or not (op := value.op) or op.regions or "low_bits" in op.attributes:
+            continue
+        seen.add(value)
+        pending += op.operands
+        if (check := waived.get(value)) and value.type is mark.result.type:
+            b.span, (fits, *shown) = check.span, check.operands
+            b.effect(ops.check, b(ops.or_, fits, given), *shown, site=check.attributes["site"])
 
 
 def _representative(value: Value, equal: Mapping[Value, Value]) -> Value:

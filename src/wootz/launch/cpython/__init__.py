@@ -1,6 +1,6 @@
 """The "python" device: a kernel's own function, run by CPython for one thread after another.
 
-The compiler has no part in it. So a debugger sees ordinary frames, and the results are a second
+The compiler makes no code for it. So a debugger sees ordinary frames, and the results are a second
 opinion on the compiled code's.
 """
 
@@ -12,10 +12,13 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
+from wootz.compiler import pipeline
+from wootz.frontend.kernel import Translation, translate_kernel
 from wootz.language.small import SmallValue
 from wootz.launch.arguments import ArrayArgument, members
 from wootz.launch.call import Call
 from wootz.launch.cpython.memory import Memory
+from wootz.launch.cpython.overflow import Overflows
 from wootz.launch.cpython.threads import Run
 from wootz.launch.grid import Grid
 from wootz.launch.parameters import Bound
@@ -31,17 +34,23 @@ def launch(
     grid: Grid,
     arrays: Mapping[int, ArrayArgument],
     device: Any,
+    *,
+    boundscheck: bool,
 ) -> None:
     """Host arrays are used where they are. A fault waits, as on any device, with its traceback."""
     views = {key: array.view for key, array in arrays.items()}
-    Call(bound, positional, grid, views, on_cuda=False)  # Refuses what no device can take.
+    call = Call(bound, positional, grid, views, on_cuda=False)  # Refuses what no device can take.
     memories = {key: as_numpy(view).view(Memory) for key, view in views.items()}
     values = [b.value if b.is_const else _with_memories(b.value, memories) for b in bound]
     keywords = {bound[k].name: values[k] for k in range(positional, len(bound))}
     body = functools.partial(function, *values[:positional], **keywords)
 
+    def translate() -> Translation:
+        with pipeline.compiling():
+            return translate_kernel(function, call.signature, boundscheck=boundscheck)
+
     def run() -> None:
-        if fault := Run(function.__name__, body, grid).all_threads():
+        if fault := Run(function.__name__, body, grid, Overflows(translate)).all_threads():
             device.status.keep(fault)
 
     note_footprint(arrays, [key for key, view in views.items() if view._writable])

@@ -21,6 +21,7 @@ from wootz.language.threads import running
 from wootz.launch.cpython import places
 from wootz.launch.cpython.carriers import Carrier, Carriers
 from wootz.launch.cpython.operations import OPERATIONS, Mistake
+from wootz.launch.cpython.overflow import Overflows
 from wootz.launch.grid import Grid
 from wootz.runtime import reports
 
@@ -36,19 +37,26 @@ class _Wait(NamedTuple):
     brought: Any
 
 
-class _Division:
-    """NumPy's integers give 0 and a complaint, where a kernel's and Python's raise."""
+class _Complaints(NamedTuple):
+    """NumPy's integers only complain, where a kernel's and Python's raise."""
+
+    overflows: Overflows
 
     def write(self, complaint: str) -> None:
         if "scalar floor_divide" in complaint or "scalar remainder" in complaint:
             raise ZeroDivisionError("integer division or modulo by zero")
+        if "overflow encountered in scalar" in complaint:
+            self.overflows.judge(sys._getframe(1))
 
 
 class Run:
     """One launch. `shape` is a group's, if the launch says what that is."""
 
-    def __init__(self, name: str, body: Callable[[], Any], grid: Grid) -> None:
+    def __init__(
+        self, name: str, body: Callable[[], Any], grid: Grid, overflows: Overflows
+    ) -> None:
         self.name, self.body, self.grid = name, body, grid
+        self.complaints = _Complaints(overflows)
         size = grid.group_size or (grid.per_unit if math.prod(grid.per_unit) > 1 else None)
         self.shape = (1,) * (len(grid.threads) - len(size)) + size if size else None
         self.tracer = places.Tracer()
@@ -58,7 +66,7 @@ class Run:
     def all_threads(self) -> BaseException | None:
         """Gives the first fault. Threads that cannot wait for each other need no carriers."""
         if self.shape is None:
-            with _numpy_as_in_kernels():
+            with _numpy_as_in_kernels(self):
                 for position in np.ndindex(self.grid.threads):
                     Thread(self, position).run()
             return self.fault
@@ -69,8 +77,8 @@ class Run:
         return self.fault
 
 
-def _numpy_as_in_kernels() -> Any:
-    return np.errstate(all="ignore", divide="log", call=_Division())
+def _numpy_as_in_kernels(launch: Run) -> Any:
+    return np.errstate(all="ignore", divide="log", over="log", call=launch.complaints)
 
 
 class Thread:
@@ -216,7 +224,7 @@ class Group:
 
 
 def _carry(thread: Thread) -> None:
-    with _numpy_as_in_kernels():
+    with _numpy_as_in_kernels(thread.launch):
         thread.run()
 
 

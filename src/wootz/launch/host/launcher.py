@@ -15,7 +15,6 @@ from wootz.compiler.targets import Cpu, Target
 from wootz.frontend.captures import Observations
 from wootz.frontend.host.function import Result, translate_function
 from wootz.frontend.kernel import Translation
-from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.signature import ArrayType, Signature
 from wootz.ir.core import Function
 from wootz.ir.printer import function_text
@@ -51,7 +50,6 @@ class HostSpecialisation(Specialisation):
         translation, self.result = translate_function(
             self.kernel, signature, boundscheck=self.options.boundscheck
         )
-        prune_checks(translation.function)
         self.setting = host.prepare(translation, self.target, self.overlaps)
         return translation
 
