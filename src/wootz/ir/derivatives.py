@@ -11,6 +11,9 @@ the arrays `written` since. The derivatives that a request takes and gives may b
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from wootz.dtypes import DType, float32
 from wootz.ir.builder import Builder
 from wootz.ir.core import Op, OpKind, Region, Value, defined_in
@@ -45,7 +48,27 @@ custom = OpKind("custom", lambda op: "rule" in op.attributes)
 `rule` is a closed region that takes the same inputs and captures. It then takes the inputs'
 tangents and yields the outputs'; or if `backward`, takes the outputs' cotangents and yields the
 inputs'. All of these are in their `working_type`.
+
+On the host there may be `arrays`: so many among the inputs, and so many among the outputs. They are
+`Packed` after the other inputs, and nothing else writes them once they are filled. Before the other
+derivatives, `rule` then takes a pointer and an offset for the shadow of each, and adds to those
+that it would yield. The last output is a zero, on which all that reads the arrays must depend.
 """
+
+
+class Packed(NamedTuple):
+    """An array with no gaps."""
+
+    pointer: Value
+    offset: Value
+    length: Value
+
+
+def arrays_of(op: Op, operands: Sequence[Value] = ()) -> list[Packed]:
+    """The arrays of a `custom` operation, among its own operands or these."""
+    rest = iter((operands or op.operands)[len(op.results) + op.attributes["inputs"] :])
+    count = sum(op.attributes.get("arrays", ()))
+    return [Packed(next(rest), next(rest), next(rest)) for _ in range(count)]
 
 
 def working_type(dtype: DType) -> DType:

@@ -53,6 +53,11 @@ def edges_of(op: Op) -> Iterator[tuple[Value, Value]]:
     elif op.regions:
         for initial, argument, following, result in ops.carried(op):
             yield from ((x, y) for x in (initial, following) for y in (argument, result))
+    elif op.kind is derivatives.custom and (arrays := derivatives.arrays_of(op)):
+        # Its rule needs a shadow for every array, or for none.
+        hub, pointers = Value(bool_), [array.pointer for array in arrays]
+        yield from ((x, hub) for x in (*(op.operands[k] for k in smooth_operands(op)), *pointers))
+        yield from ((hub, y) for y in (*op.results, *pointers))
     elif op.kind in ACCESSES:
         pointer, *given = op.operands
         # The last operand of a tile's access is what it writes, or what it gives past the edge.

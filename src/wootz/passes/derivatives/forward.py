@@ -89,7 +89,7 @@ class _Forward(Copier):
         if op.kind is derivatives.custom:
             count = len(op.results)
             changes = [d[v] for v in op.operands[count : count + op.attributes["inputs"]]]
-            return apply_rule(b, self.subject, op, values[count:], changes, backward=False)
+            return apply_rule(d.shadows, op, values[count:], changes, backward=False)
         if op.kind in memory.ACCESSES:
             place, shadow = place_of(b, op, values[1:]), d.shadows.get(op.operands[0])
             terms = [shadow.load(place)] if shadow else []

@@ -12,7 +12,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from wootz.dtypes import int64
-from wootz.ir import ops
+from wootz.ir import derivatives, ops
 from wootz.ir.builder import TRUE, Body, Builder
 from wootz.ir.core import Op, Region, Value, constant, defined_in, literal
 from wootz.ir.types import Pointer
@@ -76,7 +76,9 @@ def hoist_arrays(b: Builder, body: Region) -> Region:
     """A copy of `body` that first makes the inner arrays which one allocation can stand for."""
     if not (inner := inner_arrays(body)):
         return body
-    lasting: set[Op] = set()
+    # A custom rule reads its arrays on the way back, when later turns of a loop have run.
+    customs = (op for op in body.walk() if op.kind is derivatives.custom)
+    lasting = {array.pointer.op for op in customs for array in derivatives.arrays_of(op)}
     for loop in memory.loops(body):
         own = [op for op in loop.regions[0].walk() if op.kind is ops.heap]
         if own and (mark := marker(loop)):

@@ -164,7 +164,12 @@ class _Namer(Copier):
             return self.copy(op, operands)
 
         def among(first: Value, *others: Value) -> Sequence[Value]:
-            stated = functools.partial(self.custom, op, [*operands[:k], first, *operands[k + 1 :]])
+            named = [*operands[:k], first, *operands[k + 1 :]]
+            if first in self.pools and op.operands[k] in (
+                a.pointer for a in derivatives.arrays_of(op)
+            ):
+                named[k + 1] = self.b(ops.shr, operands[k], _ORIGIN_BITS)
+            stated = functools.partial(self.custom, op, named)
             if not others:
                 return stated()
             return self.b.if_(self.is_in(operands[k], first), stated, lambda: among(*others))

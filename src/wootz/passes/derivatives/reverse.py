@@ -83,21 +83,27 @@ class Reversal:
 
 
 def apply_rule(
-    b: Builder,
-    subject: Subject,
-    op: Op,
-    operands: list[Value],
-    changes: list[Value],
-    *,
-    backward: bool,
+    shadows: Shadows, op: Op, operands: list[Value], changes: list[Value], *, backward: bool
 ) -> list[Value]:
     """Carry `changes` through a `custom` operation. A rule for the other mode is transposed."""
-    rule = subject.rule_of(b, op, operands)
-    linear = rule.body.arguments
+    b, subject, arrays = shadows.b, shadows.subject, derivatives.arrays_of(op, operands)
+    own = [
+        Shadow(shadows[old.pointer].pointer, False, new.offset)
+        for old, new in zip(derivatives.arrays_of(op), arrays, strict=True)
+    ]
     if op.attributes["backward"] == backward:
-        return Copier(b).region(rule.body, changes)
+        places = (value for shadow in own for value in (shadow.pointer, shadow.first))
+        return Copier(b).region(subject.rule_of(b, op, [*operands, *places]).body, changes)
+    zeros = [
+        heap.new_array(
+            b, memory.shadow_type(array.pointer), array.length, subject.site, zeroed=True
+        )
+        for array in arrays
+    ]
+    rule = subject.rule_of(b, op, [*operands, *(v for array in zeros for v in (array, ZERO))])
+    linear, given = rule.body.arguments, dict(zip(zeros, own, strict=True))
     origin = list(map(rules.zero, linear))
-    return Reversal(b, rule, origin, linear, rule.body.results).pull_back(changes)
+    return Reversal(b, rule, origin, [*linear, *zeros], rule.body.results, given).pull_back(changes)
 
 
 class _Backward:
@@ -202,7 +208,7 @@ class _Backward:
             if op.attributes["backward"]:
                 lockstep.require_one_kind(op, self.subject.geometry, self.active)
             count = len(op.results)
-            changes = apply_rule(b, self.subject, op, values[count:], cotangents, backward=True)
+            changes = apply_rule(self.shadows, op, values[count:], cotangents, backward=True)
             self.add_all(zip(op.operands[count:], changes, strict=False))
         elif op.kind in collectives.COLLECTIVES:
             pulled = collectives.pull(b, op, values, cotangents[0], self.subject.geometry)

@@ -210,8 +210,8 @@ def refuse(op: Op) -> NoReturn:
         what = "backwards what groups hand to each other behind a fence"
         mend = "split it into two launches"
     elif op.kind is derivatives.custom:
-        what = "a function with a custom rule by a value that it captures"
-        mend = "pass that value as an argument"
+        what = "a function with a custom rule by a value that it captures, or in a kernel loads"
+        mend = "pass that value itself as an argument"
     else:
         what = f"`{op.kind}`"
         mend = "use `wz.stop_gradient`, or give it a rule with `wz.custom_jvp`"

@@ -128,9 +128,17 @@ class Subject:
         return active
 
     def _check_custom(self, op: Op, active: set[Value]) -> None:
-        if not active.isdisjoint(op.operands[: len(op.results)]):
+        own = [array.pointer for array in derivatives.arrays_of(op)]
+        made = own[op.attributes["arrays"][0] :] if own else []
+        stores = (
+            (w for w in self.body.walk() if is_write(w) and w.operands[0] in made) if made else ()
+        )
+        if not active.isdisjoint(
+            [*op.operands[: len(op.results)], *(w.operands[-1] for w in stores)]
+        ):
             rules.refuse(op)
-        if any(isinstance(v.type, Pointer) and self.is_written(v) for v in op.operands):
+        captured = (v for v in op.operands if isinstance(v.type, Pointer) and v not in own)
+        if any(map(self.is_written, captured)):
             raise CompileError(
                 "this custom rule uses an array that may be written while the derivative is taken",
                 op.span,
@@ -138,6 +146,8 @@ class Subject:
             )
 
     def rule_of(self, b: Builder, op: Op, operands: list[Value]) -> Subject:
-        """The linear function that a `custom` operation's rule is at `operands`."""
+        """The linear function that a `custom` operation's rule is at `operands`, which end with
+        the arrays that it is linear in.
+        """
         rule = applied(b, op.attributes["rule"], operands[len(op.results) :])
         return Subject(b, rule, self.setting, site=self.site)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from wootz.frontend.captures import Observations
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.derivatives import trees
-from wootz.frontend.intrinsics.derivatives.traces import at_order, copy_of, outer_writes
+from wootz.frontend.intrinsics.derivatives.traces import copy_of, differentiated, outer_writes
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.state import MaybeBound
 from wootz.frontend.values import (
@@ -29,7 +29,7 @@ from wootz.language import derivatives as language
 
 @implements(language.first_run)
 def _first_run(cx: Context, f: Object, *primals: Object) -> Object:
-    with at_order(cx, cx.order + 1):
+    with differentiated(cx):
         return cx.call(f, *primals)
 
 

@@ -15,7 +15,7 @@ from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.join import Join
 from wootz.frontend.operations import small, views
 from wootz.frontend.values import Formula, Object, View, clock, describe, is_number
-from wootz.ir import derivatives
+from wootz.ir import derivatives, ops
 from wootz.ir.analyses.pointers import Origins, is_write
 from wootz.ir.core import Function, Op, OpKind, Region, Value
 from wootz.ir.derivatives import working_type
@@ -35,6 +35,11 @@ def at_order(cx: Context, order: int) -> Iterator[None]:
         yield
     finally:
         cx.order = outer
+
+
+def differentiated(cx: Context) -> contextlib.AbstractContextManager[None]:
+    """One order is to spare, since a rule that is transposed is differentiated itself."""
+    return at_order(cx, max(cx.order, 1) + 1)
 
 
 def outer_writes(operations: list[Op], own: Collection[Value] = ()) -> list[Op]:
@@ -66,7 +71,7 @@ class Trace:
         self.region = Region([Value(value.type, value.name) for value in self.point])
         self.join, mark = Join(cx, next(clock)), cx.state.mark()
         try:
-            with cx.b.inside(self.region), at_order(cx, cx.order + 1):
+            with cx.b.inside(self.region), differentiated(cx):
                 result = function(trees.refilled(cx, inputs, iter(self.region.arguments)))
                 output = _first(cx, result) if has_aux else result
                 if cx.host and arrays_in(cx, output):
@@ -175,6 +180,14 @@ def require_real(cx: Context, leaf: Object, what: str) -> None:
     cx.fail(f"{what} must be made of real floats, but it holds {describe(leaf)}", mend)
 
 
+def require_shape(cx: Context, array: Object, change: Object) -> None:
+    if not isinstance(change, View | Formula) or len(change.shape) != len(array.shape):
+        cx.fail(f"{describe(change)} cannot be the derivative of {describe(array)}")
+    for own, wanted in zip(change.shape, array.shape, strict=True):
+        message = "an axis of {} cannot be the derivative of one of {}"
+        cx.check(cx.b(ops.eq, own, wanted), ValueError, message, own, wanted)
+
+
 def is_array(leaf: Object) -> bool:
     return isinstance(leaf, View | Formula | np.ndarray)
 
@@ -221,11 +234,16 @@ def holds_floats(cx: Context, leaf: Object) -> bool:
 
 def gradient_of(cx: Context, inputs: Object, found: Sequence[Value], shadows: Shadows) -> Object:
     """What a `vjp` has `found`, in the form of its `inputs`."""
+    return trees.refilled(cx, inputs, iter(found), change_in(shadows))
 
-    def otherwise(cx: Context, leaf: Object) -> Object:
+
+def change_in(shadows: Shadows) -> Callable[[Context, Object], Object]:
+    """Gives the derivative of a leaf that is not made of numbers."""
+
+    def change(cx: Context, leaf: Object) -> Object:
         return (isinstance(leaf, View) and shadows.get(leaf)) or trees.no_derivative(cx, leaf)
 
-    return trees.refilled(cx, inputs, iter(found), otherwise)
+    return change
 
 
 def pointers_of(shadows: Shadows) -> list[Value]:

@@ -16,6 +16,7 @@ from wootz.frontend.intrinsics.derivatives.traces import (
     arrays_in,
     gradient_of,
     pointers_of,
+    require_shape,
     snapshot,
 )
 from wootz.frontend.intrinsics.table import implements
@@ -110,7 +111,7 @@ def _jvp(cx: Context, f: Object, primals: Object, tangents: Object) -> Object:
 
     def seed(leaf: Object, tangent: Object) -> None:
         if cx.host and isinstance(leaf, View) and leaf in shadows and tangent is not None:
-            _require_shape(cx, leaf, tangent)
+            require_shape(cx, leaf, tangent)
             cx.host.assign(shadows[leaf], tangent)
 
     trees.mapped(cx, seed, inputs, tangents)
@@ -118,14 +119,6 @@ def _jvp(cx: Context, f: Object, primals: Object, tangents: Object) -> Object:
     trace = Trace(cx, call, inputs, has_aux=False)
     result, found = trace.run(derivatives.jvp, changes, trace.tangent_types)
     return result, trace.tangent(result, found)
-
-
-def _require_shape(cx: Context, array: Object, change: Object) -> None:
-    if not isinstance(change, View | Formula) or len(change.shape) != len(array.shape):
-        cx.fail(f"{describe(change)} cannot be the derivative of {describe(array)}")
-    for own, wanted in zip(change.shape, array.shape, strict=True):
-        message = "an axis of {} cannot be the derivative of one of {}"
-        cx.check(cx.b(ops.eq, own, wanted), ValueError, message, own, wanted)
 
 
 @implements(language.weighed)
@@ -136,7 +129,7 @@ def _weighed(cx: Context, result: Object, cotangent: Object) -> Object:
         if weight is None:
             return
         if isinstance(leaf, View | Formula):
-            _require_shape(cx, leaf, weight)
+            require_shape(cx, leaf, weight)
         else:
             weight = trees.refilled(cx, leaf, iter(trees.floats(cx, weight, like=leaf)))
         terms.append(cx.call(reductions.sum, small.apply(cx, "multiply", leaf, weight)))

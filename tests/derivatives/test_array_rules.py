@@ -1,0 +1,115 @@
+"""Custom rules for functions that take and give arrays, on the host.
+
+Each rule differs from its function's true derivative, which shows that it is used.
+"""
+
+import numpy as np
+import pytest
+from derivatives.calculus import assert_close
+
+import wootz as wz
+
+X = np.array([1.0, -2.0, 3.0])
+
+energy = wz.custom_vjp(lambda x, k: k * (x * x).sum())
+energy.defvjp(
+    lambda x, k: (energy(x, k), (x, k)),
+    lambda saved, g: (g * saved[1] * saved[0] ** 2, g * saved[0].sum()),
+)
+total = wz.custom_jvp(lambda x, k: k * (x * x).sum())
+total.defjvp(lambda p, t: (total(*p), p[1] * (p[0] ** 2 @ t[0]) + p[0].sum() * t[1]))
+
+turned_back = wz.custom_vjp(lambda x: x[::-1] * 1)
+turned_back.defvjp(lambda x: (x[::-1], x), lambda x, g: (x * g[::-1],))
+turned = wz.custom_jvp(lambda x: x[::-1] * 1)
+turned.defjvp(lambda p, t: (turned(*p), (p[0] * t[0])[::-1]))
+
+
+@pytest.mark.parametrize("f", [energy, total])
+def test_from_an_array_to_a_number(f):
+    value, (dx, dk) = wz.value_and_grad(f, (0, 1))(X, 2.0)
+    assert (value, dx.tolist(), dk) == (28, [2, 8, 18], 2)
+    assert wz.jvp(f, (X, 2.0), (X, 10.0)) == (28, 2 - 16 + 54 + 20)
+    assert wz.grad(f, 1)(X, 2.0) == 2
+
+
+@pytest.mark.parametrize("f", [turned_back, turned])
+def test_from_an_array_to_an_array(f):
+    assert_close(wz.vjp(lambda x: f(2 * x), X)[1](X + 1)[0], 4 * X * (X + 1)[::-1])
+    assert_close(wz.jvp(f, (X,), (X + 1,)), [X[::-1], (X * (X + 1))[::-1]])
+    assert_close(wz.jit(lambda x: f(x))(X), X[::-1])
+
+
+@pytest.mark.parametrize("f", [energy, total])
+def test_second_derivatives(f):
+    assert_close(wz.hessian(f)(X, 2.0), np.diag(4 * X))
+
+
+@pytest.mark.parametrize("f", [turned_back, turned])
+def test_in_loops_that_overwrite_the_argument(f):
+    def rounds(x, n):
+        for _ in range(n):
+            x[:] = f(x) + 1
+        return x[0] + 2 * x[2]
+
+    states, expected = [X], np.array([1.0, 0, 2])
+    for _ in range(2):
+        states.append(states[-1][::-1] + 1)
+    for state in states[::-1]:
+        expected = state * expected[::-1]
+    assert_close(wz.grad(rounds)(X, 3), expected)
+    assert_close(wz.jvp(lambda x: rounds(x, len(x)), (X,), (X,))[1], expected @ X)
+
+
+def test_rows_in_a_parallel_loop_and_in_a_branch():
+    def rows(m):
+        found = 0.0
+        for i in wz.batch(len(m)):
+            if m[i, 0] > 0:
+                found += energy(m[i], 1.0 + i)
+        return found
+
+    m = np.array([X, -X, 2 * X], np.float32)
+    assert_close(wz.grad(rows)(m), m * m * [[1], [0], [3]])
+
+
+def test_a_gradient_may_be_clipped_by_its_length():
+    clipped = wz.custom_vjp(lambda x: x)
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (g / max(1, np.sqrt(g @ g)),))
+    slope = wz.grad(lambda x: (clipped(x) ** 2).sum())
+    assert_close([slope(X), slope(X / 100)], [X / np.linalg.norm(X), X / 50])
+
+
+def test_from_a_number_to_an_array():
+    spread = wz.custom_vjp(lambda k: np.full(3, k))
+    spread.defvjp(lambda k: (spread(k), None), lambda _, g: (g[0] - g[1],))
+    assert wz.grad(lambda k: spread(k) @ X)(1.0) == 3
+
+
+def captures(x):
+    return wz.custom_jvp(lambda v: v * x, lambda p, t: (p[0], t[0]))(x).sum()
+
+
+def changes_its_argument(x):
+    def doubled(v):
+        v *= 2
+        return v.sum()
+
+    return wz.custom_jvp(doubled, lambda p, t: (0.0, t[0].sum()))(x)
+
+
+def too_short(x):
+    return wz.custom_vjp(np.sum, lambda v: (0.0, v), lambda v, g: (v[:1],))(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "cause"),
+    [
+        (captures, wz.CompileError, "value that it captures"),
+        (changes_its_argument, wz.CompileError, "only their own arrays"),
+        (too_short, ValueError, "an axis of 1 cannot be the derivative of one of 3"),
+    ],
+)
+def test_mistakes_are_refused(function, error, cause):
+    with pytest.raises(error, match=cause):
+        wz.grad(function)(X)
