@@ -67,6 +67,8 @@ ELEMENTWISE = {
     "softplus by a mask": (lambda x: x * (x >= 0) + tail(x), 0.5, 0.25),
     "log-sigmoid": (lambda x: wz.minimum(x, 0) - tail(-x), 0.5, -0.25),
     "logaddexp": (lambda x: wz.where(3 * x > x, 3 * x, x) + tail(x - 3 * x), 2, 1),
+    "softplus by a step": (lambda x: x * np.heaviside(x, 1.0) + tail(wz.sqrt(x * x)), 0.5, 0.25),
+    "the root of a fourth power": (lambda x: wz.sqrt(x**4), 0, 2),
     "sigmoid": (other_sigmoid, 0.25, 0),
     "elu": (
         lambda x: (
@@ -102,6 +104,7 @@ OF_NUMBERS = {
     "sharp softplus": (sharp_softplus, 0.5, -0.5),
     "through a loop": (through_a_loop, 0, 8),
     "through memory": (through_memory, 0.25, 0),
+    "dist squared": (lambda x: math.dist((x, 2 * x, 3 * x), (0, 0, 0)) ** 2, 0, 28),
     "norm squared": (lambda x: wz.linalg.norm(wz.vec(x, 2 * x)) ** 2, 0, 10),
     "complex abs squared": (lambda x: abs(x + 2j * x) ** 2, 0, 10),
 }
@@ -205,6 +208,7 @@ ROOTS = {
     "cos of sqrt": (lambda x: wz.cos(wz.sqrt(x)), -0.5),
     "a half power squared": (lambda x: (x**0.5) ** 2, 1),
     "a scaled root": (lambda x: 0.5 * wz.sqrt(4 * x) * wz.sqrt(4 * x), 2),
+    "a power at run time": (lambda x: wz.sqrt(x) ** (wz.stop_gradient(x) + 2), 1),
     "sqrt cubed": (lambda x: wz.sqrt(x) ** 3, 0),
     "x sqrt x": (lambda x: x * wz.sqrt(x), 0),
     "an angle squared": (lambda x: wz.acos(1 - x) ** 2, 2),
@@ -235,6 +239,15 @@ CORNERS = {
 def test_zero_times_infinity_is_settled_or_nan_and_corners_spoil_nothing(device, mode):
     functions, slopes = zip(*(ROOTS | CORNERS).values(), strict=True)
     assert_each(ROOTS | CORNERS, at_zero(device, tuple(map(mode, functions))), slopes)
+
+
+def test_distances_of_zero_that_pass_through_memory():
+    def affinity(p):
+        squares = (p * p).sum(1)
+        d = np.sqrt(np.maximum(squares[:, None] + squares - 2 * (p @ p.T), 0)).copy()
+        return (d * d).sum()
+
+    assert_close(wz.grad(affinity)(np.array([[0.0, 1], [1, 1]])), [[-4, 0], [4, 0]])
 
 
 def test_a_derivative_that_is_not_known_is_not_finite():

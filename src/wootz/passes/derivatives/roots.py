@@ -30,10 +30,10 @@ _RADICANDS: dict[OpKind, Callable[..., Term]] = {
     **dict.fromkeys((ops.sqrt, ops.cbrt, ops.log, ops.log2, ops.log10), lambda x: x),
     **dict.fromkeys((ops.asin, ops.acos), lambda x: (1 - x) * (1 + x)),
     ops.acosh: lambda x: (x - 1) * (x + 1),
-    ops.hypot: lambda a, b: a * a + b * b,
     ops.pow_: lambda x, p: x.where(p.at_least(0).equals(0), 1, x.where(p > 0.5, 1, x)),
 }
 """What is zero where the slope is infinite. The square of a higher power is flat there."""
+_ROOTS = (*_RADICANDS, ops.hypot)
 _SQUARE_ROOTS = (ops.sqrt, ops.hypot, ops.asin, ops.acos, ops.acosh)
 """Those that move away from such a point as the square root of their radicand does."""
 _DEGREES = {ops.sqrt: 2, ops.hypot: 2, ops.cbrt: 3}
@@ -56,7 +56,7 @@ def settle_roots(body: Region, inputs: Collection[Value], *, is_nested: bool) ->
 
     One that `is_nested` will be differentiated again.
     """
-    if body.has(*_RADICANDS):
+    if body.has(*_ROOTS):
         found = _Roots(Expressions(body, inputs), is_nested)
         if found.bent:
             found.code.graft(found.model, found.cuts)
@@ -64,10 +64,17 @@ def settle_roots(body: Region, inputs: Collection[Value], *, is_nested: bool) ->
 
 def is_steep(code: Expressions, op: Op) -> bool:
     """Whether `op` may have a finite value with an infinite slope."""
-    if op.kind not in _RADICANDS or op.kind in _LOGARITHMS:
+    if op.kind not in _ROOTS or op.kind in _LOGARITHMS:
         return False
     is_high = op.kind is ops.pow_ and (literal(op.operands[1]) or 0) >= 1
     return not (is_high or code.is_positive(op.operands[0]))
+
+
+def _plain(value: Value) -> Value:
+    """`value` but for its sign, and for what has been grafted onto it."""
+    while inner := value.made_by(ops.abs_) or value.made_by(derivatives.graft):
+        value = inner[0]
+    return value
 
 
 class _Roots:
@@ -86,25 +93,30 @@ class _Roots:
 
     def is_root(self, op: Op) -> bool:
         code = self.code
-        if op.kind not in _RADICANDS or not code.is_inner(op) or op.result not in code.varying:
+        if op.kind not in _ROOTS or not code.is_inner(op) or op.result not in code.varying:
             return False
         x, exponent = op.operands[0], literal(op.operands[-1])
         if op.kind is ops.hypot:
             return self.is_nested and not any(map(literal, op.operands))
-        if op.kind is ops.pow_ and not (x in code.varying and 0 < (exponent or 0.5) <= 0.5):
-            return False
         if op.kind in (ops.asin, ops.acos, ops.acosh):
             return True
-        return not (
-            code.is_positive(x) or (code.is_nonnegative(x, smooth=True) and not self.is_nested)
-        )
+        if op.kind is ops.pow_ and exponent is None and _plain(x).made_by(ops.sqrt):
+            return False  # It is more likely to undo that root.
+        if op.kind is ops.pow_ and not (x in code.varying and 0 < (exponent or 0.5) <= 0.5):
+            return False
+        is_flat = code.is_nonnegative(x, smooth=op.kind is ops.sqrt) and not self.is_nested
+        return not (is_flat or code.is_positive(x))
+
+    def is_lost_in_memory(self, op: Op) -> bool:
+        """Whether it takes NaN to say that the chain rule fails for this root, once it has left
+        its expression. For a clamped distance, zero is the slope from one side.
+        """
+        is_clamped = self.code.is_nonnegative(op.operands[0]) and not self.is_nested
+        return not (is_clamped or op.kind in _LOGARITHMS)
 
     def carried(self, made: Sequence[_Root]) -> Iterator[_Root]:
         """What memory and control give, where that can only be a root or a constant."""
-        code, own = (
-            self.code,
-            {root.value for root in made if root.op and root.op.kind not in _LOGARITHMS},
-        )
+        code, own = self.code, {r.value for r in made if r.op and self.is_lost_in_memory(r.op)}
         copies = [op for op in code.operations if self.is_copy(op)]
         onward: dict[Value, list[Value]] = {}
         for source, target in (edge for op in copies for edge in edges_of(op)):
@@ -148,17 +160,15 @@ class _Roots:
         total = Term(b, widened(b, model))
         for root in roots:
             radicand = self.radicand(root, total)
-            slope = self.at_zero(
-                radicand, functools.partial(self.missing_slope, model, root, roots)
-            )
+            missing = functools.partial(self.missing_slope, model, root, roots)
+            slope = self.at_zero(radicand, missing)
             if literal(slope.value) == 0:
                 continue
             if self.is_nested:
                 # The terms in higher powers of the root are not known.
                 unknown = slope.apply(derivatives.chain, math.nan).apply(derivatives.detach)
-                total += unknown.apply(
-                    derivatives.chain, radicand.apply(derivatives.chain, radicand)
-                )
+                square = radicand.apply(derivatives.chain, radicand)
+                total += unknown.apply(derivatives.chain, square)
             else:
                 slope = slope.apply(derivatives.detach)
             total += slope.apply(derivatives.chain, radicand)
@@ -173,9 +183,18 @@ class _Roots:
         return self.b(derivatives.graft, result, self.radicand(root, wide).value)
 
     def radicand(self, root: _Root, like: Term) -> Term:
-        given = root.op.operands if root.op else [root.value]
-        terms = [Term(self.b, self.b.convert(v, dtype_of(like.value.type))) for v in given]
-        return _RADICANDS[root.op.kind](*terms) if root.op else terms[0]
+        def term(value: Value) -> Term:
+            return Term(self.b, self.b.convert(value, dtype_of(like.value.type)))
+
+        def square(value: Value) -> Term:
+            side, sides = term(_plain(value)), _plain(value).made_by(ops.hypot)
+            return square(sides[0]) + square(sides[1]) if sides else side * side
+
+        if not root.op:
+            return term(root.value)
+        if root.op.kind is ops.hypot:
+            return square(root.value)
+        return _RADICANDS[root.op.kind](*map(term, root.op.operands))
 
     def at_zero(self, x: Term, compute: Callable[[], Value]) -> Term:
         """What `compute` gives where `x` is zero, and elsewhere zero."""

@@ -35,7 +35,7 @@ Form: TypeAlias = dict[Value | None, float]
 Edge: TypeAlias = frozenset[tuple[Value | None, float]]
 
 _KINKS = (ops.abs_, ops.minimum, ops.maximum)
-_TESTS = (ops.lt, ops.le)
+_TESTS = ops.COMPARISONS
 _RISE_THROUGH_ZERO = (
     *(ops.tanh, ops.sinh, ops.expm1, ops.log1p, ops.erf),
     *(ops.atan, ops.asin, ops.atanh, ops.asinh),
@@ -67,7 +67,7 @@ def align_ties(body: Region, inputs: Collection[Value], *, is_nested: bool) -> N
 
     One that `is_nested` will be differentiated again.
     """
-    if body.has(*_KINKS, *_TESTS, ops.copysign):
+    if body.has(*_KINKS, ops.sqrt, ops.lt, ops.le, ops.copysign):
         ties = _Ties(Expressions(body, inputs), is_nested)
         if ties.affected:
             ties.code.graft(ties.model)
@@ -89,7 +89,7 @@ class _Ties:
             for vote in self.votes_of(op):
                 self.compared[vote.edge].add(vote.is_above)
         self.kinks: dict[Op, _Crossing] = {}
-        for op in (op for op in inner if op.kind in _KINKS or is_extreme(op)):
+        for op in filter(_is_kink, inner):
             if found := list(self.crossings(*_compared_by(op))):
                 self.kinks[op] = next((c for c in found if c.edge in self.compared), found[0])
         self.sides = {edge: min(sides) for edge, sides in self.compared.items() if len(sides) == 1}
@@ -157,6 +157,8 @@ class _Ties:
 
     def votes_of(self, op: Op) -> list[_Vote]:
         edge, flipped, _ = self.tests[op]
+        if op.kind in (ops.eq, ops.ne):
+            return []
         sides = (False, True) if op.kind is ops.copysign else ((op.kind is ops.lt) != flipped,)
         return [_Vote(edge, is_above) for is_above in sides]
 
@@ -243,6 +245,8 @@ class _Ties:
             return result
         side, (left, right) = default if side is None else side, _compared_by(op, operands)
         is_tie, is_above = b(ops.eq, left, right), self.is_above(crossing, side, left)
+        if op.kind in (ops.eq, ops.ne):
+            return constant(result.type, op.kind is ops.ne)
         if op.kind in _TESTS:
             return b(ops.select, is_tie, b(ops.not_, is_above), result)
         if op.kind is ops.copysign:
@@ -265,10 +269,17 @@ class _Ties:
         return found
 
 
+def _is_kink(op: Op) -> bool:
+    factors = op.operands[0].made_by(ops.mul) if op.kind is ops.sqrt else None
+    return factors[0] is factors[1] if factors else op.kind in _KINKS or is_extreme(op)
+
+
 def _compared_by(op: Op, operands: Sequence[Value] = ()) -> tuple[Value, Value]:
     """The two values whose tie `op` cares about, among its own or these `operands`."""
     operands = operands or op.operands
-    if op.kind in (ops.abs_, ops.copysign):
+    if op.kind is ops.sqrt:
+        operands = operands[0].made_by(ops.mul) or operands
+    if op.kind in (ops.abs_, ops.sqrt, ops.copysign):
         return operands[-1], constant(operands[-1].type, 0)
     return operands[-2], operands[-1]
 
