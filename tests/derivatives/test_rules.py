@@ -185,6 +185,10 @@ def test_such_operations_are_free_on_constants():
     assert dx[0] == 3
 
 
+clipped = wz.custom_vjp(lambda x: x, lambda x: (x, None), lambda _, g: (wz.clip(g, -1, 1),))
+squared_tangent = wz.custom_jvp(lambda x: x, lambda p, t: (p[0], t[0] * t[0]))
+
+
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
@@ -200,6 +204,8 @@ def test_such_operations_are_free_on_constants():
         (lambda a: wz.jvp(wz.sin, (a[0],), (1.0, 2.0)), "cannot be the derivative of"),
         (lambda a: wz.vjp(wz.sin, a[0])[1](wz.vec(1, 2)), "cannot be the derivative of"),
         (lambda a: wz.custom_jvp(lambda x: wz.atomic.add(a, 0, x), max)(a[1]), "their own arrays"),
+        (lambda a: wz.jvp(clipped, (a[0],), (1.0,)), "not linear"),
+        (lambda a: wz.vjp(squared_tangent, a[0])[1](1.0), "not linear"),
         (lambda a: wz.custom_vjp(wz.sin)(a[0]), "has no rule yet"),
     ],
 )

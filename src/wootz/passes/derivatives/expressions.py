@@ -18,14 +18,15 @@ from wootz.ir.analyses.pointers import is_write
 from wootz.ir.builder import Builder
 from wootz.ir.core import Op, Region, Value, literal
 from wootz.passes.derivatives.activity import Flow, is_float
-from wootz.passes.derivatives.rules import LOCAL, PARTIALS
+from wootz.passes.derivatives.rules import LOCAL, PARTIALS, is_extreme
 from wootz.passes.host import marker
 
 End: TypeAlias = Callable[[Value, tuple[Value, ...]], Value]
 """Takes the end of an expression, and the conditions of the branches around its use."""
 
-PIECEWISE_LINEAR = (
-    *(ops.add, ops.sub, ops.neg, ops.minimum, ops.maximum, ops.abs_, ops.copysign),
+KINKS = (ops.abs_, ops.minimum, ops.maximum)
+_PIECEWISE_LINEAR = (
+    *(*KINKS, ops.add, ops.sub, ops.neg, ops.copysign),
     *(ops.mod, ops.fmod, ops.remainder, ops.nextafter),
 )
 _PRODUCTS = (ops.mul, ops.fma, derivatives.chain, tiles.product)
@@ -188,13 +189,19 @@ class Expressions:
         visit(self.body, ())
 
 
+def is_kink(op: Op) -> bool:
+    """Whether `op` has two slopes where two values tie. The root of a square is an `abs`."""
+    factors = op.operands[0].made_by(ops.mul) if op.kind is ops.sqrt else None
+    return factors[0] is factors[1] if factors else op.kind in KINKS or is_extreme(op)
+
+
 def bends(op: Op, changing: Callable[[Value], object]) -> bool:
     """Whether `op` has a second derivative by its operands that are `changing`."""
     if op.kind in _PRODUCTS:
         return all(map(changing, op.operands[:2]))
     if op.kind is ops.div:
         return bool(changing(op.operands[1]))
-    is_curved = op.kind in PARTIALS and op.kind not in PIECEWISE_LINEAR
+    is_curved = op.kind in PARTIALS and op.kind not in _PIECEWISE_LINEAR
     return (is_curved or op.attributes.get("operator") == "mul") and any(map(changing, op.operands))
 
 

@@ -102,6 +102,7 @@ def apply_rule(
     ]
     rule = subject.rule_of(b, op, [*operands, *(v for array in zeros for v in (array, ZERO))])
     linear, given = rule.body.arguments, dict(zip(zeros, own, strict=True))
+    rule.require_linear([*linear, *zeros], [*rule.body.results, *zeros])
     origin = list(map(rules.zero, linear))
     return Reversal(b, rule, origin, [*linear, *zeros], rule.body.results, given).pull_back(changes)
 

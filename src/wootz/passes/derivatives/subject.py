@@ -17,6 +17,7 @@ from wootz.passes.derivatives.activity import Flow
 from wootz.passes.derivatives.checkpoints import State
 from wootz.passes.derivatives.collectives import COLLECTIVES
 from wootz.passes.derivatives.copying import applied
+from wootz.passes.derivatives.expressions import bends, is_kink
 from wootz.passes.derivatives.lockstep import is_collective
 from wootz.passes.derivatives.places import is_take
 from wootz.passes.derivatives.pointers import SOURCES, name_arrays
@@ -144,6 +145,19 @@ class Subject:
                 op.span,
                 mend="pass the rule the values that it needs",
             )
+
+    def require_linear(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
+        """Only a linear rule has a transpose."""
+        active = self.active(inputs, outputs)
+        for op in self.body.walk():
+            if not active.isdisjoint(op.results) and (
+                is_kink(op) or bends(op, active.__contains__)
+            ):
+                raise CompileError(
+                    "this custom rule is not linear, so it cannot serve the other mode",
+                    op.span,
+                    mend="use `wz.vjp` with a `custom_vjp`, and `wz.jvp` with a `custom_jvp`",
+                )
 
     def rule_of(self, b: Builder, op: Op, operands: list[Value]) -> Subject:
         """The linear function that a `custom` operation's rule is at `operands`, which end with

@@ -27,14 +27,13 @@ from wootz.ir.core import Op, Region, Value, constant, literal
 from wootz.ir.types import like
 from wootz.passes.derivatives import roots
 from wootz.passes.derivatives.activity import is_float
-from wootz.passes.derivatives.expressions import Expressions, bends
+from wootz.passes.derivatives.expressions import KINKS, Expressions, bends, is_kink
 from wootz.passes.derivatives.rules import is_extreme
 
 Form: TypeAlias = dict[Value | None, float]
 """The coefficient of each term of a sum. `None` stands for the number one."""
 Edge: TypeAlias = frozenset[tuple[Value | None, float]]
 
-_KINKS = (ops.abs_, ops.minimum, ops.maximum)
 _TESTS = ops.COMPARISONS
 _RISE_THROUGH_ZERO = (
     *(ops.tanh, ops.sinh, ops.expm1, ops.log1p, ops.erf),
@@ -67,7 +66,7 @@ def align_ties(body: Region, inputs: Collection[Value], *, is_nested: bool) -> N
 
     One that `is_nested` will be differentiated again.
     """
-    if body.has(*_KINKS, ops.sqrt, ops.lt, ops.le, ops.copysign):
+    if body.has(*KINKS, ops.sqrt, ops.lt, ops.le, ops.copysign):
         ties = _Ties(Expressions(body, inputs), is_nested)
         if ties.affected:
             ties.code.graft(ties.model)
@@ -89,7 +88,7 @@ class _Ties:
             for vote in self.votes_of(op):
                 self.compared[vote.edge].add(vote.is_above)
         self.kinks: dict[Op, _Crossing] = {}
-        for op in filter(_is_kink, inner):
+        for op in filter(is_kink, inner):
             if found := list(self.crossings(*_compared_by(op))):
                 self.kinks[op] = next((c for c in found if c.edge in self.compared), found[0])
         self.sides = {edge: min(sides) for edge, sides in self.compared.items() if len(sides) == 1}
@@ -183,9 +182,8 @@ class _Ties:
         own = self.votes_of(op) if is_contested else ()
         if votes := frozenset(own).union(*(self.votes.get(v, ()) for v in op.operands)):
             self.votes[op.result] = votes
-        if not self.steep.isdisjoint(op.operands) or (
-            self.contested and roots.is_steep(self.code, op)
-        ):
+        is_steep = self.contested and op not in self.kinks and roots.is_steep(self.code, op)
+        if is_steep or not self.steep.isdisjoint(op.operands):
             self.steep.add(op.result)
         edge = self.kinks[op].edge if op in self.kinks else None
         is_open = edge in self.sides or edge in self.contested or (edge and op.result in self.bent)
@@ -267,11 +265,6 @@ class _Ties:
         for factor in crossing.factors:
             found = b(ops.xor, found, b(ops.lt, factor, 0))
         return found
-
-
-def _is_kink(op: Op) -> bool:
-    factors = op.operands[0].made_by(ops.mul) if op.kind is ops.sqrt else None
-    return factors[0] is factors[1] if factors else op.kind in _KINKS or is_extreme(op)
 
 
 def _compared_by(op: Op, operands: Sequence[Value] = ()) -> tuple[Value, Value]:
