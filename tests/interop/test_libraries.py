@@ -102,6 +102,14 @@ def test_arrays_on_an_apple_gpu_run_on_metal_through_copies(mac, name, library):
     assert x.tolist() == [value + 2 for value in expected]
 
 
+def test_a_write_to_one_of_two_overlapping_tensors_on_an_apple_gpu_is_refused(mac):
+    tensor = sys.modules["torch"].arange(6.0)
+    with pytest.raises(ValueError, match="`x` and `out` share memory"):
+        copy(tensor[:4], tensor[1:5], grid=4)
+    copy(tensor[::2], tensor[1::2], grid=3)
+    assert tensor.tolist() == [0, 0, 2, 2, 4, 4]
+
+
 def test_another_librarys_metal_array_is_only_read(mac):
     class OnMetal(Foreign):
         def __dlpack_device__(self):

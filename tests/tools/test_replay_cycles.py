@@ -131,6 +131,7 @@ GENERATOR, STREAM = np.random.default_rng(0), wz.random.stream(1, 2)
     [
         lambda: GENERATOR.normal(),
         lambda: np.random.rand(),
+        lambda: np.random.default_rng().random(),
         lambda: random.random(),
         lambda: random.gauss(0, 1),
         lambda: torch.rand(()).item(),

@@ -160,18 +160,20 @@ def load(array: Any, shape: int | tuple[int, int]) -> Any:
 @generic
 def dot(a: Any, b: Any) -> Any:
     """The sum of the products of two vectors' components; for matrices, `a @ b`."""
-    return on_values(np.matmul, a, b)
+    return on_values(np.dot if np.ndim(b) > 2 else np.matmul, a, b)
 
 
 @generic
 def matmul(x1: Any, x2: Any, /) -> Any:
     """`x1 @ x2`, in and out of kernels."""
-    return dot(x1, x2)
+    return on_values(np.matmul, x1, x2)
 
 
 @generic(name="linalg.cross")
 def cross(a: Any, b: Any) -> Any:
     """The cross product of two vectors of 3; of two vectors of 2, its one component."""
+    if getattr(a, "ndim", 1) > 1 or getattr(b, "ndim", 1) > 1:
+        raise ValueError("`cross` takes two vectors here; for rows of them, use a `wz.Array`")
     if len(a) == len(b) == 2:
         return a[0] * b[1] - a[1] * b[0]
     (ax, ay, az), (bx, by, bz) = a, b

@@ -6,6 +6,7 @@ functions of the same names. So they have derivatives too.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -42,17 +43,25 @@ def expand_dims(x: Any, /, axis: int = 0) -> Any:
     return _at(x, _axis(axis, x.ndim + 1), None)
 
 
+def degrees_lost(ddof: Any, correction: Any) -> float:
+    """What a variance takes from its count. The two are one argument, under two names."""
+    if correction is not None and ddof != 0:
+        raise ValueError("`ddof` and `correction` are one thing, and cannot both be given")
+    return float(ddof if correction is None else correction)
+
+
 def var(
-    x: Any, /, axis: Any = None, *, ddof: Any = 0, correction: Any = 0, keepdims: bool = False
+    x: Any, /, axis: Any = None, *, ddof: Any = 0, correction: Any = None, keepdims: bool = False
 ) -> Any:
+    lost = degrees_lost(ddof, correction)
     mean = x.mean(axis, keepdims=True)
     spread = (abs(x - mean) ** 2).mean(axis, keepdims=keepdims)
     count = x.size // max(mean.size, 1)
-    return spread * (float(count) / max(float(count - ddof - correction), 0.0))
+    return spread * (float(count) / max(count - lost, 0.0))
 
 
 def std(
-    x: Any, /, axis: Any = None, *, ddof: Any = 0, correction: Any = 0, keepdims: bool = False
+    x: Any, /, axis: Any = None, *, ddof: Any = 0, correction: Any = None, keepdims: bool = False
 ) -> Any:
     return np.sqrt(var(x, axis, ddof=ddof, correction=correction, keepdims=keepdims))
 
@@ -108,7 +117,7 @@ def flip(x: Any, /, axis: int | None = None) -> Any:
 
 def roll(array: Any, /, shift: int, axis: int | None = None) -> Any:
     x, along = _lined_up(array, axis)
-    cut = -shift % max(x.shape[along], 1)
+    cut = -operator.index(shift) % max(x.shape[along], 1)
     rolled = concat((_at(x, along, slice(cut, None)), _at(x, along, slice(cut))), along)
     return rolled.reshape(array.shape) if axis is None else rolled
 
@@ -121,7 +130,8 @@ def concat(arrays: Any, /, axis: int | None = 0) -> Any:
         if _resized(x.shape, along, 0) != _resized(first.shape, along, 0):
             raise ValueError(f"arrays of shapes {first.shape} and {x.shape} cannot be joined")
     shape = _resized(first.shape, along, sum(x.shape[along] for x in parts))
-    joined, start = np.empty(shape, _common_type(*parts)), 0
+    floats_last = [x for last in (False, True) for x in parts if (x.dtype.kind in "fc") == last]
+    joined, start = np.empty(shape, _common_type(*floats_last)), 0
     for x in parts:
         _at(joined, along, slice(start, start + x.shape[along]))[...] = x
         start += x.shape[along]

@@ -62,6 +62,7 @@ class Staging:
         if copied := away or unaligned:
             what = f"copy the host array `{arrays[copied[0]].name}` for each launch"
             watching.refuse_to_repeat(what, f"make it a `wz.Array` on {device} beforehand")
+        self._find_copied_pairs()
         if unaligned:
             self._align(unaligned)
         for cluster in self._clusters(key for key in away if key not in self.moved):
@@ -77,9 +78,20 @@ class Staging:
             if any(key in written for key in pair):
                 first, second = (self._arrays[key].name for key in pair)
                 raise ValueError(
-                    f"`{first}` and `{second}` share memory but their elements are not aligned, "
-                    "and one is written; pass a copy of the other"
+                    f"`{first}` and `{second}` share memory but must be copied apart, being not "
+                    "aligned or on MPS, and one is written; pass a copy of the other"
                 )
+
+    def _find_copied_pairs(self) -> None:
+        """Each of PyTorch's tensors on an Apple GPU has come as a copy of its own."""
+        places = {
+            key: dlpack.original_place(given, view._dtype)
+            for key, (_, given, view, _) in self._arrays.items()
+            if dlpack.library(given) == "torch" and dlpack.is_copied(given)
+        }
+        for (a, first), (b, second) in itertools.combinations(places.items(), 2):
+            if first[0] == second[0] and share_elements(first[1], second[1]):
+                self._parted.append((a, b))
 
     def _align(self, keys: list[int]) -> None:
         """Pack arrays whose elements a kernel cannot address. Equal views share one copy."""

@@ -19,7 +19,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from wootz.array.core import Array
 from wootz.errors import DeviceError
-from wootz.frontend.captures import MISSING, is_foreign, is_ours
+from wootz.frontend.captures import MISSING
 from wootz.launch.arguments import array_argument, is_array
 from wootz.recording import host_work
 from wootz.recording.snapshot import Change, Snapshot
@@ -42,15 +42,16 @@ class Block:
         snapshot, uses = self._snapshot, self._snapshot.uses
         for change in snapshot.changes():
             yield from self._carried(change, footprint.used)
-        for name in snapshot.drawn_from():
+        scope = self._frame.f_globals | dict(self._frame.f_locals)
+        found = host_work.accesses(self._body or (), scope)
+        unseeded = [ast.unparse(node) for array, _, node in found if array is None]
+        for name in snapshot.drawn_from() + unseeded:
             yield (
                 f"draws random numbers on the host, through `{name.lstrip('.')}`; "
                 "draw them from `wz.random.default_rng`"
             )
         for name in uses.read.intersection(snapshot.iterators):
             yield f"advances the iterator `{name.lstrip('.')}`; put its items in an array"
-        scope = self._frame.f_globals | dict(self._frame.f_locals)
-        found = host_work.accesses(self._body or (), scope)
         if not (found or footprint.theirs):
             return
         earlier = [memory for array in snapshot.arrays for memory in _memory(array)]
@@ -90,14 +91,12 @@ class Block:
 
 
 def _users_frame() -> FrameType:
-    """The nearest that is neither ours nor part of a context manager."""
+    """The nearest that is part of no context manager."""
     frame = inspect.currentframe()
     assert frame
     while frame.f_back and (
-        is_ours(home := frame.f_globals.get("__name__"))
-        or is_foreign(home)
-        or frame.f_code.co_name == "__enter__"
-        or frame.f_back.f_globals.get("__name__") == "contextlib"
+        frame.f_globals.get("__name__") in (__name__, "contextlib")
+        or "__enter__" in (frame.f_code.co_name, frame.f_back.f_code.co_name)
     ):
         frame = frame.f_back
     return frame

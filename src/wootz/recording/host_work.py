@@ -31,11 +31,14 @@ _INQUIRIES = {
     *("len", "print", "isinstance", "shape", "ndim", "size", "dim", "numel", "stride", "zip"),
     *("empty_like", "zeros_like", "ones_like", "full_like"),
 }
+_GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom"}
 _STORES = {"fill", "put", "copyto", "shuffle", "at"}
 
 
 class Access(NamedTuple):
-    """`node` reads the elements of `array`, or if `writes` changes them."""
+    """`node` reads the elements of `array`, or if `writes` changes them. With no array, it seeds
+    one of the host's generators from the system's entropy.
+    """
 
     array: Any
     writes: bool
@@ -116,7 +119,7 @@ class _Finder:
         given = list(map(self.value, node.args))
         named = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
         if isinstance(callee, MethodType):
-            callee, given = callee.__func__, [callee.__self__, *given]
+            given, callee = [callee.__self__, *given], callee.__func__
         home = getattr(callee, "__module__", None) or type(callee).__module__
         if isinstance(callee, FunctionType) and not (is_ours(home) or is_foreign(home)):
             return self._enter(callee, given, named)
@@ -124,6 +127,8 @@ class _Finder:
         is_hosts = isinstance(callee, Generic) or (callee is not None and is_foreign(home))
         if isinstance(node.func, ast.Attribute) and is_array(owner := self.value(node.func.value)):
             given, is_hosts = [owner, *given], True
+        if is_hosts and name in _GENERATORS and not (node.args or node.keywords):
+            self.found.append(Access(None, False, node))
         is_copy = name == "array" or (name == "asarray" and (given[1:] or named.get("copy")))
         if name in _VIEWS and not is_copy:
             return next(iter(given), None)

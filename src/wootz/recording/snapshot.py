@@ -23,7 +23,8 @@ from wootz.language.random import Stream
 from wootz.launch.arguments import is_array
 from wootz.recording.liveness import Uses
 
-_ATOMS = (int, float, complex, bool, str, bytes, type(None))
+_ATOMS = {int, float, complex, bool, str, bytes, type(None)}
+_CONTAINERS = (list, tuple, dict)
 _IMPLICIT = (
     *("__call__", "__getitem__", "__setitem__", "__iter__", "__next__", "__getattr__"),
     *("__enter__", "__exit__", "__iadd__", "__isub__", "__imul__"),
@@ -81,22 +82,26 @@ class Snapshot:
         if key in self._seen:
             return
         self._seen[key] = thing
-        if is_array(thing):
-            self.arrays.append(thing)
-            return
+        if type(thing) not in _CONTAINERS:
+            if is_array(thing):
+                self.arrays.append(thing)
+                return
+            self._inspect(name, thing)
+        contents = _contents(thing)
+        self._before.append((name, thing, contents))
+        for own, value in contents.named.items():
+            if type(value) not in _ATOMS:
+                self._parked[own].append(value)
+        self._queue += [(name, x) for x in contents.items.values() if type(x) not in _ATOMS]
+
+    def _inspect(self, name: str, thing: object) -> None:
         if (state := _random_state(thing)) is not None:
             self._generators.append((name, thing, state))
         if isinstance(thing, Iterator) and not isinstance(thing, io.IOBase):
             self.iterators.append(name)
         if isinstance(thing, FunctionType) and _is_users(thing):
             self._read(thing)
-        contents = _contents(thing)
-        self._before.append((name, thing, contents))
-        for own, value in contents.named.items():
-            if type(value) not in _ATOMS:
-                self._parked[own].append(value)
-        parts = *contents.items.values(), *_links(thing)
-        self._queue += [(name, part) for part in parts if type(part) not in _ATOMS]
+        self._queue += [(name, link) for link in _links(thing) if link is not None]
 
     def _read(self, function: FunctionType) -> None:
         code = function.__code__
@@ -119,8 +124,8 @@ class Snapshot:
                 if not (old is MISSING or same_value(old, new)):
                     yield Change(own, None, old, new)
             for key in before.items | after.items:
-                old, new = (side.items.get(key, MISSING) for side in (before, after))
-                if not same_value(old, new):
+                old, new = before.items.get(key, MISSING), after.items.get(key, MISSING)
+                if old is not new and not same_value(old, new):
                     yield Change(name, key, old, new)
 
     def drawn_from(self) -> list[str]:
@@ -138,6 +143,8 @@ def _is_users(function: FunctionType) -> bool:
 
 
 def _contents(thing: Any) -> _Contents:
+    if type(thing) in _CONTAINERS:
+        return _Contents({}, _items(thing))
     named: dict[str, object] = {}
     if type(thing) is _Globals:
         return _Contents(dict(thing.names), {})
@@ -150,10 +157,13 @@ def _contents(thing: Any) -> _Contents:
     home = thing.__name__ if isinstance(thing, ModuleType) else type(thing).__module__
     if not (is_ours(home) or (isinstance(thing, type) and is_ours(thing.__module__))):
         named |= {f".{name}": value for name, value in _attributes(thing)}
+    return _Contents(named, _items(thing))
+
+
+def _items(thing: object) -> dict[object, object]:
     if isinstance(thing, dict):
-        return _Contents(named, dict(dict.items(thing)))
-    is_sequence = isinstance(thing, list | tuple | deque)
-    return _Contents(named, dict(enumerate(thing)) if is_sequence else {})
+        return dict(dict.items(thing))
+    return dict(enumerate(thing)) if isinstance(thing, (list, tuple, deque)) else {}
 
 
 def _attributes(thing: object) -> Iterator[tuple[str, object]]:
@@ -189,7 +199,9 @@ def _links(thing: Any) -> list[object]:
 
 def _random_state(thing: Any) -> object:
     match thing:
-        case random.Random() if not isinstance(thing, random.SystemRandom):
+        case random.SystemRandom():
+            return object()  # It is never as it was.
+        case random.Random():
             return thing.getstate()
         case numpy_random.Generator():
             return pickle.dumps(thing.bit_generator.state)

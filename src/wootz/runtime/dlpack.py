@@ -13,7 +13,7 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.errors import DeviceError
 from wootz.runtime import registry
-from wootz.runtime.base import Device
+from wootz.runtime.base import Buffer, Device
 from wootz.runtime.view import S, Strided, extent, is_addressable, row_major, view_of_numpy
 
 CPU, CUDA, CUDA_HOST, METAL, CUDA_MANAGED = 1, 2, 3, 8, 13
@@ -111,6 +111,15 @@ def is_on_metal(producer: Any) -> bool:
 def is_copied(producer: Any) -> bool:
     """Whether `borrow` gives a copy of it."""
     return is_on_metal(producer) and not _is_of(producer, "mlx.core", "array")
+
+
+def original_place(producer: Any, dtype: DType) -> tuple[int, Strided]:
+    """For a tensor that `is_copied`: its storage's identity, and a view that is only an address."""
+    strides = tuple(stride * dtype.itemsize for stride in producer.stride())
+    shape = tuple(producer.shape)
+    start = (1 + producer.storage_offset()) * dtype.itemsize
+    place = Buffer(registry.device("cpu"), start, extent(shape, strides, dtype.itemsize)[1])
+    return producer.untyped_storage().data_ptr(), Strided(place, 0, dtype, shape, strides)
 
 
 def _on_host(producer: Any, cls: type[S]) -> S:

@@ -25,6 +25,7 @@ from wootz.array.tiles import of_tiles_too
 from wootz.dtypes import DType, bool_, float32, real_part
 from wootz.frontend.signature import ScalarType
 from wootz.language.elementwise import maximum, minimum, sqrt
+from wootz.language.whole import degrees_lost
 from wootz.runtime.base import Device
 
 __all__ = [
@@ -266,13 +267,12 @@ def _variance(
     x: Array, axis: Any, dtype: Any, ddof: float, correction: Any, keepdims: bool, last: Any
 ) -> Any:
     """Two passes, as in NumPy, so that a large mean cancels nothing."""
-    if ddof and correction is not None:
-        raise ValueError("`ddof` and `correction` are one thing, and cannot both be given")
+    lost = degrees_lost(ddof, correction)
     result = inexact(x.dtype if dtype is None else read_dtype(dtype, x.device), x.device)
     wide = widened(dtypes.promote(result, dtypes.complex64) if x.dtype.kind == "c" else result)
     count = _count(x.shape, axis)
     operands, finish = [x, mean(x, axis, wide, keepdims=True)], _spread(last, real_part(result))
-    freedom = builtins.max(count - float(ddof if correction is None else correction), 0.0)
+    freedom = builtins.max(count - lost, 0.0)
     if fusion := open_fusion():
         squares = fusion.elementwise(_squared_distance, operands, real_part(wide))
         total = sum(squares, axis, keepdims=keepdims)

@@ -105,7 +105,7 @@ class Fused:
 
 def _is_foreign(value: Any) -> bool:
     is_ours = isinstance(value, Array | int | float)
-    return not is_ours and is_array(value) and not changes_meaning(type(value))
+    return not is_ours and is_array(value) and not changes_meaning(value.__class__)
 
 
 def _adopted(foreign: Any, device: Device) -> Any:

@@ -105,7 +105,11 @@ def _arange(cx: Context, *bounds: Object, dtype: Object = None, device: Object =
     host, items = _allocator(cx, device), containers.sequence(cx, cx.call(range, *bounds))
     element = numbers.as_dtype(cx, int if dtype is None else dtype)
     length = numbers.as_index(cx, items.length, "a size")
-    return host.tabulate(length, lambda k: numbers.cast(cx, items.at(k), element))
+
+    def item(k: Object) -> Object:
+        return numbers.from_parts(numbers.parts(cx, items.at(k), element), weak=False)
+
+    return host.tabulate(length, item)
 
 
 def _mean(cx: Context, x: Object, /, axis: Object = None, *, keepdims: Object = False) -> Object:

@@ -19,6 +19,7 @@ from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import arithmetic, containers, numbers, small, views
 from wootz.frontend.overflow import checks
 from wootz.frontend.values import Builtin, NumberType, Object, View, describe, is_number, number
+from wootz.ir.builder import FALSE
 from wootz.language import composite, elementwise, linalg, math_module
 from wootz.language import small as small_values
 
@@ -117,6 +118,8 @@ def _clip(cx: Context, x: Object, /, min: Object = None, max: Object = None) -> 
     def bound(name: str, item: Object, limit: Object) -> Object:
         return arithmetic.apply(cx, name, item, arithmetic.limited(cx, limit, item, name))
 
+    if min is None and max is None:
+        return small.elementwise(cx, lambda item: item, x)
     for name, limit in (("maximum", min), ("minimum", max)):
         if limit is not None:
             x = small.elementwise(cx, functools.partial(bound, name), x, limit)
@@ -128,6 +131,8 @@ def _clip(cx: Context, x: Object, /, min: Object = None, max: Object = None) -> 
 def _numpy_clip(
     cx: Context, a: Object, a_min: Object = None, a_max: Object = None, **bounds: Object
 ) -> Object:
+    if bounds and not (a_min is None and a_max is None):
+        cx.check(FALSE, ValueError, "give the bounds of `clip` by position or by name, not both")
     return cx.call(elementwise.clip, a, **{"min": a_min, "max": a_max} | bounds)
 
 
@@ -251,7 +256,7 @@ def _load(cx: Context, array: Object, shape: Object) -> Object:
     return views.load_small(cx, views.as_view(cx, array), containers.static_shape(cx, shape))
 
 
-implements(np.dot, np.matmul)(lambda cx, a, b, /: small.matmul(cx, a, b))
+implements(np.dot, np.matmul, small_values.matmul)(lambda cx, a, b, /: small.matmul(cx, a, b))
 implements(small_values.dot)(lambda cx, a, b: small.matmul(cx, a, b))
 implements(np.cross)(functools.partial(_call, small_values.cross))
 implements(np.outer)(functools.partial(_call, linalg.outer))

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from wootz.dtypes import int64
+from wootz.dtypes import int64, uint64
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import arithmetic, containers, numbers, objects, operators, views
 from wootz.frontend.syntax import control
-from wootz.frontend.values import Items, Object, Once, Range, number
+from wootz.frontend.values import Items, Object, Once, Range, is_number, number
 from wootz.ir import ops
 from wootz.language import iterables
 
@@ -50,12 +50,15 @@ def _len(cx: Context, x: Object, /) -> Object:
 
 @implements(range)
 def _range(cx: Context, first: Object, stop: Object = None, step: Object = 1, /) -> Object:
-    given = (0, first, step) if stop is None else (first, stop, step)
+    named = (0, first, step) if stop is None else (first, stop, step)
+    given = [views.as_operand(cx, bound) for bound in named]
+    if is_number(given[0]) and numbers.type_of(cx, given[0]).dtype is uint64:
+        given[0] = numbers.to_python_int(cx, given[0])  # Only an end may be cut to 63 bits.
     if any(isinstance(bound, int) and int64.wrap(bound) != bound for bound in given):
         cx.fail(
             "the bounds of a `range` must fit in 64 bits", "to go on for ever, use `while True`"
         )
-    bounds = containers.bounds(cx, Range(*(views.as_operand(cx, bound) for bound in given)))
+    bounds = containers.bounds(cx, Range(*given))
     cx.check(cx.b(ops.ne, bounds[2], 0), ValueError, "range() arg 3 must not be zero")
     return Range(*(number(bound, weak=True) for bound in bounds))
 

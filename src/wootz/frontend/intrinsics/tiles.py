@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wootz import dtypes
 from wootz.dtypes import int32
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
@@ -31,20 +30,13 @@ def _shape(cx: Context, shape: Object) -> tuple[int, ...]:
 def _full(cx: Context, shape: Object, value: Object, dtype: Object = None) -> Object:
     sizes, value = _shape(cx, shape), views.as_operand(cx, value)
     element = numbers.type_of(cx, value).dtype if dtype is None else numbers.as_dtype(cx, dtype)
-    return shapes.broadcast_to(cx, _converted(cx, value, element), sizes)
+    return shapes.broadcast_to(cx, lifting.converted(cx, value, element), sizes)
 
 
 @implements(tile.arange)
 def _arange(cx: Context, n: Object) -> Object:
     shape = _shape(cx, cx.static_int(n, "the length"))
     return Tile((cx.b(tiles.arange, type=TileType(int32, shape)),))
-
-
-def _converted(cx: Context, value: Object, dtype: dtypes.DType) -> Object:
-    """A number or tile as it would be stored in an array of `dtype`."""
-    return lifting.apply(
-        cx, lambda item: numbers.from_parts(numbers.parts(cx, item, dtype), weak=False), value
-    )
 
 
 def _array(cx: Context, array: Object, *, is_written: bool = False) -> View:
@@ -112,7 +104,7 @@ def _store(adds: bool, cx: Context, array: Object, offset: Object, tile: Object)
     if adds and view.dtype.bits < 32:
         cx.fail(f"there is no atomic `add` on {view.dtype}", "use an array of 32-bit elements")
     windows, covered = _windows(cx, view, offset, tile.shape)
-    for window, part in zip(windows, _converted(cx, tile, view.dtype).parts, strict=True):
+    for window, part in zip(windows, lifting.converted(cx, tile, view.dtype).parts, strict=True):
         cx.b.effect(tiles.store, *window.operands, tiles.reshaped(cx.b, part, covered), adds=adds)
 
 
@@ -142,7 +134,7 @@ def _places(cx: Context, view: View, indices: Object, *others: Object) -> tuple[
 def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Object:
     view, fill = _array(cx, array), views.as_operand(cx, fill)
     inside, *addresses = _places(cx, view, indices, fill)
-    fills = shapes.broadcast_to(cx, _converted(cx, fill, view.dtype), inside.shape)
+    fills = shapes.broadcast_to(cx, lifting.converted(cx, fill, view.dtype), inside.shape)
     return Tile(
         tuple(
             cx.b(tiles.gather, view.pointer, *address.parts, *inside.parts, part)
@@ -155,6 +147,6 @@ def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Ob
 def _scatter(cx: Context, array: Object, indices: Object, tile: Object) -> None:
     view, tile = _array(cx, array, is_written=True), views.as_operand(cx, tile)
     inside, *addresses = _places(cx, view, indices, tile)
-    values = shapes.broadcast_to(cx, _converted(cx, tile, view.dtype), inside.shape)
+    values = shapes.broadcast_to(cx, lifting.converted(cx, tile, view.dtype), inside.shape)
     for address, part in zip(addresses, values.parts, strict=True):
         cx.b.effect(tiles.scatter, view.pointer, *address.parts, *inside.parts, part, adds=False)

@@ -17,6 +17,7 @@ from wootz.frontend.operations.numbers import BOOL, INT, common_type, convert, m
 from wootz.frontend.overflow import checks
 from wootz.frontend.values import (
     Builtin,
+    Complex,
     NumberType,
     Object,
     Scalar,
@@ -333,7 +334,7 @@ def _logical(cx: Context, name: str, kind: OpKind, *operands: Object) -> Object:
 
 
 def _where(cx: Context, name: str, condition: Object, a: Object, b: Object) -> Object:
-    if not isinstance(condition, Scalar):
+    if not isinstance(condition, Scalar | Complex):
         return numbers.as_type(cx, a if condition else b, common_type(cx, a, b))
     type = numbers.promote(cx, type_of(cx, a), type_of(cx, b))
     type = numbers.precise(cx, type, a, b, condition) if type.weak else type

@@ -17,6 +17,7 @@ from wootz.frontend.values import Object, Tile, describe
 from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant
 from wootz.ir.types import Tile as TileType
+from wootz.language import whole
 
 _OPERATORS = {
     "sum": "add",
@@ -95,7 +96,7 @@ def var(
     wide = lifting.cast(cx, x, dtypes.promote(dtype, float32))
     gaps = _ufunc(cx, "absolute", _ufunc(cx, "subtract", wide, mean(cx, wide, axis, keepdims=True)))
     total = reduce("sum", cx, _ufunc(cx, "square", gaps), axis, keepdims=keepdims)
-    free = _ufunc(cx, "subtract", _terms(x, total), ddof if correction is None else correction)
+    free = _ufunc(cx, "subtract", _terms(x, total), cx.call(whole.degrees_lost, ddof, correction))
     found = _ufunc(
         cx, "divide", total, lifting.cast(cx, _ufunc(cx, "maximum", free, 0), gaps.dtype)
     )
@@ -130,6 +131,15 @@ def scan(
     wide, operator, result = _widened(cx, name, x, dtype)
     totals = lifting.each_part(wide, lambda v: cx.b(tiles.scan, v, operator=operator, axis=place))
     return lifting.cast(cx, totals, result)
+
+
+def cumulative(
+    name: str, cx: Context, x: Tile, /, *, axis: Object = None, dtype: DType | None = None
+) -> Object:
+    """`scan` under the array API's name, which flattens nothing."""
+    if axis is None and len(x.shape) > 1:
+        cx.fail(f"{describe(x)} has several axes, so `axis` must be given")
+    return scan(name, cx, x, axis, dtype=dtype)
 
 
 def arg_extreme(
@@ -170,6 +180,12 @@ def matmul(cx: Context, a: Object, b: Object, /) -> Object:
     )
     result = shapes.in_shape(cx, _batched(cx, left, right), shape)
     return lifting.cast(cx, result, bool_) if dtype is bool_ else result
+
+
+def dot(cx: Context, a: Object, b: Object, /) -> Object:
+    if isinstance(b, Tile) and len(b.shape) > 2 and len(getattr(a, "shape", ())) > 1:
+        cx.fail(f"`dot` cannot take {describe(b)}", "for a batch of products, use `@`")
+    return matmul(cx, a, b)
 
 
 def _batched(cx: Context, a: Tile, b: Tile) -> Object:

@@ -13,7 +13,8 @@ from wootz.frontend.values import Builtin, Object, Tile
 
 
 def _full_like(cx: Context, x: Tile, /, fill_value: Object, dtype: Object = None) -> Object:
-    return shapes.broadcast_to(cx, lifting.cast(cx, fill_value, dtype or x.dtype), x.shape)
+    element = x.dtype if dtype is None else numbers.as_dtype(cx, dtype)
+    return shapes.broadcast_to(cx, lifting.converted(cx, fill_value, element), x.shape)
 
 
 def _map(cx: Context, function: Object, /, *operands: Object) -> Object:
@@ -27,8 +28,8 @@ _FUNCTIONS: dict[str, Callable[..., Object]] = {
     },
     **{f"arg{name}": functools.partial(algebra.arg_extreme, name) for name in ("min", "max")},
     **{
-        prefix + name: functools.partial(algebra.scan, name)
-        for prefix in ("cum", "cumulative_")
+        prefix + name: functools.partial(scan, name)
+        for prefix, scan in (("cum", algebra.scan), ("cumulative_", algebra.cumulative))
         for name in ("sum", "prod")
     },
     "mean": algebra.mean,
@@ -37,7 +38,8 @@ _FUNCTIONS: dict[str, Callable[..., Object]] = {
     "tril": functools.partial(algebra.triangle, "less_equal"),
     "triu": functools.partial(algebra.triangle, "greater_equal"),
     "outer": algebra.outer,
-    **dict.fromkeys(("matmul", "dot"), algebra.matmul),
+    "matmul": algebra.matmul,
+    "dot": algebra.dot,
     **dict.fromkeys(("concat", "concatenate"), shapes.concat),
     **dict.fromkeys(("transpose", "permute_dims"), shapes.transpose),
     **dict.fromkeys(("swapaxes", "matrix_transpose"), shapes.swapaxes),

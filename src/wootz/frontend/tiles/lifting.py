@@ -99,6 +99,13 @@ def cast(cx: Context, value: Object, dtype: Object) -> Object:
     return apply(cx, lambda item: numbers.cast(cx, item, dtype), value)
 
 
+def converted(cx: Context, value: Object, dtype: Object) -> Object:
+    """A number or tile as it would be stored in an array of `dtype`."""
+    return apply(
+        cx, lambda item: numbers.from_parts(numbers.parts(cx, item, dtype), weak=False), value
+    )
+
+
 class _Lifter(Rewriter):
     """Each operation takes the shape of its own operands. Both arms of a branch are run, and a
     loop goes on while any element wants it to; `mask` says for which elements that counts.

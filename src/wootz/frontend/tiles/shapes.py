@@ -155,6 +155,8 @@ def broadcast_to(cx: Context, x: Object, /, shape: Object) -> Object:
 
 def _all_tiles(cx: Context, given: Object) -> tuple[Tile, ...]:
     found = items_of(cx, given)
+    if isinstance(given, Tile):  # As a sequence, it is its rows.
+        found = tuple(subscript(cx, given, row) for row in range(given.shape[0]))
     for item in found:
         if not isinstance(item, Tile):
             cx.fail(f"a tile cannot be joined with {describe(item)}")
@@ -168,7 +170,8 @@ def concat(cx: Context, arrays: Object, /, axis: Object = 0) -> Object:
     place = read_axis(cx, axis, len(given[0].shape))
     if len({(len(x.shape), *x.shape[:place], *x.shape[place + 1 :]) for x in given}) > 1:
         cx.fail(f"{' and '.join(map(describe, given))} cannot be joined along axis {place}")
-    type = functools.reduce(functools.partial(numbers.promote, cx), (x.type for x in given))
+    floats_first = sorted((x.type for x in given), key=lambda type: type.dtype.kind not in "fc")
+    type = functools.reduce(functools.partial(numbers.promote, cx), floats_first)
     met = [elementwise(cx, lambda item: numbers.as_type(cx, item, type), x) for x in given]
     shape = list(given[0].shape)
     shape[place] = sum(x.shape[place] for x in given)
