@@ -67,6 +67,8 @@ SHARED = [
     lambda a, b: float(wz.float32(a)) - b,
     lambda a, b: (complex(a - b, 1) ** int(a - b - 28)).real,
     lambda a, b: wz.sum(wz.vec(a, 1.0) - wz.vec(b, 0.5)),
+    lambda a, b: wz.linalg.norm(wz.vec(a, 0)) - b,
+    lambda a, b: wz.linalg.solve(wz.mat((0, 1), (2, 0)), wz.vec(a, b)).y - b,
     lambda a, b: wz.dot(wz.vec(a, b), wz.vec(1.0, -1.0)),
     lambda a, b: (a - b) * wz.float32(2),
     lambda a, b: (a - b) * wz.float16(2),

@@ -114,7 +114,7 @@ def prepare(translation: Translation, target: Target, overlaps: Overlaps = ()) -
     run(remove_dead_code)
     if not translation.geometry.solo:
         run(check_barriers)
-    refuse_unsupported(translation.function, target, translation.span)
+    refuse_unsupported(translation, target)
     return setting
 
 

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from wootz.compiler.targets import Target
 from wootz.dtypes import float64
-from wootz.errors import CompileError, Span
+from wootz.errors import CompileError
 from wootz.frontend.kernel import Translation
 from wootz.ir import ops, tiles
 from wootz.ir.analyses.invariance import Invariants
-from wootz.ir.core import Function
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of, pointer_of
 from wootz.passes.cooperation.arena import allocations, bytes_of, too_much_memory
 from wootz.passes.doubles.hoist import REPORTS
 
 MAX_TABLE_BYTES = 1 << 24
-_NO_DOUBLES = "has no float64 or complex128"
 
 
-def refuse_unsupported(function: Function, target: Target, definition: Span | None) -> None:
+def refuse_unsupported(translation: Translation, target: Target) -> None:
+    function, definition = translation.function, translation.span
     if len(function.parameters) > target.max_parameters:
         raise CompileError(
             f"the arguments fill {len(function.parameters):,} words, "
@@ -26,7 +25,7 @@ def refuse_unsupported(function: Function, target: Target, definition: Span | No
             mend="gather them into fewer arrays",
         )
     if not target.has_doubles:
-        _refuse_doubles(function, target)
+        _refuse_doubles(translation, f"{target.title} has no float64 or complex128")
     for op in function.body.walk():
         is_atomic = op.kind is ops.atomic or (op.kind in tiles.WRITES and op.attributes["adds"])
         if is_atomic and 64 not in target.atomic_bits and "update" not in op.attributes:
@@ -56,19 +55,16 @@ def refuse_unsupported(function: Function, target: Target, definition: Span | No
         raise too_much_memory("local", arrays, total, target.thread_memory)
 
 
-def refuse_double_arguments(translation: Translation, target: Target) -> None:
+def _refuse_doubles(translation: Translation, cause: str) -> None:
+    """All but those that the host can work out."""
     function, python_floats = translation.function, set(translation.python_floats)
     for position, parameter in enumerate(function.parameters):
-        if not target.has_doubles and _is_double(parameter.type) and position not in python_floats:
+        if _is_double(parameter.type) and position not in python_floats:
             raise CompileError(
-                f"{target.title} {_NO_DOUBLES}, but the argument `{parameter.name}` is one",
+                f"{cause}, but the argument `{parameter.name}` is one",
                 translation.span,
                 mend="convert it to float32 or complex64, with `.astype(np.float32)` for instance",
             )
-
-
-def _refuse_doubles(function: Function, target: Target) -> None:
-    """All but those that the host can work out."""
     invariants = Invariants(set(function.parameters))
     for op in function.body.walk():
         needed = [v for v in (*op.operands, *op.results) if _is_double(v.type)]
@@ -76,7 +72,7 @@ def _refuse_doubles(function: Function, target: Target) -> None:
             needed += op.results
         if needed and not all(value in invariants for value in needed):
             raise CompileError(
-                f"{target.title} {_NO_DOUBLES}, but this needs one",
+                f"{cause}, but this needs one",
                 op.span,
                 mend="use float32, and turn a captured `np.float64` into a Python float",
             )

@@ -51,7 +51,6 @@ class Translation(NamedTuple):
     geometry: Geometry
     sites: Sequence[Site]
     guards: tuple[Guard, ...]
-    weak_float: DType
     span: Span | None
     python_floats: tuple[int, ...] = ()
     hides_doubles: bool = False
@@ -85,15 +84,7 @@ def translate_kernel(
     checked = prune_checks(function)
     floats, hidden = _python_floats(signature), not (doubles or cx.names_doubles)
     return Translation(
-        function,
-        geometry,
-        cx.sites,
-        cx.captures.guards,
-        cx.float,
-        cx.b.span,
-        floats,
-        hidden,
-        checked,
+        function, geometry, cx.sites, cx.captures.guards, cx.b.span, floats, hidden, checked
     )
 
 

@@ -147,8 +147,10 @@ def _inexact(x: Any) -> Any:
 
 
 def _widened(x: Any) -> Any:
-    """`x` in a type that is not weak, so that it divides by zero on the host as in a kernel."""
-    return x.astype(float32 if x.itemsize == 2 else x.dtype)
+    """`x` in at least 32 bits. On the host it is made typed, to divide by zero as in a kernel."""
+    if x.itemsize == 2:
+        return x.astype(float32)
+    return x.astype(x.dtype) if getattr(x, "weak", False) else x
 
 
 def _first(x: Any) -> Any:

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, Self
 
 from wootz.compiler import emit, pipeline, prologue
 from wootz.compiler.pipeline import Binary, Layout
-from wootz.compiler.refusals import refuse_double_arguments
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.dtypes import float32
 from wootz.errors import Span
@@ -123,9 +122,7 @@ class Specialisation:
         """What the front end makes of the kernel."""
         boundscheck, fastmath = self.options
         single = fastmath or not self.target.has_doubles
-        kernel = translate_kernel(self.kernel, signature, boundscheck=boundscheck, single=single)
-        refuse_double_arguments(kernel, self.target)
-        return kernel
+        return translate_kernel(self.kernel, signature, boundscheck=boundscheck, single=single)
 
     def translate(self, signature: Signature) -> Translation:
         translation = self.interpret(signature)
@@ -169,11 +166,9 @@ class Specialisation:
         def oracle(question: Polynomial) -> bool:
             return numbers is not None and answers.setdefault(question, question.at(numbers) >= 0)
 
-        function, floats = (
-            pipeline.specialise(self.translation.function, self.translation.geometry, oracle),
-            self.translation.python_floats,
-        )
-        if not self.translation.geometry.rank:  # A host function has no threads to spare.
+        geometry = self.translation.geometry
+        function = pipeline.specialise(self.translation.function, geometry, oracle)
+        if not geometry.rank:  # A host function has no threads to spare.
             return Specialised(function, Prologue(), answers)
         floats = self.translation.python_floats
         function, hoisted = prologue.split(function, floats, oracle, self.target)

@@ -88,7 +88,7 @@ def _translate(
     body.arguments.append(record)
     translated = Function(function.__name__, body)
     prune_checks(translated)
-    return Translation(translated, Geometry(0), cx.sites, cx.captures.guards, float64, span), result
+    return Translation(translated, Geometry(0), cx.sites, cx.captures.guards, span), result
 
 
 def _real_type(cx: Context, value: Object) -> NumberType | None:
