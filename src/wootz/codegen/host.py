@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -18,6 +19,7 @@ from wootz.native.module import Block, Constant, Function, InlineAssembly, Modul
 from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
 
 _ENTRY = ll.Signature(I64, (ll.Pointer(I64), I64, I64))
+_MANY_ACCESSES, _HUGE_BLOCK, _PIECE = 512, 2048, 256
 _MAX_STACK = 128 * 1024
 """A worker's stack may be as small as 512 KiB. Kernels that need more than this use the heap."""
 
@@ -78,6 +80,7 @@ class _HostEmitter(GatherEmitter):
         def body() -> list[Value]:
             return [self.run_until_stopped(function.body, [*arguments, *limits])]
 
+        self.uses = Counter(function.body.uses())
         self.offsets, size = {}, 0
         for op in function.body.walk():
             if op.kind is ops.allocate or op.kind is ops.scratch:
@@ -138,10 +141,22 @@ class _HostEmitter(GatherEmitter):
     def emit_allocate(self, op: Op) -> Value:
         element = self.stored_type(pointer_of(op.result.type).element)
         if self.frame:
-            return self.point_at(self.address(self.frame, Constant(I64, self.offsets[op])), element)
-        return self.first_element(
-            self.alloca(ll.Array(element, op.attributes["count"]), CACHE_LINE)
-        )
+            first = self.point_at(
+                self.address(self.frame, Constant(I64, self.offsets[op])), element
+            )
+        else:
+            array = self.alloca(ll.Array(element, op.attributes["count"]), CACHE_LINE)
+            first = self.first_element(array)
+        # LLVM goes through all the uses of an allocation whenever it changes one.
+        return self.emit_opaque(op, first) if self.uses[op.result] > _MANY_ACCESSES else first
+
+    def run(self, operations: Sequence[Op]) -> None:
+        """LLVM schedules a block in quadratic time, but not across an unknown effect."""
+        length = _PIECE if len(operations) > _HUGE_BLOCK else _HUGE_BLOCK
+        for start in range(0, len(operations), length):
+            if start:
+                self.call(InlineAssembly(ll.Signature(VOID, ()), "", "", has_effects=True))
+            super().run(operations[start : start + length])
 
     emit_scratch = emit_allocate
 

@@ -18,7 +18,7 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.errors import Span
 from wootz.frontend.source import Definition, Source
-from wootz.ir.core import Constant, Value
+from wootz.ir.core import Constant, Op, Value
 from wootz.ir.types import dtype_of, shape_of
 from wootz.language.small import has_small_shape
 
@@ -122,6 +122,17 @@ class Instance:
     def aliases(self) -> list[Instance]:
         """The other instances that may be this same object at run time."""
         return [one for one in self.family if one is not self and (self.merged or one.merged)]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Spill:
+    """A list's items in memory: an array for each hole of a join's `template`. See `spills.py`."""
+
+    template: Any
+    allocations: list[Op]
+    born: int
+    scope: Object
+    batches: int
 
 
 @dataclass(eq=False, slots=True)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from enum import EnumType
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from wootz.dtypes import bool_, int64
 from wootz.errors import CompileError
 from wootz.frontend.context import Context, NeedsConstant, StoreAtOnce
-from wootz.frontend.operations import numbers, objects, small, views
+from wootz.frontend.operations import numbers, objects, small, spills, views
 from wootz.frontend.syntax import control
 from wootz.frontend.tiles import shapes
 from wootz.frontend.values import (
@@ -83,7 +85,11 @@ def sequence(cx: Context, value: Object) -> Items:
         case str() | bytes() | dict() | set() | frozenset() | EnumType():
             return sequence(cx, tuple(map(cx.captures.adopt, value)))
         case Instance(_, fields) if is_list(value):
-            return Items(len(fields), lambda k: objects.field(cx, value, k), len(fields))
+
+            def item(k: Object) -> Object:
+                return spills.reloaded(cx, value, k, objects.field(cx, value, k))
+
+            return Items(len(fields), item, len(fields))
         case Small(shape):
             return Items(shape[0], lambda k: get(cx, value, k), shape[0])
         case Range(start, stop, step):
@@ -194,6 +200,10 @@ def tabulated(cx: Context, value: Object, least: int, *, now: bool = False) -> I
     return Items(len(constants), at)
 
 
+def _is_constant(item: Object) -> bool:
+    return is_number(item) and is_static(item)
+
+
 def _as_table(
     cx: Context, items: Items, *, joins: bool
 ) -> tuple[list[Object], NumberType, Object] | None:
@@ -203,8 +213,8 @@ def _as_table(
             f"this sequence has {items.length:,} items; the limit is {MAX_TABULATED:,}",
             "make it a NumPy array",
         )
-    constants = [items.at(k) for k in range(items.length)]
-    if not all(is_number(c) and is_static(c) for c in constants):
+    constants = list(itertools.takewhile(_is_constant, map(items.at, range(items.length))))
+    if len(constants) < items.length:
         return None
     types = {numbers.type_of(cx, c) for c in constants}
     if len(types) > 1 and not (joins and all(type.weak for type in types)):
@@ -279,7 +289,9 @@ def _item(cx: Context, container: Object, key: Object) -> Object:
         return items.at(number(place, weak=True))
     if table := tabulated(cx, container, _MAX_SELECTED, now=True):
         return table.at(number(place, weak=True))
-    return _choose(cx, container, listed(cx, container), place)
+    if is_list(container):  # As they stand: `listed` would load those that are in memory.
+        items = replace(items, at=functools.partial(objects.field, cx, container))
+    return _choose(cx, container, listed(cx, items), place)
 
 
 def _entry(cx: Context, container: dict[Object, Object], key: Scalar) -> Object:
@@ -298,6 +310,9 @@ def _entry(cx: Context, container: dict[Object, Object], key: Scalar) -> Object:
 def _choose(cx: Context, container: Object, choices: Sequence[Object], place: Value) -> Object:
     if not choices:
         cx.fail(f"{describe(container)} has no item that a number could name")
+    owner = container if is_list(container) else new_list(choices)
+    if (found := spills.read(cx, owner, choices, place)) is not None:
+        return found
     start = next(clock)
     try:
         found = control.switch(cx, place, [functools.partial(lambda c: c, c) for c in choices])
@@ -331,6 +346,17 @@ def _store(cx: Context, array: View, key: Object, value: Object) -> None:
         views.store(cx, target, value)
 
 
+def _assign_item(cx: Context, owner: Instance, place: int | Value, value: Object) -> None:
+    if isinstance(place, Value) and (items := spills.write(cx, owner, place, value)):
+        for k, item in enumerate(items):
+            objects.set_field(cx, owner, k, item)
+        return
+    spills.write_through(cx, owner, place, value)
+    for k in [place] if isinstance(place, int) else owner.fields:
+        assign = functools.partial(objects.set_field, cx, owner, k, value)
+        control.branch(cx, cx.b(ops.eq, place, constant(int64, k)), assign, lambda: None)
+
+
 def put(cx: Context, container: Object, key: Object, value: Object) -> None:
     """`container[key] = value`."""
     if method := objects.special_method(cx, as_stored(container), "__setitem__"):
@@ -338,14 +364,7 @@ def put(cx: Context, container: Object, key: Object, value: Object) -> None:
     elif isinstance(container, View | np.ndarray):
         _store(cx, views.as_view(cx, container), key, value)
     elif is_list(container) and not isinstance(key, slice):
-        place = _place(cx, container, sequence(cx, container), key)
-        for k in [place] if isinstance(place, int) else container.fields:
-
-            def assign(k: int = k) -> None:
-                objects.set_field(cx, container, k, value)
-
-            here = cx.b(ops.eq, place, constant(int64, k))
-            control.branch(cx, here, assign, lambda: None)
+        _assign_item(cx, container, _place(cx, container, sequence(cx, container), key), value)
     else:
         cx.fail(
             f"the items of {describe(container)} cannot be assigned this way",

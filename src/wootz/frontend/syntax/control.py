@@ -7,16 +7,17 @@ merged into the results of the IR's `if` or loop.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from wootz.dtypes import int64
 from wootz.frontend.context import MAX_NESTING, Context, Loop, Pass, Unreachable
 from wootz.frontend.join import Fixed, Hole, Join, Template, allocations_in
-from wootz.frontend.operations import numbers
+from wootz.frontend.operations import numbers, spills
 from wootz.frontend.overflow import checks
 from wootz.frontend.state import IRRELEVANT, RESULT, UNBOUND, Clash, Exit, MaybeBound, Slot
-from wootz.frontend.values import Object, clock, number
+from wootz.frontend.values import Instance, Object, clock, number
 from wootz.ir import ops
 from wootz.ir.builder import FALSE, TRUE
 from wootz.ir.core import Constant, Region, Value
@@ -58,6 +59,13 @@ class _Path:
             cx.nesting -= 1
             self.changes = cx.state.undo(mark)
 
+    def visit(self, cx: Context, code: Callable[[], Object]) -> Object:
+        """Add `code` to the path, and give its value in place of making that the path's."""
+        own = self.value
+        self.run(cx, code)
+        own, self.value = self.value, own
+        return own
+
     def inside(self, cx: Context) -> contextlib.AbstractContextManager[None]:
         return cx.b.inside(self.region, self.given, self.truth)
 
@@ -98,6 +106,7 @@ def branch(
     if any(path.faults for path in paths):
         return _fault_or_go_on(cx, *sorted(paths, key=lambda path: not path.faults))
 
+    _merge_spills(cx, join, paths)
     slots = [slot for slot in paths[0].changes | paths[1].changes if slot[0].born < join.start]
     columns = [[*(path.leaves(cx, slot) for slot in slots), path.value] for path in paths]
     reads = [cx.state.after(path.changes) for path in paths]
@@ -111,6 +120,24 @@ def branch(
     for slot, new in zip(slots, merged, strict=True):
         cx.state[slot] = new
     return cx.usable(value, "this")
+
+
+def _merge_spills(cx: Context, join: Join, paths: Sequence[_Path]) -> None:
+    """A list that an arm has spilled and written is spilled in the other arm too."""
+    left = [spills.taken_from(path.changes) for path in paths]
+    for owner in left[0] | left[1]:
+        made = [
+            spills.made_in(p.region, own.get(owner)) for p, own in zip(paths, left, strict=True)
+        ]
+        before = spills.current(cx, owner)
+        olds = [spill if owner in own else before for spill, own in zip(made, left, strict=True)]
+        cx.state[owner, spills.SPILL] = None
+        for path, other, spill, old in zip(paths, paths[::-1], made, olds[::-1], strict=True):
+            if spill and owner.born < join.start and (owner, 0) in path.changes:
+                fill = functools.partial(spills.fill_from, cx, spill, owner, old)
+                if other.visit(cx, fill):
+                    cx.state[owner, spills.SPILL] = spills.moved_out(cx, spill, path.region)
+                    break
 
 
 def _fault_or_go_on(cx: Context, faulting: _Path, other: _Path) -> Object:
@@ -191,17 +218,20 @@ def repeat(
     carried: dict[Slot, Template] = {
         slot: _allowing_change(join, cx, slot) for slot in variables if entry(slot) is not UNBOUND
     }
+    hoisted: set[Instance] = set()
     while True:
         path, attempt = _Path(Region([Value(int64)] if bounds else [])), Pass(join.start)
         if ends and ends[0] and ends[1]:
             cx.ranges[path.region.arguments[0]] = min(*ends[0], *ends[1]), max(*ends[0], *ends[1])
         _run_body(cx, join, path, attempt, carried, body)
+        left = {k: v for k, v in spills.taken_from(path.changes).items() if k.born < join.start}
         results = carried | _widened(cx, join, path, carried)
         seen = [s for s in results if s in carried or _is_seen_at_start(cx, attempt, path, s)]
         for slot in seen:
             if not isinstance(results[slot], Clash) and _keeps_own_memory(cx, path, slot):
                 results[slot] = Clash(*_REUSED_MEMORY, cx.b.span)
-        if all(results[slot] is carried.get(slot) for slot in seen):
+        is_stable = all(results[slot] is carried.get(slot) for slot in seen)
+        if is_stable and not spills.prepare_loop(cx, loop, left, hoisted):
             break
         carried |= {slot: results[slot] for slot in seen}
     for slot, error in attempt.read_unbound.items():

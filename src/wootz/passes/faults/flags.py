@@ -23,7 +23,17 @@ from wootz.dtypes import int32
 from wootz.ir import ops, tiles
 from wootz.ir.analyses.liveness import needed
 from wootz.ir.builder import FALSE, TRUE
-from wootz.ir.core import Effect, Function, Geometry, Op, Region, Value, constant, undefined
+from wootz.ir.core import (
+    Effect,
+    Function,
+    Geometry,
+    Op,
+    Region,
+    Value,
+    constant,
+    literal,
+    undefined,
+)
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Pointer, Space, pointer_of
 from wootz.passes.cooperation.arena import allocations, arena_size, bytes_of
@@ -221,7 +231,7 @@ class _Lowering(Rewriter):
         if self.flags.are_settled or not values:
             return False
         sources = needed(self.source, values)
-        return any(isinstance(source, Op) and _is_guarded(source) for source in sources)
+        return any(isinstance(s, Op) and (s.kind in _GUARDED or _is_guarded(s)) for s in sources)
 
     def settle(self) -> None:
         if not self.flags.are_settled:
@@ -282,7 +292,18 @@ def _element(allocation: Op, number: int) -> Value:
 
 def _is_guarded(op: Op) -> bool:
     """Whether a thread that has faulted skips `op`."""
-    return op.kind in _GUARDED or (bool(op.regions) and not op.effects & Effect.SYNCHRONISES)
+    if op.kind in _GUARDED:
+        return not _is_own_element(op)
+    return bool(op.regions) and not op.effects & Effect.SYNCHRONISES
+
+
+def _is_own_element(op: Op) -> bool:
+    """Whether `op` accesses a fixed element of the thread's memory, which can do no harm."""
+    source = op.operands[0].op if op.kind in (ops.load, ops.store) else None
+    if not source or source.kind is not ops.allocate or literal(op.operands[1]) is None:
+        return False
+    is_own = pointer_of(source.result.type).space is Space.THREAD
+    return is_own and 0 <= literal(op.operands[1]) < source.attributes["count"]
 
 
 def _garbage(op: Op) -> list[Value]:
