@@ -24,7 +24,7 @@ MADE_BY_LATER_PASSES = """
     alias launched_group warp_barrier warp_shuffle warp_ballot splat lane_numbers extract insert
     permute across mask_bits load_lanes store_lanes gather scatter has_faulted parallel detach peek
     safepoint likely service atomic_lanes
-    acquire sweep release add_lanes copy prefetch scratch shuffle stay_rolled opaque
+    acquire sweep release add_lanes copy prefetch scratch shuffle stay_rolled opaque call
 """
 
 

@@ -12,6 +12,7 @@ from wootz.codegen.names import identifier
 from wootz.dtypes import uint32
 from wootz.ir import core, ops
 from wootz.ir.core import Op
+from wootz.ir.module import callee_of
 from wootz.ir.types import CACHE_LINE, Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import polling
 from wootz.native import types as ll
@@ -20,6 +21,8 @@ from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
 
 _ENTRY = ll.Signature(I64, (ll.Pointer(I64), I64, I64))
 _MANY_ACCESSES, _HUGE_BLOCK, _PIECE = 512, 2048, 256
+_ATTRIBUTES = ("nounwind", '"min-legal-vector-width"="512"', '"no-builtins"')
+_VARIANT = '"vector-function-abi-variant"'
 _MAX_STACK = 128 * 1024
 """A worker's stack may be as small as 512 KiB. Kernels that need more than this use the heap."""
 
@@ -37,20 +40,24 @@ def host_module(
     If it `is_ranged`, as a task is, the two integers are its last two parameters.
     """
     module = Module()
+    callees: dict[core.Function, Function] = {}
 
     def declare(name: str) -> Function:
         declared = module.function(name, _ENTRY)
-        declared.attributes += ["nounwind", '"min-legal-vector-width"="512"', '"no-builtins"']
+        declared.attributes += _ATTRIBUTES
         return declared
+
+    def emitter(declared: Function) -> _HostEmitter:
+        made = _HostEmitter(module, declared, masking)
+        made.callees = callees
+        return made
 
     for number, task in enumerate(tasks):
         declared = declare(f"task{number}")
         declared.internal = True
         declared.attributes.append("noinline")
-        _HostEmitter(module, declared, masking).define(task, is_ranged=True)
-    _HostEmitter(module, declare(identifier(function.name)), masking).define(
-        function, is_ranged=is_ranged
-    )
+        emitter(declared).define(task, is_ranged=True)
+    emitter(declare(identifier(function.name))).define(function, is_ranged=is_ranged)
     return module
 
 
@@ -61,6 +68,7 @@ def is_scheduled(function: core.Function) -> bool:
 
 class _HostEmitter(GatherEmitter):
     spaces: ClassVar = dict.fromkeys(Space, 0)
+    callee_attributes = _ATTRIBUTES
 
     def ordering(self, space: Space, strength: str) -> str:
         return strength
@@ -171,6 +179,20 @@ class _HostEmitter(GatherEmitter):
         ends = (self.point_at(self.address(*pair), I8) for pair in ((to, at), (source, start)))
         size = self.binary("mul", n, self.alignment(pointer_of(op.operands[0].type).element))
         self.call_named("llvm.memcpy.p0.p0.i64", VOID, *ends, size, Constant(I1, 0))
+
+    def emit_call(self, op: Op, *arguments: Value) -> Value:
+        """A variant is named as LLVM's vector function ABI has it. It takes a mask, so that calls
+        under a condition can use it, and is external, so that it lasts until the vectorizer runs.
+        """
+        result = super().emit_call(op, *arguments)
+        scalar, variant = self.callees[callee_of(op)], op.attributes.get("variant")
+        if variant and not any(a.startswith(_VARIANT) for a in scalar.attributes):
+            width = width_of(variant.parameters[0])
+            vector = self.define_callee(variant, ll.Vector(I1, width))
+            vector.internal = False
+            mangled = f"_ZGV_LLVM_M{width}{'v' * len(arguments)}_{scalar.name}({vector.name})"
+            scalar.attributes.append(f'{_VARIANT}="{mangled}"')
+        return result
 
     def emit_opaque(self, op: Op, x: Value) -> Value:
         signature = ll.Signature(x.type, (x.type,))

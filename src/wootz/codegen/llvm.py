@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from wootz.codegen.names import identifier
 from wootz.dtypes import DType, bool_
 from wootz.errors import InternalError
 from wootz.ir import core, ops
 from wootz.ir.core import Op, Region
+from wootz.ir.module import callee_of
 from wootz.ir.types import Lanes, Pointer, Space, Type, dtype_of, pointer_of, scalar_of
 from wootz.native import types as ll
 from wootz.native.builder import Builder
@@ -76,10 +78,12 @@ class Emitter(Builder, ABC):
     holds_short_floats_as_bits: ClassVar[bool] = True
     """Otherwise LLVM may widen a mere move of one, with routines that are not there."""
     has_masks = False
+    callee_attributes: ClassVar[tuple[str, ...]] = ("nounwind",)
 
     def __init__(self, module: Module, function: Function) -> None:
         super().__init__(module, function)
         self.values: dict[core.Value, Value] = {}
+        self.callees: dict[core.Function, Function] = {}
 
     @abstractmethod
     def ordering(self, space: Space, strength: str) -> str:
@@ -146,6 +150,26 @@ class Emitter(Builder, ABC):
             return again, carried
 
         return self.repeat(initial, body)
+
+    def emit_call(self, op: Op, *arguments: Value) -> Value:
+        callee = callee_of(op)
+        if callee not in self.callees:
+            self.callees[callee] = self.define_callee(callee)
+        return self.call(self.callees[callee], *arguments)
+
+    def define_callee(self, callee: core.Function, *unused: ll.Type) -> Function:
+        result, *parameters = (
+            self.type(value.type) for value in (*callee.body.results, *callee.parameters)
+        )
+        name = f"{identifier(callee.name)}{len(self.module.functions)}"
+        function = self.module.function(name, ll.Signature(result, (*parameters, *unused)))
+        function.internal = True
+        function.attributes += ["noinline", *self.callee_attributes]
+        caller = self.function, self.block, self.span
+        self.begin(function)
+        self.ret(*self.region(callee.body, function.parameters[: len(parameters)]))
+        self.function, self.block, self.span = caller
+        return function
 
     def emit_assume(self, op: Op, *values: Value) -> None:
         pass

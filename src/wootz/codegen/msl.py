@@ -15,6 +15,7 @@ from wootz.errors import InternalError, Span
 from wootz.integers import cdiv
 from wootz.ir import ops
 from wootz.ir.core import Constant, Function, Op, Region, Value
+from wootz.ir.module import callee_of
 from wootz.ir.types import Pointer, Space, Type, dtype_of, pointer_of
 
 _SPACES = {
@@ -86,6 +87,7 @@ class _Writer:
         self.namer = Namer()
         self.entry = self.namer(function.name)
         self.names: dict[Value, str] = {}
+        self.callees: dict[Function, str] = {}
         self.definitions: dict[str, str] = {}
         self.variables: list[str] = []
         self.lines: list[str] = []
@@ -221,6 +223,24 @@ class _Writer:
         self.line(f"while ({self.guard or 'true'}) {{")
         self.block(op.regions[0], op.results)
         self.line("}")
+
+    def write_call(self, op: Op, *arguments: str) -> str:
+        callee = callee_of(op)
+        if callee not in self.callees:
+            self.define_callee(callee)
+        return f"{self.callees[callee]}({', '.join(arguments)})"
+
+    def define_callee(self, callee: Function) -> None:
+        caller = self.lines, self.depth, self.guard, self.span
+        self.lines, self.depth, self.guard, self.span = [], 1, "", None
+        name = self.callees[callee] = self.namer(callee.name)
+        parameters = ", ".join(f"{self.type(p.type)} {self.name(p)}" for p in callee.parameters)
+        self.run(callee.body)
+        (result,) = callee.body.results
+        self.statement(f"return {self.value(result)}")
+        head = f"static {self.type(result.type)} {name}({parameters})"
+        self.definitions[name] = "\n".join([head, "{", *self.lines, "}\n"])
+        self.lines, self.depth, self.guard, self.span = caller
 
     def write_assume(self, op: Op, *values: str) -> None:
         pass

@@ -16,6 +16,7 @@ from wootz.native.text import module_text
 from wootz.passes.accesses.periodic import hide_periodic_indices
 from wootz.passes.accesses.prefetch import ONE_PASS, fetch_ahead
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
+from wootz.passes.arithmetic.inlining import inline_calls, outline_routines
 from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.collisions.privatisation import Job, mark_privatisable, privatise
 from wootz.passes.collisions.scratch import check_scratch
@@ -34,6 +35,7 @@ from wootz.passes.host.shares import run_share
 from wootz.passes.ranges.narrow import narrow_integers
 from wootz.passes.safepoints import insert_safepoints
 from wootz.passes.threads.placement import Vectors
+from wootz.passes.vector_variants import offer_vector_variants
 
 
 def prepare(translation: Translation, target: Cpu, overlaps: Overlaps = ()) -> Setting:
@@ -49,6 +51,7 @@ def prepare(translation: Translation, target: Cpu, overlaps: Overlaps = ()) -> S
 def lower(function: Function, target: Cpu) -> tuple[Function, list[Function]]:
     """From a specialised function to IR that the emitter can take: its own, and its tasks'."""
     run = Run(function)
+    run(outline_routines, pipeline.routine, target.inline_budget)
     run(serialise_short_circuits)
     # A task gets its scopes along with the rest of its body.
     run(preserve_allocations)
@@ -70,6 +73,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
     run(remove_dead_code)
     if target.has_fma:
         run(fuse_multiply_add)
+    run(inline_calls)
     if task:
         vectors = pipeline.vectors_for(run.function, task.rank, target)
         run(run_share, task, vectors if on_lanes else Vectors(1, target.has_masks))
@@ -80,6 +84,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
     run(lower_reports, trailing=2 if task else 0)
     run(remove_dead_code)
     run(insert_safepoints)
+    run(offer_vector_variants, target.register_size)
     return run.function
 
 

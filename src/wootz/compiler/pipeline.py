@@ -37,6 +37,7 @@ from wootz.passes.accesses.unguard import unguard_loads
 from wootz.passes.accesses.widen import widen_accesses
 from wootz.passes.arithmetic.division import sidestep_divisions
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
+from wootz.passes.arithmetic.inlining import inline_calls, outline_routines
 from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.collisions.overlaps import decide_overlaps
 from wootz.passes.collisions.privatisation import Job, privatise
@@ -59,6 +60,7 @@ from wootz.passes.ranges.speculate import speculate_on_indices
 from wootz.passes.safepoints import insert_safepoints
 from wootz.passes.threads import placement
 from wootz.passes.tiles.simplify import settle_windows
+from wootz.passes.vector_variants import offer_vector_variants
 
 _RECURSION_LIMIT = 20_000
 
@@ -134,6 +136,7 @@ def lower(
 ) -> tuple[Function, Layout]:
     """From a specialised kernel to IR that an emitter can take."""
     run = Run(function)
+    run(outline_routines, routine, target.inline_budget)
     size, memory = math.prod(geometry.group_size or (group.DEFAULT_SIZE,)), target.group_memory
     is_tiled = geometry.solo or has_tiles(function)
     if is_tiled and isinstance(target, Cuda | Metal):
@@ -177,6 +180,7 @@ def lower(
     if target.has_fma:
         # Fusing needs to see every use of a product, and no dead ones.
         run(fuse_multiply_add)
+    run(inline_calls)
 
     if isinstance(target, Cpu):
         if is_serial or geometry.cooperative:
@@ -211,6 +215,8 @@ def lower(
     cost *= 1 if geometry.solo else cdiv(math.prod(item), lanes)
     if isinstance(target, Cpu) and (cost >= UNKNOWN or job.updates):  # Else the pool polls.
         run(insert_safepoints)
+    if isinstance(target, Cpu):
+        run(offer_vector_variants, target.register_size)
     return run.function, Layout(
         names.identifier(function.name), item, per_group, size, cost, reports
     )

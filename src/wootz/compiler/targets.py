@@ -21,6 +21,8 @@ class Target:
     group_memory: ClassVar[int]
     thread_memory: ClassVar[int] = 128 * 1024
     max_parameters: ClassVar[int] = 4000
+    inline_budget: ClassVar[int] = 8192
+    """The operations that further copies of one routine may add. A GPU's calls are costly."""
     has_doubles: ClassVar[bool] = True
     atomic_bits: ClassVar[tuple[int, ...]] = (32, 64)
     adds_floats_in: ClassVar[tuple[Space, ...]] = (Space.DEVICE, Space.GROUP)
@@ -54,6 +56,7 @@ class Cpu(Target):
     machine: Machine
     title = "the CPU"
     group_memory = 256 * 1024
+    inline_budget = 512
     atomic_bits = (8, 16, 32, 64)
 
     def _has(self, instruction: str) -> bool:

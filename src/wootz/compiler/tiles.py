@@ -9,6 +9,7 @@ from wootz.compiler.targets import Cpu, Cuda, Metal
 from wootz.ir.core import Function, Geometry
 from wootz.passes import Library
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
+from wootz.passes.arithmetic.inlining import inline_calls
 from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.faults.flags import lower_faults
@@ -46,7 +47,7 @@ def to_loops(run: Run, target: Cpu, library: Library) -> None:
 
     def make_legal(element: Function) -> Function:
         element = remove_dead_code(legalize(element, library, target.converts))
-        return fuse_multiply_add(element) if target.has_fma else element
+        return inline_calls(fuse_multiply_add(element) if target.has_fma else element)
 
     core = Core(target.registers, target.register_size, target.atomic_size, target.has_fma)
     run(cpu.lower_tiles, core, make_legal)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from wootz.dtypes import DType, bool_, int32, int64, uint32
-from wootz.ir.core import Effect, Op, OpKind, Value
+from wootz.ir.core import Effect, Function, Op, OpKind, Value
 from wootz.ir.types import Lanes, Pointer, Space, Type, is_integer, like, pointer_of, scalar_of
 
 KINDS: dict[str, OpKind] = {}
@@ -265,6 +265,18 @@ for_ = define("for", _counts)
 `sign` is that of the step if it is known, and `bounded` says that stop + step does not wrap.
 """
 LOOPS = (loop, for_)
+
+
+def _calls(op: Op) -> bool:
+    callee: Function = op.attributes["callee"]
+    return _signature(op, _types(callee.parameters), _types(callee.body.results))
+
+
+call = define("call", _calls)
+"""The one result of the pure function `callee`. It is inlined unless it is `outlined`.
+
+A `variant` is the same function on lanes, which a back end may call instead.
+"""
 
 
 def arms(value: Value) -> list[Value]:

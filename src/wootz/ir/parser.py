@@ -23,11 +23,10 @@ _WORDS = {"True": True, "False": False, "undefined": None}
 
 
 def parse_function(text: str) -> Function:
-    """Raises `ValueError`, with the line, for text that is not a function."""
+    """The first function of a module. Raises `ValueError`, with the line, for other text."""
     parser = _Parser(text.strip())
     try:
-        parser.expect("function")
-        return Function(ast.literal_eval(parser.take()), parser.region())
+        return parser.module()
     except (KeyError, ValueError, SyntaxError, IndexError, AssertionError) as error:
         line = 1 + parser.tokens[: parser.position].count("\n")
         found = parser.tokens[min(parser.position, len(parser.tokens)) - 1]
@@ -39,6 +38,28 @@ class _Parser:
         self.tokens = [m["token"] for m in _TOKEN.finditer(text + "\n") if m["token"]]
         self.position = 0
         self.values: dict[str, Value] = {}
+        self.functions: dict[str, Function] = {}
+        self.undefined: dict[str, int] = {}
+
+    def module(self) -> Function:
+        while self.position < len(self.tokens):
+            if not self.accept("\n"):
+                self.expect("function")
+                function, self.values = self.symbol(), {}
+                del self.undefined[function.name]
+                function.body = self.region()
+        if self.undefined:
+            self.position = min(self.undefined.values())
+            raise KeyError
+        entry, *_ = self.functions.values()
+        return entry
+
+    def symbol(self) -> Function:
+        """A function may be named before it is defined."""
+        name = ast.literal_eval(self.take())
+        if name not in self.functions:
+            self.functions[name], self.undefined[name] = Function(name, Region()), self.position
+        return self.functions[name]
 
     def peek(self) -> str:
         return self.tokens[self.position]
@@ -98,6 +119,8 @@ class _Parser:
     def attribute(self) -> tuple[str, Any]:
         name = self.take()
         self.expect("=")
+        if self.accept("@"):
+            return name, self.symbol()
         text = [self.take()]
         while text.count("(") > text.count(")"):
             text.append(self.take())

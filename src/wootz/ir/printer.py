@@ -7,22 +7,30 @@ from collections import Counter
 from collections.abc import Sequence
 
 from wootz.ir.core import Constant, Function, Op, Region, Value
+from wootz.ir.module import Module
 
 
 def function_text(function: Function, *, spans: bool = False) -> str:
-    """With `spans`, each operation's source position follows it as a comment."""
-    printer = _Printer(spans)
-    printer.lines.append(f"function {function.name!r} {printer.opening(function.body)}")
-    printer.region(function.body, "  ")
-    return "\n".join([*printer.lines, "}", ""])
+    """`function`, and then the rest of its module.
+
+    With `spans`, each operation's source position follows it as a comment.
+    """
+    module = Module(function)
+    return "\n".join(_Printer(module, spans).function(member) for member in module.functions)
 
 
 class _Printer:
-    def __init__(self, spans: bool) -> None:
+    def __init__(self, module: Module, spans: bool) -> None:
+        self.symbols = module.symbols
         self.spans = spans
         self.lines: list[str] = []
         self.names: dict[Value, str] = {}
         self.counts: Counter[str] = Counter()
+
+    def function(self, function: Function) -> str:
+        self.lines.append(f"function {self.symbols[function]!r} {self.opening(function.body)}")
+        self.region(function.body, "  ")
+        return "\n".join([*self.lines, "}", ""])
 
     def define(self, values: Sequence[Value]) -> str:
         for value in values:
@@ -51,7 +59,10 @@ class _Printer:
             self.lines.append(f"{indent}yield {self.use(region.results)}")
 
     def op(self, op: Op, indent: str) -> None:
-        attributes = ", ".join(f"{name}={value!r}" for name, value in op.attributes.items())
+        attributes = ", ".join(
+            f"{name}=@{self.symbols[value]!r}" if type(value) is Function else f"{name}={value!r}"
+            for name, value in op.attributes.items()
+        )
         operands = self.use(op.operands)
         words = [
             self.define(op.results) + " =" if op.results else "",

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from wootz.dtypes import DType
 from wootz.errors import InternalError
 from wootz.ir import ops
-from wootz.ir.core import Constant, Function, Op, Region, Value
+from wootz.ir.core import Constant, Effect, Function, Op, Region, Value
+from wootz.ir.module import Module, named_in
 from wootz.ir.printer import function_text
-from wootz.ir.types import Type
+from wootz.ir.types import Pointer, Type, scalar_of
 
 
 class _Malformed(Exception):
@@ -21,11 +22,25 @@ class _Malformed(Exception):
 
 
 def verify(function: Function, stage: str = "the IR") -> None:
-    """Raise `InternalError`, naming `stage`, at the first rule that `function` breaks."""
+    """Raise `InternalError`, naming `stage`, at the first rule that its module breaks."""
     try:
-        _Verifier().region(function.body)
+        for member in Module(function).functions:
+            _Verifier().region(member.body)
+            for callee in named_in(member):
+                _check_callee(callee, member)
     except _Malformed as problem:
         raise InternalError(stage, str(problem), function_text(function)) from None
+
+
+def _check_callee(callee: Function, caller: Function) -> None:
+    """With no pointer among its parameters, all that it can read is its own tables."""
+    ends = (*callee.parameters, *callee.body.results)
+    if len(callee.body.results) != 1 or any(isinstance(scalar_of(v.type), Pointer) for v in ends):
+        raise _Malformed(f"`{callee.name}` is called, so must take numbers and give one")
+    if callee.effects & ~Effect.READS:
+        raise _Malformed(f"`{callee.name}` is called, so must be pure")
+    if caller in Module(callee).functions:
+        raise _Malformed(f"`{callee.name}` is recursive")
 
 
 class _Verifier:

@@ -26,6 +26,9 @@ class Builder:
 
     def __init__(self, module: Module, function: Function) -> None:
         self.module = module
+        self.begin(function)
+
+    def begin(self, function: Function) -> None:
         self.function = function
         self.span: Span | None = None
         self.block = Block()

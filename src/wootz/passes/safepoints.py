@@ -18,6 +18,7 @@ from wootz.ir import ops
 from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, Region, Value, constant, defined_in, literal, undefined
+from wootz.ir.module import callee_of, size_of
 from wootz.ir.types import dtype_of
 from wootz.native import polling
 
@@ -48,6 +49,8 @@ def _instrument(region: Region) -> _Work:
     for op in before:
         region.ops.append(op)
         operations += _CALL if op.kind in _CALLS else 1
+        if op.kind is ops.call:
+            operations += size_of(callee_of(op))
         for work in [_loop(b, op)] if op.kind is ops.loop else map(_instrument, op.regions):
             operations, polls = operations + work.operations, polls or work.polls
     return _Work(operations, polls)

@@ -7,19 +7,33 @@ an operation with effects runs, at least one lane is on.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
 
 from wootz.dtypes import DType, bool_, int32, int64
 from wootz.integers import cdiv
 from wootz.ir import ops
 from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.builder import Builder
-from wootz.ir.core import Effect, Op, Region, Value, constant, is_undefined, literal, undefined
+from wootz.ir.core import (
+    Effect,
+    Function,
+    Op,
+    Region,
+    Value,
+    constant,
+    is_undefined,
+    literal,
+    undefined,
+)
+from wootz.ir.module import callee_of
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Lanes, Pointer, Space, Type, dtype_of, pointer_of, scalar_of
 from wootz.passes.cooperation.atomics import add_run
+from wootz.passes.dead_code import remove_dead_code
 
 # An arm of at most this many operations costs less to run than to test for.
 _CHEAP = 16
@@ -136,7 +150,17 @@ class Vectorizer(Rewriter):
         if kind is ops.select:
             operands[0] = self.vector_or_scalar(op.operands[0])
         type = self.lanes_type(op.result.type)
+        if kind is ops.call:
+            return [self.call(op, operands, type)]
         return [b(kind, *operands, type=type, **op.attributes)]
+
+    def call(self, op: Op, arguments: Sequence[Value], type: Type) -> Value:
+        """A callee takes no mask. Lanes that are off get ones, which send no routine a slow way."""
+        b, callee = self.b, callee_of(op)
+        if callee.body.has(ops.if_, ops.loop):
+            arguments = [b(ops.select, self.mask, argument, 1) for argument in arguments]
+        attributes = op.attributes | {"callee": vector_variant(callee, self.width)}
+        return b(ops.call, *arguments, type=type, **attributes)
 
     def branch(self, op: Op) -> Sequence[Value]:
         b, (condition,), outer = self.b, op.operands, self.mask
@@ -178,7 +202,7 @@ class Vectorizer(Rewriter):
                 is_private = pointer_of(op.operands[0].type).space is Space.THREAD
                 is_harmless = not (is_private or self.strides.is_uniform(*op.operands[:2]))
             else:
-                is_harmless = op.kind is not ops.loop and not op.kind.effects
+                is_harmless = op.kind not in (ops.loop, ops.call) and not op.kind.effects
             if count >= _CHEAP or not is_harmless:
                 return False
         return True
@@ -457,6 +481,22 @@ class Vectorizer(Rewriter):
             added = b(ops.add, total, b(ops.permute, total, source))
             total = b(ops.select, b(ops.lt, numbers, distance), total, added)
         return total
+
+
+@functools.lru_cache(256)
+def vector_variant(callee: Function, width: int) -> Function:
+    """`callee` for so many lanes, all of them on."""
+    body = callee.body
+    b = Builder(Region([Value(Lanes(dtype_of(p.type), width), p.name) for p in callee.parameters]))
+    strides = Uniformity(body, no_position, given=dict.fromkeys(callee.parameters))
+    vectorizer = Vectorizer(b, width, strides, set(body.uses()), no_position)
+    vectorizer.region(body, b.region.arguments)
+    b.region.results = list(map(vectorizer.vector, body.results))
+    return remove_dead_code(Function(f"{callee.name}.x{width}", b.region))
+
+
+def no_position(op: Op) -> NoReturn:
+    raise AssertionError(f"code that belongs to no thread cannot hold `{op.kind}`")
 
 
 def identity(operator: str, dtype: DType) -> float:

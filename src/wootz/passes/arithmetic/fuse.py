@@ -6,19 +6,22 @@ tail and on every device that has the instruction.
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
 from wootz.dtypes import DType
 from wootz.ir import ops
 from wootz.ir.core import Function, Op, Value
+from wootz.ir.module import callee_of
 from wootz.ir.rewriter import Rewriter
 
 
 def fuse_multiply_add(function: Function) -> Function:
     """A product is fused into all its uses or into none, so that its rounding error is one number.
 
-    The library's exact arithmetic depends on that.
+    The library's exact arithmetic depends on that. Each function of the module is fused by itself,
+    so a routine rounds alike whether or not it is inlined afterwards.
     """
     users: defaultdict[Value, list[Op]] = defaultdict(list)
     products = []
@@ -33,7 +36,10 @@ def fuse_multiply_add(function: Function) -> Function:
         is_only_added = product not in function.body.results and len(set(sums)) == len(sums)
         if is_only_added and all(op.kind in (ops.add, ops.sub) and op not in fused for op in sums):
             fused.update(dict.fromkeys(sums, product))
-    return _Fuser(fused).function(function) if fused else function
+    return _Fuser(fused).function(function) if fused or function.body.has(ops.call) else function
+
+
+_fused_callee = functools.lru_cache(256)(fuse_multiply_add)
 
 
 class _Fuser(Rewriter):
@@ -42,6 +48,9 @@ class _Fuser(Rewriter):
         self.fused = fused
 
     def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.kind is ops.call:
+            attributes = op.attributes | {"callee": _fused_callee(callee_of(op))}
+            return [self.b(ops.call, *self.all(op.operands), type=op.result.type, **attributes)]
         product = self.fused.get(op)
         if not (product and product.op):
             return super().rewrite(op)

@@ -15,6 +15,7 @@ from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Tile, dtype_of
 from wootz.passes import Library
 from wootz.passes.arithmetic.overflow import is_exact
+from wootz.passes.dead_code import remove_dead_code
 
 
 def legalize(
@@ -26,12 +27,28 @@ def legalize(
     """`converts` has the 16-bit floats that the target can convert to and from float32. The
     kernel's own float32 operations among `native` are left, with the target's `instruction`.
 
-    Ensures: no `for`, `wrap`, `within`, `reduce`, test for overflow or maths function; 16-bit
-    floats are only moved and converted; integers are divided unsigned; `minimum` and `maximum`
-    take integers; a float is converted to an integer only if it fits; the factors of a
-    `simd_product` are all float16 or all float32.
+    Ensures: no `for`, `wrap`, `within`, `reduce` or test for overflow; a maths function is a `call`
+    of a legal routine; 16-bit floats are only moved and converted; integers are divided unsigned;
+    `minimum` and `maximum` take integers; a float is converted to an integer only if it fits; the
+    factors of a `simd_product` are all float16 or all float32.
     """
-    return _Legalizer(Builder(Region()), library, converts, native or {}).function(function)
+    return _Legalizer(Builder(Region()), library, tuple(converts), native or {}).function(function)
+
+
+def is_routine(kind: OpKind, dtype: DType) -> bool:
+    """Whether the library does this operation."""
+    return kind.name in ops.MATHS or (kind in (ops.floordiv, ops.mod) and dtype.is_float)
+
+
+def computed_in(kind: OpKind, dtype: DType) -> DType:
+    return float32 if _is_short_float(dtype) and kind is not ops.nextafter else dtype
+
+
+@functools.cache
+def _routine(library: Library, converts: tuple[DType, ...], kind: OpKind, dtype: DType) -> Function:
+    legal = legalize(library(kind.name, *[dtype] * kind.arity), library, converts)
+    legal.name = f"{kind.name}.{dtype}"
+    return remove_dead_code(legal)
 
 
 def _is_short_float(dtype: DType) -> bool:
@@ -47,7 +64,7 @@ class _Legalizer(Rewriter):
         self,
         b: Builder,
         library: Library,
-        converts: Collection[DType],
+        converts: tuple[DType, ...],
         native: Mapping[OpKind, str],
     ) -> None:
         super().__init__(b)
@@ -55,11 +72,9 @@ class _Legalizer(Rewriter):
         self.library = library
         self.converts = converts
 
-    def call(self, name: str, *arguments: Value) -> Value:
-        routine = self.library(name, *(argument.type for argument in arguments))
-        (result,) = _Legalizer(self.b, self.library, self.converts, {}).region(
-            routine.body, arguments
-        )
+    def expand(self, conversion: str, value: Value) -> Value:
+        body = self.library(conversion, value.type).body
+        (result,) = _Legalizer(self.b, self.library, self.converts, {}).region(body, [value])
         return result
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -77,23 +92,26 @@ class _Legalizer(Rewriter):
             # Metal.jl found that an M1 takes a bfloat matrix, built from its elements, for zeros.
             operands = [self.convert(operand, float32) for operand in operands]
         if kind.reference:
-            return [self.apply(kind, *operands, natural=op.attributes.get("natural", False))]
+            return [self.apply(kind, *operands, **op.attributes)]
         return self.copy(op, operands)
 
-    def apply(self, kind: OpKind, *operands: Value, natural: bool = False) -> Value:
+    def apply(self, kind: OpKind, *operands: Value, **attributes: bool) -> Value:
         b, x, y, dtype = self.b, operands[0], operands[-1], dtype_of(operands[0].type)
-        if _is_short_float(dtype) and kind is not ops.nextafter:
-            result = self.apply(kind, *(self.convert(operand, float32) for operand in operands))
+        if (wide := computed_in(kind, dtype)) is not dtype:
+            widened = (self.convert(operand, wide) for operand in operands)
+            result = self.apply(kind, *widened, **attributes)
             return result if result.type is bool_ else self.convert(result, dtype)
         if kind in self.native and dtype is float32:
             return b(kind, *operands, instruction=self.native[kind])
-        if kind.name in ops.MATHS or (kind in (ops.floordiv, ops.mod) and dtype.is_float):
-            return self.call(kind.name, *operands)
+        if is_routine(kind, dtype):
+            callee = _routine(self.library, self.converts, kind, dtype)
+            outlined = bool(attributes.get("outlined"))
+            return b(ops.call, *operands, type=dtype, callee=callee, outlined=outlined)
         if kind in overflow.TESTED:
             return is_exact(b, overflow.TESTED[kind], x, y)
         match kind:
             case ops.floordiv | ops.mod:
-                return self.divide(kind, x, y, natural or dtype.kind == "u")
+                return self.divide(kind, x, y, attributes.get("natural") or dtype.kind == "u")
             case ops.minimum | ops.maximum if dtype.is_float:
                 wins = b(ops.lt, x, y) if kind is ops.minimum else b(ops.lt, y, x)
                 return b(ops.select, b(ops.or_, wins, b(ops.ne, x, x)), x, y)
@@ -135,15 +153,15 @@ class _Legalizer(Rewriter):
             return b.convert(value, target)
         if _is_short_float(source):
             is_native = source in self.converts
-            wide = b.convert(value, float32) if is_native else self.call(f"from_{source}", value)
+            wide = b.convert(value, float32) if is_native else self.expand(f"from_{source}", value)
             return self.convert(wide, target)
         if _is_short_float(target):
             is_double = source is dtypes.float64
             single = (
-                self.call("to_odd_float32", value) if is_double else self.convert(value, float32)
+                self.expand("to_odd_float32", value) if is_double else self.convert(value, float32)
             )
             is_native = target in self.converts
-            return b.convert(single, target) if is_native else self.call(f"to_{target}", single)
+            return b.convert(single, target) if is_native else self.expand(f"to_{target}", single)
         if target is bool_:
             return b(ops.ne, value, 0)
         if not (source.is_float and target.is_integer):

@@ -108,6 +108,8 @@ def lanes_for_wide_access(function: Function, geometry: Geometry) -> int:
     for op in function.body.walk():
         if op.kind in (ops.loop, ops.for_, ops.atomic, ops.report, ops.allocate):
             return 1
+        if op.attributes.get("outlined"):
+            return 1
         if op.kind in (ops.load, ops.store) and not strides.is_uniform(*op.operands[:2]):
             pointer, index = op.operands[:2]
             size = dtype_of(pointer_of(pointer.type).element).itemsize

@@ -6,18 +6,18 @@ What is left of a row after its whole vectors is one narrower vector, so no acce
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, NoReturn, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from wootz.dtypes import int64
 from wootz.integers import cdiv, floor_log2
 from wootz.ir import ops
 from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Op, Region, Value
+from wootz.ir.core import Function, Region, Value
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Lanes, dtype_of
 from wootz.passes.tiles.cpu.places import Formula, Place, Position, number
-from wootz.passes.vectorize import Vectorizer
+from wootz.passes.vectorize import Vectorizer, no_position
 
 Legalize: TypeAlias = Callable[[Function], Function]
 Body: TypeAlias = Callable[..., Sequence[Value] | None]
@@ -115,8 +115,8 @@ class Loops:
         """
         region = self.legal(body, Value(int64), *(Value(dtype_of(v.type)) for v in vectors))
         given = {**dict.fromkeys(region.arguments), region.arguments[0]: 1}
-        strides = Uniformity(region, _no_position, given=given)
-        vectorizer = Vectorizer(self.b, width, strides, set(region.uses()), _no_position)
+        strides = Uniformity(region, no_position, given=given)
+        vectorizer = Vectorizer(self.b, width, strides, set(region.uses()), no_position)
         vectorizer.region(region, [first, *vectors])
         return list(map(vectorizer.vector, region.results))
 
@@ -158,7 +158,3 @@ class Loops:
     def shuffle(self, x: Value, y: Value, lanes: Sequence[int]) -> Value:
         type = Lanes(dtype_of(x.type), len(lanes))
         return self.b(ops.shuffle, x, y, type=type, lanes=tuple(lanes))
-
-
-def _no_position(op: Op) -> NoReturn:
-    raise AssertionError(f"an element's code cannot hold `{op.kind}`")
