@@ -8,7 +8,7 @@ host works them out, and a thread only multiplies by them, in float32.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from wootz.dtypes import DType, float32, float64
 from wootz.ir import derivatives, ops
@@ -27,47 +27,61 @@ def linearise_invariants(function: Function, duals: Sequence[Value]) -> list[Val
     """
     if not (numbers := [dual for dual in duals if isinstance(dual.type, DType)]):
         return []
-    b, wide, new = Builder(Region()), set[Value](), {}
+    b, wide, new = Builder(Region()), set[Value](), dict[Value, Value]()
+    sources, curved = {x: frozenset([x]) for x in numbers}, []
     for value in frontier(function, Invariants(set(function.parameters))):
-        ancestors = _ancestors(value)
-        inputs = [x for x in numbers if x in ancestors]
+        own = _sources_of(value, sources)
         if value.type is float64:
-            wide.update(inputs)
-        elif value.type is float32 and value.made_by(ops.convert) == inputs:
-            new[value] = b.convert(inputs[0], float32)
-        elif inputs and dtype_of(value.type).is_float:
-            new[value] = _linearised(b, value, inputs)
+            wide |= own
+        elif value.type is float32 and value.made_by(ops.convert) == [*own]:
+            new[value] = b.convert(next(iter(own)), float32)
+        elif own and dtype_of(value.type).is_float:
+            curved.append(value)
+    inputs = [x for x in numbers if any(x in sources[value] for value in curved)]
+    for value, (result, *row) in zip(curved, _with_slopes(b, curved, inputs), strict=True):
+        slopes = {x: slope for x, slope in zip(inputs, row, strict=True) if x in sources[value]}
+        new[value] = _linear(b, result, slopes)
     substitute(function.body, new)
     function.body.ops[:0] = b.region.ops
     return [x for x in numbers if x.type is float64 and x not in wide]
 
 
-def _ancestors(invariant: Value) -> set[Value]:
-    """It, and all that its derivatives may come from."""
-    found: set[Value] = set()
+def _sources_of(invariant: Value, known: dict[Value, frozenset[Value]]) -> frozenset[Value]:
+    """The duals by which it may have a derivative."""
     pending = [invariant]
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += () if value.made_by(derivatives.detach) else inputs_of(value)
-    return found
+    while invariant not in known:
+        inputs = () if pending[-1].made_by(derivatives.detach) else inputs_of(pending[-1])
+        if missing := [value for value in inputs if value not in known]:
+            pending += missing
+        else:
+            known[pending.pop()] = frozenset().union(*(known[value] for value in inputs))
+    return known[invariant]
 
 
-def _linearised(b: Builder, value: Value, inputs: Sequence[Value]) -> Value:
-    """`value`, with a rule that has its slopes by `inputs` as constants."""
+def _with_slopes(b: Builder, values: Sequence[Value], inputs: Sequence[Value]) -> list[list[Value]]:
+    """Each of `values` and then its slopes by `inputs`, all as constants."""
+    if not values:
+        return []
     formula = Region([Value(x.type) for x in inputs])
     with b.inside(formula):
-        formula.results = recompute(b, [value], dict(zip(inputs, formula.arguments, strict=True)))
-    point, types = [b(derivatives.detach, x) for x in inputs], [v.type for v in (value, *inputs)]
-    result, *slopes = b.append(
-        derivatives.jacobian, point, types, {"outputs": 1}, [formula]
-    ).results
+        formula.results = recompute(b, values, dict(zip(inputs, formula.arguments, strict=True)))
+    point, count = [b(derivatives.detach, x) for x in inputs], len(values)
+    types = [value.type for value in (*values, *[*inputs] * count)]
+    found = iter(
+        b.append(derivatives.jacobian, point, types, {"outputs": count}, [formula]).results
+    )
+    results = [next(found) for _ in values]
+    return [[result, *(next(found) for _ in inputs)] for result in results]
 
-    rule = Region([Value(float32) for _ in range(3 * len(inputs))])
-    captured, tangents = rule.arguments[len(inputs) : -len(inputs)], rule.arguments[-len(inputs) :]
+
+def _linear(b: Builder, value: Value, slopes: Mapping[Value, Value]) -> Value:
+    """`value`, with a rule that gives it these slopes by these inputs."""
+    count = len(slopes)
+    rule = Region([Value(float32) for _ in range(3 * count)])
     with b.inside(rule):
-        terms = map(functools.partial(b, derivatives.chain), captured, tangents)
+        factors = rule.arguments[count:-count], rule.arguments[-count:]
+        terms = map(functools.partial(b, derivatives.chain), *factors)
         rule.results = [functools.reduce(functools.partial(b, ops.add), terms)]
-    operands = [result, *(b.convert(v, float32) for v in (*inputs, *slopes))]
-    attributes = {"rule": rule, "inputs": len(inputs), "backward": False}
+    operands = [value, *(b.convert(v, float32) for v in (*slopes, *slopes.values()))]
+    attributes = {"rule": rule, "inputs": count, "backward": False}
     return b.append(derivatives.custom, operands, [value.type], attributes).result
