@@ -34,7 +34,7 @@ def changes_meaning(cls: type) -> bool:
 
 def require_plain(*values: object) -> None:
     """Raise `TypeError` for such an array among `values`, or in their lists and tuples."""
-    classes: set[type] = set(map(type, values))
+    classes: dict[type, None] = dict.fromkeys(map(type, values))
     for cls in filter(changes_meaning, classes):
         if hasattr(cls, "filled"):
             loss = "its mask would be ignored; use `.filled(value)` or `.compressed()`"

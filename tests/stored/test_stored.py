@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import json
 import operator
 import pickle
 import shutil
@@ -170,10 +169,10 @@ def test_a_tuning_result_is_obeyed_without_tuning_again(device, tmp_path, monkey
     shutil.copytree(SAMPLES / "tuning", tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("WOOTZ_TUNING_DIR", str(tmp_path))
     before = {path: path.read_bytes() for path in tmp_path.glob("*/*")}
-    if device.name != "emulator":  # Hardware poses as the CPU that was timed.
-        (cpu,) = [text for text in before.values() if b"thread" in text]
-        monkeypatch.setattr(device, "description", json.loads(cpu)["device"])
-        monkeypatch.setattr(device, "compiler", None, raising=False)
+    if device.name != "emulator":  # Hardware poses as a device that was timed.
+        timed = {"msl": "Emulated GPU, Metal 3", "air": "Emulated GPU, Metal 4"}
+        pose = timed.get(getattr(device, "compiler", None), "znver3, 2 threads")
+        monkeypatch.setattr(device, "description", pose)
     x = np.int32([3, 0])
     importable.spin(x, 7, grid=1, device=device)
     assert (x[1], importable.spin.best_config) == (1, {"STEPS": 1, "group_size": 32})

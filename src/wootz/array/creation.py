@@ -93,7 +93,8 @@ def _on_host(obj: Any, dtype: DType | None, device: Device) -> tuple[NDArray[Any
 def plain(obj: Any, dtype: DType | None = None) -> NDArray[Any]:
     """`np.asarray`, where that would lose no mask or the like."""
     data = np.asanyarray(obj, dtype and dtype.dtype)
-    require_plain(data, obj)
+    if data.ndim or type(data) is not np.ndarray:  # A plain number needs no search.
+        require_plain(obj, data)
     return np.asarray(data)
 
 

@@ -56,7 +56,7 @@ class Staging:
         self._arrays = arrays
         self.views = {key: array.view for key, array in arrays.items()}
         self.moved: set[int] = set()
-        self._parted: list[tuple[int, int]] = []
+        self._parted: list[tuple[int, int, str]] = []
         away = [key for key, array in arrays.items() if array.view._buffer.device is not device]
         unaligned = [key for key, view in self.views.items() if not is_addressable(view)]
         if copied := away or unaligned:
@@ -74,12 +74,12 @@ class Staging:
     def validate(self, written: Collection[int]) -> None:
         """Refuse a launch that could tell that arrays which shared memory no longer do."""
         note_footprint(self._arrays, written)
-        for pair in self._parted:
+        for *pair, cause in self._parted:
             if any(key in written for key in pair):
                 first, second = (self._arrays[key].name for key in pair)
                 raise ValueError(
-                    f"`{first}` and `{second}` share memory but must be copied apart, being not "
-                    "aligned or on MPS, and one is written; pass a copy of the other"
+                    f"`{first}` and `{second}` share memory but {cause}, "
+                    "and one is written; pass a copy of the other"
                 )
 
     def _find_copied_pairs(self) -> None:
@@ -91,7 +91,7 @@ class Staging:
         }
         for (a, first), (b, second) in itertools.combinations(places.items(), 2):
             if first[0] == second[0] and share_elements(first[1], second[1]):
-                self._parted.append((a, b))
+                self._parted.append((a, b, "are copied apart from PyTorch's MPS"))
 
     def _align(self, keys: list[int]) -> None:
         """Pack arrays whose elements a kernel cannot address. Equal views share one copy."""
@@ -105,7 +105,7 @@ class Staging:
         for a, b in itertools.combinations(self._arrays, 2):
             is_parted = (a in keys or b in keys) and self.views[a] is not self.views[b]
             if is_parted and share_elements(self._arrays[a].view, self._arrays[b].view):
-                self._parted.append((a, b))
+                self._parted.append((a, b, "their elements are not aligned"))
 
     def _clusters(self, keys: Iterable[int]) -> list[list[int]]:
         """The arrays in sets whose memory overlaps."""
