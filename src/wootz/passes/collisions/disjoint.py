@@ -155,11 +155,11 @@ class _Team:
         """The subscript of each axis whose stride is not a constant, and then what is left."""
         prover, rest, strides, lengths = self.prover, self.expand(offset), set(self.strides), []
         for term in _terms(offset):
-            subscript, stride = term.made_by(ops.mul) or (term, None)
-            if subscript.made_by(ops.wrap) and stride is None:
-                lengths.append(subscript)
-            elif subscript.made_by(ops.wrap) and stride and stride not in self.varying:
-                strides.add(stride)
+            factors = term.made_by(ops.mul)
+            if wrapped := term.made_by(ops.wrap):
+                lengths.append((term, wrapped[1]))
+            elif factors and factors[0].made_by(ops.wrap) and factors[1] not in self.varying:
+                strides.add(factors[1])
         used = [n for n in sorted(rest.unknowns) if prover.value(n) in strides]
         for number in used:
             subscript = rest.coefficient(number)
@@ -168,8 +168,8 @@ class _Team:
         # A host function can see one array in two shapes, whose last axes are not the same.
         shape = [n for n in used if self.is_host or prover.value(n) not in self.strides]
         yield ("last axis", *shape), rest
-        for last in lengths:
-            subscript, length = self.expand(last), prover.polynomial(last.op.operands[1])  # type: ignore[union-attr]
+        for last, size in lengths:
+            subscript, length = self.expand(last), prover.polynomial(size)
             if not self.varies(length) and (rest - subscript).is_multiple_of(length):
                 yield ("modulo", length), subscript
 
@@ -262,7 +262,7 @@ def _half(op: Op, prover: Prover) -> tuple[bool, Polynomial] | None:
     if op.kind in (ops.floordiv, ops.mod):
         return op.kind is ops.floordiv, prover.polynomial(op.operands[1])
     known = literal(op.operands[-1]) if op.operands else None
-    if op.kind is ops.shr and known in range(63):
+    if op.kind is ops.shr and known is not None and 0 <= known < 63:
         return True, Polynomial.of(1 << known)
     if op.kind is ops.and_ and known and known > 0 and not known & (known + 1):
         return False, Polynomial.of(known + 1)
@@ -283,7 +283,7 @@ def _progressions(loop: Op) -> Iterator[tuple[Value, tuple[Value, Value]]]:
             if value.op and value.op.kind in (ops.if_, ops.select):
                 pending += ops.arms(value)
             else:
-                terms = value.made_by(ops.add) or ()
+                terms = value.made_by(ops.add) or []
                 steps.add(terms[terms[0] is argument] if argument in terms else None)
         if len(steps) == 1 and (step := steps.pop()):
             yield argument, (initial, step)

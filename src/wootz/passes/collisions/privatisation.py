@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of_one, trips_of
 from wootz.ir.analyses.pointers import Axes, Origins, layouts
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Op, Region, Value, constant, defined_in, undefined
+from wootz.ir.core import Function, Op, Region, Value, constant, defined_in, literal, undefined
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import polling
@@ -156,20 +156,21 @@ def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -
 
 
 class _Array(NamedTuple):
-    """Its elements lie from the index `low` on, among `count`."""
+    """Its elements lie from the index `low` on, among `length`."""
 
     pointer: Value
     operator: str
     low: Value
-    count: Value
+    length: Value
 
     @property
     def dtype(self) -> DType:
         return dtype_of(pointer_of(self.pointer.type).element)
 
     @property
-    def neutral(self) -> Value:
-        return constant(self.dtype, identity(ops.ATOMIC_COMBINERS[self.operator].name, self.dtype))
+    def neutral(self) -> Any:
+        number = identity(ops.ATOMIC_COMBINERS[self.operator].name, self.dtype)
+        return literal(constant(self.dtype, number))
 
 
 class _Privatiser(Rewriter):
@@ -208,10 +209,10 @@ class _Privatiser(Rewriter):
         b = self.b
         words = [*facts, constant(int64, self.is_explicit), constant(int64, len(self.arrays))]
         for array in self.arrays:
-            size, neutral = array.dtype.itemsize, array.neutral.value  # type: ignore[attr-defined]
+            size, neutral = array.dtype.itemsize, array.neutral
             low = b(ops.add, b(ops.address, array.pointer), b(ops.mul, array.low, size))
             filler = np.full(8 // size, neutral, array.dtype.dtype).view(np.int64)[0]
-            high = b(ops.add, low, b(ops.mul, array.count, size))
+            high = b(ops.add, low, b(ops.mul, array.length, size))
             words += [low, high, constant(int64, filler), constant(int64, 0)]
         for position, word in enumerate(words, record.BEGIN):
             b.effect(ops.store, self.record, constant(int32, position), word)
@@ -256,7 +257,7 @@ class _Privatiser(Rewriter):
 
     def has_changed(self, array: _Array, value: Value) -> Value:
         """An element that has not may belong to another array, or lie past the end."""
-        neutral = constant(value.type, array.neutral.value)  # type: ignore[attr-defined]
+        neutral = constant(value.type, array.neutral)
         return self.b(ops.ne, self.b.bits_of(value), self.b.bits_of(neutral))
 
     def merge(self, array: _Array) -> Sequence[Value]:
@@ -276,7 +277,7 @@ class _Privatiser(Rewriter):
                 lambda: b.if_(b(ops.across, changed, operator="or"), lambda: apply(changed)),
             )
 
-        return b.count(array.low, b(ops.add, array.low, array.count), lanes.width, vector)
+        return b.count(array.low, b(ops.add, array.low, array.length), lanes.width, vector)
 
     def merge_atomically(self, array: _Array) -> Sequence[Value]:
         b = self.b
@@ -286,7 +287,7 @@ class _Privatiser(Rewriter):
             apply = functools.partial(self.atomically, array.pointer, index, own, array.operator)
             b.if_(self.has_changed(array, own), apply)
 
-        return b.count(array.low, b(ops.add, array.low, array.count), 1, element)
+        return b.count(array.low, b(ops.add, array.low, array.length), 1, element)
 
     # The updates
 
@@ -299,8 +300,8 @@ class _Privatiser(Rewriter):
         if op.kind is ops.atomic:
             b.if_(
                 self.is_atomic,
-                lambda: self.atomically(pointer, *operands, operator),
-                lambda: self.plainly(place, *operands, operator),
+                lambda: self.atomically(pointer, operands[0], operands[1], operator),
+                lambda: self.plainly(place, operands[0], operands[1], operator),
             )
             return [undefined(op.result.type)]
         indices, mask, values = operands
