@@ -14,7 +14,7 @@ from wootz.errors import InternalError
 from wootz.ir import ops
 from wootz.ir.analyses.intervals import Intervals
 from wootz.ir.builder import Builder
-from wootz.ir.core import Constant, Function, Geometry, Op, Region, Value, constant
+from wootz.ir.core import Constant, Function, Geometry, Op, Region, Role, Value, constant
 from wootz.ir.types import Pointer, Space
 from wootz.runtime.cpu import host
 
@@ -38,13 +38,15 @@ def arity(kind, dtype):
 def applying(kinds, dtypes):
     """A kernel that stores what each of `kinds` makes of elements of each type that it takes."""
     arrays = {dtype: Value(Pointer(Space.DEVICE, dtype)) for dtype in dtypes}
-    b = Builder(Region([Value(wz.int64), *arrays.values()]))
-    i = b(ops.index, b.region.arguments[0], axis=0)
+    b, size = Builder(Region(arrays.values())), Value(wz.int64)
+    i = b(ops.index, size, axis=0)
     for kind, dtype in itertools.product(kinds, dtypes):
         if count := arity(kind, dtype):
             result = b(kind, *(b(ops.load, arrays[dtype], b(ops.add, i, k)) for k in range(count)))
             b.effect(ops.store, arrays[result.type], i, result)
-    return Function("each", b.region)
+    function = Function("each", b.region)
+    function.add_parameters(Role.GRID, [size])
+    return function
 
 
 def is_written(kinds, target):

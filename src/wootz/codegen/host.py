@@ -11,7 +11,7 @@ from wootz.codegen.llvm import width_of
 from wootz.codegen.names import identifier
 from wootz.dtypes import uint32
 from wootz.ir import core, ops
-from wootz.ir.core import Op
+from wootz.ir.core import Op, Role
 from wootz.ir.module import callee_of
 from wootz.ir.types import CACHE_LINE, Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import polling
@@ -32,12 +32,11 @@ def host_module(
     *,
     masking: Masking,
     tasks: Sequence[core.Function] = (),
-    is_ranged: bool = True,
 ) -> Module:
     """Every function is `int64 f(int64 *words, int64, int64)`, and gives 1 if it ran out of
     memory or was stopped at a safepoint.
 
-    If it `is_ranged`, as a task is, the two integers are its last two parameters.
+    The two integers are any `RANGE` or `SHARE` that it takes, and the words its other parameters.
     """
     module = Module()
     callees: dict[core.Function, Function] = {}
@@ -56,8 +55,8 @@ def host_module(
         declared = declare(f"task{number}")
         declared.internal = True
         declared.attributes.append("noinline")
-        emitter(declared).define(task, is_ranged=True)
-    emitter(declare(identifier(function.name))).define(function, is_ranged=is_ranged)
+        emitter(declared).define(task)
+    emitter(declare(identifier(function.name))).define(function)
     return module
 
 
@@ -73,12 +72,14 @@ class _HostEmitter(GatherEmitter):
     def ordering(self, space: Space, strength: str) -> str:
         return strength
 
-    def define(self, function: core.Function, *, is_ranged: bool) -> None:
-        words, *limits = self.function.parameters[: 3 if is_ranged else 1]
-        arguments = []
-        for position, parameter in enumerate(
-            function.parameters[: len(function.parameters) - len(limits)]
-        ):
+    def define(self, function: core.Function) -> None:
+        words, *integers = self.function.parameters
+        limits = dict(zip(function.having(Role.RANGE, Role.SHARE), integers, strict=False))
+        arguments: list[Value] = []
+        for position, parameter in enumerate(function.parameters):
+            if parameter in limits:
+                arguments.append(limits[parameter])
+                continue
             address = self.address(words, Constant(I32, position))
             if isinstance(parameter.type, Pointer):
                 arguments.append(self.load(self.point_at(address, self.type(parameter.type)), 8))
@@ -86,7 +87,7 @@ class _HostEmitter(GatherEmitter):
                 arguments.append(self.from_word(self.load(address, 8), parameter.type))
 
         def body() -> list[Value]:
-            return [self.run_until_stopped(function.body, [*arguments, *limits])]
+            return [self.run_until_stopped(function.body, arguments)]
 
         self.uses = Counter(function.body.uses())
         self.offsets, size = {}, 0

@@ -65,7 +65,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
     if on_lanes:  # Scalar code gains nothing from 32 bits, and LLVM's own vectorizer would lose.
         run(narrow_integers)
     run(remove_dead_code)
-    job = Job.of(run.function.body, task.rank if task else 0)
+    job = Job.of(run.function.body)
     pipeline.speculate(run, narrows=on_lanes)
     run(lower_faults, Geometry(0))
     run(lower_atomics, target.adds_floats_in, target.atomic_bits, target.atomic_size)
@@ -81,7 +81,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
         if target.has_masks:
             run(fetch_ahead, ONE_PASS)
     run(hide_periodic_indices)
-    run(lower_reports, trailing=2 if task else 0)
+    run(lower_reports)
     run(remove_dead_code)
     run(insert_safepoints)
     run(offer_vector_variants, target.register_size)
@@ -90,7 +90,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
 
 def optimised(function: Function, target: Cpu) -> llvm.Module:
     lowered, tasks = lower(function, target)
-    module = host_module(lowered, masking=target.masking, tasks=tasks, is_ranged=False)
+    module = host_module(lowered, masking=target.masking, tasks=tasks)
     return llvm.optimise(module_text(module), target.machine, vectorize=True)
 
 

@@ -150,7 +150,7 @@ def lower(
     is_serial = isinstance(target, Cpu) and not (
         geometry.cooperative or lanes_pay(run.function.body, geometry.rank)
     )
-    job = Job.of(run.function.body, geometry.rank, size if geometry.solo else 1)
+    job = Job.of(run.function.body, size if geometry.solo else 1)
     if isinstance(target, Cpu) and not is_tiled:
         speculate(run, narrows=True)
     # Collectives count as barriers for faults; what they are lowered to must not be masked.
@@ -205,7 +205,7 @@ def lower(
             run(align_accesses)
             run(widen_accesses)
     # A vector's lanes report one at a time, so reports are expanded only now.
-    run(lower_reports, trailing=2 if isinstance(target, Cpu) else 0)
+    run(lower_reports)
     run(remove_dead_code)
     if isinstance(target, Cpu) and emit.is_left_to_vectorize(run.function):
         run(hide_periodic_indices)

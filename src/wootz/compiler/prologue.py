@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from wootz.codegen.host import host_module
 from wootz.compiler import pipeline
 from wootz.compiler.targets import Cpu, Target
@@ -18,14 +16,12 @@ from wootz.passes.doubles.narrow import narrow_doubles
 from wootz.passes.ranges.prover import Oracle
 
 
-def split(
-    function: Function, python_floats: Sequence[int], oracle: Oracle, target: Target
-) -> tuple[Function, Function | None]:
+def split(function: Function, oracle: Oracle, target: Target) -> tuple[Function, Function | None]:
     """A specialised kernel with no more doubles than its threads need, and any prologue."""
     run = pipeline.Run(function)
     # Narrowing leaves roundings of invariants, which are then hoisted with the rest.
     run(narrow_doubles, oracle)
-    run(round_parameters, python_floats)
+    run(round_parameters)
     room = target.max_parameters - len(function.parameters)
     prologue = hoist_doubles(run.function, room if target.has_doubles else None)
     return pipeline.Run(run.function).function, prologue
@@ -39,7 +35,7 @@ def build(function: Function) -> bytes:
         run = pipeline.Run(function)
         run(legalize, pipeline.routine, target.converts)
         run(remove_dead_code)
-        text = module_text(host_module(run.function, masking=target.masking, is_ranged=False))
+        text = module_text(host_module(run.function, masking=target.masking))
         return llvm.object_code(llvm.optimise(text, target.machine, ()), target.machine)
 
     return store.remember(f"prologue {target}\n{function_text(function)}", compile_entry)

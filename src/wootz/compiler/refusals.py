@@ -8,6 +8,7 @@ from wootz.errors import CompileError
 from wootz.frontend.kernel import Translation
 from wootz.ir import ops, tiles
 from wootz.ir.analyses.invariance import Invariants
+from wootz.ir.core import Role
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of, pointer_of
 from wootz.passes.cooperation.arena import allocations, bytes_of, too_much_memory
 from wootz.passes.doubles.hoist import REPORTS
@@ -57,9 +58,10 @@ def refuse_unsupported(translation: Translation, target: Target) -> None:
 
 def _refuse_doubles(translation: Translation, cause: str) -> None:
     """All but those that the host can work out."""
-    function, python_floats = translation.function, set(translation.python_floats)
-    for position, parameter in enumerate(function.parameters):
-        if _is_double(parameter.type) and position not in python_floats:
+    function = translation.function
+    python_floats = set(function.having(Role.PYTHON_FLOAT))
+    for parameter in function.parameters:
+        if _is_double(parameter.type) and parameter not in python_floats:
             raise CompileError(
                 f"{cause}, but the argument `{parameter.name}` is one",
                 translation.span,

@@ -26,13 +26,12 @@ from wootz.frontend.signature import (
     Signature,
     leaves,
     member_name,
-    positions,
 )
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import Instance, Object, Scalar, Small, View, describe
-from wootz.ir import ops
+from wootz.ir import core, ops
 from wootz.ir.analyses.invariance import Invariants
-from wootz.ir.core import Function, Geometry, Region, Value
+from wootz.ir.core import Axes, Function, Geometry, Region, Role, Value
 from wootz.ir.types import Pointer, Space, Type
 from wootz.native.status import Site
 
@@ -42,8 +41,7 @@ _LARGE = 1 << 62
 class Translation(NamedTuple):
     """A kernel's IR, right for as long as `guards` hold. `span` is its definition.
 
-    `python_floats` has the positions of the parameters that are given as such. With
-    `hides_doubles`, nothing in the source or the arguments shows that threads may work in float64.
+    With `hides_doubles`, neither source nor arguments show that threads may work in float64.
     `checked` has the places of the arithmetic that may raise `OverflowError`.
     """
 
@@ -52,7 +50,6 @@ class Translation(NamedTuple):
     sites: Sequence[Site]
     guards: tuple[Guard, ...]
     span: Span | None
-    python_floats: tuple[int, ...] = ()
     hides_doubles: bool = False
     checked: frozenset[Span | None] = frozenset()
 
@@ -80,21 +77,28 @@ def translate_kernel(
                 f"a kernel returns nothing, but this one returns {describe(result)}",
                 "store it in an array",
             )
-    function, geometry = Function(kernel.__name__, body), _geometry(grid, body, signature)
+    function = with_signature(kernel.__name__, body, signature)
+    geometry = _geometry(grid, body, signature)
     checked = prune_checks(function)
-    floats, hidden = _python_floats(signature), not (doubles or cx.names_doubles)
-    return Translation(
-        function, geometry, cx.sites, cx.captures.guards, cx.b.span, floats, hidden, checked
-    )
+    hidden = not (doubles or cx.names_doubles)
+    return Translation(function, geometry, cx.sites, cx.captures.guards, cx.b.span, hidden, checked)
 
 
-def _python_floats(signature: Signature) -> tuple[int, ...]:
-    return tuple(
-        position + part
-        for _, type, position in positions(signature)
-        if isinstance(type, ScalarType) and type.weak and type.dtype.kind in "fc"
-        for part in range(1 + (type.dtype.kind == "c"))
-    )
+def with_signature(name: str, body: Region, signature: Signature) -> Function:
+    """The function of `body`, which has the parameters for `signature`."""
+    parameters = iter(body.arguments)
+    roles, arrays = dict.fromkeys(itertools.islice(parameters, signature.rank), Role.GRID), {}
+    for _, type in (leaf for argument in signature.arguments for leaf in leaves(*argument)):
+        parts = 1 + (type.dtype.kind == "c")
+        if isinstance(type, ArrayType):
+            pointer, *sizes = itertools.islice(parameters, 1 + type.ndim)
+            strides = [*itertools.islice(parameters, type.ndim - type.unit_stride), views.ONE]
+            arrays[pointer] = Axes([*zip(sizes, strides, strict=False)], parts)
+        else:
+            own = list(itertools.islice(parameters, parts))
+            if type.weak and type.dtype.kind in "fc":
+                roles |= dict.fromkeys(own, Role.PYTHON_FLOAT)
+    return Function(name, body, core.Signature(roles, arrays))
 
 
 def _geometry(grid: Grid, body: Region, signature: Signature) -> Geometry:
@@ -191,12 +195,6 @@ def _array(cx: Context, name: str, type: ArrayType) -> View:
         for axis in range(type.ndim - type.unit_stride)
     ]
     strides += [views.ONE] * type.unit_stride
-    cx.b.effect(
-        ops.assume,
-        pointer,
-        *itertools.chain(*zip(shape, strides, strict=True)),
-        small=type.small,
-        multiple=math.ceil(alignment / part.itemsize),
-        parts=type.dtype.itemsize // part.itemsize,
-    )
+    aligned_to = math.ceil(alignment / part.itemsize)
+    cx.b.effect(ops.assume, pointer, small=type.small, multiple=aligned_to)
     return View(type.dtype, pointer, views.ZERO, tuple(shape), tuple(strides))

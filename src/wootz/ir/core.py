@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from enum import IntFlag
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, IntFlag, auto
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from wootz.errors import Span
@@ -189,16 +190,104 @@ def defined_in(region: Region) -> set[Value]:
     return values.union(*(op.results for op in region.walk()))
 
 
+class Role(IntEnum):
+    """What a parameter is for. This is the calling convention: parameters stand in this order."""
+
+    GRID = auto()
+    """The number of threads along an axis."""
+    ARGUMENT = auto()
+    """A number, or an array's pointer, size or stride. It is the role that need not be stated."""
+    PYTHON_FLOAT = auto()
+    """A number that the launch may round to float32. It stands among the arguments."""
+    HIDDEN = auto()
+    """Zeros, laid out like some argument, for a derivative within the kernel."""
+    WORKSPACE = auto()
+    ROOM = auto()
+    """How far the workspaces have grown."""
+    SHADOW = auto()
+    COUNTS = auto()
+    """Where a kernel leaves the lengths that its tapes must have."""
+    TAPE = auto()
+    """A tape's pointer, and then its capacity."""
+    HOISTED = auto()
+    """A result of the prologue."""
+    RESULTS = auto()
+    """Where the prologue leaves those."""
+    WORKER = auto()
+    """The number of the share whose inner loop a task runs."""
+    SLOTS = auto()
+    """Where each share leaves its part of a reduction."""
+    ACTIVATION = auto()
+    """A host function's record of one call."""
+    STATUS = auto()
+    """The status buffer, and then the host's number for the first site."""
+    RANGE = auto()
+    """The first item that a worker runs, and then the one after its last."""
+    SHARE = auto()
+    """The number of a task's share, and then how many there are."""
+
+    @property
+    def rank(self) -> int:
+        return Role.ARGUMENT if self is Role.PYTHON_FLOAT else self
+
+
+class Axes(NamedTuple):
+    """The size and stride of each axis of an array. Both count items, of so many elements."""
+
+    axes: Sequence[tuple[Value, Value]]
+    parts: int = 1
+
+    def mapped(self, new: Mapping[Value, Value]) -> Axes:
+        return Axes([(new.get(n, n), new.get(step, step)) for n, step in self.axes], self.parts)
+
+
+class Signature(NamedTuple):
+    """What a function's parameters are: their `roles`, and for the pointers that are `arrays`, the
+    parameters or constants that say how they lie. It is never changed, so functions may share one.
+    """
+
+    roles: Mapping[Value, Role] = MappingProxyType({})
+    arrays: Mapping[Value, Axes] = MappingProxyType({})
+
+    def role_of(self, parameter: Value) -> Role:
+        return self.roles.get(parameter, Role.ARGUMENT)
+
+
 @dataclass(eq=False)
 class Function:
-    """A kernel, whose body one thread runs, or a routine of the library."""
+    """A kernel, whose body one thread runs; a host function or its task; or a routine."""
 
     name: str
     body: Region
+    signature: Signature = field(default_factory=Signature)
 
     @property
     def parameters(self) -> list[Value]:
         return self.body.arguments
+
+    def having(self, *roles: Role) -> list[Value]:
+        """The parameters that have one of these roles."""
+        return [p for p in self.parameters if self.signature.role_of(p) in roles]
+
+    def with_body(self, body: Region) -> Function:
+        """This function, with another `body` that takes the same parameters."""
+        return Function(self.name, body, self.signature)
+
+    def add_parameters(self, role: Role, parameters: Sequence[Value]) -> None:
+        """Put them, in place, where the calling convention has them."""
+        place = sum(self.signature.role_of(p).rank <= role.rank for p in self.parameters)
+        self.parameters[place:place] = parameters
+        roles = {**self.signature.roles, **dict.fromkeys(parameters, role)}
+        self.signature = self.signature._replace(roles=roles)
+
+    def replace_parameters(self, new: Mapping[Value, Value]) -> None:
+        """Put `new` parameters in the places and roles of old ones. Their uses stay as they are."""
+        self.body.arguments = [new.get(p, p) for p in self.parameters]
+        roles, arrays = self.signature
+        self.signature = Signature(
+            {new.get(p, p): role for p, role in roles.items()},
+            {new.get(p, p): axes.mapped(new) for p, axes in arrays.items()},
+        )
 
     @property
     def effects(self) -> Effect:
@@ -210,7 +299,7 @@ class Function:
 
 
 class Geometry(NamedTuple):
-    """How a kernel is launched. Its first `rank` parameters are the grid's sizes.
+    """How a kernel is launched. Its grid has `rank` axes.
 
     A `cooperative` kernel can tell how its threads are grouped; any other may be laid out on the
     hardware in whatever way is fastest. With `small`, the number of threads fits in 30 bits.

@@ -319,12 +319,13 @@ def _no_result(op: Op) -> bool:
     return not op.results
 
 
-assume = define("assume", _no_result, effects=Effect.WRITES)
+assume = define(
+    "assume", lambda op: len(op.operands) == 1 and not op.results, effects=Effect.WRITES
+)
 """What the launch guarantees of a parameter.
 
 An integer lies in `low`..`high` and is a multiple of `multiple`. A pointer is aligned to
-`multiple` elements, and with `small` every index used on it fits in 32 bits. With `parts`, the
-further operands are the size and stride of each axis of its array, in items of so many elements.
+`multiple` elements, and with `small` every index used on it fits in 32 bits.
 """
 check = define(
     "check",

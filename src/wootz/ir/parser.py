@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from wootz import dtypes
 from wootz.ir import ops, overflow, tiles, units  # noqa: F401 (each adds to `ops.KINDS`)
-from wootz.ir.core import Function, Op, Region, Value, constant
+from wootz.ir.core import Axes, Function, Op, Region, Role, Signature, Value, constant
 from wootz.ir.types import Lanes, Pointer, Space, Tile, Type, dtype_of, scalar_of
 
 T = TypeVar("T")
@@ -47,12 +47,32 @@ class _Parser:
                 self.expect("function")
                 function, self.values = self.symbol(), {}
                 del self.undefined[function.name]
-                function.body = self.region()
+                self.function(function)
         if self.undefined:
             self.position = min(self.undefined.values())
             raise KeyError
         entry, *_ = self.functions.values()
         return entry
+
+    def function(self, function: Function) -> None:
+        roles: dict[Value, Role] = {}
+        arrays: dict[Value, Axes] = {}
+
+        def parameter() -> Value:
+            role = None if self.peek().startswith("%") else Role[self.take().upper()]
+            value = self.definition()
+            roles.update({value: role} if role else {})
+            return value
+
+        parameters = self.bracketed(parameter)
+        while self.accept("\n"):
+            if self.accept("array"):
+                pointer, axes = self.operand(), []
+                while self.peek() == "(":
+                    size, stride = self.bracketed(self.operand)
+                    axes.append((size, stride))
+                arrays[pointer] = Axes(axes, int(self.take()) if self.accept("parts") else 1)
+        function.body, function.signature = self.block(parameters), Signature(roles, arrays)
 
     def symbol(self) -> Function:
         """A function may be named before it is defined."""
@@ -81,6 +101,14 @@ class _Parser:
         items = [item()]
         while self.accept(","):
             items.append(item())
+        return items
+
+    def bracketed(self, item: Callable[[], T]) -> list[T]:
+        """A list in parentheses, if there is one."""
+        if not self.accept("("):
+            return []
+        items = self.listed(item)
+        self.expect(")")
         return items
 
     def type(self) -> Type:
@@ -126,11 +154,8 @@ class _Parser:
             text.append(self.take())
         return name, ast.literal_eval("".join(text))
 
-    def region(self) -> Region:
-        region = Region()
-        if self.accept("("):
-            region.arguments = self.listed(self.definition)
-            self.expect(")")
+    def block(self, arguments: list[Value]) -> Region:
+        region = Region(arguments)
         self.expect("{")
         while not self.accept("}"):
             if self.accept("yield"):
@@ -152,7 +177,7 @@ class _Parser:
             self.expect("]")
         regions = []
         while self.peek() in "({":
-            regions.append(self.region())
+            regions.append(self.block(self.bracketed(self.definition)))
         op = Op(kind, operands, (), attributes, regions)
         op.results = results
         for result in results:

@@ -28,7 +28,16 @@ class _Printer:
         self.counts: Counter[str] = Counter()
 
     def function(self, function: Function) -> str:
-        self.lines.append(f"function {self.symbols[function]!r} {self.opening(function.body)}")
+        roles, arrays = function.signature
+        parameters = ", ".join(
+            f"{roles[p].name.lower()} {self.define([p])}" if p in roles else self.define([p])
+            for p in function.parameters
+        )
+        head = [f"function {self.symbols[function]!r}" + f" ({parameters})" * bool(parameters)]
+        for pointer, (axes, parts) in arrays.items():
+            pairs = "".join(f" ({self.use(axis)})" for axis in axes)
+            head.append(f"  array {self.use([pointer])}{pairs}" + f" parts {parts}" * (parts > 1))
+        self.lines.append("\n".join([*head, "{"]) if arrays else f"{head[0]} {{")
         self.region(function.body, "  ")
         return "\n".join([*self.lines, "}", ""])
 

@@ -27,7 +27,7 @@ class Rewriter:
         body = self.b.region
         body.arguments = list(function.parameters)
         body.results = self.region(function.body, function.parameters)
-        return Function(function.name, body)
+        return function.with_body(body)
 
     def region(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
         """Rewrite `region` in line, and give what it yields."""

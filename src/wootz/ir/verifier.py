@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from wootz.dtypes import DType
 from wootz.errors import InternalError
 from wootz.ir import ops
-from wootz.ir.core import Constant, Effect, Function, Op, Region, Value
+from wootz.ir.core import Constant, Effect, Function, Op, Region, Value, literal
 from wootz.ir.module import Module, named_in
 from wootz.ir.printer import function_text
 from wootz.ir.types import Pointer, Type, scalar_of
@@ -25,11 +25,23 @@ def verify(function: Function, stage: str = "the IR") -> None:
     """Raise `InternalError`, naming `stage`, at the first rule that its module breaks."""
     try:
         for member in Module(function).functions:
+            _check_signature(member)
             _Verifier().region(member.body)
             for callee in named_in(member):
                 _check_callee(callee, member)
     except _Malformed as problem:
         raise InternalError(stage, str(problem), function_text(function)) from None
+
+
+def _check_signature(function: Function) -> None:
+    signature = function.signature
+    extents = (v for array in signature.arrays.values() for axis in array.axes for v in axis)
+    named = {*signature.roles, *signature.arrays, *(v for v in extents if literal(v) is None)}
+    if not named.issubset(function.parameters):
+        raise _Malformed("the signature names what is not a parameter")
+    ranks = [signature.role_of(parameter).rank for parameter in function.parameters]
+    if ranks != sorted(ranks):
+        raise _Malformed("the parameters are not in the order of their roles")
 
 
 def _check_callee(callee: Function, caller: Function) -> None:

@@ -21,7 +21,7 @@ from wootz.frontend.kernel import Translation, translate_kernel
 from wootz.frontend.signature import Signature
 from wootz.ir import ops
 from wootz.ir.analyses.pointers import writes
-from wootz.ir.core import Function
+from wootz.ir.core import Function, Role
 from wootz.ir.printer import function_text
 from wootz.launch import cliffs, log
 from wootz.launch.derivatives.room import FULL_LOG
@@ -110,8 +110,8 @@ class Specialisation:
         with pipeline.compiling():
             self.translation = self.translate(signature)
         function = self.translation.function
-        given = self.setting.parameters[: self.setting.given]
-        positions = {parameter: position for position, parameter in enumerate(given)}
+        arrays = {*function.signature.arrays, *function.having(Role.SHADOW)}
+        positions = {p: position for position, p in enumerate(function.parameters) if p in arrays}
         self.written: dict[int, Span | None] = {
             positions[origin]: op.span for origin, op in writes(function) if origin in positions
         }
@@ -170,9 +170,9 @@ class Specialisation:
         function = pipeline.specialise(self.translation.function, geometry, oracle)
         if not geometry.rank:  # A host function has no threads to spare.
             return Specialised(function, Prologue(), answers)
-        floats = self.translation.python_floats
-        function, hoisted = prologue.split(function, floats, oracle, self.target)
-        singles = [k for k in floats if function.parameters[k].type is float32]
+        function, hoisted = prologue.split(function, oracle, self.target)
+        rounded = {p for p in function.having(Role.PYTHON_FLOAT) if p.type is float32}
+        singles = [k for k, parameter in enumerate(function.parameters) if parameter in rounded]
         return Specialised(function, Prologue(singles, hoisted), answers)
 
     def texts(self, numbers: Sequence[Any] | None, target: Target) -> dict[str, str]:

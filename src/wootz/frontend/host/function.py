@@ -14,7 +14,7 @@ from wootz.dtypes import DType, bool_, float64, int64
 from wootz.errors import Span
 from wootz.frontend.context import Context, StoreAtOnce, Unreachable
 from wootz.frontend.host.arrays import WholeArrays
-from wootz.frontend.kernel import Translation, call_with_arguments
+from wootz.frontend.kernel import Translation, call_with_arguments, with_signature
 from wootz.frontend.operations import numbers, objects, text
 from wootz.frontend.operations.overlap import space_of
 from wootz.frontend.overflow.pruning import prune_checks
@@ -34,7 +34,7 @@ from wootz.frontend.values import (
     resolved,
 )
 from wootz.ir import ops
-from wootz.ir.core import Function, Geometry, Region, Value, constant
+from wootz.ir.core import Geometry, Region, Role, Value, constant
 from wootz.ir.types import Pointer, Space, dtype_of
 from wootz.language.small import SmallValue
 from wootz.native import activation
@@ -61,7 +61,7 @@ class Result(NamedTuple):
 def translate_function(
     function: FunctionType, signature: Signature, *, boundscheck: bool
 ) -> tuple[Translation, Result]:
-    """The IR's last parameter is the activation, and it yields the pointers that it returns."""
+    """The IR also takes the activation, and it yields the pointers that it returns."""
     eager: set[Span | None] = set()
     while True:
         try:
@@ -85,8 +85,8 @@ def _translate(
         value = call_with_arguments(cx, function, signature)
         recipe = _Returner(cx, host, record).recipe(value)
         result = Result(recipe, _real_type(cx, value), value is None)
-    body.arguments.append(record)
-    translated = Function(function.__name__, body)
+    translated = with_signature(function.__name__, body, signature)
+    translated.add_parameters(Role.ACTIVATION, [record])
     prune_checks(translated)
     return Translation(translated, Geometry(0), cx.sites, cx.captures.guards, span), result
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from wootz.dtypes import int64
 from wootz.ir import ops, tiles
-from wootz.ir.core import Constant, Function, Op, Value, constant
+from wootz.ir.core import Axes, Constant, Function, Op, Value, constant
 from wootz.ir.types import Pointer
 
 
@@ -29,21 +28,11 @@ class Origins:
         return [v for v in reached if v not in self._sources and not isinstance(v, Constant)]
 
 
-class Axes(NamedTuple):
-    """The size and stride of each axis of an array. Both count items, of so many elements."""
-
-    axes: Sequence[tuple[Value, Value]]
-    parts: int = 1
-
-
 def layouts(function: Function) -> dict[Value, Axes]:
     """How the arrays lie that are parameters, or on the heap."""
-    found = {}
+    found = dict(function.signature.arrays)
     for op in function.body.walk():
-        if op.kind is ops.assume and "parts" in op.attributes:
-            axes = zip(op.operands[1::2], op.operands[2::2], strict=True)
-            found[op.operands[0]] = Axes([*axes], op.attributes["parts"])
-        elif op.kind is ops.heap:
+        if op.kind is ops.heap:
             found[op.result] = Axes([(op.operands[0], constant(int64, 1))])
     return found
 

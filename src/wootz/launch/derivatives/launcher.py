@@ -16,7 +16,7 @@ from wootz.compiler.targets import Metal
 from wootz.dtypes import int32
 from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArgumentType, CompoundType, Signature
-from wootz.ir.core import Function
+from wootz.ir.core import Function, Role
 from wootz.ir.types import dtype_of, shape_of
 from wootz.language.derivatives import Dual
 from wootz.launch import log
@@ -207,11 +207,10 @@ class _Run:
         hidden = call.add_hidden(device, self.derived.setting, room)
         self.pairs = {**pairs, **{k: Pair("", view, None) for k, view in hidden.items()}}
         self.own = list(call.numbers)
-        self.changed_shadows = [
-            position
-            for k, position in enumerate(self.derived.shadowed)
-            if len(self.own) + k in compiled.written
-        ]
+        function = self.derived.function
+        self.pointers = dict(zip(self.derived.shadowed, function.having(Role.SHADOW), strict=True))
+        changed = {function.parameters[position] for position in compiled.written}
+        self.changed_shadows = [k for k, pointer in self.pointers.items() if pointer in changed]
 
     def validate(self) -> None:
         geometry = self.compiled.translation.geometry
@@ -242,8 +241,7 @@ class _Run:
         found = Shadows(self.device, self.pairs, backward=request.backward)
         overlaps = self.derived.setting.overlaps
         joined = {k: c for c in overlaps if not written.isdisjoint(c) for k in c}
-        pointers = self.derived.function.parameters[len(self.own) :]
-        for position, pointer in zip(self.derived.shadowed, pointers, strict=False):
+        for position, pointer in self.pointers.items():
             if position not in found.views:
                 keys = joined.get(position, (position,))
                 found.provide(keys, element_of(pointer), written=not written.isdisjoint(keys))

@@ -41,10 +41,6 @@ _PYTHON_NUMBERS = {"f": host_calls.FLOAT, "i": host_calls.INT, "b": host_calls.B
 class HostSpecialisation(Specialisation):
     result: Result
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.written.pop(len(self.translation.function.parameters) - 1, None)  # The activation.
-
     def translate(self, signature: Signature) -> Translation:
         assert isinstance(self.target, Cpu)
         translation, self.result = translate_function(

@@ -17,8 +17,7 @@ from typing import TypeAlias
 from wootz.dtypes import int64
 from wootz.ir import ops
 from wootz.ir.analyses.conditions import Gap, implied
-from wootz.ir.analyses.pointers import layouts
-from wootz.ir.core import Function, Geometry, Op, Region, Value, is_undefined, literal
+from wootz.ir.core import Function, Geometry, Op, Region, Role, Value, is_undefined, literal
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.passes.ranges.prover import Oracle, Prover
 
@@ -45,12 +44,13 @@ class DisjointAccesses:
         self._geometry = geometry
         self._prover = Prover(function, oracle)
         self._extents: dict[Hashable, Polynomial] = {}
-        for axis in range(geometry.rank):  # Each of these is negative if there are more.
-            self._extents[ops.index, axis] = -Polynomial.unknown(axis) + 1
+        for axis, threads in enumerate(function.having(Role.GRID)):
+            size = Polynomial.unknown(function.parameters.index(threads))
+            self._extents[ops.index, axis] = -size + 1  # It is negative if there are more.
             if geometry.group_size:
                 one_group = geometry.group_shape[axis]
-                self._extents[ops.group_index, axis] = -Polynomial.unknown(axis) + one_group
-        strides = {stride for axes in layouts(function).values() for _, stride in axes.axes}
+                self._extents[ops.group_index, axis] = -size + one_group
+        strides = {stride for axes in function.signature.arrays.values() for _, stride in axes.axes}
         strides.intersection_update(function.parameters)
         self._teams = {
             region: _Team(region, self._prover, strides, geometry) for region in accesses

@@ -18,9 +18,20 @@ from wootz import dtypes
 from wootz.dtypes import DType, bool_, int32, int64, uint64
 from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of_one, trips_of
-from wootz.ir.analyses.pointers import Axes, Origins, layouts
+from wootz.ir.analyses.pointers import Origins, layouts
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Op, Region, Value, constant, defined_in, literal, undefined
+from wootz.ir.core import (
+    Axes,
+    Function,
+    Op,
+    Region,
+    Role,
+    Value,
+    constant,
+    defined_in,
+    literal,
+    undefined,
+)
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import polling
@@ -82,23 +93,22 @@ def _is_plain(op: Op, operator: str) -> bool:
 
 
 class Job(NamedTuple):
-    """The first `rank` parameters are the sizes of a grid, which has a member for every `unit`
-    threads. Each does about so much `work` and so many `updates`.
+    """The grid has a member for every `unit` threads. Each does about so much `work` and so many
+    `updates`.
     """
 
-    rank: int
     unit: int
     work: int
     updates: int
 
     @classmethod
-    def of(cls, body: Region, rank: int, unit: int = 1) -> Job:
+    def of(cls, body: Region, unit: int = 1) -> Job:
         """Loops must still be `for`."""
         work, updates = (
             min(_total(body, count), _MOST_WORK)
             for count in (cost_of_one, lambda op: "privatise" in op.attributes)
         )
-        return cls(rank, unit, work, updates)
+        return cls(unit, work, updates)
 
 
 def _total(region: Region, count: Callable[[Op], int]) -> int:
@@ -112,8 +122,8 @@ def _total(region: Region, count: Callable[[Op], int]) -> int:
 
 
 def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -> Function:
-    """Requires: the last two parameters say what one worker runs. They are a range of a kernel's
-    items, each of `item` threads; or with `None` a task's share, and the number of shares.
+    """Requires: it takes a `RANGE` of a kernel's items, each of `item` threads; or with `None`, a
+    task's `SHARE`.
 
     Ensures: no `privatise`, and no `atomic_lanes`.
     """
@@ -121,8 +131,8 @@ def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -
     if not marked:
         return function
     privatiser = _Privatiser(function, marked)
-    b, (first, last) = privatiser.b, function.parameters[-2:]
-    sizes = function.parameters[: job.rank]
+    b, (first, last) = privatiser.b, function.having(Role.RANGE, Role.SHARE)
+    sizes = function.having(Role.GRID)
     product = functools.partial(functools.reduce, functools.partial(b, ops.mul))
 
     def count(size: Value, each: int) -> Value:
@@ -152,7 +162,7 @@ def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -
     else:
         b.if_(b(ops.lt, begin, end), lambda: run(begin, end))
     privatiser.end()
-    return Function(function.name, b.region)
+    return function.with_body(b.region)
 
 
 class _Array(NamedTuple):

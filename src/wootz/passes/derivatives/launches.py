@@ -13,7 +13,7 @@ from typing import NamedTuple
 from wootz.dtypes import float32, int32, int64
 from wootz.ir import ops
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Geometry, Op, Region, Value, constant
+from wootz.ir.core import Function, Geometry, Op, Region, Role, Value, constant
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
 from wootz.passes.derivatives import logs, memory
 from wootz.passes.derivatives.copying import Copier
@@ -81,7 +81,8 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
     postpone_stores(function.body, private)
     used = set(function.body.uses())
     needed = {pointer: log for pointer, log in launch.logs.items() if pointer in used}
-    function.body.arguments += [v for pointer in needed for v in (pointer, launch.sizes[pointer])]
+    for pointer in needed:
+        function.add_parameters(Role.TAPE, [pointer, launch.sizes[pointer]])
     function.body.ops[:0] = map(may_be_large, needed)
     position = launch.parameters.index
     return Derived(
@@ -102,7 +103,7 @@ def counting(
     """
     launch = _Launch(kernel, geometry, request, site)
     b, counts = launch.b, Value(Pointer(Space.DEVICE, int32), "counts")
-    b.region.arguments.append(counts)
+    launch.function.add_parameters(Role.COUNTS, [counts])
     counters = {op: memory.local_array(b, int32, 1, "count") for op in launch.reads}
     for counter in counters.values():
         b.effect(ops.store, counter, ZERO, constant(int32, 0))
@@ -122,7 +123,8 @@ class _Launch:
         kernel = expand_requests(kernel, self.setting, self.duals)
         self.parameters = kernel.parameters
         self.b = b = Builder(Region(kernel.parameters))
-        self.function = Function(f"{kernel.name}_{'vjp' if request.backward else 'jvp'}", b.region)
+        self.function = kernel.with_body(b.region)
+        self.function.name += "_vjp" if request.backward else "_jvp"
         body = Region()
         for op in kernel.body.ops:
             (b.region if op.kind is ops.assume else body).ops.append(op)
@@ -155,7 +157,7 @@ class _Launch:
                 )
                 if facts := self.assumed.get(parameter):
                     self.b.effect(ops.assume, pointer, **facts | {"multiple": 1})
-        self.b.region.arguments += [shadow.pointer for shadow in self.shadows.values()]
+        self.function.add_parameters(Role.SHADOW, [s.pointer for s in self.shadows.values()])
 
     def forward(self) -> None:
         self.add_shadows()

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from wootz.errors import CompileError
 from wootz.ir import derivatives, ops
 from wootz.ir.builder import Builder
-from wootz.ir.core import Effect, Function, Op, Region, Value, constant, literal
+from wootz.ir.core import Effect, Function, Op, Region, Role, Value, constant, literal
 from wootz.ir.types import Pointer, dtype_of, shape_of
 from wootz.passes.derivatives import lockstep, memory
 from wootz.passes.derivatives.choices import repeat_choices
@@ -31,7 +31,8 @@ _TANGENTS_PER_REPLAY = 6
 def expand_derivatives(function: Function, setting: Setting) -> Function:
     """Ensures, in place: no operation of `ir/derivatives.py`."""
     if any(op.kind in (*derivatives.REQUESTS, *_MARKS) for op in function.body.walk()):
-        function.body = _Eraser().function(expand_requests(function, setting)).body
+        expanded = _Eraser().function(expand_requests(function, setting))
+        function.body, function.signature = expanded.body, expanded.signature
         setting.take_workspaces(prune(function, setting.workspaces))
     return function
 
@@ -44,7 +45,7 @@ def expand_requests(function: Function, setting: Setting, duals: Sequence[Value]
     if duals:
         _mind_corners(function.body, duals, is_nested=False)
     expanded = _Expander(setting, is_nested=bool(duals)).function(function)
-    expanded.body.arguments = list(setting.parameters)
+    expanded.add_parameters(Role.HIDDEN, setting.parameters[setting.given :])
     return expanded
 
 

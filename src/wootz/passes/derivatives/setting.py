@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 from wootz.dtypes import DType, int64
 from wootz.errors import CompileError
 from wootz.ir import ops
-from wootz.ir.analyses.pointers import Axes, layouts
+from wootz.ir.analyses.pointers import layouts
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Geometry, Op, Value
+from wootz.ir.core import Axes, Function, Geometry, Op, Role, Value
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives import memory
@@ -48,7 +48,7 @@ class Setting:
         self, function: Function, geometry: Geometry, overlaps: Overlaps, site: int
     ) -> None:
         self.geometry = geometry
-        self._layouts = layouts(function)
+        self._layouts, self._grid = layouts(function), function.having(Role.GRID)
         self.parameters = list(function.parameters)
         self.given = len(self.parameters)
         self.overlaps = list(overlaps)
@@ -85,9 +85,10 @@ class Setting:
 
     def take_workspaces(self, function: Function) -> None:
         """Make those that `function` uses its parameters, in place, and forget the others."""
-        used, count = set(function.body.uses()), len(self.parameters)
+        used = set(function.body.uses())
         self.workspaces = {p: size for p, size in self.workspaces.items() if p in used}
-        function.body.arguments[count:count] = [*self.workspaces, *[self.room] * self.grows]
+        function.add_parameters(Role.WORKSPACE, list(self.workspaces))
+        function.add_parameters(Role.ROOM, [self.room] * self.grows)
         function.body.ops[:0] = map(may_be_large, self.workspaces)
         everything = list(function.body.walk())
         checks = [op for op in everything if op.attributes.get("site") == self.site]
@@ -108,7 +109,7 @@ class Setting:
         """The number of the thread, or its group, in the whole grid; and how many there are."""
         number, total, geometry = memory.ZERO, memory.ONE, self.geometry
         kind = ops.group_index if of_group or geometry.solo else ops.index
-        for axis, size in enumerate(self.parameters[: geometry.rank]):
+        for axis, size in enumerate(self._grid):
             count = size if kind is ops.index else b(ops.floordiv, size, geometry.group_shape[axis])
             number = b(ops.add, b(ops.mul, number, count), b(kind, count, axis=axis))
             total = b(ops.mul, total, count)

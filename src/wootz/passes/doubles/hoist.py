@@ -6,14 +6,14 @@ still gets the answer that Python gives.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from wootz import dtypes
 from wootz.dtypes import float32, float64, int64
 from wootz.ir import ops
 from wootz.ir.analyses.invariance import Invariants, inputs_of
 from wootz.ir.builder import Builder
-from wootz.ir.core import Constant, Function, Op, Region, Value, constant
+from wootz.ir.core import Constant, Function, Op, Region, Role, Value, constant
 from wootz.ir.rewriter import substitute
 from wootz.ir.types import Pointer, Space, dtype_of
 from wootz.passes.dead_code import remove_dead_code
@@ -22,12 +22,12 @@ REPORTS = (ops.check, ops.report)
 """These send their operands to the host as bits, and so need no arithmetic on doubles."""
 
 
-def round_parameters(function: Function, positions: Collection[int]) -> Function:
-    """Make float32 those of these float64 parameters that are only ever rounded to it, in place.
+def round_parameters(function: Function) -> Function:
+    """Make float32 those `PYTHON_FLOAT` parameters that are only ever rounded to it, in place.
 
     The launch then rounds them, which is all that most kernels need of a prologue.
     """
-    users: dict[Value, list[Op]] = {function.parameters[k]: [] for k in positions}
+    users: dict[Value, list[Op]] = {p: [] for p in function.having(Role.PYTHON_FLOAT)}
     for op in function.body.walk() if users else ():
         for value in _used_by(op):
             if value in users:
@@ -55,12 +55,10 @@ def hoist_doubles(function: Function, most: int | None = None) -> Function | Non
     hoisted = [value for value in frontier(function, invariants) if value.op][:most]
     prologue = _prologue(function, hoisted) if hoisted else None
     gained = {value: Value(value.type, value.name) for value in hoisted}
-    function.body.arguments = [*function.parameters, *gained.values()]
+    function.add_parameters(Role.HOISTED, list(gained.values()))
     used = set(_replaced(function, gained).body.uses())
-    function.body.arguments = [
-        Value(int64, p.name) if p.type is float64 and p not in used else p
-        for p in function.parameters
-    ]
+    unused = (p for p in function.parameters if p.type is float64 and p not in used)
+    function.replace_parameters({p: Value(int64, p.name) for p in unused})
     return prologue
 
 
@@ -109,7 +107,7 @@ def _used_by(op: Op) -> list[Value]:
 def _replaced(function: Function, new: dict[Value, Value]) -> Function:
     if not new:
         return function
-    function.body.arguments = [new.get(parameter, parameter) for parameter in function.parameters]
+    function.replace_parameters(new)
     substitute(function.body, new)
     return remove_dead_code(function)
 
@@ -127,10 +125,12 @@ def _report_bits(function: Function, invariants: Invariants) -> None:
 
 def _prologue(function: Function, hoisted: Sequence[Value]) -> Function:
     words = Value(Pointer(Space.DEVICE, int64), "words")
-    b = Builder(Region([*function.parameters, words]))
+    b = Builder(Region(function.parameters))
+    prologue = Function("prologue", b.region, function.signature)
+    prologue.add_parameters(Role.RESULTS, [words])
     for position, value in enumerate(recompute(b, hoisted, {})):
         dtype = dtype_of(value.type)
         if dtype.is_float:
             value = b.bitcast(value, dtypes.integer(dtype.bits, signed=False))
         b.effect(ops.store, words, constant(int64, position), b.convert(value, int64))
-    return Function("prologue", b.region)
+    return prologue

@@ -29,6 +29,7 @@ from wootz.ir.core import (
     Geometry,
     Op,
     Region,
+    Role,
     Value,
     constant,
     literal,
@@ -71,7 +72,7 @@ class _Lowering(Rewriter):
     def __init__(self, function: Function, geometry: Geometry, lender: Op | None) -> None:
         super().__init__()
         self.source = function
-        self.grid = function.parameters[: geometry.rank]
+        self.grid = function.having(Role.GRID) if geometry.rank else []  # A task has no threads.
         self.flags = _Flags(TRUE, TRUE, constant(int32, 0))
         self.voted = {TRUE, FALSE}
         self.signals: Value | None = None

@@ -8,7 +8,7 @@ from wootz import dtypes
 from wootz.dtypes import int32, uint32
 from wootz.ir import ops
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Op, Value, constant
+from wootz.ir.core import Function, Op, Role, Value, constant
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Pointer, Space, dtype_of
 from wootz.native import status
@@ -18,16 +18,13 @@ def has_reports(function: Function) -> bool:
     return function.body.has(ops.report, ops.has_faulted)
 
 
-def lower_reports(function: Function, *, trailing: int = 0) -> Function:
-    """Ensures: no `report` or `has_faulted`. If there was one, two more parameters stand before the
-    `trailing` last ones: the status buffer, and the host's number for the first site.
-    """
+def lower_reports(function: Function) -> Function:
+    """Ensures: no `report` or `has_faulted`. If there was one, it takes the `STATUS`."""
     if not has_reports(function):
         return function
     lowering = _Lowering()
     lowered = lowering.function(function)
-    place = len(lowered.parameters) - trailing
-    lowered.parameters[place:place] = [lowering.buffer, lowering.first_site]
+    lowered.add_parameters(Role.STATUS, [lowering.buffer, lowering.first_site])
     return lowered
 
 

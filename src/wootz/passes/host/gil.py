@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from wootz.dtypes import float64, int64
 from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of, trips_of
-from wootz.ir.core import Function, Op, Value, constant
+from wootz.ir.core import Function, Op, Role, Value, constant
 from wootz.ir.rewriter import Rewriter
 from wootz.passes.host.work import work_of_iteration
 
@@ -17,7 +17,7 @@ LONG = 200_000
 
 def release_gil(function: Function) -> Function:
     """Ensures: an outermost loop meets a `detach` if it will be long, or once it has been."""
-    return _Detacher(function.parameters[-1]).function(function)
+    return _Detacher(*function.having(Role.ACTIVATION)).function(function)
 
 
 class _Detacher(Rewriter):

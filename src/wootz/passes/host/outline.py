@@ -7,7 +7,6 @@ of its own, and the slots are combined in order, so the result is the same from 
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,9 +14,20 @@ from wootz.dtypes import bfloat16, float16, int32, int64, uint32
 from wootz.ir import ops
 from wootz.ir.analyses.intervals import Intervals
 from wootz.ir.analyses.lanes import lanes_pay
-from wootz.ir.analyses.pointers import Axes, Origins, layouts
+from wootz.ir.analyses.pointers import Origins, layouts
 from wootz.ir.builder import TRUE, Builder
-from wootz.ir.core import Constant, Function, Op, Value, constant, defined_in, literal
+from wootz.ir.core import (
+    Axes,
+    Constant,
+    Function,
+    Op,
+    Role,
+    Signature,
+    Value,
+    constant,
+    defined_in,
+    literal,
+)
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Pointer, Space
 from wootz.native import activation, status
@@ -32,9 +42,8 @@ _SERIAL = (ops.worker, ops.heap, ops.batch, ops.report)
 
 
 class Task(NamedTuple):
-    """The function's parameters are the sizes of `rank` axes, what the body captured, a pointer
-    to the slots of each reduction, and the activation; and last the share's
-    number and the number of shares. Its first allocations are the reductions' accumulators.
+    """The function has a grid of `rank` axes, and its arguments are what the body captured. Its
+    first allocations are the reductions' accumulators.
     """
 
     function: Function
@@ -50,7 +59,8 @@ def outline_batches(function: Function, site: int, lanes: int) -> tuple[Function
     A loop whose shares could not all finish faults at `site`.
     """
     tasks: list[Task] = []
-    outliner = _Outliner(function, _Place(function.parameters[-1]), tasks, site, lanes)
+    (record,) = function.having(Role.ACTIVATION)
+    outliner = _Outliner(function, _Place(record), tasks, site, lanes)
     return outliner.function(function), tasks
 
 
@@ -184,18 +194,22 @@ class _Outliner(Rewriter):
         slots = [Value(Pointer(Space.THREAD, result.type), "slots") for result in loop.results]
         record = Value(self.place.record.type)
         share, shares = Value(int64, "share"), Value(int64, "shares")
-        b.region.arguments = [*sizes, *copies, *worker, *slots, record, share, shares]
         copier.bind([*captured, self.place.record], [*copies, record])
+        arrays = {copier[array]: layout.mapped(copier.values) for array, layout in axes.items()}
+        b.region.arguments = list(copies)
+        function = Function("task", b.region, Signature(arrays=arrays))
+        function.add_parameters(Role.GRID, sizes)
+        function.add_parameters(Role.WORKER, worker)
+        function.add_parameters(Role.SLOTS, slots)
+        function.add_parameters(Role.ACTIVATION, [record])
+        function.add_parameters(Role.SHARE, [share, shares])
         for size, level in zip(sizes, nest, strict=True):
             b.effect(ops.assume, size, low=1, high=self.longest(level), multiple=1)
         for old, new in zip(captured, copies, strict=True):
             self.pass_on_facts(b, old, new)
-        for array, layout in axes.items():
-            facts = {"small": self.is_small(array), "multiple": 1, "parts": layout.parts}
-            b.effect(ops.assume, *copier.all([array, *itertools.chain(*layout.axes)]), **facts)
         _copy_iteration(copier, nest, sizes)
 
-        function, reductions = Function("task", b.region), reductions_of(loop)
+        reductions = reductions_of(loop)
         on_lanes = _suits_lanes(function, len(nest)) and not (
             any(reduction.is_imaginary for reduction in reductions)
             or any(result.type in (float16, bfloat16) for result in loop.results)

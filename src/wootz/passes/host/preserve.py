@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from wootz.dtypes import int64
 from wootz.ir import ops
-from wootz.ir.core import Function, Op, Region, Value
+from wootz.ir.core import Function, Op, Region, Role, Value
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Pointer, Space
 from wootz.native import activation
@@ -27,13 +27,13 @@ def preserve_allocations(function: Function) -> Function:
     b.region.arguments = list(function.parameters)
     if not _allocates(function.body):
         preserver.run(function.body.ops)
-        return Function(function.name, b.region)
+        return function.with_body(b.region)
     scope = preserver.open()
     returned = preserver.region(function.body, function.parameters)
-    record = function.parameters[-1]
+    (record,) = function.having(Role.ACTIVATION)
     kept = b(ops.alias, record, type=record.type, offset=8 * activation.KEPT)
     preserver.close(scope, returned, kept)
-    return Function(function.name, b.region)
+    return function.with_body(b.region)
 
 
 def _allocates(region: Region) -> bool:

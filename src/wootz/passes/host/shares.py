@@ -10,7 +10,7 @@ from wootz.dtypes import DType, bool_, float32, float64, int32, int64
 from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Geometry, Op, Value, constant
+from wootz.ir.core import Function, Geometry, Op, Role, Value, constant
 from wootz.ir.types import Lanes, Pointer, dtype_of, pointer_of
 from wootz.native import activation, status
 from wootz.passes.host.gil import LONG
@@ -26,8 +26,8 @@ def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
     """`function` is the task's, made legal."""
     layout = Layout(function, Geometry(task.rank, small=False), vectors.lanes)
     b, count = layout.b, len(task.reductions)
-    *_, record, share, shares = function.parameters
-    slots = function.parameters[-3 - count : -3]
+    (record,), slots = function.having(Role.ACTIVATION), function.having(Role.SLOTS)
+    share, shares = function.having(Role.SHARE)
     allocations = [op for op in layout.body.ops if op.kind is ops.allocate][:count]
     accumulators = [
         _Accumulator(layout, op, reduction)
@@ -52,7 +52,7 @@ def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
     b.if_(b(ops.lt, begin, end), lambda: b.loop([begin], stretch)[:0])
     for accumulator, slot in zip(accumulators, slots, strict=True):
         b.effect(ops.store, slot, share, accumulator.total())
-    return Function(function.name, b.region)
+    return function.with_body(b.region)
 
 
 def _boundary(layout: Layout, share: Value, shares: Value) -> Value:

@@ -17,7 +17,7 @@ from wootz.integers import floor_log2
 from wootz.ir import ops
 from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Geometry, Op, Region, Value, constant
+from wootz.ir.core import Function, Geometry, Op, Region, Role, Value, constant
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import CACHE_LINE, Space, dtype_of, pointer_of
 from wootz.passes.accesses.widen import WIDEST
@@ -44,11 +44,12 @@ def item_of(geometry: Geometry, lanes: int) -> tuple[int, ...]:
 
 
 def on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Function:
-    """Ensures: the function runs the items from its last parameter but one up to its last."""
+    """Ensures: the function takes a `RANGE` of items, and runs those."""
     lanes = vectors.lanes
     layout = Layout(function, geometry, lanes)
     b, limits = layout.b, [Value(int64, "begin"), Value(int64, "end")]
-    b.region.arguments += limits
+    placed = function.with_body(b.region)
+    placed.add_parameters(Role.RANGE, limits)
     begin, end = (b.convert(limit, layout.integer) for limit in limits)
 
     def group(item: Value) -> None:
@@ -61,7 +62,7 @@ def on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Func
         b.count(begin, end, 1, group)
     else:
         layout.run_items(begin, end, vectors)
-    return Function(function.name, b.region)
+    return placed
 
 
 def on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) -> Function:
@@ -93,7 +94,7 @@ def on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) 
         run()
     else:
         b.if_(b(ops.lt, item, layout.count), run)
-    return Function(function.name, b.region)
+    return function.with_body(b.region)
 
 
 def lanes_for_wide_access(function: Function, geometry: Geometry) -> int:
@@ -149,7 +150,7 @@ class Layout:
         self.memory: dict[Value, Value] = {}
         for op in function.body.ops:
             (b.region if op.kind is ops.assume else self.body).ops.append(op)
-        self.grid = [b.convert(size, self.integer) for size in function.parameters[: geometry.rank]]
+        self.grid = [b.convert(size, self.integer) for size in function.having(Role.GRID)]
         pairs = zip(self.grid, item_of(geometry, lanes), strict=True)
         self.items = [
             self.divide(b(ops.add, size, n - 1), constant(self.integer, n)) for size, n in pairs
