@@ -37,11 +37,10 @@ _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 def type_of(cx: Context, value: Object) -> NumberType:
     """A weak float that the host works out has the type that it takes once a thread uses it."""
     if isinstance(value, Scalar | Complex):
-        is_real = isinstance(value, Scalar)
-        part = dtype_of((value.value if is_real else value.real).type)
+        part = dtype_of((value.value if isinstance(value, Scalar) else value.real).type)
         if part is float64 and value.weak and cx.float is not part and are_invariant(cx, value):
             part = cx.float
-        return NumberType(part if is_real else complex_dtype(part), value.weak)
+        return NumberType(part if isinstance(value, Scalar) else complex_dtype(part), value.weak)
     if not is_number(value):
         cx.fail(f"a number is needed here, not {describe(value)}")
     if isinstance(value, np.generic):

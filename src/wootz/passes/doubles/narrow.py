@@ -70,7 +70,7 @@ def _leaves_doubles(op: Op) -> bool:
 def _is_single(value: Value) -> bool:
     """Whether a constant is a float32."""
     number = literal(value)
-    return number != number or literal(constant(float32, number)) == number
+    return bool(number != number or literal(constant(float32, number)) == number)
 
 
 def _tabulated(op: Op) -> NDArray[np.float64] | None:
