@@ -72,6 +72,22 @@ def compile_growth(device):
     yield Result("compile 2,000 statements", long, "15 x 200 statements", 15 * short, 1)
 
 
+@row("cpu")
+def expression_growth(device):
+    x = normal(64) / 8
+
+    def seconds(lines):
+        body = ["t, u = t * u + c, t - u * c"] * lines
+        function = wz.jit(wz.from_source("\n    ".join(["def f(t, u, c):", *body, "return t, u"])))
+        start = time.perf_counter()
+        function(x, x, 0.1)
+        return time.perf_counter() - start
+
+    with environment(WOOTZ_CACHE_DIR=""):
+        short, long = (min(seconds(lines) for _ in range(2)) for lines in (40, 400))
+    yield Result("compile 400 lines that reuse arrays", long, "15 x 40 lines", 15 * short, 1)
+
+
 @row("emulator")
 def softmax(device):
     host = normal(256, 1000)

@@ -16,7 +16,7 @@ from wootz.dtypes import DType
 from wootz.errors import CompileError, Note, Span
 from wootz.frontend.captures import Captures
 from wootz.frontend.state import Clash, Exit, MaybeBound, Slot, State
-from wootz.frontend.values import Batch, Frame, Object, Once, Scalar, View, is_whole_array
+from wootz.frontend.values import Batch, Formula, Frame, Object, Once, Scalar, View, is_whole_array
 from wootz.ir import ops
 from wootz.ir.analyses.invariance import Invariants
 from wootz.ir.builder import FALSE, Builder
@@ -30,13 +30,6 @@ MAX_NESTING = 200
 
 class Unreachable(Exception):
     """The path being compiled has faulted for certain, so nothing that follows it matters."""
-
-
-class StoreAtOnce(Exception):
-    """The formulas made at `spans` are needed as real arrays, so translation must start again."""
-
-    def __init__(self, spans: Sequence[Span | None]) -> None:
-        self.spans = spans
 
 
 class NeedsConstant(CompileError):
@@ -89,6 +82,8 @@ class Host(Protocol):
     """What only a host function can do. `host/arrays.py` has it."""
 
     def run_batch(self, loop: Loop, batch: Batch, body: Callable[[Object], None]) -> None: ...
+    def demand(self, array: Formula) -> View: ...
+    def flush(self) -> None: ...
     def full(self, shape: Sequence[Value], dtype: DType, value: Object) -> View: ...
     def tabulate(self, length: Value, item: Callable[[Object], Object]) -> View: ...
     def assign(self, target: View, value: Object) -> None: ...
@@ -160,6 +155,10 @@ class Context(ABC):
         """The host, if there is one and some operand is a whole array."""
         return self.host if self.host and any(map(is_whole_array, operands)) else None
 
+    def in_memory(self, value: Object) -> Object:
+        """`value`, as a real array if it is a lazy one."""
+        return self.host.demand(value) if self.host and isinstance(value, Formula) else value
+
     def step(self, count: int = 1) -> None:
         """Count an expression, or an item that is unrolled."""
         self._steps += count
@@ -196,8 +195,10 @@ class Context(ABC):
             if flag is False:
                 raise Unreachable
         if isinstance(value, Clash):
-            if value.formulas:
-                raise StoreAtOnce(value.formulas)
+            if value.lazy:
+                for array in value.lazy:
+                    self.in_memory(array)
+                return value.stand_in
             origin = None if value.span == self.b.span else value.span
             notes = [Note(origin, "it arises here")] if origin else []
             error = CompileError if value.final else NeedsConstant

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, TypeAlias
 
@@ -112,13 +112,13 @@ class Join:
     def widen(self, template: Template, value: Object, read: Reader) -> Template:
         """A template that covers `value` as well: `template` itself, if that already does."""
         if isinstance(template, Clash):
-            return template
+            return _also_blaming(template, value)
         if isinstance(value, Clash):
-            return value
+            return _also_blaming(value, template.value) if isinstance(template, Fixed) else value
         if isinstance(template, Fixed):
             old = template.value
             if isinstance(old, Clash):
-                return old
+                return _also_blaming(old, value)
             if old is IRRELEVANT and value is not IRRELEVANT:
                 return self.opened(value, read)
             if value is IRRELEVANT:
@@ -220,8 +220,8 @@ class Join:
         elif grows := all(type(v) is tuple or getattr(v, "cls", None) is list for v in (a, b)):
             mend = "containers cannot grow; use `wz.local_array`"
         cause = f"is {first} on one path and {second} on another"
-        formulas = tuple(v.span for v in (a, b) if isinstance(v, Formula))
-        return Clash(cause, mend, self.cx.b.span, final=grows, formulas=formulas)
+        lazy = tuple(v for v in (a, b) if isinstance(v, Formula))
+        return Clash(cause, mend, self.cx.b.span, grows, lazy, lazy[0] if lazy else None)
 
     def _held_in(self, hole: Hole) -> list[Type]:
         if not isinstance(hole.type, NumberType):
@@ -289,7 +289,22 @@ class Join:
 def _node(example: Object, layout: Any, children: Sequence[Template]) -> Template:
     """A compound with a part that cannot be merged cannot be merged either."""
     clashes = [child for child in children if isinstance(child, Clash) and layout is not MaybeBound]
-    return clashes[0] if clashes else Node(example, layout, tuple(children))
+    if not clashes:
+        return Node(example, layout, tuple(children))
+    return replace(_also_blaming(clashes[0], tuple(clashes)), stand_in=example)
+
+
+def _also_blaming(clash: Clash, value: Object) -> Clash:
+    """`clash`, with the lazy arrays in `value` if it is about such: one draft should find all."""
+    places = {array.span for array in clash.lazy}
+    more = [array for array in _lazy_in(value) if places and array.span not in places]
+    return replace(clash, lazy=(*clash.lazy, *more)) if more else clash
+
+
+def _lazy_in(value: Object) -> Sequence[Formula]:
+    if isinstance(value, tuple):
+        return [array for item in value for array in _lazy_in(item)]
+    return value.lazy if isinstance(value, Clash) else [value] * isinstance(value, Formula)
 
 
 def allocations_in(value: Object, read: Reader) -> set[Op]:

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, TypeAlias
 
 from wootz.errors import Span
-from wootz.frontend.values import Frame, Instance, Object, resolved
+from wootz.frontend.values import Formula, Frame, Instance, Object, resolved
 
 Slot: TypeAlias = tuple[Frame | Instance, Any]
 Reader: TypeAlias = Callable[[Slot], Object]
@@ -34,15 +34,16 @@ class MaybeBound:
 class Clash:
     """What paths that cannot be merged leave in a slot. It is an error only if it is read.
 
-    Unless it is `final`, unrolling the loops around that read is worth a try.
+    Unless it is `final`, unrolling the loops around that read is worth a try. If `lazy` arrays are
+    to blame, real ones could be merged, and a draft goes on with one path's value, the `stand_in`.
     """
 
     cause: str
     mend: str
     span: Span | None
     final: bool = False
-    formulas: tuple[Span | None, ...] = ()
-    """Where any whole-array expressions to blame were made. As arrays they could be merged."""
+    lazy: tuple[Formula, ...] = ()
+    stand_in: Object = None
 
 
 class Exit(Enum):

@@ -18,7 +18,7 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.errors import Span
 from wootz.frontend.source import Definition, Source
-from wootz.ir.core import Constant, Op, Value
+from wootz.ir.core import Constant, Op, Region, Value
 from wootz.ir.types import dtype_of, shape_of
 from wootz.language.small import has_small_shape
 
@@ -221,20 +221,27 @@ class Batch:
     stride: bool
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Formula:
-    """A whole-array expression that has not been computed. See `host/formulas.py`.
+    """A node of a whole-array expression, which has not been computed. See `host/formulas.py`.
 
-    `writes` counts the writes to memory before it, and `born` is the time on the `clock`.
+    `body` takes an element of each operand, or with none the position, and yields this array's
+    element from `start` on. It may load from `reads`. `writes` counts the writes to memory before
+    the node, `loops` those that have computed it, and `view` holds it once it is in memory.
     """
 
     dtype: DType
     shape: tuple[Value, ...]
-    at: Callable[..., Object]
+    operands: tuple[View | Formula, ...] = field(repr=False)
+    body: Region
+    start: int
     reads: tuple[View, ...]
+    cost: int
     span: Span | None
     writes: int
     born: int
+    loops: int = 0
+    view: View | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from wootz.dtypes import DType
 from wootz.frontend.context import Loop
 from wootz.frontend.host import batches, folds, memory
-from wootz.frontend.host.formulas import Formulas, reads_of
+from wootz.frontend.host.formulas import Formulas
 from wootz.frontend.operations import views
 from wootz.frontend.operations.overlap import may_clobber, space_of
 from wootz.frontend.operations.views import ONE
@@ -20,7 +20,11 @@ from wootz.ir.types import Space
 
 class WholeArrays(Formulas):
     def run_batch(self, loop: Loop, batch: Batch, body: Callable[[Object], None]) -> None:
-        batches.run_batch(self.cx, loop, batch, body)
+        def iteration(position: Object) -> None:
+            body(position)
+            self.flush()  # Now, so that a fault in it names the iteration.
+
+        batches.run_batch(self.cx, loop, batch, iteration)
 
     def reduce(self, name: str, x: Object, axis: Object, keepdims: bool) -> Object:
         return folds.reduce(self, name, x, axis, keepdims)
@@ -39,7 +43,7 @@ class WholeArrays(Formulas):
 
     def tabulate(self, length: Value, item: Callable[[Object], Object]) -> View:
         """A new array that holds `item` of each index."""
-        made = self.formula([length], lambda position, _: item(number(position[0], weak=True)))
+        made = self.generated([length], lambda position: item(number(position[0], weak=True)))
         return self.stored(made)
 
     def assign(self, target: View, value: Object) -> None:
@@ -47,7 +51,7 @@ class WholeArrays(Formulas):
         if isinstance(value, View) and value == target:
             return
         b, source = self.b, self._fitted(value, target)
-        is_hazard = may_clobber(b, target, reads_of(source))
+        is_hazard = may_clobber(b, target, self.reads_of(source))
         if is_hazard is FALSE:
             self.fill(target, source)
         elif space_of(target) is not Space.DEVICE:
@@ -65,13 +69,13 @@ class WholeArrays(Formulas):
 
         def apply(source: Object) -> Sequence[Value]:
             def each(position: Sequence[Value]) -> None:
-                operand = self.element(source, target.shape, position, {})
+                operand = self.element(source, target.shape, position)
                 element = self.at(target, position)
                 views.store(cx, element, combine(views.load(cx, element), operand))
 
             return batches.over_shape(cx, target.shape, each)
 
-        is_hazard = may_clobber(self.b, target, reads_of(source))
+        is_hazard = may_clobber(self.b, target, self.reads_of(source))
         self.b.if_(is_hazard, lambda: apply(self.stored(source)), lambda: apply(source))
 
     def _fitted(self, value: Object, target: View) -> Object:
@@ -80,5 +84,5 @@ class WholeArrays(Formulas):
         shape = getattr(source, "shape", ())
         room = [ONE] * (len(shape) - len(target.shape)) + list(target.shape)
         for size, wanted in zip(reversed(shape), reversed(room), strict=False):
-            self.require_broadcast(size, wanted, self.b(ops.eq, size, 1))
+            self.shapes.require_fit(size, wanted, self.b(ops.eq, size, 1))
         return source

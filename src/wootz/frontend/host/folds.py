@@ -9,7 +9,7 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.frontend.context import Context
 from wootz.frontend.host.batches import over_shape
-from wootz.frontend.host.formulas import Formulas, Known, Position
+from wootz.frontend.host.formulas import Formulas, Position
 from wootz.frontend.operations import arithmetic, numbers
 from wootz.frontend.operations.views import ONE
 from wootz.frontend.values import NumberType, Object, describe
@@ -37,15 +37,15 @@ def reduce(formulas: Formulas, name: str, x: Object, axis: Object, keepdims: boo
         for length in lengths:
             cx.check(cx.b(ops.ne, length, 0), ValueError, f"an empty array has no {name}imum")
 
-    def at(outer: Position, known: Known) -> Object:
+    def at(outer: Position) -> Object:
         def term(inner: Position) -> Object:
             places = dict(zip([*kept, *reduced], [*outer, *inner], strict=True))
-            return formulas.element(source, source.shape, [places[a] for a in range(rank)], {})
+            return formulas.element(source, source.shape, [places[a] for a in range(rank)])
 
         return _fold(cx, name, source.dtype, lengths, term, along_rows=rank - 1 in reduced)
 
     shape = [ONE if a in reduced else source.shape[a] for a in kept]
-    return formulas.stored(formulas.formula(shape, at)) if kept else at((), {})
+    return formulas.stored(formulas.generated(shape, at)) if kept else at(())
 
 
 def axes_of(cx: Context, array: Object, axis: Object) -> list[int]:
@@ -67,23 +67,23 @@ def matmul(formulas: Formulas, a: Object, b: Object) -> Object:
         cx.fail(f"`@` cannot multiply {describe(a)} by {describe(b)}", "each needs 1 or 2 axes")
     (*rows, length), (other, *columns) = left.shape, right.shape
     message = "`@` cannot multiply rows of {} elements by columns of {}"
-    cx.check(formulas.equal(length, other), ValueError, message, length, other)
+    cx.check(formulas.shapes.equal(length, other), ValueError, message, length, other)
     if rows or columns:  # Each element is then read many times.
         left, right = map(formulas.materialised, (left, right))
     dtype = dtypes.promote(left.dtype, right.dtype)
     wide = numbers.accumulator(NumberType(dtype), "sum").dtype
 
-    def at(outer: Position, known: Known) -> Object:
+    def at(outer: Position) -> Object:
         def term(inner: Position) -> Object:
-            x = formulas.element(left, left.shape, [*outer[: len(rows)], *inner], {})
-            y = formulas.element(right, right.shape, [*inner, *outer[len(rows) :]], {})
+            x = formulas.element(left, left.shape, [*outer[: len(rows)], *inner])
+            y = formulas.element(right, right.shape, [*inner, *outer[len(rows) :]])
             return arithmetic.apply(cx, "multiply", *(numbers.cast(cx, v, wide) for v in (x, y)))
 
         total = _fold(cx, "sum", dtype, [length], term, along_rows=not columns)
         return numbers.cast(cx, total, dtype)
 
     shape = [*rows, *columns]
-    return formulas.stored(formulas.formula(shape, at)) if shape else at((), {})
+    return formulas.stored(formulas.generated(shape, at)) if shape else at(())
 
 
 def _fold(

@@ -1,77 +1,114 @@
-"""Expressions on whole arrays.
+"""Expressions on whole arrays, as a graph whose nodes are shared.
 
-An elementwise expression is a `Formula`, which computes nothing until it is stored or reduced,
-and then runs as one loop. That is right only while the arrays that it reads stay as they were.
-If they may have changed, or it is needed as a real array, the function is translated again with
-that expression stored at once.
+An elementwise operation gives a lazy array: its operands, and its scalar function as IR. A loop
+that stores or reduces one computes each node that it reaches once, so a whole graph fuses into it.
+
+A node must instead be kept in memory if what it reads may change before it is used, if it is needed
+as a real array, or if too many loops would compute it. That shows only later, so the translation
+goes on as a draft that finds all such nodes, and is then made once more. Arrays that are kept wait
+for the next write or change of region, and those of one shape are then filled by one loop.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from wootz.dtypes import int64
+from wootz import dtypes
+from wootz.dtypes import DType, int64
 from wootz.errors import Span
-from wootz.frontend.context import Context, StoreAtOnce
+from wootz.frontend.context import Context
 from wootz.frontend.host import memory
 from wootz.frontend.host.batches import over_shape
+from wootz.frontend.host.broadcasting import Broadcaster
 from wootz.frontend.operations import numbers, small, views
-from wootz.frontend.operations.views import ZERO
 from wootz.frontend.values import Formula, NumberType, Object, View, clock, is_number
 from wootz.ir import ops
 from wootz.ir.builder import TRUE, Builder
-from wootz.ir.core import Op, OpKind, Region, Value
-from wootz.ir.types import Space
+from wootz.ir.core import Effect, Op, OpKind, Region, Value
+from wootz.ir.rewriter import Rewriter
+from wootz.ir.types import Space, Type
 
 Position: TypeAlias = Sequence[Value]
-Known: TypeAlias = dict[Any, Object]
-"""The elements computed so far for one position, so that a shared operand is computed once."""
 
-_MISMATCH = "operands could not be broadcast together: an axis of {} meets one of {}"
+_MAX_LOOPS = 3
+_CHEAP = 8
+"""No more than `_MAX_LOOPS` loops compute a node, unless it has at most this many operations."""
 
 
-class _CountingBuilder(Builder):
-    """Counts the writes to memory, so that a formula can tell whether it is still current."""
+class _OrderingBuilder(Builder):
+    """Counts the writes to memory, so that a lazy array can tell whether it is still current, and
+    has the `pending` arrays filled before anything could notice that they were not.
+    """
 
-    writes = 0
+    def __init__(self, outer: Builder, flush: Callable[[], None]) -> None:
+        super().__init__(outer.region)
+        self.span = outer.span
+        self.flush = flush
+        self.writes = 0
+        self.is_unseen = False
+        self.pending: dict[Value, tuple[Formula, View]] = {}
 
-    def append(self, kind: OpKind, *rest: Any, **named: Any) -> Op:
-        self.writes += kind is ops.store or kind is ops.atomic
-        return super().append(kind, *rest, **named)
+    def append(
+        self,
+        kind: OpKind,
+        operands: Sequence[Value],
+        types: Sequence[Type],
+        attributes: dict[str, object],
+        regions: Sequence[Region] = (),
+    ) -> Op:
+        is_write = (kind is ops.store or kind is ops.atomic) and not self.is_unseen
+        if is_write or kind is ops.report or (kind is ops.load and operands[0] in self.pending):
+            self.flush()
+        self.writes += is_write
+        return super().append(kind, operands, types, attributes, regions)
+
+    @contextlib.contextmanager
+    def inside(self, region: Region, given: Value = TRUE, truth: bool = True) -> Iterator[None]:
+        self.flush()
+        with super().inside(region, given, truth):
+            try:
+                yield
+                self.flush()
+            finally:
+                self.pending = {}
 
 
 class Formulas:
-    """`eager` has the places of the expressions that are stored at once."""
+    """`kept` has the places of the expressions that are kept in memory. If this translation adds
+    to them, it `is_draft`.
+    """
 
-    def __init__(self, cx: Context, eager: set[Span | None]) -> None:
+    def __init__(self, cx: Context, kept: set[Span | None]) -> None:
         self.cx = cx
-        self.eager = eager
-        self.b = _CountingBuilder(cx.b.region)
-        self.b.span = cx.b.span
-        cx.b = self.b
+        self.kept = kept
+        self.is_draft = False
+        self.b = cx.b = _OrderingBuilder(cx.b, self.flush)
+        self.shapes = Broadcaster(cx)
+        # Cutting the graph again would only move the cut, an operation at a time.
+        self._may_cut = not kept
 
     @contextlib.contextmanager
     def unseen(self) -> Iterator[None]:
-        """For writes to memory that no formula reads."""
-        writes = self.b.writes
-        yield
-        self.b.writes = writes
+        """For writes to memory that no lazy array reads."""
+        outer, self.b.is_unseen = self.b.is_unseen, True
+        try:
+            yield
+        finally:
+            self.b.is_unseen = outer
 
     def operand(self, value: Object) -> Object:
-        """A number, a view, or a formula that is still current."""
+        """A number, a view, or a lazy array that is still current."""
         cx = self.cx
         if isinstance(value, Formula):
             # In a loop that began since, a later write would come before the next iteration.
             is_repeated = any(attempt.start > value.born for attempt in cx.passes)
-            if is_repeated or value.writes != self.b.writes:
-                raise StoreAtOnce([value.span])
-            return value
+            is_stale = is_repeated or value.writes != self.b.writes
+            return self.demand(value) if is_stale or value.view else value
         if isinstance(value, View | np.ndarray):
             return views.as_view(cx, value)
         if is_number(value):
@@ -83,109 +120,206 @@ class Formulas:
             views.store(cx, array, items)
         return array
 
-    def formula(
-        self, shape: Position, at: Callable[[Position, Known], Object], reads: Sequence[View] = ()
-    ) -> Formula:
-        """The array whose elements `at` computes."""
-        cx = self.cx
-        type = NumberType(numbers.type_of(cx, self.sample(shape, at)).dtype)
+    def demand(self, array: Formula) -> View:
+        """Note that `array` should have been kept in memory, and give a stand-in."""
+        if array.view is None:
+            self.kept.add(array.span)
+            self.is_draft = True
+            array.view = memory.allocate(self.cx, array.shape, array.dtype)
+        return array.view
 
-        def strong(position: Position, known: Known) -> Object:
-            return numbers.as_type(cx, at(position, known), type)
-
-        return Formula(
-            type.dtype, (*shape,), strong, (*reads,), self.b.span, self.b.writes, next(clock)
-        )
-
-    def sample(self, shape: Position, at: Callable[[Position, Known], Object]) -> Object:
-        """What `at` gives, for its type alone."""
-        with self.b.inside(Region()):
-            return at([Value(int64) for _ in shape], {})
+    # Building the graph
 
     def elementwise(self, function: Callable[..., Object], *given: Object) -> Object:
-        operands, span = [self.operand(value) for value in given], self.b.span
-        shape = self.broadcast([operand.shape for operand in operands if not is_number(operand)])
-        reads = list(dict.fromkeys(view for operand in operands for view in reads_of(operand)))
-
-        def compute(position: Position, known: Known) -> Object:
-            values = [self.element(operand, shape, position, known) for operand in operands]
-            outer, self.b.span = self.b.span, span
-            result = function(*values)
-            self.b.span = outer
-            return result
-
-        def array(part: Callable[[Object], Object]) -> Object:
-            made = self.formula(shape, lambda *where: part(compute(*where)), reads)
-            return self.stored(made) if span in self.eager else made
-
+        """`function` of the matching elements: an array, or a tuple of them if it gives one."""
+        operands = [self.operand(value) for value in given]
+        arrays = [operand for operand in operands if not is_number(operand)]
+        shape = self.shapes.broadcast([array.shape for array in arrays])
         if not shape:
-            return compute((), {})
-        if isinstance(sample := self.sample(shape, compute), tuple):
-            return tuple(array(operator.itemgetter(k)) for k in range(len(sample)))
-        return array(lambda result: result)
+            return function(*(views.as_operand(self.cx, operand) for operand in operands))
 
-    def element(self, source: Object, shape: Position, position: Position, known: Known) -> Object:
-        """What `source`, broadcast to `shape`, has at `position`."""
-        if is_number(source):
-            return source
-        own: list[Value] = [ZERO] * len(source.shape)
-        for axis in range(-min(len(own), len(shape)), 0):
-            is_full = self.equal(source.shape[axis], shape[axis])
-            own[axis] = self.b(ops.select, is_full, position[axis], ZERO)
-        key = id(source), *own
-        if key not in known:
-            is_view = isinstance(source, View)
-            known[key] = (
-                views.load(self.cx, self.at(source, own)) if is_view else source.at(own, known)
-            )
-        return known[key]
+        def compute(body: Region) -> Object:
+            return function(*(x if is_number(x) else _argument(body, x.dtype) for x in operands))
 
-    def at(self, view: View, position: Position) -> View:
-        return functools.reduce(functools.partial(views.row, self.cx), position, view)
+        return self._nodes(shape, compute, [*map(self._fusable, arrays)])
 
-    def fill(self, target: View, source: Object) -> Sequence[Value]:
-        """Store `source`, which is known to fit `target` and not to overlap it."""
+    def generated(
+        self, shape: Position, at: Callable[[Position], Object], reads: Sequence[View] = ()
+    ) -> Object:
+        """The array whose element `at` a position is computed from the arrays in `reads`."""
 
-        def store(position: Position) -> None:
-            value = self.element(source, target.shape, position, {})
-            views.store(self.cx, self.at(target, position), value)
+        def compute(body: Region) -> Object:
+            body.arguments += [Value(int64) for _ in shape]
+            return at(body.arguments)
 
-        return over_shape(self.cx, target.shape, store)
+        self.flush()
+        return self._nodes(shape, compute, (), reads)
+
+    def _nodes(
+        self,
+        shape: Position,
+        compute: Callable[[Region], Object],
+        operands: Sequence[View | Formula],
+        reads: Sequence[View] = (),
+    ) -> Object:
+        """Trace `compute` once, and make a node of each of its results."""
+        cx, b, body = self.cx, self.b, Region()
+        pending, b.pending = b.pending, {}
+        starts: list[tuple[DType, int]] = []
+        try:
+            with b.inside(body), self.unseen():
+                result = compute(body)
+                for item in result if isinstance(result, tuple) else [result]:
+                    type = NumberType(numbers.type_of(cx, item).dtype)
+                    starts.append((type.dtype, len(body.results)))
+                    body.results += numbers.parts(cx, numbers.as_type(cx, item, type), type.dtype)
+        finally:
+            b.pending = pending
+        if any(op.effects & Effect.READS for op in body.ops):
+            self.flush()
+        made = [self._node(shape, body, *start, operands, reads) for start in starts]
+        arrays = [self._keep(node) if node.span in self.kept else node for node in made]
+        return tuple(arrays) if isinstance(result, tuple) else arrays[0]
+
+    def _node(
+        self,
+        shape: Position,
+        body: Region,
+        dtype: DType,
+        start: int,
+        operands: Sequence[View | Formula],
+        reads: Sequence[View],
+    ) -> Formula:
+        below = sum(x.cost for x in operands if isinstance(x, Formula))
+        return Formula(
+            *(dtype, (*shape,), (*operands,), body, start, (*reads,)),
+            cost=min(1 + below, _CHEAP + 1),
+            span=self.b.span,
+            writes=self.b.writes,
+            born=next(clock),
+        )
+
+    def _fusable(self, array: View | Formula) -> View | Formula:
+        """`array`, or the node that is still to fill it."""
+        if isinstance(array, View) and array.pointer in self.b.pending:
+            node, whole = self.b.pending[array.pointer]
+            if array == whole:
+                return node
+            self.flush()
+        return array
+
+    # Storing
 
     def stored(self, value: Object) -> View:
         """A new array that holds `value`."""
-        source = self.operand(value)
-        array = memory.allocate(self.cx, source.shape, source.dtype)
-        with self.unseen():
-            self.fill(array, source)
-        return array
+        source, body = self._fusable(self.operand(value)), Region()
+        _argument(body, source.dtype)
+        body.results += body.arguments
+        return self._keep(self._node(source.shape, body, source.dtype, 0, [source], ()))
 
     def materialised(self, source: Object) -> View:
         return source if isinstance(source, View) else self.stored(source)
 
-    # Shapes
+    def _keep(self, node: Formula) -> View:
+        view = memory.allocate(self.cx, node.shape, node.dtype)
+        self.b.pending[view.pointer] = node, view
+        return view
 
-    def equal(self, a: Value, b: Value) -> Value:
-        """Whether two sizes agree, which range analysis can usually settle for the whole call."""
-        return TRUE if a is b else self.b(ops.settle, self.b(ops.eq, a, b))
+    def flush(self) -> None:
+        """Fill the pending arrays, each shape before those that it may be broadcast to."""
+        if not self.b.pending:
+            return
+        groups: dict[Position, dict[Formula, View]] = {}
+        for node, view in self.b.pending.values():
+            groups.setdefault(node.shape, {})[node] = view
+        self.b.pending, span = {}, self.b.span
+        for shape in sorted(groups, key=self.shapes.generality):
+            self.b.span = next(iter(groups[shape])).span
+            with self.unseen():
+                self._fill(shape, {view: node for node, view in groups[shape].items()})
+            for node, view in groups[shape].items():
+                node.view = view
+        self.b.span = span
 
-    def require_broadcast(self, a: Value, b: Value, is_stretched: Value) -> None:
-        fits = self.b(ops.or_, self.equal(a, b), is_stretched)
-        self.cx.check(fits, ValueError, _MISMATCH, a, b)
+    def fill(self, target: View, source: Object) -> Sequence[Value]:
+        """Store `source`, which is known to fit `target` and not to overlap it."""
+        return self._fill(target.shape, {target: source})
 
-    def broadcast(self, shapes: Sequence[Position]) -> list[Value]:
-        b, longest = self.b, max(shapes, key=len)
-        common = list(longest)
-        for shape in shapes:
-            for axis in range(-len(shape), 0):
-                old, new = common[axis], shape[axis]
-                self.require_broadcast(old, new, b(ops.or_, b(ops.eq, old, 1), b(ops.eq, new, 1)))
-                stands = b(ops.or_, self.equal(old, new), b(ops.ne, old, 1))
-                common[axis] = b(ops.select, stands, old, new)
-        return common
+    def _fill(self, shape: Position, sources: Mapping[View, Object]) -> Sequence[Value]:
+        def store(position: Position) -> None:
+            values = self.elements([*sources.values()], shape, position)
+            for target, value in zip(sources, values, strict=True):
+                views.store(self.cx, self.at(target, position), value)
+
+        return over_shape(self.cx, shape, store)
+
+    # Evaluating
+
+    def element(self, source: Object, shape: Position, position: Position) -> Object:
+        """What `source`, broadcast to `shape`, has at `position`."""
+        return self.elements([source], shape, position)[0]
+
+    def elements(
+        self, sources: Sequence[Object], shape: Position, position: Position
+    ) -> list[Object]:
+        cx, b, span = self.cx, self.b, self.b.span
+        parts: dict[View | Formula, Sequence[Value]] = {}
+        results: dict[Region, list[Value]] = {}
+        arrays = [source for source in sources if not is_number(source)]
+        for array in _postorder(arrays, self._is_computed_again):
+            if isinstance(array, View) or array.view:
+                view = array if isinstance(array, View) else self.demand(array)
+                own = self.shapes.position_in(view.shape, shape, position)
+                parts[array] = numbers.parts(cx, views.load(cx, self.at(view, own)), view.dtype)
+                continue
+            if array.body not in results:
+                arguments = [part for operand in array.operands for part in parts[operand]]
+                arguments = arguments or self.shapes.position_in(array.shape, shape, position)
+                results[array.body] = Rewriter(b).region(array.body, arguments)
+                b.span = span
+            parts[array] = results[array.body][array.start :][: 1 + (array.dtype.kind == "c")]
+        return [x if is_number(x) else numbers.from_parts([*parts[x]], weak=False) for x in sources]
+
+    def _is_computed_again(self, node: Formula) -> bool:
+        node.loops += 1
+        if self._may_cut and node.loops > _MAX_LOOPS and node.cost > _CHEAP:
+            self.demand(node)
+        return node.view is None
+
+    def at(self, view: View, position: Position) -> View:
+        return functools.reduce(functools.partial(views.row, self.cx), position, view)
+
+    def reads_of(self, source: Object) -> list[View]:
+        """The memory that computing `source` reads."""
+        self.flush()
+        found: list[View] = []
+        for array in _postorder([] if is_number(source) else [source], lambda node: not node.view):
+            if isinstance(array, View):
+                found.append(array)
+            else:
+                found += [array.view] if array.view else array.reads
+        return list(dict.fromkeys(found))
 
 
-def reads_of(source: Object) -> tuple[View, ...]:
-    if isinstance(source, Formula):
-        return source.reads
-    return (source,) if isinstance(source, View) else ()
+def _argument(body: Region, dtype: DType) -> Object:
+    """Give `body` an element of this type as a further argument."""
+    parts = [Value(dtypes.real_part(dtype)) for _ in range(1 + (dtype.kind == "c"))]
+    body.arguments += parts
+    return numbers.from_parts(parts, weak=False)
+
+
+def _postorder(
+    roots: Sequence[View | Formula], is_opened: Callable[[Formula], bool]
+) -> Iterator[View | Formula]:
+    """Each array that `roots` reach, once, and after its operands."""
+    seen: set[View | Formula] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        array, is_ready = stack.pop()
+        if is_ready:
+            yield array
+        elif array not in seen:
+            seen.add(array)
+            stack.append((array, True))
+            if isinstance(array, Formula) and is_opened(array):
+                stack += [(operand, False) for operand in reversed(array.operands)]

@@ -11,8 +11,8 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.dtypes import DType, bool_, float64, int64
-from wootz.errors import Span
-from wootz.frontend.context import Context, StoreAtOnce, Unreachable
+from wootz.errors import CompileError, Span
+from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.host.arrays import WholeArrays
 from wootz.frontend.kernel import Translation, call_with_arguments, with_signature
 from wootz.frontend.operations import numbers, objects, text
@@ -62,32 +62,34 @@ def translate_function(
     function: FunctionType, signature: Signature, *, boundscheck: bool
 ) -> tuple[Translation, Result]:
     """The IR also takes the activation, and it yields the pointers that it returns."""
-    eager: set[Span | None] = set()
+    kept: set[Span | None] = set()
     while True:
+        cx = Interpreter(function, Region(), float64, boundscheck=boundscheck)
+        cx.host = host = WholeArrays(cx, kept)
         try:
-            return _translate(function, signature, boundscheck, eager)
-        except StoreAtOnce as retry:
-            assert not eager.issuperset(retry.spans)
-            eager.update(retry.spans)
+            translation, result = _translate(cx, host, function, signature)
+        except CompileError:
+            if not host.is_draft:
+                raise
+        if not host.is_draft:
+            prune_checks(translation.function)
+            return translation, result
 
 
 def _translate(
-    function: FunctionType, signature: Signature, boundscheck: bool, eager: set[Span | None]
+    cx: Context, host: WholeArrays, function: FunctionType, signature: Signature
 ) -> tuple[Translation, Result]:
-    body = Region()
-    cx = Interpreter(function, body, float64, boundscheck=boundscheck)
-    span = cx.b.span
-    cx.host = host = WholeArrays(cx, eager)
+    body, span = cx.b.region, cx.b.span
     cx.site(lambda _: MemoryError("there is no memory for the function's local arrays"))
     record = Value(Pointer(Space.DEVICE, int64), "activation")
     result = Result(lambda words, make_array: None, is_none=True)
     with contextlib.suppress(Unreachable):
         value = call_with_arguments(cx, function, signature)
         recipe = _Returner(cx, host, record).recipe(value)
+        host.flush()
         result = Result(recipe, _real_type(cx, value), value is None)
     translated = with_signature(function.__name__, body, signature)
     translated.add_parameters(Role.ACTIVATION, [record])
-    prune_checks(translated)
     return Translation(translated, Geometry(0), cx.sites, cx.captures.guards, span), result
 
 

@@ -11,7 +11,7 @@ from wootz.dtypes import bool_, int32, int64
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import flat_thread, group_shape, use_groups
-from wootz.frontend.operations import containers, numbers, objects, operators, small, views
+from wootz.frontend.operations import numbers, objects, operators, small, views
 from wootz.frontend.overflow import checks
 from wootz.frontend.values import Instance, Object, Scalar, View, describe, number
 from wootz.ir import ops
@@ -165,7 +165,7 @@ def _ballot(cx: Context, value: Object) -> Object:
 
 
 def _atomic(cx: Context, name: str, array: Object, index: Object, *operands: Object) -> Object:
-    array = containers.as_stored(array)
+    array = cx.in_memory(array)
     if not isinstance(array, View) or pointer_of(array.pointer.type).space is Space.THREAD:
         cx.fail(f"atomics work on array arguments and group arrays, not on {describe(array)}")
     element, dtype = views.select(cx, array, index), array.dtype

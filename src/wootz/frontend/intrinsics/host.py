@@ -125,7 +125,7 @@ def _mean(cx: Context, x: Object, /, axis: Object = None, *, keepdims: Object = 
 
 def _reshape(cx: Context, x: Object, /, shape: Object) -> Object:
     _host(cx, "an array can change its shape")
-    if not isinstance(containers.as_stored(x), View):
+    if not isinstance(x := cx.in_memory(x), View):
         cx.fail(f"an array is needed here, not {describe(x)}")
     return memory.reshaped(cx, x, _sizes(cx, shape))
 

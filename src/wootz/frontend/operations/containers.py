@@ -13,7 +13,7 @@ import numpy as np
 
 from wootz.dtypes import bool_, int64
 from wootz.errors import CompileError
-from wootz.frontend.context import Context, NeedsConstant, StoreAtOnce
+from wootz.frontend.context import Context, NeedsConstant
 from wootz.frontend.operations import numbers, objects, small, spills, views
 from wootz.frontend.syntax import control
 from wootz.frontend.tiles import shapes
@@ -50,13 +50,6 @@ def new_list(items: Sequence[Object]) -> Instance:
     return Instance(list, dict(enumerate(items)))
 
 
-def as_stored(value: Object) -> Object:
-    """`value`, which must be a real array if it is a whole-array expression."""
-    if isinstance(value, Formula):
-        raise StoreAtOnce([value.span])
-    return value
-
-
 def take(cx: Context, value: Object) -> Items | Producer:
     """What iterating over `value` gives. An iterator is used up."""
     if method := objects.special_method(cx, value, "__iter__"):
@@ -74,7 +67,7 @@ def take(cx: Context, value: Object) -> Items | Producer:
 
 def sequence(cx: Context, value: Object) -> Items:
     """The items of a container that has a length."""
-    value = as_stored(value)
+    value = cx.in_memory(value)
     match value:
         case Items():
             return value
@@ -227,7 +220,8 @@ def _as_table(
 
 def get(cx: Context, container: Object, key: Object) -> Object:
     """`container[key]`."""
-    if method := objects.special_method(cx, as_stored(container), "__getitem__"):
+    container = cx.in_memory(container)
+    if method := objects.special_method(cx, container, "__getitem__"):
         return cx.call(method, key)
     if isinstance(container, Tile):
         return shapes.subscript(cx, container, key)
@@ -359,7 +353,8 @@ def _assign_item(cx: Context, owner: Instance, place: int | Value, value: Object
 
 def put(cx: Context, container: Object, key: Object, value: Object) -> None:
     """`container[key] = value`."""
-    if method := objects.special_method(cx, as_stored(container), "__setitem__"):
+    container = cx.in_memory(container)
+    if method := objects.special_method(cx, container, "__setitem__"):
         cx.call(method, key, value)
     elif isinstance(container, View | np.ndarray):
         _store(cx, views.as_view(cx, container), key, value)

@@ -9,7 +9,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.frontend.captures import MISSING
-from wootz.frontend.context import Context, StoreAtOnce
+from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, small, views
 from wootz.frontend.tiles import functions as tile_functions
 from wootz.frontend.tiles import shapes
@@ -55,7 +55,7 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
         case "T", View():
             return replace(owner, shape=owner.shape[::-1], strides=owner.strides[::-1])
         case "T", Formula():
-            raise StoreAtOnce([owner.span])
+            return of_numeric(cx, cx.in_memory(owner), name)
         case "T", _ if shape:
             return owner.T if is_static(owner) else small.from_grid(cx, small.as_grid(cx, owner).T)
         case "item", _ if not shape:

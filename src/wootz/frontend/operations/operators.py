@@ -142,7 +142,7 @@ def augmented(cx: Context, op: Operator, a: Object, b: Object) -> Object:
         return a
     if is_list(a):
         cx.fail("a container cannot grow or shrink in a kernel", "use `wz.local_array`")
-    if (host := cx.host_for(containers.as_stored(a))) and isinstance(a, View):
+    if (host := cx.host_for(a := cx.in_memory(a))) and isinstance(a, View):
         result = binary(cx, op, a, b)
         dtype = objects.attribute(cx, result, "dtype")
         if "buifc".index(dtype.kind) > "buifc".index(a.dtype.kind):

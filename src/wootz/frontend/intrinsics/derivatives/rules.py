@@ -63,6 +63,8 @@ def _with_rule(cx: Context, function: Object, rule: Object, arguments: Object) -
         return cx.call(function, *arguments)
     arguments, given = _with_copies(cx, arguments, _may_vary)
     point, held = trees.floats(cx, arguments), _held(cx, arguments, given)
+    if cx.host:  # What it has yet to store is no write of the function's.
+        cx.host.flush()
     start = len(cx.b.region.ops)
     result = cx.call(function, *held)
     _require_no_writes(cx.b.region.ops[start:])
