@@ -75,28 +75,28 @@ class Note(NamedTuple):
 
 
 class CompileError(Exception):
-    """A kernel cannot be compiled. The message gives the place, the cause and the mend."""
+    """A kernel cannot be compiled. The message gives the place, the cause and a hint."""
 
     def __init__(
         self,
         cause: str,
         span: Span | None = None,
         *,
-        mend: str | None = None,
+        hint: str | None = None,
         notes: Sequence[Note] = (),
     ) -> None:
         super().__init__(cause)
         self.cause = cause
         self.span = span
-        self.mend = mend
+        self.hint = hint
         self.notes = tuple(notes)
 
     def __str__(self) -> str:
         lines = self.span.describe("error", self.cause) if self.span else [self.cause]
         for note in self.notes:
             lines += note.span._replace(caller=None).describe("note", note.message)
-        if self.mend:
-            lines.append(f"help: {self.mend}")
+        if self.hint:
+            lines.append(f"help: {self.hint}")
         return "\n".join(lines)
 
 

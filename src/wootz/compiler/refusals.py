@@ -23,7 +23,7 @@ def refuse_unsupported(translation: Translation, target: Target) -> None:
             f"the arguments fill {len(function.parameters):,} words, "
             f"and the limit is {target.max_parameters:,}",
             definition,
-            mend="gather them into fewer arrays",
+            hint="gather them into fewer arrays",
         )
     if not target.has_doubles:
         _refuse_doubles(translation, f"{target.title} has no float64 or complex128")
@@ -35,13 +35,13 @@ def refuse_unsupported(translation: Translation, target: Target) -> None:
                 raise CompileError(
                     f"{target.title} has no 64-bit atomic `{op.attributes.get('operator', 'add')}`",
                     op.span,
-                    mend="use an array of 32-bit elements",
+                    hint="use an array of 32-bit elements",
                 )
         if op.kind is ops.fence and not target.has_fences:
             raise CompileError(
                 "`wz.atomic.fence` needs Metal 3.2, which came with macOS 15",
                 op.span,
-                mend="split the work into two launches",
+                hint="split the work into two launches",
             )
     tables = {op.attributes["data"]: op for op in function.body.walk() if op.kind is ops.table}
     if (total := sum(map(len, tables))) > MAX_TABLE_BYTES:
@@ -49,7 +49,7 @@ def refuse_unsupported(translation: Translation, target: Target) -> None:
             f"the captured arrays that are compiled into this kernel have {total:,} bytes, "
             f"and the limit is {MAX_TABLE_BYTES:,}",
             tables[max(tables, key=len)].span,
-            mend="pass them as arguments",
+            hint="pass them as arguments",
         )
     arrays = allocations(function, Space.THREAD)
     if (total := sum(map(bytes_of, arrays))) > target.thread_memory:
@@ -65,7 +65,7 @@ def _refuse_doubles(translation: Translation, cause: str) -> None:
             raise CompileError(
                 f"{cause}, but the argument `{parameter.name}` is one",
                 translation.span,
-                mend="convert it to float32 or complex64, with `.astype(np.float32)` for instance",
+                hint="convert it to float32 or complex64, with `.astype(np.float32)` for instance",
             )
     invariants = Invariants(set(function.parameters))
     for op in function.body.walk():
@@ -76,7 +76,7 @@ def _refuse_doubles(translation: Translation, cause: str) -> None:
             raise CompileError(
                 f"{cause}, but this needs one",
                 op.span,
-                mend="use float32, and turn a captured `np.float64` into a Python float",
+                hint="use float32, and turn a captured `np.float64` into a Python float",
             )
 
 

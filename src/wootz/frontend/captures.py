@@ -150,7 +150,7 @@ class Captures:
         if hasattr(type(thing), "__dlpack__"):
             raise CompileError(
                 f"a kernel cannot capture this `{type(thing).__name__}`, which is not a constant",
-                mend="pass it as an argument",
+                hint="pass it as an argument",
             )
         if dataclasses.is_dataclass(thing) and not isinstance(thing, BaseException):
             names = [field.name for field in dataclasses.fields(thing)]
@@ -167,7 +167,7 @@ class Captures:
             raise CompileError(
                 f"a captured array is compiled into the kernel, and this one has {array.nbytes:,} "
                 f"bytes; the limit is {MAX_ARRAY_BYTES:,}",
-                mend="pass it as an argument",
+                hint="pass it as an argument",
             )
         try:
             require_plain(array)

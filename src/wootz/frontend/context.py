@@ -16,7 +16,16 @@ from wootz.dtypes import DType
 from wootz.errors import CompileError, Note, Span
 from wootz.frontend.captures import Captures
 from wootz.frontend.state import Clash, Exit, MaybeBound, Slot, State
-from wootz.frontend.values import Batch, Formula, Frame, Object, Once, Scalar, View, is_whole_array
+from wootz.frontend.values import (
+    Batch,
+    Frame,
+    LazyArray,
+    Object,
+    Once,
+    Scalar,
+    View,
+    is_whole_array,
+)
 from wootz.ir import ops
 from wootz.ir.analyses.invariance import Invariants
 from wootz.ir.builder import FALSE, Builder
@@ -33,7 +42,7 @@ class Unreachable(Exception):
 
 
 class NeedsConstant(CompileError):
-    """A run-time value stands where only a compile-time one can. Unrolling a loop may mend it."""
+    """A run-time value stands where only a compile-time one can. Unrolling a loop may cure it."""
 
 
 class LaunchMismatch(CompileError, ValueError):
@@ -82,7 +91,7 @@ class Host(Protocol):
     """What only a host function can do. `host/arrays.py` has it."""
 
     def run_batch(self, loop: Loop, batch: Batch, body: Callable[[Object], None]) -> None: ...
-    def demand(self, array: Formula) -> View: ...
+    def demand(self, array: LazyArray) -> View: ...
     def flush(self) -> None: ...
     def full(self, shape: Sequence[Value], dtype: DType, value: Object) -> View: ...
     def tabulate(self, length: Value, item: Callable[[Object], Object]) -> View: ...
@@ -157,7 +166,7 @@ class Context(ABC):
 
     def in_memory(self, value: Object) -> Object:
         """`value`, as a real array if it is a lazy one."""
-        return self.host.demand(value) if self.host and isinstance(value, Formula) else value
+        return self.host.demand(value) if self.host and isinstance(value, LazyArray) else value
 
     def step(self, count: int = 1) -> None:
         """Count an expression, or an item that is unrolled."""
@@ -168,14 +177,14 @@ class Context(ABC):
                 "use a loop over a range or an array, or split the kernel",
             )
 
-    def fail(self, cause: str, mend: str | None = None) -> NoReturn:
-        raise CompileError(cause, self.b.span or self.subject, mend=mend)
+    def fail(self, cause: str, hint: str | None = None) -> NoReturn:
+        raise CompileError(cause, self.b.span or self.subject, hint=hint)
 
     def require_constant(self, what: str) -> NoReturn:
         raise NeedsConstant(
             f"{what} must be known at compile time",
             self.b.span,
-            mend="use a literal, a global, or a parameter annotated `wz.Const`",
+            hint="use a literal, a global, or a parameter annotated `wz.Const`",
         )
 
     def static_int(self, value: Object, what: str) -> int:
@@ -202,7 +211,7 @@ class Context(ABC):
             origin = None if value.span == self.b.span else value.span
             notes = [Note(origin, "it arises here")] if origin else []
             error = CompileError if value.final else NeedsConstant
-            raise error(f"{what} {value.cause}", self.b.span, mend=value.mend, notes=notes)
+            raise error(f"{what} {value.cause}", self.b.span, hint=value.hint, notes=notes)
         return value
 
     def site(self, render: Callable[[Iterator[Any]], BaseException | str], *values: Value) -> int:

@@ -25,8 +25,8 @@ from wootz.frontend.tiles import lifting
 from wootz.frontend.values import (
     Closure,
     Complex,
-    Formula,
     Instance,
+    LazyArray,
     NumberType,
     Object,
     Range,
@@ -160,7 +160,7 @@ class Join:
             return _node(value, layout, [self.opened(child, read) for child in children])
         if isinstance(value, Clash):
             return value
-        if isinstance(value, Formula):
+        if isinstance(value, LazyArray):
             return self._clash(value, value)
         if isinstance(value, Closure) and value.frame.born < self.start:
             escapes = is_static((value.defaults, value.keyword_defaults))
@@ -207,21 +207,21 @@ class Join:
 
     def _clash(self, a: Object, b: Object) -> Clash:
         first, second = describe(a), describe(b)
-        mend, grows = "give it the same kind of value on every path", False
+        hint, grows = "give it the same kind of value on every path", False
         if first == second:
             second = "a different one"
-            mend = "choose by a compile-time value, or use each inside its own branch"
+            hint = "choose by a compile-time value, or use each inside its own branch"
             if isinstance(a, View):
-                mend = "they lie in different kinds of memory; use each inside its own branch"
+                hint = "they lie in different kinds of memory; use each inside its own branch"
             elif isinstance(a, str | Enum):
-                mend = "use numbers or an `IntEnum` for what is chosen at run time"
+                hint = "use numbers or an `IntEnum` for what is chosen at run time"
         elif a is None or b is None:
-            mend = "in place of None, use a value of the same kind, with a flag if need be"
+            hint = "in place of None, use a value of the same kind, with a flag if need be"
         elif grows := all(type(v) is tuple or getattr(v, "cls", None) is list for v in (a, b)):
-            mend = "containers cannot grow; use `wz.local_array`"
+            hint = "containers cannot grow; use `wz.local_array`"
         cause = f"is {first} on one path and {second} on another"
-        lazy = tuple(v for v in (a, b) if isinstance(v, Formula))
-        return Clash(cause, mend, self.cx.b.span, grows, lazy, lazy[0] if lazy else None)
+        lazy = tuple(v for v in (a, b) if isinstance(v, LazyArray))
+        return Clash(cause, hint, self.cx.b.span, grows, lazy, lazy[0] if lazy else None)
 
     def _held_in(self, hole: Hole) -> list[Type]:
         if not isinstance(hole.type, NumberType):
@@ -301,10 +301,10 @@ def _also_blaming(clash: Clash, value: Object) -> Clash:
     return replace(clash, lazy=(*clash.lazy, *more)) if more else clash
 
 
-def _lazy_in(value: Object) -> Sequence[Formula]:
+def _lazy_in(value: Object) -> Sequence[LazyArray]:
     if isinstance(value, tuple):
         return [array for item in value for array in _lazy_in(item)]
-    return value.lazy if isinstance(value, Clash) else [value] * isinstance(value, Formula)
+    return value.lazy if isinstance(value, Clash) else [value] * isinstance(value, LazyArray)
 
 
 def allocations_in(value: Object, read: Reader) -> set[Op]:

@@ -127,10 +127,10 @@ def _plain_errors(span: Span | None) -> Iterator[None]:
     try:
         yield
     except NeedsConstant as error:
-        raise CompileError(error.cause, error.span, mend=error.mend, notes=error.notes) from None
+        raise CompileError(error.cause, error.span, hint=error.hint, notes=error.notes) from None
     except RecursionError:
         cause = "an expression in this kernel is nested too deeply, or an object holds itself"
-        raise CompileError(cause, span, mend="break it into statements") from None
+        raise CompileError(cause, span, hint="break it into statements") from None
 
 
 def translate_routine(

@@ -66,7 +66,7 @@ def from_source(text: str, globals: dict[str, Any] | None = None) -> Any:
     except (RecursionError, MemoryError):
         raise CompileError(
             "the text given to `wz.from_source` is nested too deeply for Python to compile",
-            mend="break its longest expression into statements",
+            hint="break its longest expression into statements",
         ) from None
     namespace = {"__name__": file, "wz": sys.modules["wootz"], **(globals or {})}
     exec(code, namespace)
@@ -112,7 +112,7 @@ def _read(file: str, globals: dict[str, Any]) -> str:
     except (UnicodeDecodeError, SyntaxError) as error:
         raise CompileError(
             f"the file {file} cannot be read as text: {error}",
-            mend="save it as UTF-8, or declare its encoding in its first line",
+            hint="save it as UTF-8, or declare its encoding in its first line",
         ) from None
 
 
@@ -128,12 +128,12 @@ def definition(function: FunctionType) -> tuple[Source, Definition]:
         raise CompileError(
             f"the file no longer matches the function `{code.co_name}` that Python loaded from it",
             place,
-            mend="reload the module or restart Python",
+            hint="reload the module or restart Python",
         )
     raise CompileError(
         f"Python kept no source for the function `{code.co_name}`",
         place,
-        mend="define it in a file or a notebook, or pass its text to `wz.from_source`",
+        hint="define it in a file or a notebook, or pass its text to `wz.from_source`",
     )
 
 

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, TypeAlias
 
 from wootz.errors import Span
-from wootz.frontend.values import Formula, Frame, Instance, Object, resolved
+from wootz.frontend.values import Frame, Instance, LazyArray, Object, resolved
 
 Slot: TypeAlias = tuple[Frame | Instance, Any]
 Reader: TypeAlias = Callable[[Slot], Object]
@@ -39,10 +39,10 @@ class Clash:
     """
 
     cause: str
-    mend: str
+    hint: str
     span: Span | None
     final: bool = False
-    lazy: tuple[Formula, ...] = ()
+    lazy: tuple[LazyArray, ...] = ()
     stand_in: Object = None
 
 

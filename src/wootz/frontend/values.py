@@ -222,8 +222,8 @@ class Batch:
 
 
 @dataclass(eq=False, slots=True)
-class Formula:
-    """A node of a whole-array expression, which has not been computed. See `host/formulas.py`.
+class LazyArray:
+    """A node of a whole-array expression, which has not been computed. See `host/lazy.py`.
 
     `body` takes an element of each operand, or with none the position, and yields this array's
     element from `start` on. It may load from `reads`. `writes` counts the writes to memory before
@@ -232,7 +232,7 @@ class Formula:
 
     dtype: DType
     shape: tuple[Value, ...]
-    operands: tuple[View | Formula, ...] = field(repr=False)
+    operands: tuple[View | LazyArray, ...] = field(repr=False)
     body: Region
     start: int
     reads: tuple[View, ...]
@@ -341,7 +341,7 @@ def is_whole_array(value: Object) -> bool:
     """Whether `value` is an array, and not a captured one that can pass for a number or vector."""
     if isinstance(value, np.ndarray):
         return bool(value.shape) and not has_small_shape(value.shape)
-    return isinstance(value, View | Formula)
+    return isinstance(value, View | LazyArray)
 
 
 def describe(value: Object) -> str:
@@ -355,7 +355,7 @@ def describe(value: Object) -> str:
             name = f"vector of {shape[0]}" if len(shape) == 1 else f"{shape[0]}x{shape[1]} matrix"
         case Tile():
             name = f"{'x'.join(map(str, value.shape))} {value.dtype} tile"
-        case View() | Formula() | np.ndarray():
+        case View() | LazyArray() | np.ndarray():
             name = f"{len(value.shape)}-d {value.dtype} array"
         case Instance(cls, fields):
             name = f"list of {len(fields)}" if cls is list else cls.__name__

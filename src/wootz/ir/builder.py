@@ -100,7 +100,7 @@ class Builder:
             raise CompileError(
                 f"by here, the kernel has grown to more than {MAX_OPERATIONS:,} operations",
                 self.span,
-                mend="use a loop in place of repeated code, or split the kernel",
+                hint="use a loop in place of repeated code, or split the kernel",
             )
 
     def convert(self, value: Value, dtype: DType) -> Value:

@@ -139,10 +139,10 @@ class Flattener:
             return CompoundType(_class_of(value), types)
         if isinstance(value, _STATIC) or callable(value):
             return StaticType(value)
-        mend = "make it an array or a tuple" if isinstance(value, list) else "use a dataclass"
+        hint = "make it an array or a tuple" if isinstance(value, list) else "use a dataclass"
         raise TypeError(
             f"the argument `{name}` is a {value.__class__.__name__}, which a kernel cannot take; "
-            f"{mend}, or annotate the parameter `wz.Const`"
+            f"{hint}, or annotate the parameter `wz.Const`"
         )
 
     def _python_number(self, name: str, value: int | float | complex) -> ScalarType:

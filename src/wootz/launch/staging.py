@@ -29,10 +29,10 @@ def choose_device(wanted: DeviceLike | None, arrays: Collection[ArrayArgument]) 
     device = fixed[0].view._buffer.device if fixed else registry.device(wanted)
     for array in fixed:
         if array.view._buffer.device is not device:
-            mend = "pass `device=`" if array.is_host or fixed[0].is_host else "use `.to_device`"
+            hint = "pass `device=`" if array.is_host or fixed[0].is_host else "use `.to_device`"
             raise ValueError(
                 f"the arrays are on two devices: `{fixed[0].name}` on {_where(fixed[0])} and "
-                f"`{array.name}` on {_where(array)}; {mend}"
+                f"`{array.name}` on {_where(array)}; {hint}"
             )
     # A bare name stands for the arrays' own device, whatever its options.
     if fixed and wanted is not None and wanted != device and registry.device(wanted) is not device:

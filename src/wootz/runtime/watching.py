@@ -130,10 +130,10 @@ def is_recording() -> bool:
     return bool(footprints())
 
 
-def refuse_to_repeat(what: str, mend: str) -> None:
+def refuse_to_repeat(what: str, hint: str) -> None:
     """Raise if this thread is recording, since a replay could not do `what`."""
     if is_recording():
-        raise RuntimeError(f"a recording cannot {what}; {mend}")
+        raise RuntimeError(f"a recording cannot {what}; {hint}")
 
 
 def _show(work: Work) -> Any:

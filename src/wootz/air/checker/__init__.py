@@ -42,7 +42,7 @@ class Finding(NamedTuple):
     origin: str
     cause: str
     effect: str
-    mend: str
+    hint: str
 
     def describe(self, file: str) -> str:
         """The finding as a diagnostic about the text called `file`."""
@@ -52,7 +52,7 @@ class Finding(NamedTuple):
             f"    {self.code}",
             *([f"note: compiled from {self.origin}"] if self.origin else []),
             f"note: {self.effect}",
-            f"help: {self.mend}",
+            f"help: {self.hint}",
         ]
         return "\n".join(lines)
 
@@ -91,5 +91,5 @@ def _finding(module: Assembly, lines: list[str], breach: Breach, severity: Sever
         module.origin(place) if isinstance(place, Instruction) else "",
         printable(cause),
         rule.effect,
-        rule.mend,
+        rule.hint,
     )

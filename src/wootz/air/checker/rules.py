@@ -1,4 +1,4 @@
-"""What the checker knows: for each rule, what breaking it does on an Apple GPU, and the mend.
+"""What the checker knows: for each rule, what breaking it does on an Apple GPU, and the hint.
 
 The symptoms are those that the authors of Metal.jl, GPUCompiler.jl and metal-ir-pipeline met.
 """
@@ -22,7 +22,7 @@ class Rule(NamedTuple):
 
     name: str
     effect: str
-    mend: str
+    hint: str
     severity: Severity = "error"
     from_apple: Severity = "error"
 
@@ -176,9 +176,9 @@ BYTE_OFFSETS = Rule(
 )
 
 
-def _doubt(name: str, mend: str) -> Rule:
+def _doubt(name: str, hint: str) -> Rule:
     effect = "one other writer of AIR has seen Apple's compiler fail on this"
-    return Rule(name, effect, mend, "warning", "strict")
+    return Rule(name, effect, hint, "warning", "strict")
 
 
 STRUCT_PHI = _doubt("struct-phi", "use one phi for each field")

@@ -28,5 +28,5 @@ def require_supported(dtype: DType, device: Device) -> None:
     if held(dtype, device) is not dtype:
         raise CompileError(
             f"Metal has no float64 or complex128, but an array here is {dtype}",
-            mend=f"convert it with `.astype(wz.{DOUBLES[dtype]})`",
+            hint=f"convert it with `.astype(wz.{DOUBLES[dtype]})`",
         )

@@ -71,15 +71,15 @@ class Report:
 
     def race(self) -> list[str]:
         if self.other.group != self.culprit.group:
-            mend = "no barrier orders two groups: use atomics, with fences around what they guard"
+            hint = "no barrier orders two groups: use atomics, with fences around what they guard"
         else:
             flag = "threadgroup" if self.label and self.label.storage == Storage.GROUP else "device"
-            mend = f"put a barrier that covers {flag} memory between the two, or make both atomic"
+            hint = f"put a barrier that covers {flag} memory between the two, or make both atomic"
         return [
             f"data race on {self.element()} in the kernel `{self.kernel}`",
             *self.at(self.other, f"{self.other.verb} it"),
             *self.at(self.culprit, f"{self.culprit.verb} it, and nothing orders the two"),
-            f"help: {mend}",
+            f"help: {hint}",
         ]
 
     def unwritten_read(self) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from wootz.dtypes import DType
 from wootz.frontend.context import Loop
 from wootz.frontend.host import batches, folds, memory
-from wootz.frontend.host.formulas import Formulas
+from wootz.frontend.host.lazy import LazyArrays
 from wootz.frontend.operations import views
 from wootz.frontend.operations.overlap import may_clobber, space_of
 from wootz.frontend.operations.views import ONE
@@ -18,7 +18,7 @@ from wootz.ir.core import Value
 from wootz.ir.types import Space
 
 
-class WholeArrays(Formulas):
+class WholeArrays(LazyArrays):
     def run_batch(self, loop: Loop, batch: Batch, body: Callable[[Object], None]) -> None:
         def iteration(position: Object) -> None:
             body(position)

@@ -9,7 +9,7 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.frontend.context import Context
 from wootz.frontend.host.batches import over_shape
-from wootz.frontend.host.formulas import Formulas, Position
+from wootz.frontend.host.lazy import LazyArrays, Position
 from wootz.frontend.operations import arithmetic, numbers
 from wootz.frontend.operations.views import ONE
 from wootz.frontend.values import NumberType, Object, describe
@@ -26,7 +26,7 @@ _UFUNCS = {
 }
 
 
-def reduce(formulas: Formulas, name: str, x: Object, axis: Object, keepdims: bool) -> Object:
+def reduce(formulas: LazyArrays, name: str, x: Object, axis: Object, keepdims: bool) -> Object:
     cx, source = formulas.cx, formulas.operand(x)
     rank, reduced = len(source.shape), axes_of(cx, source, axis)
     kept = [a for a in range(rank) if keepdims or a not in reduced]
@@ -61,7 +61,7 @@ def axes_of(cx: Context, array: Object, axis: Object) -> list[int]:
     return axes if len(axes) == len(named) else cx.fail("`axis` names an axis twice")
 
 
-def matmul(formulas: Formulas, a: Object, b: Object) -> Object:
+def matmul(formulas: LazyArrays, a: Object, b: Object) -> Object:
     cx, left, right = formulas.cx, formulas.operand(a), formulas.operand(b)
     if any(len(getattr(side, "shape", ())) not in (1, 2) for side in (left, right)):
         cx.fail(f"`@` cannot multiply {describe(a)} by {describe(b)}", "each needs 1 or 2 axes")

@@ -21,8 +21,8 @@ from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.signature import Signature
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import (
-    Formula,
     Instance,
+    LazyArray,
     NumberType,
     Object,
     Scalar,
@@ -106,7 +106,7 @@ class _Returner:
         self.host = host
         self.record = record
         self.count = 0
-        self.stored: dict[Formula, View] = {}
+        self.stored: dict[LazyArray, View] = {}
 
     def send(self, *values: Value) -> None:
         b = self.cx.b
@@ -129,7 +129,7 @@ class _Returner:
     def recipe(self, value: Object) -> Recipe:
         cx = self.cx
         match value:
-            case View() | Formula() | np.ndarray():
+            case View() | LazyArray() | np.ndarray():
                 return self.array(value)
             case tuple():
                 return self.of_parts(lambda parts: tuple.__new__(type(value), parts), value)
@@ -153,7 +153,7 @@ class _Returner:
         return lambda words, make_array: _number(words, dtype, weak)
 
     def array(self, value: Object) -> Recipe:
-        if isinstance(value, Formula):  # One that is returned twice is still one array.
+        if isinstance(value, LazyArray):  # One that is returned twice is still one array.
             view = self.stored[value] = self.stored.get(value) or self.host.stored(value)
         elif isinstance(value, View) and space_of(value) is Space.DEVICE:
             view = value

@@ -16,7 +16,7 @@ from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import arithmetic, containers, numbers, objects, small
 from wootz.frontend.values import (
     Builtin,
-    Formula,
+    LazyArray,
     Object,
     View,
     describe,
@@ -31,8 +31,8 @@ from wootz.language import loops, whole
 _FILLS = {"empty": None, "zeros": 0, "ones": 1}
 
 
-def _host(cx: Context, what: str, mend: str | None = None) -> Host:
-    return cx.host or cx.fail(f"{what} only in a `@wz.jit` function, and not in a kernel", mend)
+def _host(cx: Context, what: str, hint: str | None = None) -> Host:
+    return cx.host or cx.fail(f"{what} only in a `@wz.jit` function, and not in a kernel", hint)
 
 
 @implements(loops.batch)
@@ -59,8 +59,8 @@ def _workers(cx: Context) -> Object:
 
 
 def _allocator(cx: Context, device: Object) -> Host:
-    mend = "use `wz.local_array`, or pass the array as an argument"
-    host = _host(cx, "arrays can be allocated", mend)
+    hint = "use `wz.local_array`, or pass the array as an argument"
+    host = _host(cx, "arrays can be allocated", hint)
     if device is not None and getattr(device, "name", device) != "cpu":
         cx.fail("a compiled function can allocate only on the cpu")
     return host
@@ -168,7 +168,7 @@ def on_arrays(cx: Context, callee: Object, arguments: tuple[Object, ...]) -> Bui
         containers.listed(cx, given) if isinstance(given, tuple) or is_list(given) else [given]
         for given in arguments
     )
-    if not any(isinstance(item, View | Formula) for group in groups for item in group):
+    if not any(isinstance(item, View | LazyArray) for group in groups for item in group):
         return None
     return Builtin(name, _map if name == "map" else functools.partial(_inline, name))
 

@@ -39,7 +39,7 @@ def use_groups(cx: Context) -> tuple[int, ...]:
         grid.missing = LaunchMismatch(
             "a kernel that uses `wz.group` or `wz.simd` must be given its group size",
             cx.b.span,
-            mend="pass `group_size=` to the launch or to `@wz.kernel`",
+            hint="pass `group_size=` to the launch or to `@wz.kernel`",
         )
     grid.cooperative = True
     return Geometry(len(grid.threads), grid.group_size).group_shape
@@ -57,7 +57,7 @@ def _per_axis(cx: Context, n: Object, values: Sequence[Value]) -> Object:
         raise LaunchMismatch(
             f"this asks for {_axes(count)}, but the launch has {_axes(len(values))}",
             cx.b.span,
-            mend=f"launch with {_axes(count)}, or ask for {len(values)}",
+            hint=f"launch with {_axes(count)}, or ask for {len(values)}",
         )
     found = tuple(number(value, weak=True) for value in values)
     return found[0] if count == 1 else found

@@ -18,9 +18,9 @@ from wootz.frontend.operations import numbers, objects, small, spills, views
 from wootz.frontend.syntax import control
 from wootz.frontend.tiles import shapes
 from wootz.frontend.values import (
-    Formula,
     Instance,
     Items,
+    LazyArray,
     NumberType,
     Object,
     Once,
@@ -132,7 +132,7 @@ def unroll(cx: Context, value: Object, visit: Callable[[Object], None]) -> None:
         raise NeedsConstant(
             f"the length of {describe(value)} must be known at compile time here",
             cx.b.span,
-            mend="use a `for` loop, or take the length from a parameter annotated `wz.Const`",
+            hint="use a `for` loop, or take the length from a parameter annotated `wz.Const`",
         )
     if items.length > MAX_UNROLLED:
         cx.fail(
@@ -315,7 +315,7 @@ def _choose(cx: Context, container: Object, choices: Sequence[Object], place: Va
             f"the items of {describe(container)} differ in kind, so the index must be known at "
             "compile time",
             cx.b.span,
-            mend="use a literal, or loop over the items themselves",
+            hint="use a literal, or loop over the items themselves",
         ) from None
     if isinstance(found, Instance) and found.born > start:
         found.picked = True
@@ -324,7 +324,7 @@ def _choose(cx: Context, container: Object, choices: Sequence[Object], place: Va
 
 def _store(cx: Context, array: View, key: Object, value: Object) -> None:
     host = cx.host if views.is_writable(array) else None
-    if host and isinstance(key, View | Formula) and key.dtype is bool_ and is_number(value):
+    if host and isinstance(key, View | LazyArray) and key.dtype is bool_ and is_number(value):
         if len(key.shape) != len(array.shape):
             cx.fail(f"{describe(key)} cannot be the mask of {describe(array)}")
         for ours, theirs in zip(array.shape, key.shape, strict=True):

@@ -15,7 +15,7 @@ from wootz.frontend.tiles import functions as tile_functions
 from wootz.frontend.tiles import shapes
 from wootz.frontend.values import (
     Builtin,
-    Formula,
+    LazyArray,
     Method,
     Object,
     Small,
@@ -38,7 +38,7 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
     """`owner.name`, or `MISSING`."""
     if isinstance(owner, Tile):
         shape, dtype = owner.shape, owner.dtype
-    elif isinstance(owner, View | Formula):
+    elif isinstance(owner, View | LazyArray):
         shape, dtype = views.shape_of(owner), owner.dtype
     elif isinstance(owner, np.ndarray):
         shape, dtype = owner.shape, dtypes.as_dtype(owner.dtype)
@@ -48,13 +48,13 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
     match name, owner:
         case "shape" | "ndim" | "dtype" | "itemsize", _:
             return {"shape": shape, "ndim": len(shape), "dtype": dtype}.get(name, dtype.itemsize)
-        case "size", View() | Formula():
+        case "size", View() | LazyArray():
             return number(views.size(cx, owner), weak=True)
         case "size", _:
             return int(np.prod(shape))
         case "T", View():
             return replace(owner, shape=owner.shape[::-1], strides=owner.strides[::-1])
-        case "T", Formula():
+        case "T", LazyArray():
             return of_numeric(cx, cx.in_memory(owner), name)
         case "T", _ if shape:
             return owner.T if is_static(owner) else small.from_grid(cx, small.as_grid(cx, owner).T)
@@ -66,15 +66,15 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
             return views.part(cx, owner, name)
         case "fill", View():
             return Builtin(name, lambda cx, value: views.store(cx, owner, value))
-        case "mean" | "dot" | "ravel", View() | Formula():
+        case "mean" | "dot" | "ravel", View() | LazyArray():
             return Method(getattr(np, name), owner)
         case "argmax" | "argmin" | "cumprod" | "cumsum" | "flatten" | "std" | "var", (
-            View() | Formula()
+            View() | LazyArray()
         ):
             return Method(whole.FUNCTIONS[name], owner)
-        case "reshape", View() | Formula():
+        case "reshape", View() | LazyArray():
             return Builtin(name, functools.partial(_reshape, owner))
-        case "copy", View() | Formula():
+        case "copy", View() | LazyArray():
             return Builtin(name, lambda cx: small.elementwise(cx, lambda item: item, owner))
         case "real" | "imag", _:
             return small.apply(cx, name, owner)
@@ -82,7 +82,7 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
             return Builtin(name, lambda cx: small.apply(cx, "conjugate", owner))
         case "bit_length" | "bit_count", _ if not shape and dtype.is_integer:
             return Method(getattr(math_module, name), owner)
-        case "view", _ if not isinstance(owner, View | Formula):
+        case "view", _ if not isinstance(owner, View | LazyArray):
             return Method(elementwise.bitcast, owner)
         case "astype", _:
             return Builtin(name, lambda cx, dtype: cx.call(numbers.as_dtype(cx, dtype), owner))

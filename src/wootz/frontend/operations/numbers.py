@@ -258,8 +258,8 @@ def as_index(cx: Context, value: Object, what: str) -> Value:
     """An integer as an int64. One that is too large stays too large for any array."""
     kind = type_of(cx, value).dtype.kind if is_number(value) else None
     if kind not in ("i", "u"):
-        mend = "use `//` for division, or convert it with `int()`" if kind else None
-        cx.fail(f"{what} must be an integer, not {describe(value)}", mend)
+        hint = "use `//` for division, or convert it with `int()`" if kind else None
+        cx.fail(f"{what} must be an integer, not {describe(value)}", hint)
     low, high = int64.limits
     if not isinstance(value, Scalar):
         return constant(int64, max(low, min(high, int(value))))

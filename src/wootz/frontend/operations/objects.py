@@ -20,8 +20,8 @@ from wootz.frontend.operations import methods, text
 from wootz.frontend.state import UNBOUND, Clash
 from wootz.frontend.values import (
     Builtin,
-    Formula,
     Instance,
+    LazyArray,
     Method,
     Object,
     Range,
@@ -61,7 +61,7 @@ def find_attribute(cx: Context, owner: Object, name: str) -> Object:
         found = _of_host(cx, owner, name)
     elif isinstance(owner, Tile):
         found = methods.of_tile(cx, owner, name)
-    elif is_number(owner) or isinstance(owner, View | Formula | Small | np.ndarray):
+    elif is_number(owner) or isinstance(owner, View | LazyArray | Small | np.ndarray):
         found = methods.of_numeric(cx, owner, name)
     elif isinstance(owner, dict):
         found = _of_dict(owner, name)
@@ -208,7 +208,7 @@ def set_field(cx: Context, instance: Instance, key: Any, value: Object) -> None:
         raise NeedsConstant(
             f"{describe(instance)} that a run-time index has chosen cannot be changed",
             cx.b.span,
-            mend="assign a new one to that index, or use `wz.local_array`",
+            hint="assign a new one to that index, or use `wz.local_array`",
         )
     cause = "may have been changed through another name, depending on the path taken"
     for other in aliases:
@@ -239,8 +239,8 @@ def set_attribute(cx: Context, owner: Object, name: str, value: Object) -> None:
 def store_attribute(cx: Context, owner: Object, name: Object, value: Object, /) -> None:
     """`object.__setattr__`."""
     if not (isinstance(owner, Instance) and class_of(owner)):
-        mend = "store it in an array argument" if is_static(owner) else "build a new value"
-        cx.fail(f"the attributes of {describe(owner)} cannot be assigned", mend)
+        hint = "store it in an array argument" if is_static(owner) else "build a new value"
+        cx.fail(f"the attributes of {describe(owner)} cannot be assigned", hint)
     if not isinstance(name, str):
         cx.require_constant("a name")
     if isinstance(known := _defined_in(owner.cls.__mro__, name), property):
@@ -251,8 +251,8 @@ def store_attribute(cx: Context, owner: Object, name: Object, value: Object, /) 
     if owner.building:
         owner.fields.setdefault(name, UNBOUND)
     elif name not in owner.fields:
-        mend = _suggestion(cx, owner, name) or "give it a value when the object is built"
-        cx.fail(f"`{owner.cls.__name__}` has no field `{name}`", mend)
+        hint = _suggestion(cx, owner, name) or "give it a value when the object is built"
+        cx.fail(f"`{owner.cls.__name__}` has no field `{name}`", hint)
     set_field(cx, owner, name, value)
 
 

@@ -20,9 +20,9 @@ from wootz.frontend.operations import containers, numbers, objects, small, text,
 from wootz.frontend.syntax import control
 from wootz.frontend.values import (
     Builtin,
-    Formula,
     Instance,
     Items,
+    LazyArray,
     Object,
     Range,
     Scalar,
@@ -85,7 +85,7 @@ def truth(cx: Context, value: Object) -> Value:
             return truth(cx, cx.call(method))
     if isinstance(value, Tile):
         cx.fail(f"{describe(value)} is neither true nor false", "use `wz.where` or `wz.any`")
-    if isinstance(value, View | Formula | Small | np.ndarray):
+    if isinstance(value, View | LazyArray | Small | np.ndarray):
         cx.fail(
             f"{describe(value)} is neither true nor false", "use `wz.any`, `wz.all` or an index"
         )

@@ -14,7 +14,7 @@ from wootz import dtypes
 from wootz.dtypes import DType, int64
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, overlap, small
-from wootz.frontend.values import Formula, Object, Small, Tile, View, describe, is_number, number
+from wootz.frontend.values import LazyArray, Object, Small, Tile, View, describe, is_number, number
 from wootz.ir import ops
 from wootz.ir.builder import FALSE, TRUE
 from wootz.ir.core import Value, constant, literal
@@ -47,7 +47,7 @@ def as_view(cx: Context, array: View | np.ndarray[Any, Any]) -> View:
     return packed(pointer, dtype, array.shape)
 
 
-def size(cx: Context, view: View | Formula) -> Value:
+def size(cx: Context, view: View | LazyArray) -> Value:
     return functools.reduce(functools.partial(cx.b, ops.mul), view.shape, ONE)
 
 
@@ -73,8 +73,8 @@ def spelt_out(cx: Context, x: View | Tile, key: Object) -> list[Object]:
     keys = list(key) if isinstance(key, tuple) else [key]
     used = sum(item is not None and item is not ... for item in keys)
     if used > len(x.shape):
-        mend = "give at most one index for each axis" if x.shape else "index it with `[()]`"
-        cx.fail(f"too many indices: {describe(x)} is given {used}", mend)
+        hint = "give at most one index for each axis" if x.shape else "index it with `[()]`"
+        cx.fail(f"too many indices: {describe(x)} is given {used}", hint)
     ellipses = [at for at, item in enumerate(keys) if item is ...] or [len(keys)]
     if len(ellipses) > 1:
         cx.fail("an index can have only one `...`")
@@ -294,5 +294,5 @@ def elements(cx: Context, view: View, shape: Sequence[int]) -> list[View]:
     return found
 
 
-def shape_of(view: View | Formula) -> tuple[Object, ...]:
+def shape_of(view: View | LazyArray) -> tuple[Object, ...]:
     return tuple(number(length, weak=True) for length in view.shape)

@@ -44,7 +44,7 @@ from wootz.ir.core import Region
 MAX_CALL_DEPTH = 100
 
 _ALLOCATORS = ("zeros", "empty", "ones", "full", "zeros_like", "empty_like", "ones_like")
-_MENDS = {
+_HINTS = {
     **dict.fromkeys(
         ("breakpoint", "set_trace"), 'to debug a kernel, launch it with `device="python"`'
     ),
@@ -240,12 +240,12 @@ def _refusal(callee: Object, place: str) -> tuple[str, str | None]:
     if not (is_static(callee) and callable(callee) and name):
         return f"{describe(callee)} cannot be called", None
     if type(callee).__name__.endswith("Kernel") and is_ours(type(callee).__module__):
-        mend = "move what they share to a plain function, without `@wz.kernel`"
-        return f"`{name}` is a kernel, and only the host can launch one", mend
-    if name in _MENDS:
-        mend = _MENDS[name]
+        hint = "move what they share to a plain function, without `@wz.kernel`"
+        return f"`{name}` is a kernel, and only the host can launch one", hint
+    if name in _HINTS:
+        hint = _HINTS[name]
     elif hasattr(callee, "__wrapped__") and not (is_foreign(module) or is_ours(module)):
-        mend = "call the plain function, without its decorator"
+        hint = "call the plain function, without its decorator"
     else:
-        mend = f"call it outside the {place}, and pass in the result"
-    return f"`{name}` cannot be called in a {place}", mend
+        hint = f"call it outside the {place}, and pass in the result"
+    return f"`{name}` cannot be called in a {place}", hint

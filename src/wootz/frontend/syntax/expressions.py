@@ -253,7 +253,7 @@ def _keeps(cx: Context, condition: ast.expr) -> bool:
         raise NeedsConstant(
             "a comprehension's length must be known at compile time, but its `if` is not",
             cx.b.span,
-            mend="use a generator expression, as in `sum(v for v in row if v > 0)`, or a loop",
+            hint="use a generator expression, as in `sum(v for v in row if v > 0)`, or a loop",
         )
     return holds
 

@@ -96,10 +96,10 @@ def read(cx: Context, name: str) -> Object:
         for found in passes:
             found.read_unbound.setdefault((frame, name), None)
         if value is UNBOUND:
-            mend = "give it a value first"
+            hint = "give it a value first"
             if name in frame.function.__globals__:
-                mend = "assigning it makes it a local variable; give the local one another name"
-            error = CompileError(f"`{name}` is read before it is assigned", cx.b.span, mend=mend)
+                hint = "assigning it makes it a local variable; give the local one another name"
+            error = CompileError(f"`{name}` is read before it is assigned", cx.b.span, hint=hint)
             if not passes:
                 raise error
             passes[0].read_unbound[frame, name] = error

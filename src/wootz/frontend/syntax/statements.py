@@ -137,8 +137,8 @@ def _execute(cx: Context, node: ast.stmt, rest: Callable[[], None] | None) -> No
         case ast.Pass() | ast.Nonlocal() | ast.Global() | ast.AnnAssign():
             pass
         case _ if type(node) in _REFUSED:
-            word, mend = _REFUSED[type(node)]
-            cx.fail(f"`{word}` cannot run in a kernel", mend)
+            word, hint = _REFUSED[type(node)]
+            cx.fail(f"`{word}` cannot run in a kernel", hint)
         case _:
             cx.fail("this kind of statement cannot run in a kernel")
 

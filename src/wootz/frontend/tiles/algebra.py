@@ -163,8 +163,8 @@ def arg_extreme(
 def matmul(cx: Context, a: Object, b: Object, /) -> Object:
     """16-bit floats give float32, and integers of under 32 bits give int32."""
     if not (isinstance(a, Tile) and isinstance(b, Tile)):
-        mend = "read an array with `wz.tile.load`"
-        cx.fail(f"`@` cannot multiply {describe(a)} by {describe(b)}", mend)
+        hint = "read an array with `wz.tile.load`"
+        cx.fail(f"`@` cannot multiply {describe(a)} by {describe(b)}", hint)
     try:
         if a.shape[-1] != b.shape[-min(len(b.shape), 2)]:
             raise ValueError

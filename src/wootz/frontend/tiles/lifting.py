@@ -39,8 +39,8 @@ def checked_shape(cx: Context, shape: Sequence[int]) -> tuple[int, ...]:
 def common_shape(cx: Context, operands: Sequence[Object]) -> tuple[int, ...]:
     for operand in operands:
         if not (is_number(operand) or isinstance(operand, Tile)):
-            mend = "read it with `wz.tile.load`" if hasattr(operand, "shape") else None
-            cx.fail(f"a tile cannot be combined with {describe(operand)}", mend)
+            hint = "read it with `wz.tile.load`" if hasattr(operand, "shape") else None
+            cx.fail(f"a tile cannot be combined with {describe(operand)}", hint)
     given = [operand for operand in operands if isinstance(operand, Tile)]
     try:
         return checked_shape(cx, np.broadcast_shapes(*(tile.shape for tile in given)))

@@ -101,7 +101,7 @@ class Thread:
             result = self.launch.body()
             if result is not None:
                 cause = f"a kernel returns nothing, but `{self.launch.name}` returns {result!r}"
-                raise Mistake(CompileError(cause, mend="store it in an array"))
+                raise Mistake(CompileError(cause, hint="store it in an array"))
         except Mistake as mistake:
             raise mistake.args[0].with_traceback(mistake.__traceback__) from None
         except bdb.BdbQuit:
@@ -218,7 +218,7 @@ class Group:
                 f"thread {first.number} of a group reaches this barrier, "
                 f"but thread {thread.number} skips it",
                 _span(wait),
-                mend="let every thread reach it, and put only the work under the condition",
+                hint="let every thread reach it, and put only the work under the condition",
                 notes=[Note(elsewhere, f"thread {thread.number} waits here")] if elsewhere else [],
             )
 

@@ -61,7 +61,7 @@ def _check(body: Region, origins: Origins) -> None:
                 "every iteration of this parallel loop writes the same elements here, and would "
                 "read what another had left",
                 sure[0].span,
-                mend="make the array inside the loop, or give it a row for each `wz.worker()`",
+                hint="make the array inside the loop, or give it a row for each `wz.worker()`",
                 notes=[Note(read.span, "it is read here")] if read.span else [],
             )
         if sure or read:

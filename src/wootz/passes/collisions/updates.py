@@ -173,7 +173,7 @@ def _protect(function: Function, geometry: Geometry, colliding: _ByTeam) -> None
             is_differentiated = "must_be_apart" in awkward.store.attributes
             why = "has no derivative as" if is_differentiated else "cannot be"
             cause = f"several threads may make this update at once, but it {why} one atomic step"
-            raise CompileError(cause, awkward.store.span, mend=_PLAIN)
+            raise CompileError(cause, awkward.store.span, hint=_PLAIN)
     _make_atomic(list(atomic.values()))
 
 

@@ -42,7 +42,7 @@ def too_much_memory(what: str, arrays: Sequence[Op], total: int, limit: int) -> 
     return CompileError(
         f"this kernel needs {total:,} bytes of {what} memory, and the limit is {limit:,}: {sizes}",
         max(arrays, key=bytes_of).span,
-        mend="use smaller arrays or a narrower type",
+        hint="use smaller arrays or a narrower type",
     )
 
 

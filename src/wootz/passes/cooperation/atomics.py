@@ -154,7 +154,7 @@ class _Lowering(Rewriter):
             raise CompileError(
                 "several threads may make this update at once, and there are no 64-bit atomics",
                 op.span,
-                mend="use an array of 32-bit elements",
+                hint="use an array of 32-bit elements",
             )
         halves = b(ops.alias, pointer, type=Pointer(Space.DEVICE, uint32), offset=0)
         first = b(ops.mul, b.convert(index, dtypes.int64), 2)

@@ -32,13 +32,13 @@ def _check(region: Region, uniformity: Uniformity, divergent: Op | None) -> None
                 f"some threads of a group may skip this {what}",
                 op.span,
                 notes=[Note(cause, "this differs between threads")] if cause else [],
-                mend="let every thread reach it, and put only the work under the condition",
+                hint="let every thread reach it, and put only the work under the condition",
             )
         if op.kind is ops.group_broadcast and not uniformity.is_uniform(op.operands[1]):
             raise CompileError(
                 "the threads of a group may name different threads here",
                 op.span,
-                mend="exchange the values through `wz.group.array`",
+                hint="exchange the values through `wz.group.array`",
             )
         for inner in op.regions:
             _check(inner, uniformity, divergent or (op if uniformity.diverges(op) else None))
@@ -47,7 +47,7 @@ def _check(region: Region, uniformity: Uniformity, divergent: Op | None) -> None
                 "a tile belongs to the whole group, but this depends on a number that differs "
                 "between its threads",
                 op.span,
-                mend="put the threads' numbers in a `wz.group.array`, and load a tile from that",
+                hint="put the threads' numbers in a `wz.group.array`, and load a tile from that",
             )
 
 

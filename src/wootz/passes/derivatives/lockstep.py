@@ -54,5 +54,5 @@ def require_one_kind(op: Op, geometry: Geometry, active: Collection[Value]) -> N
             "cannot carry this gradient between numbers and tiles in a kernel that tells its "
             "threads apart",
             op.span,
-            mend="use `wz.jvp`, or differentiate the whole kernel without a `wz.custom_vjp`",
+            hint="use `wz.jvp`, or differentiate the whole kernel without a `wz.custom_vjp`",
         )

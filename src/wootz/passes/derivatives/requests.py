@@ -159,7 +159,7 @@ class _Expander(Copier):
                         "this pullback can be called only once, since its function works across "
                         "threads and prints, or uses an array that may have been written since",
                         op.span,
-                        mend="add the cotangents, or call `wz.vjp` again",
+                        hint="add the cotangents, or call `wz.vjp` again",
                     )
                 found = op
         return found
@@ -203,7 +203,7 @@ def _goes_backward(op: Op, subject: Subject, inputs: int, outputs: int) -> bool:
                 "cannot take the Jacobian of a function that both works across threads and "
                 "prints or writes an array from outside",
                 op.span,
-                mend="make its arrays inside it, or take one gradient at a time",
+                hint="make its arrays inside it, or take one gradient at a time",
             )
         return True
     has_numbers = any(not shape_of(value.type) for value in subject.body.arguments)

@@ -201,18 +201,18 @@ def refuse(op: Op) -> NoReturn:
     """Say why `op` has no derivative."""
     name = op.attributes.get("operator")
     if op.kind is ops.bitcast:
-        what, mend = "a float that is rebuilt from its bits", "give it a rule with `wz.custom_jvp`"
+        what, hint = "a float that is rebuilt from its bits", "give it a rule with `wz.custom_jvp`"
     elif op.kind is ops.atomic and name == "add":
-        what, mend = "the old value that an atomic gives", "read the total in a later launch"
+        what, hint = "the old value that an atomic gives", "read the total in a later launch"
     elif op.kind is ops.atomic:
-        what, mend = f"an atomic `{name}`", "of the atomics, only `add` and `sub` have derivatives"
+        what, hint = f"an atomic `{name}`", "of the atomics, only `add` and `sub` have derivatives"
     elif op.kind is ops.fence:
         what = "backwards what groups hand to each other behind a fence"
-        mend = "split it into two launches"
+        hint = "split it into two launches"
     elif op.kind is derivatives.custom:
         what = "a function with a custom rule by a value that it captures, or in a kernel loads"
-        mend = "pass that value itself as an argument"
+        hint = "pass that value itself as an argument"
     else:
         what = f"`{op.kind}`"
-        mend = "use `wz.stop_gradient`, or give it a rule with `wz.custom_jvp`"
-    raise CompileError(f"cannot differentiate {what}", op.span, mend=mend)
+        hint = "use `wz.stop_gradient`, or give it a rule with `wz.custom_jvp`"
+    raise CompileError(f"cannot differentiate {what}", op.span, hint=hint)

@@ -102,7 +102,7 @@ class Setting:
                 "cannot print in a kernel that may have to run twice, to find room for what a "
                 "gradient reads here and then overwrites",
                 checks[0].span,
-                mend="use `wz.local_array`, or a loop of constant length",
+                hint="use `wz.local_array`, or a loop of constant length",
             )
 
     def flat_position(self, b: Builder, *, of_group: bool = False) -> tuple[Value, Value]:

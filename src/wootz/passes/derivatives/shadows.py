@@ -67,7 +67,7 @@ class Shadows(dict[Value, Shadow]):
             "cannot differentiate through an array from outside that is chosen at run time, when "
             "one of the choices was made in a branch, a loop or another derivative",
             self.b.span,
-            mend="make the arrays beforehand, or choose inside the function",
+            hint="make the arrays beforehand, or choose inside the function",
         )
 
     def _of_arguments(self, arrays: Sequence[Value], *, backward: bool) -> Sequence[Shadow]:
@@ -79,7 +79,7 @@ class Shadows(dict[Value, Shadow]):
             raise CompileError(
                 "cannot differentiate through memory that the function also has as another type",
                 b.span,
-                mend="pass arrays that do not overlap",
+                hint="pass arrays that do not overlap",
             )
         if not subject.geometry.rank:
             return heap.argument_shadows(b, {p: setting.axes(p) for p in arrays}, subject.site)
@@ -95,7 +95,7 @@ class Shadows(dict[Value, Shadow]):
                     "cannot differentiate, again and again, a function that shares an array from "
                     "outside between threads in this way",
                     op.span,
-                    mend="use `wz.group.array`, or differentiate the whole kernel",
+                    hint="use `wz.group.array`, or differentiate the whole kernel",
                 )
         stamps, stamp = setting.hide(arrays, type._replace(element=int64)), self._new_stamp()
         return [

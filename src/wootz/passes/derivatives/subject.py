@@ -143,7 +143,7 @@ class Subject:
             raise CompileError(
                 "this custom rule uses an array that may be written while the derivative is taken",
                 op.span,
-                mend="pass the rule the values that it needs",
+                hint="pass the rule the values that it needs",
             )
 
     def require_linear(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
@@ -156,7 +156,7 @@ class Subject:
                 raise CompileError(
                     "this custom rule is not linear, so it cannot serve the other mode",
                     op.span,
-                    mend="use `wz.vjp` with a `custom_vjp`, and `wz.jvp` with a `custom_jvp`",
+                    hint="use `wz.vjp` with a `custom_vjp`, and `wz.jvp` with a `custom_jvp`",
                 )
 
     def rule_of(self, b: Builder, op: Op, operands: list[Value]) -> Subject:

@@ -88,8 +88,8 @@ class _Accumulator:
         header = self.loop.span
         notes = [Note(header, "in this parallel loop")] if header and header != span else []
         what = f"`{self.name}`" if self.name.isidentifier() else "something"
-        mend = "only accumulate it, by one of `+ * & | ^ min max`; or use an array, or `range`"
-        raise CompileError(f"{what} {why}", span, notes=notes, mend=mend)
+        hint = "only accumulate it, by one of `+ * & | ^ min max`; or use an array, or `range`"
+        raise CompileError(f"{what} {why}", span, notes=notes, hint=hint)
 
     def is_tainted(self, value: Value) -> bool:
         return value in self.partial or value in self.comparisons

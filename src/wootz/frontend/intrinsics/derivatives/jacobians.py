@@ -167,5 +167,5 @@ def _require_repeatable(trace: Trace, shadows: Shadows) -> None:
                 "a Jacobian with arrays runs the function many times, so that cannot print or "
                 "write an array from outside",
                 op.span,
-                mend="make the array inside the function",
+                hint="make the array inside the function",
             )

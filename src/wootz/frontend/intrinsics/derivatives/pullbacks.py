@@ -15,9 +15,9 @@ from wootz.frontend.state import MaybeBound
 from wootz.frontend.values import (
     Builtin,
     Closure,
-    Formula,
     Frame,
     Instance,
+    LazyArray,
     Method,
     Object,
     View,
@@ -76,12 +76,14 @@ def vjp_of_arrays(cx: Context, f: Object, primals: Object) -> Object:
 
 
 def _require_same(cx: Context, found: Object, expected: Object) -> None:
-    if isinstance(found, View | Formula) or trees.is_numeric(found):
+    if isinstance(found, View | LazyArray) or trees.is_numeric(found):
         cx.call(language.require_same, found, expected)
 
 
 def _copied(cx: Context, tree: Object) -> Object:
-    return trees.mapped(cx, lambda x: copy_of(cx, x) if isinstance(x, View | Formula) else x, tree)
+    return trees.mapped(
+        cx, lambda x: copy_of(cx, x) if isinstance(x, View | LazyArray) else x, tree
+    )
 
 
 class _Snapshot:
@@ -94,7 +96,7 @@ class _Snapshot:
 
     def of(self, value: Object) -> Object:
         match value:
-            case View() | Formula():
+            case View() | LazyArray():
                 if value not in self.made:
                     self.made[value] = self.copy(self.cx, value)
                 return self.made[value]

@@ -22,7 +22,7 @@ from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import small, views
 from wootz.frontend.operations.overlap import space_of
 from wootz.frontend.overflow.pruning import prune_checks
-from wootz.frontend.values import Formula, Object, View, describe, is_number, number
+from wootz.frontend.values import LazyArray, Object, View, describe, is_number, number
 from wootz.ir import derivatives, ops
 from wootz.ir.core import Constant, Function, Op, Region, Value, constant
 from wootz.ir.derivatives import working_type
@@ -46,7 +46,7 @@ def _detached(cx: Context, tree: Object) -> Object:
 @implements(language.stop_gradient)
 def _stop_gradient(cx: Context, x: Object) -> Object:
     def held(leaf: Object) -> Object:
-        if not isinstance(leaf, View | Formula):
+        if not isinstance(leaf, View | LazyArray):
             return _detached(cx, leaf)
         if not cx.host:
             cx.fail("in a kernel, `wz.stop_gradient` takes no arrays", "apply it to what you load")
@@ -97,9 +97,9 @@ class _Side(NamedTuple):
     arrays: list[View]
 
 
-def _may_vary(cx: Context, array: View | Formula) -> bool:
+def _may_vary(cx: Context, array: View | LazyArray) -> bool:
     """A host function's own arguments do not, and may be too large to copy for each call."""
-    if isinstance(array, Formula):
+    if isinstance(array, LazyArray):
         return True
     return space_of(array) is not Space.CONSTANT and array.pointer not in cx.invariants.parameters
 
@@ -109,7 +109,7 @@ def _with_copies(cx: Context, tree: Object, is_wanted: Callable[..., bool]) -> _
     copies: list[View] = []
 
     def copied(leaf: Object) -> Object:
-        is_real = cx.host and isinstance(leaf, View | Formula) and leaf.dtype.is_float
+        is_real = cx.host and isinstance(leaf, View | LazyArray) and leaf.dtype.is_float
         if not (is_real and is_wanted(cx, leaf)):
             return leaf
         copies.append(copy_of(cx, leaf))
@@ -204,5 +204,5 @@ def _require_no_writes(operations: list[Op]) -> None:
         raise CompileError(
             "a function with a custom rule, and that rule, can write only their own arrays",
             op.span,
-            mend="return the value, and store it afterwards",
+            hint="return the value, and store it afterwards",
         )

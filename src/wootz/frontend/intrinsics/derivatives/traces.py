@@ -14,7 +14,7 @@ from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.join import Join
 from wootz.frontend.operations import small, views
-from wootz.frontend.values import Formula, Object, View, clock, describe, is_number
+from wootz.frontend.values import LazyArray, Object, View, clock, describe, is_number
 from wootz.ir import derivatives, ops
 from wootz.ir.analyses.pointers import Origins, is_write
 from wootz.ir.core import Function, Op, OpKind, Region, Value
@@ -172,16 +172,16 @@ def require_real(cx: Context, leaf: Object, what: str) -> None:
     type = trees.inexact_type(cx, leaf)
     if type and type.dtype.is_float:
         return
-    mend = "write 2.0 for 2, or convert it with `float()`" if is_number(leaf) else None
+    hint = "write 2.0 for 2, or convert it with `float()`" if is_number(leaf) else None
     if type:
-        mend = "use its real and imaginary parts, as a pair or a vector"
+        hint = "use its real and imaginary parts, as a pair or a vector"
     elif is_array(leaf) and not cx.host:
-        mend = "in a kernel, use `wz.load`, or the kernel's own `vjp`"
-    cx.fail(f"{what} must be made of real floats, but it holds {describe(leaf)}", mend)
+        hint = "in a kernel, use `wz.load`, or the kernel's own `vjp`"
+    cx.fail(f"{what} must be made of real floats, but it holds {describe(leaf)}", hint)
 
 
 def require_shape(cx: Context, array: Object, change: Object) -> None:
-    if not isinstance(change, View | Formula) or len(change.shape) != len(array.shape):
+    if not isinstance(change, View | LazyArray) or len(change.shape) != len(array.shape):
         cx.fail(f"{describe(change)} cannot be the derivative of {describe(array)}")
     for own, wanted in zip(change.shape, array.shape, strict=True):
         message = "an axis of {} cannot be the derivative of one of {}"
@@ -189,7 +189,7 @@ def require_shape(cx: Context, array: Object, change: Object) -> None:
 
 
 def is_array(leaf: Object) -> bool:
-    return isinstance(leaf, View | Formula | np.ndarray)
+    return isinstance(leaf, View | LazyArray | np.ndarray)
 
 
 def arrays_in(cx: Context, tree: Object) -> list[Object]:

@@ -21,7 +21,7 @@ from wootz.frontend.intrinsics.derivatives.traces import (
 )
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import containers, numbers, small
-from wootz.frontend.values import Builtin, Formula, Object, View, describe, is_number, is_static
+from wootz.frontend.values import Builtin, LazyArray, Object, View, describe, is_number, is_static
 from wootz.ir import derivatives, ops
 from wootz.ir.analyses.pointers import is_write
 from wootz.ir.core import Effect, Op, Region, Value, constant
@@ -128,7 +128,7 @@ def _weighed(cx: Context, result: Object, cotangent: Object) -> Object:
     def weigh(leaf: Object, weight: Object) -> None:
         if weight is None:
             return
-        if isinstance(leaf, View | Formula):
+        if isinstance(leaf, View | LazyArray):
             require_shape(cx, leaf, weight)
         else:
             weight = trees.refilled(cx, leaf, iter(trees.floats(cx, weight, like=leaf)))

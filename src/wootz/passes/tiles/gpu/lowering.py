@@ -112,7 +112,7 @@ class _Lowering(Rewriter):
                 f"each of {self.group.size} threads would hold {len(places):,} elements of this "
                 f"tile, and the limit is {MAX_HELD:,}",
                 b.span,
-                mend="use a larger group or a smaller tile",
+                hint="use a larger group or a smaller tile",
             )
         if isinstance(tile, Constant) or not (op and shape):
             number = constant(dtype, tile.value) if isinstance(tile, Constant) else self[tile]

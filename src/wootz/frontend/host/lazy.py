@@ -26,7 +26,7 @@ from wootz.frontend.host import memory
 from wootz.frontend.host.batches import over_shape
 from wootz.frontend.host.broadcasting import Broadcaster
 from wootz.frontend.operations import numbers, small, views
-from wootz.frontend.values import Formula, NumberType, Object, View, clock, is_number
+from wootz.frontend.values import LazyArray, NumberType, Object, View, clock, is_number
 from wootz.ir import ops
 from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Effect, Op, OpKind, Region, Value
@@ -51,7 +51,7 @@ class _OrderingBuilder(Builder):
         self.flush = flush
         self.writes = 0
         self.is_unseen = False
-        self.pending: dict[Value, tuple[Formula, View]] = {}
+        self.pending: dict[Value, tuple[LazyArray, View]] = {}
 
     def append(
         self,
@@ -78,7 +78,7 @@ class _OrderingBuilder(Builder):
                 self.pending = {}
 
 
-class Formulas:
+class LazyArrays:
     """`kept` has the places of the expressions that are kept in memory. If this translation adds
     to them, it `is_draft`.
     """
@@ -104,7 +104,7 @@ class Formulas:
     def operand(self, value: Object) -> Object:
         """A number, a view, or a lazy array that is still current."""
         cx = self.cx
-        if isinstance(value, Formula):
+        if isinstance(value, LazyArray):
             # In a loop that began since, a later write would come before the next iteration.
             is_repeated = any(attempt.start > value.born for attempt in cx.passes)
             is_stale = is_repeated or value.writes != self.b.writes
@@ -120,7 +120,7 @@ class Formulas:
             views.store(cx, array, items)
         return array
 
-    def demand(self, array: Formula) -> View:
+    def demand(self, array: LazyArray) -> View:
         """Note that `array` should have been kept in memory, and give a stand-in."""
         if array.view is None:
             self.kept.add(array.span)
@@ -159,7 +159,7 @@ class Formulas:
         self,
         shape: Position,
         compute: Callable[[Region], Object],
-        operands: Sequence[View | Formula],
+        operands: Sequence[View | LazyArray],
         reads: Sequence[View] = (),
     ) -> Object:
         """Trace `compute` once, and make a node of each of its results."""
@@ -187,11 +187,11 @@ class Formulas:
         body: Region,
         dtype: DType,
         start: int,
-        operands: Sequence[View | Formula],
+        operands: Sequence[View | LazyArray],
         reads: Sequence[View],
-    ) -> Formula:
-        below = sum(x.cost for x in operands if isinstance(x, Formula))
-        return Formula(
+    ) -> LazyArray:
+        below = sum(x.cost for x in operands if isinstance(x, LazyArray))
+        return LazyArray(
             *(dtype, (*shape,), (*operands,), body, start, (*reads,)),
             cost=min(1 + below, _CHEAP + 1),
             span=self.b.span,
@@ -199,7 +199,7 @@ class Formulas:
             born=next(clock),
         )
 
-    def _fusable(self, array: View | Formula) -> View | Formula:
+    def _fusable(self, array: View | LazyArray) -> View | LazyArray:
         """`array`, or the node that is still to fill it."""
         if isinstance(array, View) and array.pointer in self.b.pending:
             node, whole = self.b.pending[array.pointer]
@@ -220,7 +220,7 @@ class Formulas:
     def materialised(self, source: Object) -> View:
         return source if isinstance(source, View) else self.stored(source)
 
-    def _keep(self, node: Formula) -> View:
+    def _keep(self, node: LazyArray) -> View:
         view = memory.allocate(self.cx, node.shape, node.dtype)
         self.b.pending[view.pointer] = node, view
         return view
@@ -229,7 +229,7 @@ class Formulas:
         """Fill the pending arrays, each shape before those that it may be broadcast to."""
         if not self.b.pending:
             return
-        groups: dict[Position, dict[Formula, View]] = {}
+        groups: dict[Position, dict[LazyArray, View]] = {}
         for node, view in self.b.pending.values():
             groups.setdefault(node.shape, {})[node] = view
         self.b.pending, span = {}, self.b.span
@@ -263,7 +263,7 @@ class Formulas:
         self, sources: Sequence[Object], shape: Position, position: Position
     ) -> list[Object]:
         cx, b, span = self.cx, self.b, self.b.span
-        parts: dict[View | Formula, Sequence[Value]] = {}
+        parts: dict[View | LazyArray, Sequence[Value]] = {}
         results: dict[Region, list[Value]] = {}
         arrays = [source for source in sources if not is_number(source)]
         for array in _postorder(arrays, self._is_computed_again):
@@ -280,7 +280,7 @@ class Formulas:
             parts[array] = results[array.body][array.start :][: 1 + (array.dtype.kind == "c")]
         return [x if is_number(x) else numbers.from_parts([*parts[x]], weak=False) for x in sources]
 
-    def _is_computed_again(self, node: Formula) -> bool:
+    def _is_computed_again(self, node: LazyArray) -> bool:
         node.loops += 1
         if self._may_cut and node.loops > _MAX_LOOPS and node.cost > _CHEAP:
             self.demand(node)
@@ -309,10 +309,10 @@ def _argument(body: Region, dtype: DType) -> Object:
 
 
 def _postorder(
-    roots: Sequence[View | Formula], is_opened: Callable[[Formula], bool]
-) -> Iterator[View | Formula]:
+    roots: Sequence[View | LazyArray], is_opened: Callable[[LazyArray], bool]
+) -> Iterator[View | LazyArray]:
     """Each array that `roots` reach, once, and after its operands."""
-    seen: set[View | Formula] = set()
+    seen: set[View | LazyArray] = set()
     stack = [(root, False) for root in reversed(roots)]
     while stack:
         array, is_ready = stack.pop()
@@ -321,5 +321,5 @@ def _postorder(
         elif array not in seen:
             seen.add(array)
             stack.append((array, True))
-            if isinstance(array, Formula) and is_opened(array):
+            if isinstance(array, LazyArray) and is_opened(array):
                 stack += [(operand, False) for operand in reversed(array.operands)]
