@@ -62,6 +62,7 @@ def in_cpython(program, layout, memory, n):
     slopes = ({0: seed} if seed.any() else {} for seed in seeds)
     cells = oracle.cells(map(functools.partial(Dual, 0), memory.tolist(), slopes))
     names = {"Pair": generator.Pair, "backwards": lambda a: a, "real": None}
+    names["in_pieces"] = lambda a: generator.in_one_piece(a - plain(a))
     is_host = program.mode == "grad"
     machine = oracle.Machine(program.source, names, 1 if is_host else program.size)
     *arrays, p = layout.arguments(cells)

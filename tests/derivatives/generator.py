@@ -39,7 +39,7 @@ FORMULAS = (
     "0.8 * wave({}) * bump({})",
     "0.6 * {} + 0.35 * {} + 0.1",
     "{0} / (1.2 + {1} * {1})",
-    "0.7 * wave({} * {} + 0.3)",
+    "0.7 * wave({0} * {1} * in_pieces({1}) + 0.3)",
     "0.8 * wz.maximum({}, 0.7 * {} + 0.01)",
     "wz.where({0} < 0.013, 0.4 * wz.sqrt(1 + {1} * {1}), -0.7 * {1})",
     "mix({}, {})",
@@ -63,6 +63,19 @@ def backwards(a):
 
 
 backwards.defvjp(lambda a: (a, None), lambda _, cotangent: (cotangent,))
+
+
+def in_pieces(a):
+    """`in_one_piece`, written so that it is always at a tie or a root of 0."""
+    t = a - wz.stop_gradient(a)
+    size = 1 + abs(t)
+    rising = size if t >= 0 else 2 - size
+    return rising + max(t, 0) - abs(t) / 2 + wz.sqrt(2 * t * t) ** 2
+
+
+def in_one_piece(t):
+    """Of the distance from where it is taken."""
+    return 1 + 1.5 * t + 2 * t * t
 
 
 class Program(NamedTuple):
