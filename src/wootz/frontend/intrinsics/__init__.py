@@ -10,7 +10,7 @@ import numpy as np
 
 from wootz.dtypes import DType
 from wootz.frontend.intrinsics import cooperation, host, maths, python, sequences, threads, tiles
-from wootz.frontend.intrinsics.derivatives import transforms
+from wootz.frontend.intrinsics.derivatives import rules, transforms
 from wootz.frontend.intrinsics.table import BUILTINS
 from wootz.frontend.operations.views import as_operand
 from wootz.frontend.values import Builtin, Object
@@ -23,6 +23,7 @@ __all__ = [
     "host",
     "maths",
     "python",
+    "rules",
     "sequences",
     "threads",
     "tiles",

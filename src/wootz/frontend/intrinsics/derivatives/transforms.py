@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wootz.frontend.context import Context
-from wootz.frontend.intrinsics.derivatives import rules, trees
+from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.intrinsics.derivatives.integers import as_meant
 from wootz.frontend.intrinsics.derivatives.pullbacks import vjp_of_arrays
 from wootz.frontend.intrinsics.derivatives.traces import (
@@ -29,8 +29,6 @@ from wootz.ir.tiles import involves_tiles
 from wootz.ir.types import Pointer, Space, Type, dtype_of, shape_of
 from wootz.language import derivatives as language
 from wootz.language import reductions
-
-__all__ = ["rules"]  # Importing it defines its intrinsics.
 
 
 @implements(language.derive)
