@@ -8,7 +8,7 @@ from derivatives.calculus import assert_close, differences, floats, normal
 from harness import apply
 
 import wootz as wz
-from wootz.ir import ops, tiles, units
+from wootz.ir import mma, ops, tiles
 from wootz.ir.core import OpKind
 from wootz.passes.derivatives import collectives, rules, tile_algebra
 
@@ -34,7 +34,7 @@ def test_every_operation_is_accounted_for():
     listed = (
         f"{WITHOUT_FLOATS} {STRUCTURAL} {REFUSED} {DECIDED_EARLIER} {MADE_BY_LATER_PASSES}".split()
     )
-    listed += [kind.name for kind in vars(units).values() if isinstance(kind, OpKind)]
+    listed += [kind.name for kind in vars(mma).values() if isinstance(kind, OpKind)]
     assert set(ops.KINDS) - ruled - set(listed) == set()
 
 

@@ -14,8 +14,8 @@ from wootz.compiler.targets import Cuda
 from wootz.dtypes import BY_NAME
 from wootz.ir import ops
 from wootz.ir.core import Constant
+from wootz.ir.mma import Matrix
 from wootz.ir.types import Pointer, Space
-from wootz.ir.units import Matrix
 from wootz.launch import inspection
 from wootz.native.ptx import TensorMap
 
@@ -229,14 +229,14 @@ class Group:
         corners = itertools.product(range(0, rows.shape[2], 8), (0, 8), (0, 1))
         return [rows[self.warp, down + i, j + along + n] for j, i, n in corners]
 
-    def do_warp_load(self, op, memory, index):
+    def do_ldmatrix(self, op, memory, index):
         assert self.on.all() and not np.any(memory.address(index) % 16)
         self.unfenced[Space.GROUP] |= memory.pieces(memory.at(index))
         rows = memory.elements[memory.at(index[:, None] + np.arange(8))].reshape(-1, 4, 8, 8)
         rows = rows.mT if op.attributes["transposed"] else rows
         return [np.ascontiguousarray(rows[:, n]).view(np.uint32).ravel() for n in range(4)]
 
-    def do_warp_product(self, op, *operands):
+    def do_warp_mma(self, op, *operands):
         assert self.on.all()
         right = np.concat([self.quarter(op, register) for register in operands[4:6]], 2)
         found = self.to_lanes(self.left_block(op, operands[:4]) @ right.mT)
@@ -253,7 +253,7 @@ class Group:
             address = row * width + k * 2
         return memory.elements[memory.swizzled(start + address, width)].astype(np.float32)
 
-    def do_warpgroup_product(self, op, memory, index, *rest):
+    def do_warpgroup_mma(self, op, memory, index, *rest):
         assert self.on.all() and self.size % 128 == 0
         count, right = len(op.results), Matrix(*op.attributes["right"])
         results = [np.full(self.size, np.nan, np.float32) for _ in range(count)]

@@ -64,7 +64,7 @@ def multiplied(capability, a, b, turned="", tile=(64, 64, 32), **launch):
 def test_hopper_feeds_wgmma_by_bulk_copies(turned, tile):
     a = normal(*(136, 456)[:: -1 if "a" in turned else 1])
     b = normal(*(456, 72)[:: -1 if "b" in turned else 1])
-    assert {"warpgroup_product", "bulk_copy"} <= multiplied(90, a, b, turned, tile)
+    assert {"warpgroup_mma", "bulk_copy"} <= multiplied(90, a, b, turned, tile)
 
 
 @pytest.mark.parametrize("turned", ["", "ab"])
@@ -74,21 +74,21 @@ def test_ampere_feeds_mma_by_asynchronous_copies(turned):
         normal(261, 72, dtype=wz.bfloat16.dtype),
     )
     a, b = (b, a[:70]) if turned else (a[:70], b)
-    assert {"warp_product", "warp_load", "async_copy"} <= multiplied(80, a, b, turned)
+    assert {"warp_mma", "ldmatrix", "async_copy"} <= multiplied(80, a, b, turned)
 
 
 def test_turing_multiplies_with_plain_arithmetic():
-    assert not {"warp_product", "async_copy"} & multiplied(75, normal(70, 40), normal(40, 24))
+    assert not {"warp_mma", "async_copy"} & multiplied(75, normal(70, 40), normal(40, 24))
 
 
 def test_float32_is_not_cut_short_and_is_still_fetched_ahead():
     ran = multiplied(90, normal(70, 260, dtype=np.float32), normal(260, 24, dtype=np.float32))
-    assert "bulk_copy" in ran and not {"warp_product", "warpgroup_product"} & ran
+    assert "bulk_copy" in ran and not {"warp_mma", "warpgroup_mma"} & ran
 
 
 def test_few_rows_take_mma_on_hopper_too():
     ran = multiplied(90, normal(16, 520), normal(520, 72), tile=(16, 64, 64))
-    assert {"warp_product", "bulk_copy"} <= ran
+    assert {"warp_mma", "bulk_copy"} <= ran
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_few_rows_take_mma_on_hopper_too():
 )
 def test_an_operand_that_bulk_copies_cannot_take_goes_another_way(make, is_async):
     ran = multiplied(90, normal(70, 200, shift=0 if is_async else 3), make())
-    assert "warpgroup_product" in ran and "bulk_copy" not in ran
+    assert "warpgroup_mma" in ran and "bulk_copy" not in ran
     assert ("async_copy" in ran) == is_async
 
 

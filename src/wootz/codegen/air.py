@@ -275,7 +275,7 @@ class _AirEmitter(Emitter):
         pair = self.with_lane(self.with_lane(nothing, 0, first), 1, second)
         return self.shuffle(pair, nothing, [0, 1, *[None] * 62])
 
-    def emit_simd_product(self, op: Op, *elements: Value) -> list[Value]:
+    def emit_simd_mma(self, op: Op, *elements: Value) -> list[Value]:
         a, b, c = map(self.matrix, elements[::2], elements[1::2])
         types = ".".join(matrix.type.suffix for matrix in (c, a, b, c))
         sums = self.air(f"simdgroup_matrix_8x8_multiply_accumulate.{types}", a, b, c)

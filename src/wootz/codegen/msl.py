@@ -375,7 +375,7 @@ class _Writer:
     def write_simd_ballot(self, op: Op, vote: str) -> str:
         return f"uint(metal::simd_vote::vote_t(metal::simd_ballot({vote})))"
 
-    def write_simd_product(self, op: Op, *elements: str) -> None:
+    def write_simd_mma(self, op: Op, *elements: str) -> None:
         types = [self.type(operand.type) for operand in op.operands[::2]]
         self.definitions[f"product of {types[0]}"] = _PRODUCT.format(types[0])
         pairs = map("{}2({}, {})".format, types, elements[::2], elements[1::2])

@@ -12,9 +12,9 @@ import numpy as np
 
 from wootz.codegen.llvm import width_of
 from wootz.codegen.names import identifier
-from wootz.codegen.ptx_units import UnitEmitter, registers
+from wootz.codegen.ptx_mma import MmaEmitter, registers
 from wootz.dtypes import bool_
-from wootz.ir import core, ops, units
+from wootz.ir import core, mma, ops
 from wootz.ir.core import Op, OpKind
 from wootz.ir.types import Pointer, Space, dtype_of, pointer_of
 from wootz.native import types as ll
@@ -103,7 +103,7 @@ def needs(function: core.Function) -> Needs:
     in_group = [op for op in blocks if pointer_of(op.result.type).space is Space.GROUP]
     total = sum(op.attributes["count"] for op in in_group)
     is_plain = total <= STATIC_MEMORY and not any("align" in op.attributes for op in in_group)
-    return Needs(0 if is_plain else total, tuple(units.tensor_maps(function)))
+    return Needs(0 if is_plain else total, tuple(mma.tensor_maps(function)))
 
 
 def ptx_module(function: core.Function, group_size: int) -> Module:
@@ -160,7 +160,7 @@ def _lone_access(branch: Op) -> Op | None:
     return access if is_plain and space is Space.DEVICE and len(before) <= _MAX_REPEATED else None
 
 
-class _PtxEmitter(UnitEmitter):
+class _PtxEmitter(MmaEmitter):
     """`asked_for` is the group memory that the launch provides; `taken` bytes are in use."""
 
     asked_for: Global | None = None

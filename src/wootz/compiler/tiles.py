@@ -16,9 +16,9 @@ from wootz.passes.faults.flags import lower_faults
 from wootz.passes.tiles.cpu import lowering as cpu
 from wootz.passes.tiles.cpu.loops import Core
 from wootz.passes.tiles.cpu.meetings import meet_at_tiles
+from wootz.passes.tiles.gpu.dot import choose_group_size
 from wootz.passes.tiles.gpu.lowering import lower_tiles
 from wootz.passes.tiles.gpu.ordering import order_accesses
-from wootz.passes.tiles.gpu.products import choose_group_size
 from wootz.passes.tiles.simplify import drop_barriers, fuse_accumulation
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """Every kind of operation, each defined once. `docs/ir.md` settles the corner cases.
 
-Those on tiles are in `tiles.py`, those of matrix hardware in `units.py`, and the requests for
+Those on tiles are in `tiles.py`, those of matrix hardware in `mma.py`, and the requests for
 derivatives in `derivatives.py`.
 """
 

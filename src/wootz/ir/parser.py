@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from wootz import dtypes
-from wootz.ir import ops, overflow, tiles, units  # noqa: F401 (each adds to `ops.KINDS`)
+from wootz.ir import mma, ops, overflow, tiles  # noqa: F401 (each adds to `ops.KINDS`)
 from wootz.ir.core import Axes, Function, Op, Region, Role, Signature, Value, constant
 from wootz.ir.types import Lanes, Pointer, Space, Tile, Type, dtype_of, scalar_of
 

@@ -174,7 +174,7 @@ scan = ops.define(
     result=lambda types: types[0],
 )
 """Each element combined by `operator` with those before it along `axis`."""
-product = ops.define("tile_product", _multiplies, result=lambda types: types[2])
+dot = ops.define("tile_dot", _multiplies, result=lambda types: types[2])
 """`a @ b + c` of matrices, worked in the type of `c` and summed in any order."""
 
 

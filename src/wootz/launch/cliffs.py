@@ -13,7 +13,7 @@ from wootz.ir.types import scalar_of
 
 _ARITHMETIC = (
     *(ops.add, ops.sub, ops.mul, ops.div, ops.fma, ops.sqrt, ops.floordiv, ops.mod, ops.reduce),
-    *(*ops.MATHS.values(), tiles.reduce, tiles.scan, tiles.product),
+    *(*ops.MATHS.values(), tiles.reduce, tiles.scan, tiles.dot),
 )
 _warned: set[tuple[str, int, str]] = set()
 

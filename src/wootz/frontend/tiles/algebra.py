@@ -206,7 +206,7 @@ def _product(cx: Context, a: Tile, b: Tile) -> Tile:
     type = TileType(wide, lifting.checked_shape(cx, (a.shape[0], b.shape[1])))
 
     def times(x: Value, y: Value, total: Value = constant(type, 0)) -> Value:  # noqa: B008
-        return cx.b(tiles.product, x, y, total)
+        return cx.b(tiles.dot, x, y, total)
 
     if len(a.parts) == 1:
         return Tile((times(*a.parts, *b.parts),))

@@ -33,7 +33,7 @@ def cost_of_one(op: Op) -> int:
     each = _MATHS if op.kind.name in ops.MATHS else 1
     if not tiles.involves_tiles(op):
         return each
-    if op.kind is tiles.product:
+    if op.kind is tiles.dot:
         each = shape_of(op.operands[0].type)[1]
     elements = max(math.prod(shape_of(value.type)) for value in (*op.operands[-1:], *op.results))
     return each * cdiv(elements, _LANES)

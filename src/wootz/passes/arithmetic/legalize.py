@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from wootz import dtypes
 from wootz.dtypes import DType, bool_, float16, float32, int32
 from wootz.integers import floor_log2
-from wootz.ir import ops, overflow, units
+from wootz.ir import mma, ops, overflow
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, OpKind, Region, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
@@ -30,7 +30,7 @@ def legalize(
     Ensures: no `for`, `wrap`, `within`, `reduce` or test for overflow; a maths function is a `call`
     of a legal routine; 16-bit floats are only moved and converted; integers are divided unsigned;
     `minimum` and `maximum` take integers; a float is converted to an integer only if it fits; the
-    factors of a `simd_product` are all float16 or all float32.
+    factors of a `simd_mma` are all float16 or all float32.
     """
     return _Legalizer(Builder(Region()), library, tuple(converts), native or {}).function(function)
 
@@ -88,7 +88,7 @@ class _Legalizer(Rewriter):
         if kind is ops.reduce:
             combine = functools.partial(self.apply, ops.REDUCERS[op.attributes["operator"]])
             return [functools.reduce(combine, operands)]
-        if kind is units.simd_product and any(v.type is not float16 for v in operands[:4]):
+        if kind is mma.simd_mma and any(v.type is not float16 for v in operands[:4]):
             # Metal.jl found that an M1 takes a bfloat matrix, built from its elements, for zeros.
             operands = [self.convert(operand, float32) for operand in operands]
         if kind.reference:

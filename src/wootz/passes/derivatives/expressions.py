@@ -29,7 +29,7 @@ _PIECEWISE_LINEAR = (
     *(*KINKS, ops.add, ops.sub, ops.neg, ops.copysign),
     *(ops.mod, ops.fmod, ops.remainder, ops.nextafter),
 )
-_PRODUCTS = (ops.mul, ops.fma, derivatives.chain, tiles.product)
+_PRODUCTS = (ops.mul, ops.fma, derivatives.chain, tiles.dot)
 _KEEP_SIGN = (ops.add, ops.mul, ops.div, ops.fma, ops.convert, ops.reduce, tiles.reduce)
 
 

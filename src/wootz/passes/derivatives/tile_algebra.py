@@ -18,7 +18,7 @@ from wootz.ir.types import Tile, dtype_of, like, shape_of, tile_of
 from wootz.passes.derivatives import rules
 
 _MOVES = (tiles.spread, tiles.reshape, tiles.slice_, tiles.concat)
-TILE_ALGEBRA = (*_MOVES, tiles.reduce, tiles.scan, tiles.product)
+TILE_ALGEBRA = (*_MOVES, tiles.reduce, tiles.scan, tiles.dot)
 
 _EXPONENT_BITS = 0x7F800000
 
@@ -26,7 +26,7 @@ _EXPONENT_BITS = 0x7F800000
 def push(b: Builder, op: Op, values: list[Value], tangents: list[Value]) -> Value:
     """The tangent of the result. `values` are the operation's result and operands."""
     (result, x, *rest), change = values, tangents[0]
-    if op.kind is tiles.product:
+    if op.kind is tiles.dot:
         total = tangents[2]
         for side, other in enumerate((rest[0], x)):
             if literal(tangents[side]) != 0 and literal(other) != 0:
@@ -49,7 +49,7 @@ def pull(b: Builder, op: Op, values: list[Value], position: int, cotangent: Valu
     x, axis = widened(b, operands[position]), op.attributes.get("axis", 0)
     shape = shape_of(x.type)
     match op.kind:
-        case tiles.product:
+        case tiles.dot:
             return cotangent if position == 2 else _by_factor(b, operands, position, cotangent)
         case tiles.spread:
             return _gathered_in(b, cotangent, op.attributes["axes"], shape)
@@ -115,7 +115,7 @@ def _multiplied(b: Builder, change: Value, side: int, other: Value, total: Value
 
     def product(factor: Value, start: Value) -> Value:
         factors = [b.convert(factor, dtype), other]
-        return b(tiles.product, *(factors[::-1] if side else factors), start)
+        return b(tiles.dot, *(factors[::-1] if side else factors), start)
 
     def scaled(tile: Value, scale: Value) -> Value:
         scale = b.convert(scale, dtype_of(tile.type))

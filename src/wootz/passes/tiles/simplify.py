@@ -68,10 +68,10 @@ class _Fuser(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         for term, other in (op.operands[::-1], op.operands) if op.kind is ops.add else ():
-            factors = term.made_by(tiles.product)
+            factors = term.made_by(tiles.dot)
             is_alone = factors and self.uses[term] == 1 and literal(factors[2]) == 0
             if factors and term.op and is_alone and self.homes.get(term.op) is self.homes.get(op):
-                return [self.b(tiles.product, *self.all([*factors[:2], other]))]
+                return [self.b(tiles.dot, *self.all([*factors[:2], other]))]
         return super().rewrite(op)
 
 

@@ -61,7 +61,7 @@ class _Canonical(Rewriter):
             return [tiles.spread_to(b, operands[0], shape_of(op.result.type), **op.attributes)]
         if kind is tiles.load or kind is tiles.store:
             return self.access(op, operands)
-        if kind is tiles.product:
+        if kind is tiles.dot:
             return [self.product(*operands)]
         if kind is tiles.reduce or kind is tiles.scan:
             dtype = dtype_of(op.result.type)
@@ -88,7 +88,7 @@ class _Canonical(Rewriter):
         b, dtype = self.b, dtype_of(total.type)
         sizes = dict(zip("mkn", (*shape_of(left.type), shape_of(right.type)[1]), strict=True))
         if min(sizes.values()) > 1:
-            return b(tiles.product, b.convert(left, dtype), b.convert(right, dtype), total)
+            return b(tiles.dot, b.convert(left, dtype), b.convert(right, dtype), total)
         if sizes["m"] == 1:
             order = "mnk" if _is_transposed(right) else "mkn"
         else:

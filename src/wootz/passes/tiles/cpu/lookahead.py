@@ -145,7 +145,7 @@ def _tile(access: Op) -> Type:
 
 def _work(op: Op, plan: Plan) -> int:
     """Roughly how long the loop of `op` takes, if it is one that can run an errand."""
-    can = op.kind.elementwise or op.kind in (tiles.product, tiles.reduce, tiles.store)
+    can = op.kind.elementwise or op.kind in (tiles.dot, tiles.reduce, tiles.store)
     pending, fused = [op] * (can and tiles.involves_tiles(op)), set()
     while pending:
         fused.add(each := pending.pop())

@@ -16,6 +16,7 @@ from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Space, Tile, Type, dtype_of, shape_of
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.tiles.cpu.canonical import make_canonical, transposes
+from wootz.passes.tiles.cpu.dot import Product
 from wootz.passes.tiles.cpu.elements import Elements
 from wootz.passes.tiles.cpu.folds import Fold
 from wootz.passes.tiles.cpu.lookahead import plan_lookahead
@@ -31,7 +32,6 @@ from wootz.passes.tiles.cpu.places import (
     row_major,
 )
 from wootz.passes.tiles.cpu.plan import Plan, keeps_positions
-from wootz.passes.tiles.cpu.products import Product
 from wootz.passes.tiles.cpu.transposition import transpose
 from wootz.passes.tiles.cpu.windows import Cover, atomic_add
 
@@ -187,7 +187,7 @@ class _Lowering(Rewriter):
 
     lower_reduce = lower_scan = fold
 
-    def lower_product(self, op: Op) -> None:
+    def lower_dot(self, op: Op) -> None:
         (left, right, total), errand = op.operands, self.loops.take_errand()
         (m, k), n = shape_of(left.type), shape_of(right.type)[1]
         product = Product(self.loops, m, k, n, self.fresh(right.type).place)

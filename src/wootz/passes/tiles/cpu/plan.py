@@ -79,7 +79,7 @@ class Plan:
         for position, operand in enumerate(op.operands):
             is_aligned = (
                 position == 2
-                if op.kind is tiles.product
+                if op.kind is tiles.dot
                 else keeps_positions(op) or op.kind in (tiles.scan, tiles.gather, tiles.store)
             )
             for source, flag in self.sources(operand).items():
@@ -139,7 +139,7 @@ def _choose_formulas(body: Region) -> set[Op]:
             else:
                 repeats = _has_formula(op) and not keeps_positions(op)
                 for position, operand in enumerate(op.operands):
-                    is_apart = op.regions or op.kind in (tiles.concat, tiles.product)
+                    is_apart = op.regions or op.kind in (tiles.concat, tiles.dot)
                     user = (op, position) if is_apart else op
                     wanted[operand].add((user, None if repeats else region))
 

@@ -1,6 +1,6 @@
 """Chooses a layout for each tile, so that as few elements as possible must change threads.
 
-Tiles that meet element by element form a class with one layout. A product's unit dictates that of
+Tiles that meet element by element form a class with one layout. A product's MMA dictates that of
 its result. From there, and then from memory's order, a layout flows on through transposes,
 reductions and broadcasts. A tile that is made of coordinates and numbers alone is `light`: it is
 computed afresh in whichever layout it is wanted, and so ties no class to another.
@@ -19,8 +19,8 @@ from wootz.ir.types import Space, dtype_of, pointer_of, shape_of
 from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.tiles.gpu.layouts import Axis, Layout, before_spread, blocked
 from wootz.passes.tiles.gpu.memory import unit_axis
+from wootz.passes.tiles.gpu.mma import Mma
 from wootz.passes.tiles.gpu.nesting import Nesting, is_view, viewed
-from wootz.passes.tiles.gpu.units import Unit
 
 Flow: TypeAlias = Callable[[Layout], Layout]
 
@@ -29,7 +29,7 @@ _MAX_RUN = 8
 
 class Layouts:
     def __init__(
-        self, function: Function, bits: int, units: dict[Op, Unit], nesting: Nesting
+        self, function: Function, bits: int, mmas: dict[Op, Mma], nesting: Nesting
     ) -> None:
         self._bits = bits
         self._light: set[Value] = set()
@@ -43,10 +43,10 @@ class Layouts:
             self._edges[self._class(source)].append((target, flow))
         self._chosen: dict[Value, Layout] = {}
 
-        for op, unit in units.items():
-            self._seed(op.result, unit.total)
-        for op, unit in units.items():
-            self._hold_operands(op, unit, nesting)
+        for op, mma in mmas.items():
+            self._seed(op.result, mma.total)
+        for op, mma in mmas.items():
+            self._hold_operands(op, mma, nesting)
         in_memory = {self._class(tile) for tile, _ in self._accesses}
         for tile in sorted(
             self._heavy,
@@ -79,15 +79,15 @@ class Layouts:
         itemsize = min(dtype_of(value.type).itemsize for value, _ in own)
         return self.for_access(own[0][1], tile, itemsize)
 
-    def _hold_operands(self, op: Op, unit: Unit, nesting: Nesting) -> None:
+    def _hold_operands(self, op: Op, mma: Mma, nesting: Nesting) -> None:
         """Keep in registers what a loop does not change, and what group memory has already."""
         for side, operand in enumerate(op.operands[:2]):
             source, length = viewed(operand), shape_of(op.operands[0].type)[1]
             window = source.made_by(tiles.load)
             is_staged = window and pointer_of(window[0].type).space is Space.GROUP
-            is_fixed = unit.keeps_in_registers(side) and nesting.fixed_in(op, operand)
-            if unit.takes_registers[side] and (is_staged or is_fixed):
-                self._seed(operand, unit.whole(side, length)[:: -1 if side else 1])
+            is_fixed = mma.keeps_in_registers(side) and nesting.fixed_in(op, operand)
+            if mma.takes_registers[side] and (is_staged or is_fixed):
+                self._seed(operand, mma.whole(side, length)[:: -1 if side else 1])
 
     def _seed(self, tile: Value, layout: Layout) -> None:
         pending = [(tile, layout)]
@@ -124,7 +124,7 @@ class Layouts:
                 self._unite(*column)
         elif kind.elementwise or kind in (tiles.scan, tiles.gather, tiles.exchange, tiles.scatter):
             self._unite(*op.results, *operands)
-        elif kind is tiles.product:
+        elif kind is tiles.dot:
             self._unite(op.result, operands[2])
         elif kind in (tiles.load, tiles.store):
             self._accesses.append((op.results[0] if op.results else operands[-1], op))

@@ -22,15 +22,15 @@ from wootz.ir.core import (
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Space, dtype_of, pointer_of, shape_of
 from wootz.passes.cooperation.arena import arena_size
-from wootz.passes.tiles.gpu import folds, memory, moves, products, rings
+from wootz.passes.tiles.gpu import dot, folds, memory, moves, rings
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.hardware import Hardware
 from wootz.passes.tiles.gpu.inference import Layouts
 from wootz.passes.tiles.gpu.layouts import Fragment, Layout, before_spread, keys
+from wootz.passes.tiles.gpu.mma import Operand
 from wootz.passes.tiles.gpu.nesting import Nesting, viewed
 from wootz.passes.tiles.gpu.prefetch import Plan, Planner, is_turned
 from wootz.passes.tiles.gpu.staging import Staged
-from wootz.passes.tiles.gpu.units import Operand
 
 MAX_HELD = 4096
 """Elements of one tile in one thread."""
@@ -73,14 +73,14 @@ class _Lowering(Rewriter):
         self.group = Group(self.b, size, hardware, room)
         self.solo = geometry.solo
         self.used = set(function.body.uses())
-        self.units = products.choose_units(function, size, hardware)
+        self.mmas = dot.choose_mmas(function, size, hardware)
         self.nesting = Nesting(function)
-        self.layouts = Layouts(function, self.group.bits, self.units, self.nesting)
+        self.layouts = Layouts(function, self.group.bits, self.mmas, self.nesting)
         facts = (op.attributes for op in function.body.ops if op.kind is ops.assume)
         self.integer = int64 if any(fact.get("small") is False for fact in facts) else int32
         if self.integer is int64 or not self.group.lane_bits:
             hardware = hardware._replace(bulk_copies=False)
-        self.planner = Planner(function, self.units, hardware)
+        self.planner = Planner(function, self.mmas, hardware)
         self.residents: dict[tuple[Op, int], Staged | None] = {}
         self.held: dict[Value, dict[Layout, Fragment]] = {}
         self.staged: dict[Value, Staged] = {}
@@ -201,13 +201,13 @@ class _Lowering(Rewriter):
         return self.group.room - self.group.taken - self.spared
 
     def stage_fixed_operands(self, loop: Op) -> None:
-        for (op, unit), side in itertools.product(self.units.items(), range(2)):
+        for (op, mma), side in itertools.product(self.mmas.items(), range(2)):
             operand = op.operands[side]
             if self.nesting.fixed_in(op, operand) is loop and not (
-                unit.keeps_in_registers(side) or viewed(operand) in self.staged
+                mma.keeps_in_registers(side) or viewed(operand) in self.staged
             ):
                 given, room = self.in_registers(op, side), self.unclaimed // 2
-                self.residents[op, side] = products.resident(self.group, unit, side, given, room)
+                self.residents[op, side] = dot.resident(self.group, mma, side, given, room)
 
     def pipelined(
         self, op: Op, plan: Plan, bounds: Sequence[Value], initial: Sequence[Value]
@@ -235,7 +235,7 @@ class _Lowering(Rewriter):
                 total = self.fragment(result)
                 self.keep(
                     result,
-                    total._replace(values=self.units[product].finish(self.group, total.values)),
+                    total._replace(values=self.mmas[product].finish(self.group, total.values)),
                 )
             ring.close()
             return self.flattened(op.results, op.results)
@@ -290,7 +290,7 @@ class _Lowering(Rewriter):
                 given = (self.fragment(tile, layout) for tile in operands[1:])
                 read = memory.gather if op.kind is tiles.gather else memory.exchange
                 found = read(group, self[operands[0]], *given)
-            case tiles.product:
+            case tiles.dot:
                 found = self.product(op)
             case tiles.reduce | tiles.scan:
                 fold = folds.reduced if op.kind is tiles.reduce else folds.scanned
@@ -330,12 +330,12 @@ class _Lowering(Rewriter):
         )
 
     def product(self, op: Op) -> Fragment:
-        unit, length = self.units[op], shape_of(op.operands[0].type)[1]
-        total = self.fragment(op.operands[2], unit.total)
+        mma, length = self.mmas[op], shape_of(op.operands[0].type)[1]
+        total = self.fragment(op.operands[2], mma.total)
         operands = [self.operand(op, side) for side in range(2)]
         fresh = self.nesting.is_fresh(op, op.operands[0])
-        values = products.multiply(self.group, unit, total.values, operands, length, is_fresh=fresh)
-        return total._replace(values=unit.finish(self.group, values, lagging=op is self.in_flight))
+        values = dot.multiply(self.group, mma, total.values, operands, length, is_fresh=fresh)
+        return total._replace(values=mma.finish(self.group, values, lagging=op is self.in_flight))
 
     def operand(self, op: Op, side: int) -> Operand:
         if staged := self.staged.get(viewed(op.operands[side])):
@@ -343,9 +343,9 @@ class _Lowering(Rewriter):
         return self.residents.get((op, side)) or self.in_registers(op, side)
 
     def in_registers(self, op: Op, side: int) -> Fragment:
-        tile, unit = op.operands[side], self.units[op]
+        tile, mma = op.operands[side], self.mmas[op]
         order, layout = -1 if side else 1, None
-        if self.layouts.is_light(tile) and unit.takes_registers[side]:
-            layout = unit.whole(side, shape_of(tile.type)[1 - side])[::order]
+        if self.layouts.is_light(tile) and mma.takes_registers[side]:
+            layout = mma.whole(side, shape_of(tile.type)[1 - side])[::order]
         shape, layout, values = self.fragment(tile, layout)
         return Fragment(shape[::order], layout[::order], {k[::order]: v for k, v in values.items()})

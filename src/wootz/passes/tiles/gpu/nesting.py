@@ -42,7 +42,7 @@ class Nesting:
         around, sources = self._loops[op.result], [operand]
         for value in sources:
             if (source := value.op) and self._loops[value] == around:
-                if source.kind in (tiles.product, tiles.load, tiles.gather):
+                if source.kind in (tiles.dot, tiles.load, tiles.gather):
                     return True
                 if source.kind.elementwise or source.kind is tiles.spread:
                     sources += (each for each in source.operands if each not in sources)

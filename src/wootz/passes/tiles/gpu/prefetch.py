@@ -18,12 +18,12 @@ from wootz.ir.builder import TRUE
 from wootz.ir.core import Function, Op, Region, Value, constant, literal
 from wootz.ir.types import Space, dtype_of, pointer_of, shape_of
 from wootz.native.ptx import MAX_BOX, MAX_MAP_AXES, MAX_MAPS, TensorMap
+from wootz.passes.tiles.gpu.dot import form_for
 from wootz.passes.tiles.gpu.hardware import Hardware
 from wootz.passes.tiles.gpu.memory import unit_axis
+from wootz.passes.tiles.gpu.mma import Mma
 from wootz.passes.tiles.gpu.nesting import is_view, viewed
-from wootz.passes.tiles.gpu.products import form_for
 from wootz.passes.tiles.gpu.staging import Form
-from wootz.passes.tiles.gpu.units import Unit
 
 _FOR_TWO_GROUPS = 108 * 1024
 """With no more, Hopper runs two groups side by side, and each hides the other's start and end."""
@@ -52,7 +52,7 @@ class Load(NamedTuple):
 
 class Plan(NamedTuple):
     """`in_flight` is a product that may still run when its iteration ends. The buffers may be
-    read by a unit in the background, by the threads themselves, or by both.
+    read by an MMA in the background, by the threads themselves, or by both.
     """
 
     counter: Value
@@ -75,8 +75,8 @@ def is_turned(operand: Value, side: int) -> bool:
 
 
 class Planner:
-    def __init__(self, function: Function, units: dict[Op, Unit], hardware: Hardware) -> None:
-        self._units = units
+    def __init__(self, function: Function, mmas: dict[Op, Mma], hardware: Hardware) -> None:
+        self._mmas = mmas
         self._hardware = hardware
         self._maps: set[TensorMap] = set()
         self._multiples = Multiples(function)
@@ -95,8 +95,8 @@ class Planner:
         if not (loads and (stages := _stages(loads, room, taken))):
             return None
         (body,), fed = loop.regions, {load.op.result for load in loads if load.direct}
-        products = [op for op in body.walk() if op.kind is tiles.product]
-        in_background = [self._units[op].reads_in_background for op in products]
+        products = [op for op in body.walk() if op.kind is tiles.dot]
+        in_background = [self._mmas[op].reads_in_background for op in products]
         threads_read = not all(in_background) or len(fed) < len(loads)
         product, total = products[0], products[0].operands[2]
         can_lag = (
@@ -116,7 +116,7 @@ class Planner:
             loop.kind is not ops.for_
             or loop.attributes.get("sign", 0) <= 0
             or body.results[0] is not TRUE
-            or self._units.keys().isdisjoint(body.walk())
+            or self._mmas.keys().isdisjoint(body.walk())
             or any(pointer_of(pointer.type).space is Space.DEVICE for pointer in writes)
             or body.has(ops.atomic, ops.fence)
         ):
@@ -154,12 +154,12 @@ class Planner:
         for user in self._users[tile]:
             if is_view(user):
                 yield from self._forms(user.result, unit)
-            elif user.kind is not tiles.product or user.operands[2] is tile:
+            elif user.kind is not tiles.dot or user.operands[2] is tile:
                 yield None
             else:
                 length = shape_of(user.operands[0].type)[1]
                 for side in (side for side in range(2) if user.operands[side] is tile):
-                    shape = form_for(self._units[user], side, length, 0).shape
+                    shape = form_for(self._mmas[user], side, length, 0).shape
                     form = Form(
                         dtype_of(tile.type), shape[:: -1 if is_turned(tile, side) else 1], unit
                     )

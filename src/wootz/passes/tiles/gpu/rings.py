@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from wootz.dtypes import DType, int32, uint64
-from wootz.ir import ops, tiles, units
+from wootz.ir import mma, ops, tiles
 from wootz.ir.core import Value, constant
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of, shape_of
@@ -102,9 +102,9 @@ class _Shared(Ring):
 
     def acquire(self, counter: Value, state: Sequence[Value]) -> dict[Value, Staged]:
         slot, free = state
-        self.b.effect(units.async_wait, pending=self.lead - 1)
+        self.b.effect(mma.async_wait, pending=self.lead - 1)
         if self.plan.reads_in_background:
-            self.b.effect(units.proxy_fence)
+            self.b.effect(mma.proxy_fence)
         self.b.effect(ops.barrier)
         self.fill(*self.ahead(counter, self.lead), free)
         return self.buffers(slot)
@@ -121,7 +121,7 @@ class _Shared(Ring):
                 self.copy(*each)
 
         self.group.when(runs, start)
-        self.b.effect(units.async_commit)
+        self.b.effect(mma.async_commit)
 
     def copy(self, load: Load, values: Rewriter, staged: Staged) -> None:
         b, group, form = self.b, self.group, load.form
@@ -145,7 +145,7 @@ class _Shared(Ring):
                 )
                 index, size = (b(ops.select, access.is_inside(key), v, 0) for v in (index, some))
             target = staged.place(group, bases, flat(key))
-            b.effect(units.async_copy, staged.memory, target, access.pointer, index, size)
+            b.effect(mma.async_copy, staged.memory, target, access.pointer, index, size)
 
         def in_pieces(is_interior: bool) -> list[Value]:
             heads = (e for e in access.elements(memory.Masks.NONE) if e[0][unit] % form.piece == 0)
@@ -184,18 +184,18 @@ class _Bulk(Ring):
         def initialise() -> None:
             for n in range(2 * stages):
                 count = 1 if n < stages else group.size >> LANE_BITS
-                b.effect(units.signal_open, self.signals, constant(int32, n), count=count)
+                b.effect(mma.signal_open, self.signals, constant(int32, n), count=count)
 
         group.when(group.owns(()), initialise)
-        b.effect(units.proxy_fence)
-        b.effect(units.proxy_fence, device=True)  # The kernel may have written what it now loads.
+        b.effect(mma.proxy_fence)
+        b.effect(mma.proxy_fence, device=True)  # The kernel may have written what it now loads.
         b.effect(ops.barrier)
         every = _ZERO, constant(int32, stages), 1
         b.count(*every, lambda slot: self.fill(*self.ahead(self.start, slot), slot))
         return [_ZERO, _ZERO, constant(int32, -1), _ZERO]
 
     def acquire(self, counter: Value, state: Sequence[Value]) -> dict[Value, Staged]:
-        self.b.effect(units.signal_wait, self.signals, *state[:2])
+        self.b.effect(mma.signal_wait, self.signals, *state[:2])
         return self.buffers(state[0])
 
     def release(self, counter: Value, state: Sequence[Value]) -> list[Value]:
@@ -207,15 +207,15 @@ class _Bulk(Ring):
         free, parity = previous if lags else (slot, phase)
 
         def refill() -> None:
-            b.effect(units.signal_wait, self.signals, b(ops.add, free, stages), parity)
+            b.effect(mma.signal_wait, self.signals, b(ops.add, free, stages), parity)
             self.fill(later, runs, free)
 
         if self.plan.threads_read:
-            b.effect(units.proxy_fence)
+            b.effect(mma.proxy_fence)
         b.effect(ops.simd_barrier)
         group.when(
             b(ops.le, 0, done),
-            lambda: b.effect(units.signal_arrive, self.signals, b(ops.add, done, stages), bytes=0),
+            lambda: b.effect(mma.signal_arrive, self.signals, b(ops.add, done, stages), bytes=0),
         )
         later, runs = self.ahead(counter, stages - lags)
         group.when(b.all([b(ops.eq, group.warp, 0), runs, b(ops.le, 0, free)]), refill)
@@ -227,7 +227,7 @@ class _Bulk(Ring):
 
         def retire() -> None:
             for n in range(2 * self.plan.stages):
-                b.effect(units.signal_close, self.signals, constant(int32, n))
+                b.effect(mma.signal_close, self.signals, constant(int32, n))
 
         b.effect(ops.barrier)
         self.group.when(self.group.owns(()), retire)
@@ -237,7 +237,7 @@ class _Bulk(Ring):
 
         def start() -> None:
             total = sum(form.elements * form.dtype.itemsize for form in forms)
-            b.effect(units.signal_arrive, self.signals, slot, bytes=total)
+            b.effect(mma.signal_arrive, self.signals, slot, bytes=total)
             for load, values, (form, buffer, origin) in self.placed(counter, slot):
                 assert load.bulk
                 near = (
@@ -247,7 +247,7 @@ class _Bulk(Ring):
                 for first in range(0, form.columns, form.width):
                     target = buffer, b(ops.add, origin, first * form.rows), self.signals, slot
                     place = b(ops.add, column, first), *others
-                    b.effect(units.bulk_copy, *target, *place, map=tuple(load.bulk.map))
+                    b.effect(mma.bulk_copy, *target, *place, map=tuple(load.bulk.map))
 
         self.group.when(b(ops.eq, self.group.warp, 0), lambda: self.group.when(runs, start))
 

@@ -1,4 +1,4 @@
-"""The ways to multiply matrices: with plain arithmetic, and on each kind of matrix unit."""
+"""Matrix multiply-accumulate (MMA): in plain arithmetic, on SIMD-groups, and on tensor cores."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import ClassVar, TypeAlias
 
 from wootz.dtypes import DType, float32, int32, uint32
 from wootz.integers import cdiv, ceil_log2, floor_power, lowest_bit
-from wootz.ir import ops, units
+from wootz.ir import mma, ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Value, constant, literal
 from wootz.ir.types import dtype_of
@@ -21,7 +21,7 @@ Operand: TypeAlias = Fragment | Staged
 """The left matrix, or the right one transposed: either way, its second axis is summed over."""
 
 
-class Unit:
+class Mma:
     """A product of `m` by `n`, in a group with `bits`. This base class is plain arithmetic.
 
     `total` is the result's layout. `steps` has that of each operand for `depth` terms of the sum.
@@ -103,7 +103,7 @@ class Unit:
         return total
 
 
-class _Blocks(Unit):
+class _Blocks(Mma):
     """Each SIMD-group multiplies square blocks. In the result and in the left operand, its lanes
     lie `down` and `across` one; `right` has the same for the right operand, transposed.
     """
@@ -129,7 +129,7 @@ class _Blocks(Unit):
         return [at for at in self.total[axis].offsets if at % self.depth == 0]
 
 
-class SimdGroupUnit(_Blocks):
+class SimdGroupMma(_Blocks):
     """Apple does not document which lane holds what. This is what MLX's kernels rely on."""
 
     down = Axis(((1, 1), (2, 2), (4, 4)))
@@ -142,12 +142,12 @@ class SimdGroupUnit(_Blocks):
             places = [(i, j), (i, j + 1)]
             operands = [left[i, 0], left[i, 1], right[j, 0], right[j + 1, 0]]
             operands += (total[key] for key in places)
-            found = group.b.append(units.simd_product, operands, [float32] * 2, {}).results
+            found = group.b.append(mma.simd_mma, operands, [float32] * 2, {}).results
             total.update(zip(places, found, strict=True))
         return total
 
 
-class WarpUnit(_Blocks):
+class WarpMma(_Blocks):
     """NVIDIA's `mma.m16n8k16`, twice for a block."""
 
     down = Axis(((2, 1), (3, 2), (4, 4)), (0, 8))
@@ -178,7 +178,7 @@ class WarpUnit(_Blocks):
         for at in layout[0].offsets[::2]:
             operands = [staged.memory, staged.place(group, [outer, terms], (at, ahead))]
             attributes = {"transposed": staged.form.unit == 0}
-            quarters = b.append(units.warp_load, operands, [uint32] * 4, attributes).results
+            quarters = b.append(mma.ldmatrix, operands, [uint32] * 4, attributes).results
             found.update(zip(((at + i, k) for i, k in self._QUARTERS), quarters, strict=True))
         return found
 
@@ -193,12 +193,12 @@ class WarpUnit(_Blocks):
             ]
             operands += (total[key] for key in places)
             attributes = {"element": self.dtype.name}
-            found = group.b.append(units.warp_product, operands, [float32] * 4, attributes).results
+            found = group.b.append(mma.warp_mma, operands, [float32] * 4, attributes).results
             total.update(zip(places, found, strict=True))
         return total
 
 
-class WarpgroupUnit(WarpUnit):
+class WarpgroupMma(WarpMma):
     """Hopper's `wgmma`: four warps, laid out by rows as for `mma`, take 64 whole rows at once.
 
     Its left operand must be in registers only if each iteration makes it anew. `ptxas` 13.0 takes
@@ -223,13 +223,13 @@ class WarpgroupUnit(WarpUnit):
         teams = self.total[0].reach // self.ROWS + 1
         team = b(ops.and_, b(ops.shr, group.warp, 2), teams - 1)
 
-        def described(staged: Staged, corner: Key, nth: Value) -> tuple[list[Value], units.Matrix]:
+        def described(staged: Staged, corner: Key, nth: Value) -> tuple[list[Value], mma.Matrix]:
             form, size = staged.form, staged.form.dtype.itemsize
             apart = form.plain_index((self.ROWS, 0))
             origin = b(ops.add, staged.origin, b(ops.mul, nth, apart))
             offsets = tuple(form.plain_index((corner[0], corner[1] + k)) * size for k in steps)
             layout = form.width * size, form.rows * form.width * size, form.unit == 0
-            return [staged.memory, origin], units.Matrix(*layout, offsets)
+            return [staged.memory, origin], mma.Matrix(*layout, offsets)
 
         for i, j in itertools.product(self.corners(0), range(0, width, self._MOST_COLUMNS)):
             starts = range(j, min(j + self._MOST_COLUMNS, width), 8)
@@ -243,14 +243,14 @@ class WarpgroupUnit(WarpUnit):
                 quarters = itertools.product(steps, self._QUARTERS)
                 given += (left.values[i + down, firsts[0] + k + n] for k, (down, n) in quarters)
             given += (total[key] for key in places)
-            op = b.append(units.warpgroup_product, given, [float32] * len(places), attributes)
+            op = b.append(mma.warpgroup_mma, given, [float32] * len(places), attributes)
             total.update(zip(places, op.results, strict=True))
         return total
 
     def finish(self, group: Group, total: Elements, *, lagging: bool = False) -> Elements:
         values, pending = [*total.values()], self.products if lagging else 0
         op = group.b.append(
-            units.warpgroup_wait, values, [float32] * len(values), {"pending": pending}
+            mma.warpgroup_wait, values, [float32] * len(values), {"pending": pending}
         )
         return dict(zip(total, op.results, strict=True))
 
@@ -261,7 +261,7 @@ def _paired(group: Group, operand: Operand) -> Operand:
         return operand
     old = operand.values
     new: Elements = {
-        (i, k): group.b(units.pair, old[i, k], old[i, k + 1]) for i, k in old if k % 2 == 0
+        (i, k): group.b(mma.pair, old[i, k], old[i, k + 1]) for i, k in old if k % 2 == 0
     }
     return operand._replace(values=new)
 

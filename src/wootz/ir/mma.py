@@ -1,7 +1,7 @@
-"""The operations of matrix units, and of the engines that feed them.
+"""Matrix multiply-accumulate (MMA) instructions, and the asynchronous copies that feed them.
 
 Only `passes/tiles/` makes these. Each thread passes the elements that it holds; which those are is
-the hardware's rule, and is written down in `passes/tiles/gpu/units.py`.
+the hardware's rule, and is written down in `passes/tiles/gpu/mma.py`.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ def _gives_last_operands(op: Op) -> bool:
     return all(value.type is float32 for value in (*totals, *op.results))
 
 
-simd_product = ops.define(
-    "simd_product",
+simd_mma = ops.define(
+    "simd_mma",
     lambda op: (len(op.operands), len(op.results)) == (6, 2) and _gives_last_operands(op),
     effects=Effect.CONVERGES,
 )
@@ -40,14 +40,14 @@ pair = ops.define(
     result=lambda _: uint32,
 )
 """Two neighbours in one register, the first in its low half."""
-warp_load = ops.define(
-    "warp_load",
+ldmatrix = ops.define(
+    "ldmatrix",
     lambda op: _in_group_memory(op) and len(op.results) == 4,
     effects=Effect.READS | Effect.CONVERGES,
 )
 """`ldmatrix`: four 8x8 matrices, maybe `transposed`, of which each lane names one row."""
-warp_product = ops.define(
-    "warp_product",
+warp_mma = ops.define(
+    "warp_mma",
     lambda op: (len(op.operands), len(op.results)) == (10, 4) and _gives_last_operands(op),
     effects=Effect.CONVERGES,
 )
@@ -55,7 +55,7 @@ warp_product = ops.define(
 
 
 class Matrix(NamedTuple):
-    """An operand of `warpgroup_product` in group memory, in bytes: a row of one panel, a whole
+    """An operand of `warpgroup_mma` in group memory, in bytes: a row of one panel, a whole
     panel, and where each step starts. If it is `transposed`, the summed axis runs across rows.
     """
 
@@ -67,8 +67,8 @@ class Matrix(NamedTuple):
 
 _BACKGROUND = Effect.READS | Effect.WRITES
 
-warpgroup_product = ops.define(
-    "warpgroup_product",
+warpgroup_mma = ops.define(
+    "warpgroup_mma",
     lambda op: _in_group_memory(op) and _gives_last_operands(op),
     effects=_BACKGROUND | Effect.CONVERGES,
 )

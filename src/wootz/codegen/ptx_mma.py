@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from wootz.codegen.llvm import Emitter
 from wootz.ir import core
 from wootz.ir.core import Op
-from wootz.ir.units import Matrix
+from wootz.ir.mma import Matrix
 from wootz.native import types as ll
 from wootz.native.module import Constant, InlineAssembly, Value
 from wootz.native.ptx import TensorMap
@@ -39,7 +39,7 @@ def _constraint(type: ll.Type) -> str:
     return {FLOAT: "f", I1: "b", I16: "h", I32: "r"}.get(type, "l")
 
 
-class UnitEmitter(Emitter):
+class MmaEmitter(Emitter):
     maps: dict[TensorMap, Value]
 
     def assembly(
@@ -78,12 +78,12 @@ class UnitEmitter(Emitter):
         both = self.with_lane(self.with_lane(Constant(ll.Vector(I16, 2), None), 0, low), 1, high)
         return self.cast("bitcast", both, I32)
 
-    def emit_warp_load(self, op: Op, pointer: Value, index: Value) -> list[Value]:
+    def emit_ldmatrix(self, op: Op, pointer: Value, index: Value) -> list[Value]:
         turn = ".trans" * op.attributes["transposed"]
         text = f"ldmatrix.sync.aligned.m8n8.x4{turn}.shared.b16 {registers(range(4))}, [$4];"
         return self.assembly(text, self.shared(pointer, index), results=[I32] * 4)
 
-    def emit_warp_product(self, op: Op, *operands: Value) -> list[Value]:
+    def emit_warp_mma(self, op: Op, *operands: Value) -> list[Value]:
         element = _ELEMENTS[op.attributes["element"]]
         total, a, b = (registers(range(*ends)) for ends in itertools.pairwise((0, 4, 8, 10)))
         name = f"mma.sync.aligned.m16n8k16.row.col.f32.{element}.{element}.f32"
@@ -91,7 +91,7 @@ class UnitEmitter(Emitter):
             f"{name} {total}, {a}, {b}, {total};", *operands[:6], updated=operands[6:]
         )
 
-    def emit_warpgroup_product(self, op: Op, *operands: Value) -> list[Value]:
+    def emit_warpgroup_mma(self, op: Op, *operands: Value) -> list[Value]:
         """One piece of assembly, so that no write of a register can drift in after its fence."""
         count, element = len(op.results), _ELEMENTS[op.attributes["element"]]
         right = Matrix(*op.attributes["right"])

@@ -1,4 +1,4 @@
-"""Chooses a unit for each product, and brings the operands to it."""
+"""Chooses an MMA instruction for each `dot`, and brings the operands to it."""
 
 from __future__ import annotations
 
@@ -7,23 +7,24 @@ from collections.abc import Sequence
 
 from wootz.dtypes import float32, int32
 from wootz.integers import ceil_power, floor_log2, floor_power
-from wootz.ir import ops, tiles, units
+from wootz.ir import ops, tiles
 from wootz.ir.core import Function, Op, Value, constant
+from wootz.ir.mma import proxy_fence
 from wootz.ir.types import dtype_of, shape_of
 from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.cooperation.warps import WARP
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.hardware import Hardware, Matrices
 from wootz.passes.tiles.gpu.layouts import Fragment, fastest_axis
-from wootz.passes.tiles.gpu.staging import ALIGNMENT, Form, Staged
-from wootz.passes.tiles.gpu.units import (
+from wootz.passes.tiles.gpu.mma import (
     Elements,
+    Mma,
     Operand,
-    SimdGroupUnit,
-    Unit,
-    WarpgroupUnit,
-    WarpUnit,
+    SimdGroupMma,
+    WarpgroupMma,
+    WarpMma,
 )
+from wootz.passes.tiles.gpu.staging import ALIGNMENT, Form, Staged
 
 
 def choose_group_size(function: Function) -> int:
@@ -31,7 +32,7 @@ def choose_group_size(function: Function) -> int:
     operations = list(function.body.walk())
     values = (value for op in operations for value in (*op.operands, *op.results))
     largest = max((math.prod(shape_of(value.type)) for value in values), default=1)
-    rows = [shape_of(op.result.type)[0] for op in operations if op.kind is tiles.product]
+    rows = [shape_of(op.result.type)[0] for op in operations if op.kind is tiles.dot]
     if rows:  # A warp has 16 rows of a product.
         wanted = max(min(largest // 64, 2 * max(rows), 256), largest // 128, 128)
     else:
@@ -39,87 +40,87 @@ def choose_group_size(function: Function) -> int:
     return min(ceil_power(wanted), 1024)
 
 
-def choose_units(function: Function, size: int, hardware: Hardware) -> dict[Op, Unit]:
-    products = [op for op in function.body.walk() if op.kind is tiles.product]
+def choose_mmas(function: Function, size: int, hardware: Hardware) -> dict[Op, Mma]:
+    products = [op for op in function.body.walk() if op.kind is tiles.dot]
     chained = len(products) > 1 or function.body.has(tiles.reduce)
-    return {op: _unit(op, size, hardware.matrices, by_rows=chained) for op in products}
+    return {op: _mma_for(op, size, hardware.matrices, by_rows=chained) for op in products}
 
 
-def _unit(op: Op, size: int, matrices: Matrices, *, by_rows: bool) -> Unit:
+def _mma_for(op: Op, size: int, matrices: Matrices, *, by_rows: bool) -> Mma:
     (m, n), dtype = shape_of(op.result.type), dtype_of(op.operands[0].type)
-    kind = Unit
+    kind = Mma
     if size % WARP == 0 and dtype.is_float and dtype_of(op.result.type) is float32:
         if matrices is Matrices.SIMD_GROUP:
-            kind = SimdGroupUnit
+            kind = SimdGroupMma
         elif matrices is not Matrices.NONE and dtype.bits == 16:
             is_tall = size.bit_count() == 1 and 4 * WARP <= size < 4 * m and m % 16 == 0
-            kind = WarpgroupUnit if matrices is Matrices.WARPGROUP and is_tall else WarpUnit
-    return kind(dtype, m, n, floor_log2(size), by_rows=by_rows or kind is WarpgroupUnit)
+            kind = WarpgroupMma if matrices is Matrices.WARPGROUP and is_tall else WarpMma
+    return kind(dtype, m, n, floor_log2(size), by_rows=by_rows or kind is WarpgroupMma)
 
 
-def form_for(unit: Unit, side: int, length: int, fastest: int) -> Form:
-    """The form in group memory of `length` terms of an operand, padded to what the unit reads."""
-    return Form(unit.dtype, tuple(axis.extent for axis in unit.whole(side, length)), fastest)
+def form_for(mma: Mma, side: int, length: int, fastest: int) -> Form:
+    """The form in group memory of `length` terms of an operand, padded to what the MMA reads."""
+    return Form(mma.dtype, tuple(axis.extent for axis in mma.whole(side, length)), fastest)
 
 
 def multiply(
     group: Group,
-    unit: Unit,
+    mma: Mma,
     total: Elements,
     operands: Sequence[Operand],
     length: int,
     *,
     is_fresh: bool,
 ) -> Elements:
-    """Add the product of `operands` to `total`; the caller must let the unit `finish`.
+    """Add the product of `operands` to `total`; the caller must let the MMA `finish`.
 
-    An operand that is not where the unit wants it is staged, a part at a time if need be.
+    An operand that is not where the MMA wants it is staged, a part at a time if need be.
     `is_fresh` says that no loop could keep the left one from an earlier iteration.
     """
     ready, waiting = list(operands), {}
     for side, operand in enumerate(operands):
         if isinstance(operand, Staged):
             continue
-        is_safe = is_fresh or not unit.reads_in_background
-        if unit.takes_registers[side] and is_safe and operand.layout == unit.whole(side, length):
+        is_safe = is_fresh or not mma.reads_in_background
+        if mma.takes_registers[side] and is_safe and operand.layout == mma.whole(side, length):
             ready[side] = _cleaned(group, operand)
         else:
             waiting[side] = operand
 
     def forms(count: int) -> dict[int, Form]:
-        return {n: form_for(unit, n, count, fastest_axis(f.layout)) for n, f in waiting.items()}
+        return {n: form_for(mma, n, count, fastest_axis(f.layout)) for n, f in waiting.items()}
 
     def size(count: int) -> int:
         return sum(form.size for form in forms(count).values())
 
     count = length
-    while group.fits(size(count)) < size(count) and count > unit.depth:
+    while group.fits(size(count)) < size(count) and count > mma.depth:
         count = floor_power(count - 1)
     for start in range(0, length, count):
         if start:
-            total = unit.finish(group, total)
+            total = mma.finish(group, total)
         if waiting:
             part = range(start, start + count) if count < length else None
-            scratch = group.scratch(size(count), _alignment(unit))
-            for side, staged in _stage(group, unit, scratch, waiting, forms(count), part).items():
+            scratch = group.scratch(size(count), _alignment(mma))
+            for side, staged in _stage(group, mma, scratch, waiting, forms(count), part).items():
                 ready[side] = staged
         firsts = tuple(0 if side in waiting else start for side in range(2))
-        total = unit.multiply(group, total, ready, firsts, min(count, length - start))
+        total = mma.multiply(group, total, ready, firsts, min(count, length - start))
     return total
 
 
-def resident(group: Group, unit: Unit, side: int, operand: Fragment, room: int) -> Staged | None:
+def resident(group: Group, mma: Mma, side: int, operand: Fragment, room: int) -> Staged | None:
     """An operand that a loop does not change, staged once before it, if it fits in `room`."""
-    form = form_for(unit, side, operand.shape[1], fastest_axis(operand.layout))
+    form = form_for(mma, side, operand.shape[1], fastest_axis(operand.layout))
     if form.size > room:
         return None
-    memory = group.reserve(form.size, "a loop's fixed tile", _alignment(unit))
+    memory = group.reserve(form.size, "a loop's fixed tile", _alignment(mma))
     group.b.effect(ops.barrier)
-    return _stage(group, unit, memory, {side: operand}, {side: form}, None)[side]
+    return _stage(group, mma, memory, {side: operand}, {side: form}, None)[side]
 
 
-def _alignment(unit: Unit) -> int:
-    return ALIGNMENT if unit.reads_in_background else WIDEST
+def _alignment(mma: Mma) -> int:
+    return ALIGNMENT if mma.reads_in_background else WIDEST
 
 
 def _cleaned(group: Group, operand: Fragment) -> Fragment:
@@ -134,16 +135,16 @@ def _cleaned(group: Group, operand: Fragment) -> Fragment:
 
 def _stage(
     group: Group,
-    unit: Unit,
+    mma: Mma,
     scratch: Value,
     sources: dict[int, Fragment],
     forms: dict[int, Form],
     part: range | None,
 ) -> dict[int, Staged]:
-    b, memory, staged, origin = group.b, group.typed(scratch, unit.dtype), {}, 0
+    b, memory, staged, origin = group.b, group.typed(scratch, mma.dtype), {}, 0
     for side, form in forms.items():
         staged[side] = Staged(form, memory, constant(int32, origin))
-        origin += form.size // unit.dtype.itemsize
+        origin += form.size // mma.dtype.itemsize
 
     def is_padded(side: int) -> bool:
         (rows, length), shape = sources[side].shape, forms[side].shape
@@ -155,7 +156,7 @@ def _stage(
         b.effect(ops.barrier)
     for side, source in sources.items():
         staged[side].write(group, source, 1, part)
-    if unit.reads_in_background:
-        b.effect(units.proxy_fence)
+    if mma.reads_in_background:
+        b.effect(proxy_fence)
     b.effect(ops.barrier)
     return staged
