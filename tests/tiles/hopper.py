@@ -70,7 +70,7 @@ class Memory:
         return (address ^ (address >> 7 & width // 16 - 1) << 4) // self.dtype.itemsize
 
 
-class Signal:
+class Mbarrier:
     def __init__(self, count):
         self.count = self.missing = count
         self.phase = self.bytes = 0
@@ -87,7 +87,7 @@ class Group:
         self.thread = np.arange(size)
         self.lane, self.warp = self.thread % 32, self.thread // 32
         self.on = np.ones(size, bool)
-        self.values, self.signals = {}, {}
+        self.values, self.mbarriers = {}, {}
         self.copies, self.commits, self.products = [], [], []
         self.unordered, self.unfenced = set(), {space: set() for space in Space}
 
@@ -105,7 +105,7 @@ class Group:
                 given.append(np.full(self.size, number, parameter.type.dtype))
         self.parameters = given
         self.region(function.body, given)
-        assert not (self.signals or self.products or self.copies or any(self.commits))
+        assert not (self.mbarriers or self.products or self.copies or any(self.commits))
 
     def value(self, value):
         if isinstance(value, Constant):
@@ -311,7 +311,7 @@ class Group:
             for arrive in self.commits.pop(0):
                 arrive()
 
-    def do_bulk_copy(self, op, target, place, signals, slot, *position):
+    def do_bulk_copy(self, op, target, place, mbarriers, slot, *position):
         assert self.on.sum() == 32
         pointer, itemsize, sizes, strides, (columns, rows) = TensorMap(*op.attributes["map"])
         source = self.parameters[pointer]
@@ -338,29 +338,31 @@ class Group:
         ):
             if unfenced := self.unfenced[space]:
                 assert unfenced.isdisjoint(memory.pieces(used)), "a proxy fence is missing"
-        self.signal(signals, slot).copies.append((data.nbytes, self.started(target, places, data)))
+        self.mbarrier(mbarriers, slot).copies.append(
+            (data.nbytes, self.started(target, places, data))
+        )
 
-    def signal(self, signals, slot):
-        return self.signals[int(signals.address(self.same(slot)))]
+    def mbarrier(self, mbarriers, slot):
+        return self.mbarriers[int(mbarriers.address(self.same(slot)))]
 
-    def do_signal_open(self, op, signals, slot):
-        self.signals[int(signals.address(self.same(slot)))] = Signal(op.attributes["count"])
+    def do_mbarrier_init(self, op, mbarriers, slot):
+        self.mbarriers[int(mbarriers.address(self.same(slot)))] = Mbarrier(op.attributes["count"])
 
-    def do_signal_arrive(self, op, signals, slot):
-        signal = self.signal(signals, slot)
-        signal.missing -= self.on.sum() // 32
-        signal.bytes += op.attributes["bytes"]
-        assert signal.missing >= 0
-        signal.advance()
+    def do_mbarrier_arrive(self, op, mbarriers, slot):
+        mbarrier = self.mbarrier(mbarriers, slot)
+        mbarrier.missing -= self.on.sum() // 32
+        mbarrier.bytes += op.attributes["bytes"]
+        assert mbarrier.missing >= 0
+        mbarrier.advance()
 
-    def do_signal_wait(self, op, signals, slot, parity):
-        signal = self.signal(signals, slot)
-        while signal.copies and signal.phase % 2 == self.same(parity):
-            size, arrive = signal.copies.pop()
+    def do_mbarrier_wait(self, op, mbarriers, slot, parity):
+        mbarrier = self.mbarrier(mbarriers, slot)
+        while mbarrier.copies and mbarrier.phase % 2 == self.same(parity):
+            size, arrive = mbarrier.copies.pop()
             arrive()
-            signal.bytes -= size
-            signal.advance()
-        assert signal.phase % 2 != self.same(parity), "it would wait for ever"
+            mbarrier.bytes -= size
+            mbarrier.advance()
+        assert mbarrier.phase % 2 != self.same(parity), "it would wait for ever"
 
-    def do_signal_close(self, op, signals, slot):
-        assert not self.signals.pop(int(signals.address(self.same(slot)))).copies
+    def do_mbarrier_invalidate(self, op, mbarriers, slot):
+        assert not self.mbarriers.pop(int(mbarriers.address(self.same(slot)))).copies

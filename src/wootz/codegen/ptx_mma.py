@@ -137,14 +137,14 @@ class MmaEmitter(Emitter):
         self.assembly(f"cp.async.wait_group {op.attributes['pending']};")
 
     def emit_bulk_copy(
-        self, op: Op, target: Value, place: Value, signals: Value, slot: Value, *position: Value
+        self, op: Op, target: Value, place: Value, mbarriers: Value, slot: Value, *position: Value
     ) -> None:
         name = f"cp.async.bulk.tensor.{len(position)}d.shared::cluster.global"
         where = registers(range(3, 3 + len(position)))
         self.assembly(
             _once(f"{name}.mbarrier::complete_tx::bytes [$0], [$2, {where}], [$1];"),
             self.shared(target, place),
-            self.shared(signals, slot),
+            self.shared(mbarriers, slot),
             self.maps[TensorMap(*op.attributes["map"])],
             *position,
         )
@@ -153,23 +153,23 @@ class MmaEmitter(Emitter):
         space = "global" if op.attributes.get("device") else "shared::cta"
         self.assembly(f"fence.proxy.async.{space};")
 
-    def emit_signal_open(self, op: Op, *address: Value) -> None:
+    def emit_mbarrier_init(self, op: Op, *address: Value) -> None:
         text = f"mbarrier.init.shared::cta.b64 [$0], {op.attributes['count']};"
         self.assembly(text, self.shared(*address))
 
-    def emit_signal_arrive(self, op: Op, *address: Value) -> None:
+    def emit_mbarrier_arrive(self, op: Op, *address: Value) -> None:
         size = op.attributes["bytes"]
         name, rest = ("arrive.expect_tx", f", {size}") if size else ("arrive", "")
         text = _once(f"mbarrier.{name}.shared::cta.b64 _, [$0]{rest};")
         self.assembly(text, self.shared(*address))
 
-    def emit_signal_wait(self, op: Op, signals: Value, slot: Value, parity: Value) -> None:
+    def emit_mbarrier_wait(self, op: Op, mbarriers: Value, slot: Value, parity: Value) -> None:
         text = """{
             .reg .pred over;
             again: mbarrier.try_wait.parity.shared::cta.b64 over, [$0], $1;
             @!over bra.uni again;
         }"""
-        self.assembly(text, self.shared(signals, slot), parity)
+        self.assembly(text, self.shared(mbarriers, slot), parity)
 
-    def emit_signal_close(self, op: Op, *address: Value) -> None:
+    def emit_mbarrier_invalidate(self, op: Op, *address: Value) -> None:
         self.assembly("mbarrier.inval.shared::cta.b64 [$0];", self.shared(*address))

@@ -14,11 +14,11 @@ from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.faults.flags import lower_faults
 from wootz.passes.tiles.cpu import lowering as cpu
+from wootz.passes.tiles.cpu.barrier_insertion import meet_at_tiles
 from wootz.passes.tiles.cpu.loops import Core
-from wootz.passes.tiles.cpu.meetings import meet_at_tiles
+from wootz.passes.tiles.gpu.barrier_insertion import order_accesses
 from wootz.passes.tiles.gpu.dot import choose_group_size
 from wootz.passes.tiles.gpu.lowering import lower_tiles
-from wootz.passes.tiles.gpu.ordering import order_accesses
 from wootz.passes.tiles.simplify import drop_barriers, fuse_accumulation
 
 if TYPE_CHECKING:

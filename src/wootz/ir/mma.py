@@ -95,18 +95,18 @@ async_wait = _background("async_wait", addresses=False)
 """Waits for this thread's copies, but for those of its last `pending` commits."""
 bulk_copy = _background("bulk_copy")
 """Once for the warp, copies to the first address the box of `map` at the last operands, with zeros
-past the array's edges, and counts the bytes on the signal at the second address."""
+past the array's edges, and counts the bytes on the mbarrier at the second address."""
 proxy_fence = _background("proxy_fence", addresses=False)
 """Orders this thread's own accesses to group memory, or with `device` to device memory, before
-those of the background engines. A barrier or a signal alone does not, even for a read."""
+those of the background engines. A barrier or an mbarrier alone does not, even for a read."""
 
-signal_open = _background("signal_open")
+mbarrier_init = _background("mbarrier_init")
 """Makes a uint64 an `mbarrier`, each of whose phases ends with `count` arrivals."""
-signal_arrive = _background("signal_arrive")
+mbarrier_arrive = _background("mbarrier_arrive")
 """One arrival for the warp. The phase will also wait for that many `bytes` of bulk copies."""
-signal_wait = _background("signal_wait")
+mbarrier_wait = _background("mbarrier_wait")
 """Waits for the end of the phase that has the last operand's parity."""
-signal_close = _background("signal_close")
+mbarrier_invalidate = _background("mbarrier_invalidate")
 
 
 def tensor_maps(function: Function) -> list[TensorMap]:

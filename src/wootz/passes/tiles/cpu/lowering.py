@@ -18,7 +18,6 @@ from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.tiles.cpu.canonical import make_canonical, transposes
 from wootz.passes.tiles.cpu.dot import Product
 from wootz.passes.tiles.cpu.elements import Elements
-from wootz.passes.tiles.cpu.folds import Fold
 from wootz.passes.tiles.cpu.lookahead import plan_lookahead
 from wootz.passes.tiles.cpu.loops import Core, Legalize, Loops, when
 from wootz.passes.tiles.cpu.places import (
@@ -32,6 +31,7 @@ from wootz.passes.tiles.cpu.places import (
     row_major,
 )
 from wootz.passes.tiles.cpu.plan import Plan, keeps_positions
+from wootz.passes.tiles.cpu.reductions import Reduction
 from wootz.passes.tiles.cpu.transposition import transpose
 from wootz.passes.tiles.cpu.windows import Cover, atomic_add
 
@@ -175,17 +175,19 @@ class _Lowering(Rewriter):
 
     # Combining
 
-    def fold(self, op: Op) -> Value | None:
+    def reduction(self, op: Op) -> Value | None:
         (tile,), target, axes = op.operands, self.target(op), long_axes(op.operands[0].type)
         if op.attributes["axis"] in axes:
             operator, shape = op.attributes["operator"], lengths(tile.type)
-            fold = Fold(self.loops, operator, shape, self.formula(tile), target)
-            (fold.scan if op.kind is tiles.scan else fold.reduce)(axes.index(op.attributes["axis"]))
+            reduction = Reduction(self.loops, operator, shape, self.formula(tile), target)
+            (reduction.scan if op.kind is tiles.scan else reduction.reduce)(
+                axes.index(op.attributes["axis"])
+            )
         else:
             self.put(tile, target)
         return None if _is_tile(op.result) else target.read(self.b, ())
 
-    lower_reduce = lower_scan = fold
+    lower_reduce = lower_scan = reduction
 
     def lower_dot(self, op: Op) -> None:
         (left, right, total), errand = op.operands, self.loops.take_errand()

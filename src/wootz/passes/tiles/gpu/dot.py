@@ -24,7 +24,7 @@ from wootz.passes.tiles.gpu.mma import (
     WarpgroupMma,
     WarpMma,
 )
-from wootz.passes.tiles.gpu.staging import ALIGNMENT, Form, Staged
+from wootz.passes.tiles.gpu.swizzling import ALIGNMENT, Staged, SwizzledLayout
 
 
 def choose_group_size(function: Function) -> int:
@@ -58,9 +58,11 @@ def _mma_for(op: Op, size: int, matrices: Matrices, *, by_rows: bool) -> Mma:
     return kind(dtype, m, n, floor_log2(size), by_rows=by_rows or kind is WarpgroupMma)
 
 
-def form_for(mma: Mma, side: int, length: int, fastest: int) -> Form:
-    """The form in group memory of `length` terms of an operand, padded to what the MMA reads."""
-    return Form(mma.dtype, tuple(axis.extent for axis in mma.whole(side, length)), fastest)
+def swizzle_for(mma: Mma, side: int, length: int, fastest: int) -> SwizzledLayout:
+    """The layout in group memory of `length` terms of an operand, padded to what the MMA reads."""
+    return SwizzledLayout(
+        mma.dtype, tuple(axis.extent for axis in mma.whole(side, length)), fastest
+    )
 
 
 def multiply(
@@ -87,11 +89,11 @@ def multiply(
         else:
             waiting[side] = operand
 
-    def forms(count: int) -> dict[int, Form]:
-        return {n: form_for(mma, n, count, fastest_axis(f.layout)) for n, f in waiting.items()}
+    def swizzles(count: int) -> dict[int, SwizzledLayout]:
+        return {n: swizzle_for(mma, n, count, fastest_axis(f.layout)) for n, f in waiting.items()}
 
     def size(count: int) -> int:
-        return sum(form.size for form in forms(count).values())
+        return sum(swizzle.size for swizzle in swizzles(count).values())
 
     count = length
     while group.fits(size(count)) < size(count) and count > mma.depth:
@@ -102,7 +104,7 @@ def multiply(
         if waiting:
             part = range(start, start + count) if count < length else None
             scratch = group.scratch(size(count), _alignment(mma))
-            for side, staged in _stage(group, mma, scratch, waiting, forms(count), part).items():
+            for side, staged in _stage(group, mma, scratch, waiting, swizzles(count), part).items():
                 ready[side] = staged
         firsts = tuple(0 if side in waiting else start for side in range(2))
         total = mma.multiply(group, total, ready, firsts, min(count, length - start))
@@ -111,12 +113,12 @@ def multiply(
 
 def resident(group: Group, mma: Mma, side: int, operand: Fragment, room: int) -> Staged | None:
     """An operand that a loop does not change, staged once before it, if it fits in `room`."""
-    form = form_for(mma, side, operand.shape[1], fastest_axis(operand.layout))
-    if form.size > room:
+    swizzle = swizzle_for(mma, side, operand.shape[1], fastest_axis(operand.layout))
+    if swizzle.size > room:
         return None
-    memory = group.reserve(form.size, "a loop's fixed tile", _alignment(mma))
+    memory = group.reserve(swizzle.size, "a loop's fixed tile", _alignment(mma))
     group.b.effect(ops.barrier)
-    return _stage(group, mma, memory, {side: operand}, {side: form}, None)[side]
+    return _stage(group, mma, memory, {side: operand}, {side: swizzle}, None)[side]
 
 
 def _alignment(mma: Mma) -> int:
@@ -138,16 +140,16 @@ def _stage(
     mma: Mma,
     scratch: Value,
     sources: dict[int, Fragment],
-    forms: dict[int, Form],
+    swizzles: dict[int, SwizzledLayout],
     part: range | None,
 ) -> dict[int, Staged]:
     b, memory, staged, origin = group.b, group.typed(scratch, mma.dtype), {}, 0
-    for side, form in forms.items():
-        staged[side] = Staged(form, memory, constant(int32, origin))
-        origin += form.size // mma.dtype.itemsize
+    for side, swizzle in swizzles.items():
+        staged[side] = Staged(swizzle, memory, constant(int32, origin))
+        origin += swizzle.size // mma.dtype.itemsize
 
     def is_padded(side: int) -> bool:
-        (rows, length), shape = sources[side].shape, forms[side].shape
+        (rows, length), shape = sources[side].shape, swizzles[side].shape
         return rows < shape[0] or length < (part.stop if part else shape[1])
 
     if padded := list(filter(is_padded, staged)):

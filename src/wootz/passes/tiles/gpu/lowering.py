@@ -22,7 +22,7 @@ from wootz.ir.core import (
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Space, dtype_of, pointer_of, shape_of
 from wootz.passes.cooperation.arena import arena_size
-from wootz.passes.tiles.gpu import dot, folds, memory, moves, rings
+from wootz.passes.tiles.gpu import dot, layout_conversion, memory, pipelining, reductions
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.hardware import Hardware
 from wootz.passes.tiles.gpu.inference import Layouts
@@ -30,14 +30,14 @@ from wootz.passes.tiles.gpu.layouts import Fragment, Layout, before_spread, keys
 from wootz.passes.tiles.gpu.mma import Operand
 from wootz.passes.tiles.gpu.nesting import Nesting, viewed
 from wootz.passes.tiles.gpu.prefetch import Plan, Planner, is_turned
-from wootz.passes.tiles.gpu.staging import Staged
+from wootz.passes.tiles.gpu.swizzling import Staged
 
 MAX_HELD = 4096
 """Elements of one tile in one thread."""
 _SECTOR = 32
 """Bytes. A store of less makes NVIDIA's cache read the rest."""
 _SMALL_ARRAYS = 1024
-"""Bytes for the signals of faults and pipelines."""
+"""Bytes for the faults' flags and the pipelines' mbarriers."""
 _SPARED = (0, 32 * 1024)
 """What a loop's buffers leave for its scratch: nothing, unless that proves too little."""
 
@@ -94,7 +94,7 @@ class _Lowering(Rewriter):
         known = self.held.get(tile, {})
         if layout not in known:
             if known and not self.is_lazy(tile):
-                found = moves.relaid(self.group, next(iter(known.values())), layout)
+                found = layout_conversion.converted(self.group, next(iter(known.values())), layout)
             else:
                 found = self.computed(tile, layout)
             self.held[tile] = known = known | {layout: found}
@@ -214,21 +214,21 @@ class _Lowering(Rewriter):
     ) -> Sequence[Value]:
         """A loop whose loads run some iterations ahead of it, into a ring of buffers."""
         b, (body,) = self.b, op.regions
-        ring = rings.ring_for(self.group, plan, bounds, self.values, self.integer)
+        pipeline = pipelining.pipeline_for(self.group, plan, bounds, self.values, self.integer)
 
         def iteration(counter: Value, *arguments: Value) -> list[Value]:
             carried, state = arguments[: len(initial)], arguments[len(initial) :]
-            buffers = ring.acquire(counter, state)
+            buffers = pipeline.acquire(counter, state)
             for load in plan.loads:
                 (self.staged if load.direct else self.fetched)[load.op.result] = buffers[
                     load.op.result
                 ]
             self.in_flight = plan.in_flight
             results = self.inner(body, [counter, *carried], [body.results[0], *op.results])
-            return [*results, *ring.release(counter, state)]
+            return [*results, *pipeline.release(counter, state)]
 
         def run() -> Sequence[Value]:
-            results = b.for_(bounds, [*initial, *ring.open()], iteration, **op.attributes)
+            results = b.for_(bounds, [*initial, *pipeline.open()], iteration, **op.attributes)
             self.unflatten(op.results, results)
             if product := plan.in_flight:
                 result = op.results[body.results.index(product.result) - 1]
@@ -237,7 +237,7 @@ class _Lowering(Rewriter):
                     result,
                     total._replace(values=self.mmas[product].finish(self.group, total.values)),
                 )
-            ring.close()
+            pipeline.close()
             return self.flattened(op.results, op.results)
 
         return b.if_(b(ops.lt, *bounds[:2]), run, lambda: initial)
@@ -293,20 +293,24 @@ class _Lowering(Rewriter):
             case tiles.dot:
                 found = self.product(op)
             case tiles.reduce | tiles.scan:
-                fold = folds.reduced if op.kind is tiles.reduce else folds.scanned
+                fold = reductions.reduced if op.kind is tiles.reduce else reductions.scanned
                 found = fold(
                     group, self.fragment(operands[0]), attributes["axis"], attributes["operator"]
                 )
             case tiles.reshape:
-                found = moves.reshaped(group, self.fragment(operands[0]), shape, layout)
+                found = layout_conversion.reshaped(group, self.fragment(operands[0]), shape, layout)
             case tiles.concat:
                 parts = list(map(self.fragment, operands))
-                found = moves.joined(group, parts, attributes["axis"], shape, layout)
+                found = layout_conversion.joined(group, parts, attributes["axis"], shape, layout)
             case tiles.slice_ if shape:
                 source, starts = self.fragment(operands[0]), self.all(operands[1:])
-                found = moves.sliced(group, source, starts, attributes["steps"], shape, layout)
+                found = layout_conversion.sliced(
+                    group, source, starts, attributes["steps"], shape, layout
+                )
             case tiles.slice_:
-                number = moves.element(group, self.fragment(operands[0]), self.all(operands[1:]))
+                number = layout_conversion.element(
+                    group, self.fragment(operands[0]), self.all(operands[1:])
+                )
                 found = Fragment((), (), {(): number})
             case _:
                 found = self.computed(op.result, layout)

@@ -14,7 +14,7 @@ from wootz.ir.core import Value, constant, literal
 from wootz.ir.types import dtype_of
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.layouts import LANE_BITS, Axis, Fragment, Key, Layout, keys
-from wootz.passes.tiles.gpu.staging import Staged
+from wootz.passes.tiles.gpu.swizzling import Staged
 
 Elements: TypeAlias = dict[Key, Value]
 Operand: TypeAlias = Fragment | Staged
@@ -169,7 +169,7 @@ class WarpMma(_Blocks):
         b, in_row = group.b, ((0, 1), (1, 2), (2, 4))
         warps = tuple(pair for pair in layout[0].bits if pair[0] >= LANE_BITS)
         lanes = [[(3, 8), *warps], [(4, 8)]]
-        lanes[1 - staged.form.unit][:0] = in_row
+        lanes[1 - staged.swizzle.unit][:0] = in_row
         outer, terms = (group.base(Axis(tuple(bits))) for bits in lanes)
         terms, ahead = (
             (terms, literal(done)) if literal(done) is not None else (b(ops.add, terms, done), 0)
@@ -177,7 +177,7 @@ class WarpMma(_Blocks):
         found: Elements = {}
         for at in layout[0].offsets[::2]:
             operands = [staged.memory, staged.place(group, [outer, terms], (at, ahead))]
-            attributes = {"transposed": staged.form.unit == 0}
+            attributes = {"transposed": staged.swizzle.unit == 0}
             quarters = b.append(mma.ldmatrix, operands, [uint32] * 4, attributes).results
             found.update(zip(((at + i, k) for i, k in self._QUARTERS), quarters, strict=True))
         return found
@@ -224,18 +224,18 @@ class WarpgroupMma(WarpMma):
         team = b(ops.and_, b(ops.shr, group.warp, 2), teams - 1)
 
         def described(staged: Staged, corner: Key, nth: Value) -> tuple[list[Value], mma.Matrix]:
-            form, size = staged.form, staged.form.dtype.itemsize
-            apart = form.plain_index((self.ROWS, 0))
+            swizzle, size = staged.swizzle, staged.swizzle.dtype.itemsize
+            apart = swizzle.plain_index((self.ROWS, 0))
             origin = b(ops.add, staged.origin, b(ops.mul, nth, apart))
-            offsets = tuple(form.plain_index((corner[0], corner[1] + k)) * size for k in steps)
-            layout = form.width * size, form.rows * form.width * size, form.unit == 0
+            offsets = tuple(swizzle.plain_index((corner[0], corner[1] + k)) * size for k in steps)
+            layout = swizzle.width * size, swizzle.rows * swizzle.width * size, swizzle.unit == 0
             return [staged.memory, origin], mma.Matrix(*layout, offsets)
 
         for i, j in itertools.product(self.corners(0), range(0, width, self._MOST_COLUMNS)):
             starts = range(j, min(j + self._MOST_COLUMNS, width), 8)
             places = [(i + down, at + n) for at in starts for down in (0, 8) for n in (0, 1)]
             given, matrix = described(right, (j, firsts[1]), constant(int32, 0))
-            attributes = {"element": right.form.dtype.name, "right": tuple(matrix), "left": None}
+            attributes = {"element": right.swizzle.dtype.name, "right": tuple(matrix), "left": None}
             if isinstance(left, Staged):
                 address, matrix = described(left, (i, firsts[0]), team)
                 given, attributes["left"] = given + address, tuple(matrix)

@@ -18,12 +18,12 @@ from wootz.ir.builder import TRUE
 from wootz.ir.core import Function, Op, Region, Value, constant, literal
 from wootz.ir.types import Space, dtype_of, pointer_of, shape_of
 from wootz.native.ptx import MAX_BOX, MAX_MAP_AXES, MAX_MAPS, TensorMap
-from wootz.passes.tiles.gpu.dot import form_for
+from wootz.passes.tiles.gpu.dot import swizzle_for
 from wootz.passes.tiles.gpu.hardware import Hardware
 from wootz.passes.tiles.gpu.memory import unit_axis
 from wootz.passes.tiles.gpu.mma import Mma
 from wootz.passes.tiles.gpu.nesting import is_view, viewed
-from wootz.passes.tiles.gpu.staging import Form
+from wootz.passes.tiles.gpu.swizzling import SwizzledLayout
 
 _FOR_TWO_GROUPS = 108 * 1024
 """With no more, Hopper runs two groups side by side, and each hides the other's start and end."""
@@ -37,14 +37,14 @@ class Bulk(NamedTuple):
 
 
 class Load(NamedTuple):
-    """`axes` are the two of the window that `form` has. `steps` compute the operands.
+    """`axes` are the two of the window that `swizzle` has. `steps` compute the operands.
 
     A `direct` load is used only by products, which read it where it lies.
     """
 
     op: Op
     axes: list[int]
-    form: Form
+    swizzle: SwizzledLayout
     steps: list[Op]
     bulk: Bulk | None
     direct: bool
@@ -139,40 +139,49 @@ class Planner:
             or steps is None
         ):
             return None
-        wanted = set(self._forms(op.result, axes.index(unit)))
+        wanted = set(self._swizzles(op.result, axes.index(unit)))
         is_direct = len(wanted) == 1 and None not in wanted
-        own = Form(dtype, tuple(shape_of(op.result.type)[n] for n in axes), axes.index(unit))
-        form = (is_direct and wanted.pop()) or own
-        if form.shape[form.unit] % form.piece:
+        own = SwizzledLayout(
+            dtype, tuple(shape_of(op.result.type)[n] for n in axes), axes.index(unit)
+        )
+        swizzle = (is_direct and wanted.pop()) or own
+        if swizzle.shape[swizzle.unit] % swizzle.piece:
             return None
-        return Load(op, axes, form, steps, self._bulk(window, axes, form), is_direct)
+        return Load(op, axes, swizzle, steps, self._bulk(window, axes, swizzle), is_direct)
 
-    def _forms(self, tile: Value, unit: int) -> Iterator[Form | None]:
-        """The form that each use of a loaded tile needs, or `None` for one that is no product's."""
+    def _swizzles(self, tile: Value, unit: int) -> Iterator[SwizzledLayout | None]:
+        """The swizzle that each use of a loaded tile needs; `None` if it is no `dot`."""
         if self._uses[tile] > len(self._users[tile]):
             yield None
         for user in self._users[tile]:
             if is_view(user):
-                yield from self._forms(user.result, unit)
+                yield from self._swizzles(user.result, unit)
             elif user.kind is not tiles.dot or user.operands[2] is tile:
                 yield None
             else:
                 length = shape_of(user.operands[0].type)[1]
                 for side in (side for side in range(2) if user.operands[side] is tile):
-                    shape = form_for(self._mmas[user], side, length, 0).shape
-                    form = Form(
+                    shape = swizzle_for(self._mmas[user], side, length, 0).shape
+                    swizzle = SwizzledLayout(
                         dtype_of(tile.type), shape[:: -1 if is_turned(tile, side) else 1], unit
                     )
-                    yield form if shape[1] == length else None
+                    yield swizzle if shape[1] == length else None
 
-    def _bulk(self, window: tiles.Window, axes: Sequence[int], form: Form) -> Bulk | None:
+    def _bulk(
+        self, window: tiles.Window, axes: Sequence[int], swizzle: SwizzledLayout
+    ) -> Bulk | None:
         """The host describes the array to the copy engine, so all but the coordinates must be
         parameters. Each index that made a view of it becomes one more axis, of any length.
         """
-        terms = self._terms(window.offset, form.piece)
-        if not self._hardware.bulk_copies or terms is None or form.rows > MAX_BOX or form.rows % 8:
+        terms = self._terms(window.offset, swizzle.piece)
+        if (
+            not self._hardware.bulk_copies
+            or terms is None
+            or swizzle.rows > MAX_BOX
+            or swizzle.rows % 8
+        ):
             return None
-        first = [axes[form.unit], axes[1 - form.unit]]
+        first = [axes[swizzle.unit], axes[1 - swizzle.unit]]
         order = first + [n for n in range(len(window.extents)) if n not in first]
         extents = [window.extents[n] for n in order]
         sizes, strides = [e.size for e in extents], [e.stride for e in extents[1:]]
@@ -182,16 +191,16 @@ class Planner:
             len(strides) >= MAX_MAP_AXES
             or window.pointer not in self._positions
             or not self._positive.issuperset((*sizes, *strides))
-            or not all(self._multiples.divides(form.piece, value) for value in aligned)
+            or not all(self._multiples.divides(swizzle.piece, value) for value in aligned)
         ):
             return None
         number = self._positions.__getitem__
         described = TensorMap(
             number(window.pointer),
-            form.dtype.itemsize,
+            swizzle.dtype.itemsize,
             tuple(map(number, sizes)),
             tuple(map(number, strides)),
-            (form.width, form.rows),
+            (swizzle.width, swizzle.rows),
         )
         if described not in self._maps and len(self._maps) == MAX_MAPS:
             return None
@@ -230,7 +239,7 @@ _UNWRITTEN = (Space.DEVICE, Space.CONSTANT)
 
 def _stages(loads: Sequence[Load], room: int, taken: int) -> int:
     """How many iterations' tiles to hold at once, or 0 if two do not fit."""
-    size = sum(load.form.size for load in loads)
+    size = sum(load.swizzle.size for load in loads)
     shared = min((_FOR_TWO_GROUPS - taken) // size, 6)
     stages = min(shared if shared >= 3 else 4, room // size)
     return stages if stages >= 2 else 0

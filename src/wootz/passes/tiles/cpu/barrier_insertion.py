@@ -1,4 +1,4 @@
-"""Tells the passes for threads that the whole group meets at each operation on tiles."""
+"""Barrier insertion: shows later passes that an operation on tiles is the whole group's."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ def meet_at_tiles(function: Function) -> Function:
 
     So a thread's fault stops the whole group before the next of them. Works in place.
     """
-    _meet(function.body)
+    _insert(function.body)
     return function
 
 
-def _meet(region: Region) -> None:
+def _insert(region: Region) -> None:
     operations, region.ops = region.ops, []
     for op in operations:
         has_tiles = tiles.involves_tiles(op)
         region.ops += [_barrier(op), op] if has_tiles else [op]
         for inner in op.regions:
-            _meet(inner)
+            _insert(inner)
             inner.ops += [_barrier(op)] if has_tiles else []
 
 

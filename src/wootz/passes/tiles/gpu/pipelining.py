@@ -1,4 +1,7 @@
-"""A ring of buffers that background copies fill while a loop works through them."""
+"""Software pipelining: asynchronous copies fill a ring of buffers ahead of the loop that reads it.
+
+The copies are `cp.async`, or on Hopper those of the tensor memory accelerator (TMA).
+"""
 
 from __future__ import annotations
 
@@ -16,12 +19,12 @@ from wootz.passes.tiles.gpu import memory
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.layouts import LANE_BITS, Axis, Fragment, Key, blocked
 from wootz.passes.tiles.gpu.prefetch import Load, Plan
-from wootz.passes.tiles.gpu.staging import ALIGNMENT, Staged
+from wootz.passes.tiles.gpu.swizzling import ALIGNMENT, Staged
 
 _ZERO = constant(int32, 0)
 
 
-class Ring(ABC):
+class SoftwarePipeline(ABC):
     """The loop carries the `state` that `open` and `release` give. `values` maps those of the
     kernel that the loop does not change.
     """
@@ -40,7 +43,7 @@ class Ring(ABC):
         self.values = values
         self.integer = integer
         *self.starts, self.size = itertools.accumulate(
-            (load.form.size for load in plan.loads), initial=0
+            (load.swizzle.size for load in plan.loads), initial=0
         )
         self.memory = group.reserve(self.size * plan.stages, "a pipeline's tiles", ALIGNMENT)
 
@@ -60,10 +63,10 @@ class Ring(ABC):
 
     def buffers(self, slot: Value) -> dict[Value, Staged]:
         b, found = self.b, {}
-        for (op, _, form, *_), start in zip(self.plan.loads, self.starts, strict=True):
-            first = b(ops.mul, slot, self.size // form.dtype.itemsize)
-            origin = b(ops.add, first, start // form.dtype.itemsize)
-            found[op.result] = Staged(form, self.group.typed(self.memory, form.dtype), origin)
+        for (op, _, swizzle, *_), start in zip(self.plan.loads, self.starts, strict=True):
+            first = b(ops.mul, slot, self.size // swizzle.dtype.itemsize)
+            origin = b(ops.add, first, start // swizzle.dtype.itemsize)
+            found[op.result] = Staged(swizzle, self.group.typed(self.memory, swizzle.dtype), origin)
         return found
 
     def placed(self, counter: Value, slot: Value) -> Iterator[tuple[Load, Rewriter, Staged]]:
@@ -87,7 +90,7 @@ class Ring(ABC):
         return self.b(ops.select, wraps, _ZERO, self.b(ops.add, slot, 1)), wraps
 
 
-class _Shared(Ring):
+class _AsyncCopies(SoftwarePipeline):
     """Every thread copies its own pieces, and a barrier in each iteration keeps all in step."""
 
     @property
@@ -124,14 +127,16 @@ class _Shared(Ring):
         self.b.effect(mma.async_commit)
 
     def copy(self, load: Load, values: Rewriter, staged: Staged) -> None:
-        b, group, form = self.b, self.group, load.form
-        own = blocked(form.shape, group.bits, form.unit, form.piece, exactly=True)
+        b, group, swizzle = self.b, self.group, load.swizzle
+        own = blocked(swizzle.shape, group.bits, swizzle.unit, swizzle.piece, exactly=True)
         rank = len(shape_of(load.op.result.type))
-        shape = tuple(form.shape[load.axes.index(n)] if n in load.axes else 1 for n in range(rank))
+        shape = tuple(
+            swizzle.shape[load.axes.index(n)] if n in load.axes else 1 for n in range(rank)
+        )
         layout = tuple(own[load.axes.index(n)] if n in load.axes else Axis() for n in range(rank))
         operands = values.all(load.op.operands)
         access = memory.Access(group, tiles.Window.of(operands), shape, layout, self.integer)
-        unit, bases = load.axes[form.unit], [group.base(axis) for axis in own]
+        unit, bases = load.axes[swizzle.unit], [group.base(axis) for axis in own]
 
         def flat(key: Key) -> Key:
             return tuple(key[n] for n in load.axes)
@@ -141,14 +146,18 @@ class _Shared(Ring):
             if not is_interior:
                 rest = b(ops.sub, access.extents[unit].size, access.coordinate(unit, key[unit]))
                 some = b(
-                    ops.mul, b.convert(b(ops.minimum, rest, form.piece), int32), form.dtype.itemsize
+                    ops.mul,
+                    b.convert(b(ops.minimum, rest, swizzle.piece), int32),
+                    swizzle.dtype.itemsize,
                 )
                 index, size = (b(ops.select, access.is_inside(key), v, 0) for v in (index, some))
             target = staged.place(group, bases, flat(key))
             b.effect(mma.async_copy, staged.memory, target, access.pointer, index, size)
 
         def in_pieces(is_interior: bool) -> list[Value]:
-            heads = (e for e in access.elements(memory.Masks.NONE) if e[0][unit] % form.piece == 0)
+            heads = (
+                e for e in access.elements(memory.Masks.NONE) if e[0][unit] % swizzle.piece == 0
+            )
             group.when(
                 group.owns(own),
                 lambda: group.each_where(heads, lambda key: piece(key, is_interior)),
@@ -157,11 +166,13 @@ class _Shared(Ring):
 
         def at_once() -> list[Value]:
             found = access.read(operands[-1], memory.Masks.ELEMENTS)
-            staged.write(group, Fragment(form.shape, own, {flat(k): v for k, v in found.items()}))
+            staged.write(
+                group, Fragment(swizzle.shape, own, {flat(k): v for k, v in found.items()})
+            )
             return []
 
         # A piece must not straddle the array's first column, or it could not be cut short.
-        is_whole = b(ops.eq, b(ops.and_, access.extents[unit].start, form.piece - 1), 0)
+        is_whole = b(ops.eq, b(ops.and_, access.extents[unit].start, swizzle.piece - 1), 0)
         b.if_(
             b(ops.and_, access.is_aligned, is_whole),
             lambda: b.if_(access.is_interior, lambda: in_pieces(True), lambda: in_pieces(False)),
@@ -169,22 +180,22 @@ class _Shared(Ring):
         )
 
 
-class _Bulk(Ring):
-    """One warp has the copy engine fill each slot. A `full` signal tells all when it has, and an
-    `empty` one tells that warp when every warp has done with it. No barrier is needed, so while
+class _TensorCopies(SoftwarePipeline):
+    """One warp has the copy engine fill each slot. A `full` mbarrier tells all when it has, and
+    an `empty` one tells that warp when every warp has done with it. No barrier is needed, so while
     some warps multiply, others can do the arithmetic between products.
     """
 
     def open(self) -> list[Value]:
         b, group, stages = self.b, self.group, self.plan.stages
-        self.signals = group.typed(
-            group.allocate(16 * stages, "a pipeline's signals").result, uint64
+        self.mbarriers = group.typed(
+            group.allocate(16 * stages, "a pipeline's mbarriers").result, uint64
         )
 
         def initialise() -> None:
             for n in range(2 * stages):
                 count = 1 if n < stages else group.size >> LANE_BITS
-                b.effect(mma.signal_open, self.signals, constant(int32, n), count=count)
+                b.effect(mma.mbarrier_init, self.mbarriers, constant(int32, n), count=count)
 
         group.when(group.owns(()), initialise)
         b.effect(mma.proxy_fence)
@@ -195,7 +206,7 @@ class _Bulk(Ring):
         return [_ZERO, _ZERO, constant(int32, -1), _ZERO]
 
     def acquire(self, counter: Value, state: Sequence[Value]) -> dict[Value, Staged]:
-        self.b.effect(mma.signal_wait, self.signals, *state[:2])
+        self.b.effect(mma.mbarrier_wait, self.mbarriers, *state[:2])
         return self.buffers(state[0])
 
     def release(self, counter: Value, state: Sequence[Value]) -> list[Value]:
@@ -207,7 +218,7 @@ class _Bulk(Ring):
         free, parity = previous if lags else (slot, phase)
 
         def refill() -> None:
-            b.effect(mma.signal_wait, self.signals, b(ops.add, free, stages), parity)
+            b.effect(mma.mbarrier_wait, self.mbarriers, b(ops.add, free, stages), parity)
             self.fill(later, runs, free)
 
         if self.plan.threads_read:
@@ -215,7 +226,9 @@ class _Bulk(Ring):
         b.effect(ops.simd_barrier)
         group.when(
             b(ops.le, 0, done),
-            lambda: b.effect(mma.signal_arrive, self.signals, b(ops.add, done, stages), bytes=0),
+            lambda: b.effect(
+                mma.mbarrier_arrive, self.mbarriers, b(ops.add, done, stages), bytes=0
+            ),
         )
         later, runs = self.ahead(counter, stages - lags)
         group.when(b.all([b(ops.eq, group.warp, 0), runs, b(ops.le, 0, free)]), refill)
@@ -227,33 +240,33 @@ class _Bulk(Ring):
 
         def retire() -> None:
             for n in range(2 * self.plan.stages):
-                b.effect(mma.signal_close, self.signals, constant(int32, n))
+                b.effect(mma.mbarrier_invalidate, self.mbarriers, constant(int32, n))
 
         b.effect(ops.barrier)
         self.group.when(self.group.owns(()), retire)
 
     def fill(self, counter: Value, runs: Value, slot: Value) -> None:
-        b, forms = self.b, [load.form for load in self.plan.loads]
+        b, swizzles = self.b, [load.swizzle for load in self.plan.loads]
 
         def start() -> None:
-            total = sum(form.elements * form.dtype.itemsize for form in forms)
-            b.effect(mma.signal_arrive, self.signals, slot, bytes=total)
-            for load, values, (form, buffer, origin) in self.placed(counter, slot):
+            total = sum(swizzle.elements * swizzle.dtype.itemsize for swizzle in swizzles)
+            b.effect(mma.mbarrier_arrive, self.mbarriers, slot, bytes=total)
+            for load, values, (swizzle, buffer, origin) in self.placed(counter, slot):
                 assert load.bulk
                 near = (
                     memory.near(self.group, v, int32) for v in values.all(load.bulk.coordinates)
                 )
                 column, *others = (b.convert(value, int32) for value in near)
-                for first in range(0, form.columns, form.width):
-                    target = buffer, b(ops.add, origin, first * form.rows), self.signals, slot
+                for first in range(0, swizzle.columns, swizzle.width):
+                    target = buffer, b(ops.add, origin, first * swizzle.rows), self.mbarriers, slot
                     place = b(ops.add, column, first), *others
                     b.effect(mma.bulk_copy, *target, *place, map=tuple(load.bulk.map))
 
         self.group.when(b(ops.eq, self.group.warp, 0), lambda: self.group.when(runs, start))
 
 
-def ring_for(
+def pipeline_for(
     group: Group, plan: Plan, bounds: Sequence[Value], values: dict[Value, Value], integer: DType
-) -> Ring:
+) -> SoftwarePipeline:
     is_bulk = all(load.bulk for load in plan.loads)
-    return (_Bulk if is_bulk else _Shared)(group, plan, bounds, values, integer)
+    return (_TensorCopies if is_bulk else _AsyncCopies)(group, plan, bounds, values, integer)

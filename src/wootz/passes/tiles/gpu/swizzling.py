@@ -1,4 +1,4 @@
-"""A matrix in group memory, in the form that matrix units and copy engines read and write.
+"""Swizzled layouts: a matrix in group memory, as tensor cores and copy engines take it.
 
 Its rows are cut into panels of up to 128 bytes. Within a panel, each row's 16-byte pieces are
 permuted by the row's number, so that neither a row nor a column falls twice in one bank.
@@ -23,7 +23,7 @@ ALIGNMENT = 8 * _PANEL
 """The hardware takes the permutation from an address, and it repeats after eight rows."""
 
 
-class Form(NamedTuple):
+class SwizzledLayout(NamedTuple):
     """`unit` is the axis of `shape` that runs along the rows in memory."""
 
     dtype: DType
@@ -65,39 +65,39 @@ class Form(NamedTuple):
 class Staged(NamedTuple):
     """A matrix that starts at element `origin` of `memory`."""
 
-    form: Form
+    swizzle: SwizzledLayout
     memory: Value
     origin: Value
 
     @property
     def transposed(self) -> Staged:
-        dtype, shape, unit = self.form
-        return self._replace(form=Form(dtype, shape[::-1], 1 - unit))
+        dtype, shape, unit = self.swizzle
+        return self._replace(swizzle=SwizzledLayout(dtype, shape[::-1], 1 - unit))
 
     def place(self, group: Group, bases: Sequence[Value], key: Sequence[int]) -> Value:
         """The element at `bases` plus `key`. The two have no bit in common, so each is permuted
         by itself, and most of what `key` gives stays a constant.
         """
-        b, form = group.b, self.form
-        width, piece, pieces = form.width, form.piece, form.width // form.piece
+        b, swizzle = group.b, self.swizzle
+        width, piece, pieces = swizzle.width, swizzle.piece, swizzle.width // swizzle.piece
 
         def turn(row: Value) -> Value:
-            rows_alike = _PANEL // (width * form.dtype.itemsize)
+            rows_alike = _PANEL // (width * swizzle.dtype.itemsize)
             pattern = b(ops.and_, b(ops.shr, row, floor_log2(rows_alike)), pieces - 1)
             return b(ops.mul, pattern, piece)
 
-        row, column = bases[1 - form.unit], bases[form.unit]
+        row, column = bases[1 - swizzle.unit], bases[swizzle.unit]
         panel = b(ops.shr, column, floor_log2(width))
-        line = b(ops.mul, b(ops.add, b(ops.mul, panel, form.rows), row), width)
-        own = key[form.unit] % width // piece * piece
+        line = b(ops.mul, b(ops.add, b(ops.mul, panel, swizzle.rows), row), width)
+        own = key[swizzle.unit] % width // piece * piece
         turned = b(ops.xor, b(ops.and_, column, width - 1), turn(row))
-        turned = b(ops.xor, turned, b(ops.xor, turn(constant(int32, key[1 - form.unit])), own))
+        turned = b(ops.xor, turned, b(ops.xor, turn(constant(int32, key[1 - swizzle.unit])), own))
         start = b(ops.add, self.origin, b(ops.add, line, turned))
-        return b(ops.add, start, form.plain_index(key) - own)
+        return b(ops.add, start, swizzle.plain_index(key) - own)
 
     def in_order(self, layout: Layout) -> list[Key]:
         """Neighbours in memory follow one another."""
-        return sorted(keys(layout), key=lambda key: key[1 - self.form.unit])
+        return sorted(keys(layout), key=lambda key: key[1 - self.swizzle.unit])
 
     def read(self, group: Group, layout: Layout, bases: Sequence[Value]) -> dict[Key, Value]:
         return {
@@ -110,9 +110,9 @@ class Staged(NamedTuple):
         axes = [axis for axis, size in enumerate(shape) if size > 1]
         flat = tuple(layout[axis] for axis in axes)
         bases = [group.base(axis) for axis in flat]
-        found = dict.fromkeys(self.in_order(flat), undefined(self.form.dtype))
+        found = dict.fromkeys(self.in_order(flat), undefined(self.swizzle.dtype))
         group.read_where(
-            [(key, group.is_real(self.form.shape, flat, key)) for key in found],
+            [(key, group.is_real(self.swizzle.shape, flat, key)) for key in found],
             lambda key: group.b(ops.load, self.memory, self.place(group, bases, key)),
             found,
         )
@@ -151,9 +151,9 @@ class Staged(NamedTuple):
         group.each_where(conditions, one)
 
     def clear(self, group: Group) -> None:
-        b, zero = group.b, constant(self.form.dtype, 0)
+        b, zero = group.b, constant(self.swizzle.dtype, 0)
 
         def one(at: Value) -> None:
             b.effect(ops.store, self.memory, b(ops.add, self.origin, at), zero)
 
-        b.count(group.thread, constant(int32, self.form.elements), group.size, one)
+        b.count(group.thread, constant(int32, self.swizzle.elements), group.size, one)

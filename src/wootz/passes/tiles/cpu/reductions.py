@@ -15,7 +15,7 @@ from wootz.passes.tiles.cpu.places import Formula, Place, Position, number
 from wootz.passes.vectorize import identity
 
 
-class Fold:
+class Reduction:
     """Combines the elements of `source`, which has `shape`, and writes the results to `target`."""
 
     def __init__(

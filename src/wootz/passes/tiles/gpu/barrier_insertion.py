@@ -1,4 +1,4 @@
-"""Places the barriers that make a tile's accesses happen in the order of the program."""
+"""Barrier insertion: makes a tile's accesses happen in the order of the program."""
 
 from __future__ import annotations
 

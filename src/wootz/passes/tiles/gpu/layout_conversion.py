@@ -1,4 +1,4 @@
-"""Moves a tile's elements between threads: to another layout, shape or place."""
+"""Layout conversion: moves a tile's elements between threads, to another layout, shape or place."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _BANKS = 128
 """Bytes. Rows that lie a multiple of this apart fall in the same banks of group memory."""
 
 
-def relaid(group: Group, source: Fragment, layout: Layout) -> Fragment:
+def converted(group: Group, source: Fragment, layout: Layout) -> Fragment:
     return joined(group, [source], 0, source.shape, layout)
 
 
