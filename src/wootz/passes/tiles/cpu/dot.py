@@ -16,7 +16,7 @@ from wootz.ir import ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Value, constant
 from wootz.ir.types import Lanes
-from wootz.passes.tiles.cpu.loops import Errand, Loops
+from wootz.passes.tiles.cpu.loops import Loops, PrefetchSchedule
 from wootz.passes.tiles.cpu.places import Formula, Place, number
 
 _ROWS = 6
@@ -29,7 +29,7 @@ _BURST = 12
 _MAX_PAUSES = 8
 
 
-class _Block(NamedTuple):
+class _RegisterBlock(NamedTuple):
     """Some `rows` of the result, and `width` columns from `column` on."""
 
     rows: Sequence[Value]
@@ -68,7 +68,9 @@ class Product:
 
         self.loops.count(0, self.k, 1, row)
 
-    def multiply(self, left: Place, target: Place, initial: float | None, errand: Errand) -> None:
+    def multiply(
+        self, left: Place, target: Place, initial: float | None, schedule: PrefetchSchedule
+    ) -> None:
         """Write the product to `target`, added to `initial` or else to what is there."""
         loops, b = self.loops, self.loops.b
         # Bands differ in height by 1 at most, since a low one would leave the multipliers waiting.
@@ -79,7 +81,7 @@ class Product:
             rows = [b(ops.add, b(ops.mul, index, height), skipped + n) for n in range(height)]
 
             def each(column: Value, width: int) -> None:
-                block = _Block(rows, column, width)
+                block = _RegisterBlock(rows, column, width)
                 cells = [
                     ([row, b(ops.add, column, j)], lanes)
                     for row in rows
@@ -91,7 +93,7 @@ class Product:
                     else constant(Lanes(target.dtype, lanes), initial)
                     for at, lanes in cells
                 ]
-                share = errand.share(
+                share = schedule.share(
                     b, *loops.progress((bands, self.n), (index, column), self.width)
                 )
                 after = self.accumulate(left, block, before, share)
@@ -104,11 +106,15 @@ class Product:
         loops.count(higher, bands, 1, lambda index: band(index, low, higher))
 
     def accumulate(
-        self, left: Place, block: _Block, before: Sequence[Value], errand: Errand
+        self,
+        left: Place,
+        block: _RegisterBlock,
+        before: Sequence[Value],
+        schedule: PrefetchSchedule,
     ) -> Sequence[Value]:
-        """Go along the inner axis, in as many equal parts as `errand` needs pauses."""
+        """Go along the inner axis, in as many equal parts as `schedule` needs pauses."""
         loops, b, panel = self.loops, self.loops.b, self.panel(block.column, block.width)
-        bursts = 1 << max((errand.fetches - 1) // _BURST, 0).bit_length()
+        bursts = 1 << max((schedule.fetches - 1) // _BURST, 0).bit_length()
         parts = math.gcd(bursts, self.k, _MAX_PAUSES)
         length, unrolled = self.k // parts, 2 if 2 * len(before) <= _PER_ITERATION else 1
 
@@ -124,7 +130,7 @@ class Product:
                     totals = step(b(ops.add, b(ops.add, start, first), n), totals)
                 return totals
 
-            errand.run(index, parts)
+            schedule.run(index, parts)
             start = b(ops.mul, index, length)
             return loops.along(length, unrolled, steps, entering)
 

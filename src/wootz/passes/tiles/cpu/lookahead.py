@@ -16,7 +16,7 @@ from wootz.ir.analyses.cost import cost_of_one
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, Value, defined_in
 from wootz.ir.types import CACHE_LINE, Space, Type, dtype_of, pointer_of
-from wootz.passes.tiles.cpu.loops import Errand, Loops, when
+from wootz.passes.tiles.cpu.loops import Loops, PrefetchSchedule, when
 from wootz.passes.tiles.cpu.places import Place, lengths, number
 from wootz.passes.tiles.cpu.plan import Plan
 from wootz.passes.tiles.cpu.windows import Cover, is_consecutive
@@ -60,7 +60,7 @@ class Lookahead(NamedTuple):
     inner: set[Value]
     following: Mapping[Value, Value]
 
-    def errand(self, loops: Loops, current: Callable[[Value], Value]) -> Errand:
+    def schedule(self, loops: Loops, current: Callable[[Value], Value]) -> PrefetchSchedule:
         """`current` gives the new value of an argument, or of what is defined outside the loop."""
         b = loops.b
         now = self.evaluator(b, current)
@@ -77,7 +77,7 @@ class Lookahead(NamedTuple):
             for target in targets:
                 loops.alone(target.fetch, step, steps)
 
-        return Errand(sum(target.rows * target.lines for target in targets), fetch)
+        return PrefetchSchedule(sum(target.rows * target.lines for target in targets), fetch)
 
     def evaluator(self, b: Builder, leaf: Callable[[Value], Value]) -> Callable[[Value], Value]:
         known: dict[Value, Value] = {}
@@ -144,7 +144,7 @@ def _tile(access: Op) -> Type:
 
 
 def _work(op: Op, plan: Plan) -> int:
-    """Roughly how long the loop of `op` takes, if it is one that can run an errand."""
+    """Roughly how long the loop of `op` takes, if it is one that can run a schedule."""
     can = op.kind.elementwise or op.kind in (tiles.dot, tiles.reduce, tiles.store)
     pending, fused = [op] * (can and tiles.involves_tiles(op)), set()
     while pending:

@@ -24,19 +24,19 @@ Body: TypeAlias = Callable[..., Sequence[Value] | None]
 Visit: TypeAlias = Callable[[Builder, Position], None]
 
 
-class Errand(NamedTuple):
+class PrefetchSchedule(NamedTuple):
     """So many `fetches` to spread over a loop. `run` takes a step's number, and that of all."""
 
     fetches: int = 0
     run: Callable[[Value, int], None] = lambda step, steps: None
 
-    def share(self, b: Builder, step: Value, steps: int) -> Errand:
-        """One step's part, as an errand for a loop within that step."""
+    def share(self, b: Builder, step: Value, steps: int) -> PrefetchSchedule:
+        """One step's part, as a schedule for a loop within that step."""
 
         def run(inner: Value, count: int) -> None:
             self.run(b(ops.add, b(ops.mul, step, count), inner), steps * count)
 
-        return Errand(cdiv(self.fetches, steps), run)
+        return PrefetchSchedule(cdiv(self.fetches, steps), run)
 
 
 class Core(NamedTuple):
@@ -62,17 +62,17 @@ def when(b: Builder, condition: Value, action: Callable[[], object]) -> None:
 
 
 class Loops:
-    """Writes legal code. Widths are powers of two. `errand` is for the next loop that takes one."""
+    """Writes legal code. Widths are powers of two. `schedule` is for the next loop to take."""
 
     def __init__(self, b: Builder, core: Core, legalize: Legalize) -> None:
         self.b = b
         self.core = core
         self.legalize = legalize
-        self.errand = Errand()
+        self.schedule = PrefetchSchedule()
 
-    def take_errand(self) -> Errand:
-        errand, self.errand = self.errand, Errand()
-        return errand
+    def take_schedule(self) -> PrefetchSchedule:
+        schedule, self.schedule = self.schedule, PrefetchSchedule()
+        return schedule
 
     def count(
         self,
@@ -133,11 +133,11 @@ class Loops:
         if not shape:
             self.alone(visit, ())
             return
-        lanes, errand = width or self.core.lanes, self.take_errand()
+        lanes, schedule = width or self.core.lanes, self.take_schedule()
 
         def row(outer: Position) -> None:
             def vector(first: Value, width: int) -> None:
-                errand.run(*self.progress(shape, [*outer, first], lanes))
+                schedule.run(*self.progress(shape, [*outer, first], lanes))
                 self.together(first, width, lambda b, i: visit(b, [*outer, i]))
 
             self.along(shape[-1], lanes, vector)

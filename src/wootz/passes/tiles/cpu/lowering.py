@@ -84,9 +84,9 @@ class _Lowering(Rewriter):
             numbers = iter(self.branch(op) if op.kind is ops.if_ else self.loop(op))
             return [result if _is_tile(result) else next(numbers) for result in op.results]
         if ahead := self.lookahead.get(op):
-            self.loops.errand = ahead.errand(self.loops, self.__getitem__)
+            self.loops.schedule = ahead.schedule(self.loops, self.__getitem__)
         found = getattr(self, "lower_" + op.kind.name.removeprefix("tile_"), self.compute)(op)
-        self.loops.take_errand()  # What an operation has left undone is dropped.
+        self.loops.take_schedule()  # What an operation has left undone is dropped.
         return [found] if found else op.results
 
     # Slots
@@ -190,14 +190,14 @@ class _Lowering(Rewriter):
     lower_reduce = lower_scan = reduction
 
     def lower_dot(self, op: Op) -> None:
-        (left, right, total), errand = op.operands, self.loops.take_errand()
+        (left, right, total), schedule = op.operands, self.loops.take_schedule()
         (m, k), n = shape_of(left.type), shape_of(right.type)[1]
         product = Product(self.loops, m, k, n, self.fresh(right.type).place)
         product.pack(self.formula(right))
         rows, target = self.in_memory(left), self.target(op)
         if literal(total) is None:
             self.put(total, target)
-        product.multiply(rows, target, literal(total), errand)
+        product.multiply(rows, target, literal(total), schedule)
 
     # Arrays
 

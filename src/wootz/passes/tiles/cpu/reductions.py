@@ -72,14 +72,14 @@ class Reduction:
 
     def reduce_rows(self) -> None:
         loops, length = self.loops, self.shape[-1]
-        width, errand = min(self.width, floor_power(length)), loops.take_errand()
+        width, schedule = min(self.width, floor_power(length)), loops.take_schedule()
 
         def row(outer: Position) -> None:
             def accumulate(b: Builder, i: Value, so_far: Value) -> list[Value]:
                 return [b(self.combiner, so_far, self.source(b, [*outer, i]))]
 
             def vector(first: Value, count: int, so_far: Value) -> list[Value]:
-                errand.run(*loops.progress(self.shape, [*outer, first], width))
+                schedule.run(*loops.progress(self.shape, [*outer, first], width))
                 if count == width:
                     return loops.together(first, width, accumulate, so_far)
                 lanes = [min(lane, count) for lane in range(width)]
