@@ -63,7 +63,7 @@ class Builder:
         if kind.commutes and isinstance(values[0], Constant):
             values.reverse()
         if kind is ops.select:
-            values[0] = self.settled(values[0])
+            values[0] = self.decided(values[0])
         if simpler := fold(self, kind, values, type):
             return simpler
         key = (kind, type, *values, *attributes.items())
@@ -75,7 +75,7 @@ class Builder:
     def effect(self, kind: OpKind, *operands: Value, **attributes: Any) -> None:
         """An operation with no result."""
         if kind is ops.check:
-            if self.settled(operands[0]) is TRUE:
+            if self.decided(operands[0]) is TRUE:
                 return
             self._learn(operands[0], True)
         self.append(kind, operands, (), attributes)
@@ -148,7 +148,7 @@ class Builder:
             flat = self(ops.floordiv, flat, size, natural=True)
         return [constant(flat.type, 0) if literal(shape[0]) == 1 else flat, *reversed(position)]
 
-    def settled(self, condition: Value) -> Value:
+    def decided(self, condition: Value) -> Value:
         """`condition`, or a constant if the branches and checks that lead here decide it."""
         if inner := condition.made_by(ops.not_):
             known = self._known.get(inner[0])
@@ -177,7 +177,7 @@ class Builder:
                 self._known.popitem()
 
     def if_(self, condition: Value, then: Arm, otherwise: Arm = tuple) -> Sequence[Value]:
-        condition = self.settled(condition)
+        condition = self.decided(condition)
         if isinstance(condition, Constant):
             return then() if condition.value else otherwise()
         regions = Region(), Region()

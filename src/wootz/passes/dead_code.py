@@ -12,11 +12,11 @@ def remove_dead_code(function: Function) -> Function:
     effects = [
         op for op in function.body.walk() if op.kind.effects and op.kind.effects & Effect.WRITES
     ]
-    _sweep(function.body, needed(function, [*effects, *function.body.results]))
+    _remove_unneeded(function.body, needed(function, [*effects, *function.body.results]))
     return function
 
 
-def _sweep(region: Region, live: set[Op | Value]) -> None:
+def _remove_unneeded(region: Region, live: set[Op | Value]) -> None:
     region.ops = [op for op in region.ops if op in live]
     for op in region.ops:
         if op.kind is ops.if_:
@@ -30,7 +30,7 @@ def _sweep(region: Region, live: set[Op | Value]) -> None:
             for values in (op.results, op.operands, op.regions[0].arguments, op.regions[0].results):
                 _keep_last(values, kept)
         for inner in op.regions:
-            _sweep(inner, live)
+            _remove_unneeded(inner, live)
         if op.regions and op.kind is not ops.if_:
             _forget_on_exit(op, live)
 
@@ -64,7 +64,7 @@ def _forget_on_exit(loop: Op, live: set[Op | Value]) -> None:
 
 
 def _decided(value: Value, branch: Op, arm: Region) -> bool | None:
-    """The value of a condition once `arm` of `branch` has run, if that settles it."""
+    """The value of a condition once `arm` of `branch` has run, if that decides it."""
     if value is branch.operands[0]:
         return arm is branch.regions[0]
     if value.op is branch:

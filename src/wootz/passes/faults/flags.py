@@ -5,8 +5,8 @@ but touches no memory and leaves its loops. What it computes is garbage, and wha
 stored is missing, so threads that depend on it must stop before they use either:
 
 - The lanes of a SIMD-group vote before each thing that they do together.
-- A group shares a signal in group memory. A faulting thread sets it, all read it after the next
-  barrier, and from then on the group is not `running`. Two signals are used in turn, so that a
+- A group shares a mailbox in group memory. A faulting thread sets it, all read it after the next
+  barrier, and from then on the group is not `running`. Two mailboxes are used in turn, so that a
   fault just after a barrier is not seen by the threads that are still reading that barrier's.
   Where the kernel's own arrays leave no room for them, one element is borrowed at each barrier.
 
@@ -56,14 +56,14 @@ def lower_faults(
 
 
 class _Flags(NamedTuple):
-    """`turn` counts the signals read. It and `running` are the same throughout a group."""
+    """`turn` counts the mailboxes read. It and `running` are the same throughout a group."""
 
     alive: Value
     running: Value
     turn: Value
 
     @property
-    def are_settled(self) -> bool:
+    def are_known(self) -> bool:
         """Whether the whole group is sure to know of any fault so far."""
         return self.alive is self.running
 
@@ -75,7 +75,7 @@ class _Lowering(Rewriter):
         self.grid = function.having(Role.GRID) if geometry.rank else []  # A task has no threads.
         self.flags = _Flags(TRUE, TRUE, constant(int32, 0))
         self.voted = {TRUE, FALSE}
-        self.signals: Value | None = None
+        self.mailboxes: Value | None = None
         self.lender: Op | None = None
         if not _may_fault_before_barrier(function.body):
             return
@@ -84,10 +84,10 @@ class _Lowering(Rewriter):
             self.bind(lender.results, self.unchanged(lender))
             self.b.effect(ops.store, *self.loan(lender), _element(lender, 0))
         else:
-            self.signals = self.b(ops.allocate, type=Pointer(Space.GROUP, int32), count=2)
-            self.signals.name = "fault signals"
+            self.mailboxes = self.b(ops.allocate, type=Pointer(Space.GROUP, int32), count=2)
+            self.mailboxes.name = "fault signals"
             for turn in range(2):
-                self.b.effect(ops.store, self.signals, constant(int32, turn), constant(int32, 0))
+                self.b.effect(ops.store, self.mailboxes, constant(int32, turn), constant(int32, 0))
         self.b.effect(ops.barrier)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -110,8 +110,8 @@ class _Lowering(Rewriter):
             if op.attributes["site"] is not None:
                 position = [b(ops.index, size, axis=axis) for axis, size in enumerate(self.grid)]
                 b.effect(ops.report, *values, *position, fault=True, **op.attributes)
-            if self.signals:
-                b.effect(ops.store, *self.signal(), constant(int32, 1))
+            if self.mailboxes:
+                b.effect(ops.store, *self.mailbox(), constant(int32, 1))
             return []
 
         b.if_(b(ops.and_, flags.alive, b(ops.not_, holds)), report)
@@ -122,7 +122,7 @@ class _Lowering(Rewriter):
     def vote(self) -> None:
         """Stop all the active lanes if one has stopped."""
         b, flags = self.b, self.flags
-        if not (flags.alive in self.voted or flags.are_settled):
+        if not (flags.alive in self.voted or flags.are_known):
             alive = b(ops.eq, b(ops.simd_ballot, b(ops.not_, flags.alive)), 0)
             self.voted.add(alive)
             self.flags = flags._replace(alive=alive)
@@ -182,16 +182,16 @@ class _Lowering(Rewriter):
         # A broadcast from a thread that does not exist would read what nobody wrote.
         is_broadcast = op.kind is ops.group_broadcast
         if is_broadcast or self.needs_memory(_choices(op)):
-            self.settle()
+            self.broadcast()
         if not (is_broadcast or op.regions):
             results = self.unchanged(op)
-            self.read_signal()
+            self.read_mailbox()
             return results
         outer = self.flags
 
         def run() -> list[Value]:
-            self.flags = _Flags(TRUE if outer.are_settled else outer.alive, TRUE, outer.turn)
-            is_safe = outer.are_settled and not op.effects & Effect.FAULTS
+            self.flags = _Flags(TRUE if outer.are_known else outer.alive, TRUE, outer.turn)
+            is_safe = outer.are_known and not op.effects & Effect.FAULTS
             return [*(self.unchanged(op) if is_safe else self.carrying_flags(op)), *self.flags]
 
         *results, alive, running, turn = self.b.if_(
@@ -215,52 +215,52 @@ class _Lowering(Rewriter):
             self.flags = _Flags(alive, TRUE, turn)
             again, *carried = self.region(body, own)
             if self.needs_memory(body.results[:1]):
-                self.settle()
-            elif not (self.flags.are_settled or _always_waits(body)):
+                self.broadcast()
+            elif not (self.flags.are_known or _always_waits(body)):
                 # If no iteration passed a barrier, the group would never learn that it must leave.
-                self.settle_if(self.b(ops.and_, again, self.b(ops.eq, self.flags.turn, turn)))
+                self.broadcast_if(self.b(ops.and_, again, self.b(ops.eq, self.flags.turn, turn)))
             endings.append(self.flags)
             return [self.b(ops.and_, again, self.flags.running), *carried, *self.flags]
 
         *results, alive, running, turn = self.rebuild(op, before, arm, iteration)
-        is_settled = all(flags.are_settled for flags in endings)
-        self.flags = _Flags(running if is_settled else alive, running, turn)
+        is_known = all(flags.are_known for flags in endings)
+        self.flags = _Flags(running if is_known else alive, running, turn)
         return results
 
     def needs_memory(self, values: Sequence[Value]) -> bool:
         """Whether a thread that has just faulted may have garbage in one of `values`."""
-        if self.flags.are_settled or not values:
+        if self.flags.are_known or not values:
             return False
         sources = needed(self.source, values)
         return any(isinstance(s, Op) and (s.kind in _GUARDED or _is_guarded(s)) for s in sources)
 
-    def settle(self) -> None:
-        if not self.flags.are_settled:
+    def broadcast(self) -> None:
+        if not self.flags.are_known:
             self.b.effect(ops.barrier)
-            self.read_signal()
+            self.read_mailbox()
 
-    def settle_if(self, condition: Value) -> None:
+    def broadcast_if(self, condition: Value) -> None:
         before = self.flags
 
-        def settled() -> _Flags:
-            self.settle()
+        def broadcast() -> _Flags:
+            self.broadcast()
             return self.flags
 
-        self.flags = _Flags(*self.b.if_(condition, settled, lambda: before))
+        self.flags = _Flags(*self.b.if_(condition, broadcast, lambda: before))
 
-    def signal(self) -> tuple[Value, Value]:
-        """The address of the signal whose turn it is."""
-        assert self.signals
-        return self.signals, self.b(ops.and_, self.flags.turn, 1)
+    def mailbox(self) -> tuple[Value, Value]:
+        """The address of the mailbox whose turn it is."""
+        assert self.mailboxes
+        return self.mailboxes, self.b(ops.and_, self.flags.turn, 1)
 
-    def read_signal(self) -> None:
+    def read_mailbox(self) -> None:
         """Learn, just after a barrier, of the faults before it."""
         b, flags = self.b, self.flags
-        if not flags.are_settled:
+        if not flags.are_known:
             if self.lender:
                 is_quiet = self.poll(self.lender)
             else:
-                is_quiet = b(ops.eq, b(ops.load, *self.signal()), 0)
+                is_quiet = b(ops.eq, b(ops.load, *self.mailbox()), 0)
             running = b(ops.and_, flags.running, is_quiet)
             self.flags = _Flags(running, running, b(ops.add, flags.turn, 1))
 

@@ -1,6 +1,6 @@
 """Tests once, before a loop, the indices that move in step with its counter.
 
-The bounds of a sparse matrix's row come from memory, so nothing about the launch settles them.
+The bounds of a sparse matrix's row come from memory, so nothing about the launch decides them.
 The test only chooses between two copies of the loop, and so cannot change what the kernel does.
 It is for the prover to find that one copy needs no checks.
 """

@@ -128,7 +128,7 @@ class Loops:
         carried = self.count(0, whole, width, lambda at, *old: body(at, width, *old), initial)
         return (body(number(whole), length - whole, *carried) or ()) if whole < length else carried
 
-    def sweep(self, shape: Sequence[int], visit: Visit, width: int | None = None) -> None:
+    def for_each(self, shape: Sequence[int], visit: Visit, width: int | None = None) -> None:
         """Run `visit` at each position in `shape`, in vectors along the last axis."""
         if not shape:
             self.alone(visit, ())
@@ -153,7 +153,7 @@ class Loops:
         return step, steps
 
     def fill(self, place: Place, shape: Sequence[int], formula: Formula) -> None:
-        self.sweep(shape, lambda b, at: place.write(b, at, formula(b, at)))
+        self.for_each(shape, lambda b, at: place.write(b, at, formula(b, at)))
 
     def shuffle(self, x: Value, y: Value, lanes: Sequence[int]) -> Value:
         type = Lanes(dtype_of(x.type), len(lanes))

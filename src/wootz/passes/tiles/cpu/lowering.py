@@ -249,7 +249,7 @@ class _Lowering(Rewriter):
             else:
                 when(b, mask, lambda: b.effect(ops.store, pointer, index, value))
 
-        self.loops.sweep(lengths(op.operands[-1].type), visit)
+        self.loops.for_each(lengths(op.operands[-1].type), visit)
 
     def lower_exchange(self, op: Op) -> None:
         def formula(b: Builder, at: Position) -> Value:

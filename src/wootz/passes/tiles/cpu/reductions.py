@@ -57,7 +57,7 @@ class Reduction:
             if not keeps_all:
                 self.target.write(b, at, total)
 
-        self.loops.sweep([*self.shape[:axis], *self.shape[axis + 1 :]], column, self.width)
+        self.loops.for_each([*self.shape[:axis], *self.shape[axis + 1 :]], column, self.width)
 
     def neutrals(self, width: int) -> Value:
         return constant(Lanes(self.target.dtype, width), self.neutral)
