@@ -59,7 +59,7 @@ from wootz.passes.ranges.prover import Oracle
 from wootz.passes.ranges.speculate import speculate_on_indices
 from wootz.passes.safepoints import insert_safepoints
 from wootz.passes.threads import placement
-from wootz.passes.tiles.simplify import settle_windows
+from wootz.passes.tiles.simplify import specialise_windows
 from wootz.passes.vector_variants import offer_vector_variants
 
 _RECURSION_LIMIT = 20_000
@@ -126,7 +126,7 @@ def specialise(function: Function, geometry: Geometry, oracle: Oracle) -> Functi
     run(remove_checks, oracle)
     run(resolve_updates, geometry, oracle)
     if has_tiles(function):
-        run(settle_windows, oracle)
+        run(specialise_windows, oracle)
     run(remove_dead_code)
     return run.function
 

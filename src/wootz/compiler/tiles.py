@@ -14,9 +14,9 @@ from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.faults.flags import lower_faults
 from wootz.passes.tiles.cpu import lowering as cpu
-from wootz.passes.tiles.cpu.barrier_insertion import meet_at_tiles
+from wootz.passes.tiles.cpu.barrier_insertion import insert_barriers_at_tiles
 from wootz.passes.tiles.cpu.loops import Core
-from wootz.passes.tiles.gpu.barrier_insertion import order_accesses
+from wootz.passes.tiles.gpu.barrier_insertion import insert_barriers_between_accesses
 from wootz.passes.tiles.gpu.dot import choose_group_size
 from wootz.passes.tiles.gpu.lowering import lower_tiles
 from wootz.passes.tiles.simplify import drop_barriers, fuse_accumulation
@@ -29,7 +29,7 @@ def to_threads(run: Run, geometry: Geometry, target: Cuda | Metal) -> int:
     """Ensures: no tile. Gives the number of threads that run a group."""
     _simplify(run, geometry)
     size = choose_group_size(run.function) if geometry.any_size else math.prod(geometry.group_shape)
-    run(order_accesses, geometry)
+    run(insert_barriers_between_accesses, geometry)
     run(lower_tiles, geometry, size, target.for_tiles)
     run(remove_dead_code)
     return size
@@ -39,7 +39,7 @@ def keep_whole(run: Run, geometry: Geometry) -> None:
     """Ready a CPU's kernel for the passes that deal with its threads, which leave tiles alone."""
     _simplify(run, geometry)
     if not geometry.solo:
-        run(meet_at_tiles)
+        run(insert_barriers_at_tiles)
 
 
 def to_loops(run: Run, target: Cpu, library: Library) -> None:

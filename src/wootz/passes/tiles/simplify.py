@@ -14,37 +14,37 @@ from wootz.passes.ranges.polynomial import Polynomial
 from wootz.passes.ranges.prover import Oracle
 
 
-def settle_windows(function: Function, oracle: Oracle) -> Function:
+def specialise_windows(function: Function, oracle: Oracle) -> Function:
     """Ask the launch how the arrays under tiles are laid out.
 
     Ensures: where a tile's array has a stride of 1, as a transposed one has, that is a constant.
     A parameter that places a tile loaded in a loop is assumed positive, if it is.
     """
     unknowns = {value: Polynomial.unknown(n) for n, value in enumerate(function.parameters)}
-    settler = _Settler()
+    specialiser = _Specialiser()
     for op in function.body.walk():
         if op.kind in (tiles.load, tiles.store):
             strides = [extent.stride for extent in tiles.Window.of(op.operands).extents]
             for stride in () if 1 in map(literal, strides) else filter(unknowns.get, strides):
                 if oracle(unknowns[stride] - 1) and oracle(-unknowns[stride] + 1):
-                    settler.values[stride] = constant(int64, 1)
+                    specialiser.values[stride] = constant(int64, 1)
     loops = (op for op in function.body.walk() if op.kind is ops.for_)
     for op in (op for loop in loops for op in loop.regions[0].ops if op.kind is tiles.load):
         _, offset, extents = tiles.Window.of(op.operands)
         placing = needed(function, [offset, *(v for e in extents for v in (e.size, e.stride))])
         for value, unknown in unknowns.items():
             if value in placing and value.type is int64 and oracle(unknown - 1):
-                settler.positive.add(value)
-    return settler.function(function)
+                specialiser.positive.add(value)
+    return specialiser.function(function)
 
 
-class _Settler(Rewriter):
+class _Specialiser(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self.positive: set[Value] = set()
 
     def bind(self, olds: Sequence[Value], news: Sequence[Value]) -> None:
-        if olds is not news:  # The parameters stand for themselves, unless they are settled.
+        if olds is not news:  # The parameters stand for themselves, unless they are specialised.
             super().bind(olds, news)
 
     def rewrite(self, op: Op) -> Sequence[Value]:

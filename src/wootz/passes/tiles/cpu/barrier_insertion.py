@@ -6,7 +6,7 @@ from wootz.ir import ops, tiles
 from wootz.ir.core import Function, Op, Region
 
 
-def meet_at_tiles(function: Function) -> Function:
+def insert_barriers_at_tiles(function: Function) -> Function:
     """Ensures: a barrier stands before each operation on tiles, and in each region that gives one.
 
     So a thread's fault stops the whole group before the next of them. Works in place.

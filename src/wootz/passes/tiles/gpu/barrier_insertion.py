@@ -27,7 +27,7 @@ class _Touch(NamedTuple):
         return is_hazard and not (self.own and other.own)
 
 
-def order_accesses(function: Function, geometry: Geometry) -> Function:
+def insert_barriers_between_accesses(function: Function, geometry: Geometry) -> Function:
     """Ensures: a barrier lies between any two accesses to one memory, if one writes and one is a
     tile's. In a solo kernel one thread will make the other writes, so those count against reads.
     A barrier between earlier work and a loop is outside the loop, whose loads may start early.

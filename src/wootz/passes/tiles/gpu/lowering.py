@@ -43,7 +43,7 @@ _SPARED = (0, 32 * 1024)
 
 
 def lower_tiles(function: Function, geometry: Geometry, size: int, hardware: Hardware) -> Function:
-    """Requires: `order_accesses` has run, and a solo kernel has no `check`.
+    """Requires: barriers are inserted, and a solo kernel has no `check`.
 
     Ensures: no tile. The code is for a group of `size` threads.
     """
