@@ -1,7 +1,7 @@
 """Derivatives, as transformations of the IR that run before any target is chosen.
 
 `requests.py` expands those that a kernel asks for, and `launches.py` differentiates whole kernels.
-Both hand a `subject` to `forward.py` or `reverse.py`. What those give is IR again, so it can be
+Both hand a `primal` to `forward.py` or `reverse.py`. What those give is IR again, so it can be
 differentiated in turn.
 
 The calculus is in `rules`, `collectives` and `tile_algebra`. Where the chain rule alone would be

@@ -15,31 +15,31 @@ from wootz.passes.derivatives.batches import serialise
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.memory import Shadow
 from wootz.passes.derivatives.places import Element, is_take, place_of
+from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.reverse import apply_rule
 from wootz.passes.derivatives.shadows import Shadows
-from wootz.passes.derivatives.subject import Subject
 
 
 def push_forward(
     b: Builder,
-    subject: Subject,
+    primal: Primal,
     arguments: Sequence[Value],
     seeds: Sequence[Mapping[Value, Value]],
     outputs: Sequence[Value],
     shadows: Mapping[Value, Shadow] | None = None,
 ) -> tuple[list[Value], list[list[Value]]]:
-    """Run `subject`. Gives what it yields, and for each direction the tangents of `outputs`.
+    """Run `primal`. Gives what it yields, and for each direction the tangents of `outputs`.
 
     Each of `seeds` is a direction: the tangents of some arguments. The tangent of an array among
     `outputs` is its shadow. Those from outside are inputs as well, and theirs are in `shadows`.
     """
     arrays = [output for output in outputs if isinstance(output.type, Pointer)]
-    actives = [subject.active([*seed, *arrays], outputs) for seed in seeds]
-    serialise(subject.body, set().union(*actives), backward=False)
-    made = (Shadows(b, subject, active, shadows or {}, backward=False) for active in actives)
+    actives = [primal.active([*seed, *arrays], outputs) for seed in seeds]
+    serialise(primal.body, set().union(*actives), backward=False)
+    made = (Shadows(b, primal, active, shadows or {}, backward=False) for active in actives)
     directions = list(map(_Direction, seeds, made))
-    results = _Forward(b, subject, directions).region(subject.body, arguments)
-    own = [y for y in outputs if y not in arrays or y in defined_in(subject.body)]
+    results = _Forward(b, primal, directions).region(primal.body, arguments)
+    own = [y for y in outputs if y not in arrays or y in defined_in(primal.body)]
     return results, [[d[output] for output in own] for d in directions]
 
 
@@ -56,9 +56,9 @@ class _Direction:
 
 
 class _Forward(Copier):
-    def __init__(self, b: Builder, subject: Subject, directions: list[_Direction]) -> None:
+    def __init__(self, b: Builder, primal: Primal, directions: list[_Direction]) -> None:
         super().__init__(b)
-        self.subject = subject
+        self.primal = primal
         self.directions = directions
 
     def rewrite(self, op: Op) -> Sequence[Value]:

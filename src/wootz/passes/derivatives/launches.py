@@ -23,13 +23,13 @@ from wootz.passes.derivatives.logs import Log, Read
 from wootz.passes.derivatives.memory import ZERO, Column, Shadow
 from wootz.passes.derivatives.places import Element
 from wootz.passes.derivatives.postponing import postpone_stores
+from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.privacy import is_private
 from wootz.passes.derivatives.pruning import prune
 from wootz.passes.derivatives.registers import hold_elements
 from wootz.passes.derivatives.requests import expand_requests
 from wootz.passes.derivatives.reverse import Reversal
 from wootz.passes.derivatives.setting import Overlaps, Setting, may_be_large
-from wootz.passes.derivatives.subject import Subject
 
 
 class Request(NamedTuple):
@@ -107,7 +107,7 @@ def counting(
     counters = {op: memory.local_array(b, int32, 1, "count") for op in launch.reads}
     for counter in counters.values():
         b.effect(ops.store, counter, ZERO, constant(int32, 0))
-    _Counter(b, counters).region(launch.subject.body)
+    _Counter(b, counters).region(launch.primal.body)
     for number, counter in enumerate(counters.values()):
         count = b(ops.load, counter, ZERO)
         b(ops.atomic, counts, constant(int64, number), count, type=int32, operator="max")
@@ -129,11 +129,11 @@ class _Launch:
         for op in kernel.body.ops:
             (b.region if op.kind is ops.assume else body).ops.append(op)
         self.assumed = {op.operands[0]: op.attributes for op in b.region.ops}
-        self.subject = Subject(b, body, self.setting)
-        self.written = self.subject.written.intersection(self.parameters)
+        self.primal = Primal(b, body, self.setting)
+        self.written = self.primal.written.intersection(self.parameters)
         if request.backward:
-            hold_elements(self.subject)
-        self.reads = [read.op for read in logs.unrepeatable(self.subject)]
+            hold_elements(self.primal)
+        self.reads = [read.op for read in logs.unrepeatable(self.primal)]
         self.scalars = [dual for dual in self.duals if not isinstance(dual.type, Pointer)]
         self.arrays = [dual for dual in self.duals if isinstance(dual.type, Pointer)]
         self.shadows: dict[Value, Shadow] = {}
@@ -143,7 +143,7 @@ class _Launch:
 
     def add_shadows(self) -> None:
         """One for each active array, be it a dual or not, and for each scalar dual."""
-        active = self.subject.active(self.duals, self.arrays)
+        active = self.primal.active(self.duals, self.arrays)
         for position, parameter in enumerate(self.parameters):
             if parameter in self.scalars:
                 type = float32 if parameter in self.singles else parameter.type
@@ -151,9 +151,9 @@ class _Launch:
                 self.shadows[parameter] = Shadow(Value(wide, f"d_{parameter.name}"), shared=True)
             elif parameter in active and isinstance(parameter.type, Pointer):
                 pointer = Value(memory.shadow_type(parameter), f"d_{parameter.name}")
-                is_crowded = position in self.request.crowded or parameter in self.subject.aliases
+                is_crowded = position in self.request.crowded or parameter in self.primal.aliases
                 self.shadows[parameter] = Shadow(
-                    pointer, is_crowded or not is_private(self.subject, parameter)
+                    pointer, is_crowded or not is_private(self.primal, parameter)
                 )
                 if facts := self.assumed.get(parameter):
                     self.b.effect(ops.assume, pointer, **facts | {"multiple": 1})
@@ -163,20 +163,20 @@ class _Launch:
         self.add_shadows()
         b = self.b
         seed = {x: self.shadows[x].load(Element(b, ZERO)) for x in self.scalars}
-        push_forward(b, self.subject, [], [seed], self.arrays, self.shadows)
+        push_forward(b, self.primal, [], [seed], self.arrays, self.shadows)
 
     def backward(self, site: int) -> None:
         self.add_shadows()
         make_log = functools.partial(self.make_log, site)
-        run = Reversal(self.b, self.subject, [], self.duals, [], self.shadows, make_log)
+        run = Reversal(self.b, self.primal, [], self.duals, [], self.shadows, make_log)
         for scalar, cotangent in zip(self.scalars, run.pull_back([]), strict=True):
             self.shadows[scalar].add(Element(self.b, ZERO), cotangent)
 
-    def make_log(self, site: int, b: Builder, subject: Subject, read: Read) -> Log:
+    def make_log(self, site: int, b: Builder, primal: Primal, read: Read) -> Log:
         """The threads' entries are interleaved, so that neighbours write side by side."""
         type, (extents, entries) = read.op.result.type, logs.known_extents(read.repeating)
         pointer = Value(Pointer(Space.DEVICE, dtype_of(type)), "log")
-        by_group = isinstance(type, Tile) or subject.geometry.solo
+        by_group = isinstance(type, Tile) or primal.geometry.solo
         self.logs[pointer] = Logged(type, by_group, entries, self.reads.index(read.op))
         self.sizes[pointer] = Value(int64, "log_size")
         column = Column(pointer, type, *self.setting.flat_position(b, of_group=by_group))
@@ -186,7 +186,7 @@ class _Launch:
             self.checks[b.append(ops.check, [fits], [], {"site": site})] = pointer
 
         if extents is None:
-            return Log(column, {}, logs.counted(b, subject, read.op), check)
+            return Log(column, {}, logs.counted(b, primal, read.op), check)
         return Log(column, extents)
 
 

@@ -23,8 +23,8 @@ from wootz.passes.derivatives import heap, memory
 from wootz.passes.derivatives.checkpoints import most_steps
 from wootz.passes.derivatives.copying import inserted_before
 from wootz.passes.derivatives.memory import ONE, ZERO, Column
+from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.setting import Workspace
-from wootz.passes.derivatives.subject import Subject
 from wootz.passes.host import marker
 
 _MOST_UNMEASURED = 4096
@@ -43,7 +43,7 @@ class Log(NamedTuple):
     """An entry's slot follows from the steps that made it, which may then run in any order.
 
     `extents` has the most steps of the innermost loops, whose entries begin at `start`. Those two
-    may be values of the subject. Where the launch has guessed its size, `check` tests a slot.
+    may be values of the primal. Where the launch has guessed its size, `check` tests a slot.
     """
 
     column: Column
@@ -52,29 +52,29 @@ class Log(NamedTuple):
     check: Callable[[Value], None] | None = None
 
 
-LogMaker: TypeAlias = Callable[[Builder, Subject, Read], Log]
+LogMaker: TypeAlias = Callable[[Builder, Primal, Read], Log]
 
 
-def unrepeatable(subject: Subject) -> Iterator[Read]:
-    used, order = set(subject.body.uses()), list(subject.body.walk())
+def unrepeatable(primal: Primal) -> Iterator[Read]:
+    used, order = set(primal.body.uses()), list(primal.body.walk())
     is_fenced = any(op.kind is ops.fence for op in order)
 
     def is_overwritten(op: Op, loop: Op, scope: Region) -> bool:
         """Another thread's write would follow a barrier, and so also stand later in the text."""
         within = list(scope.walk())
         later = within if is_fenced else within[within.index(loop) :]
-        return op.operands[0] in subject.changed_later or subject.writes_to(op.operands[0], later)
+        return op.operands[0] in primal.changed_later or primal.writes_to(op.operands[0], later)
 
     def needs_log(op: Op, loops: list[Op]) -> list[Op]:
         array = op.operands[0]
         if op.kind.effects & Effect.WRITES:
             return loops
-        if subject.is_own(array) or not subject.is_written(array):
+        if primal.is_own(array) or not primal.is_written(array):
             return []
-        if array not in subject.kept_by_group:
-            return loops if is_overwritten(op, loops[0], subject.body) else []
-        together = list(filter(subject.is_run_together, loops))
-        alone, scope = loops[len(together) :], together[-1].regions[0] if together else subject.body
+        if array not in primal.kept_by_group:
+            return loops if is_overwritten(op, loops[0], primal.body) else []
+        together = list(filter(primal.is_run_together, loops))
+        alone, scope = loops[len(together) :], together[-1].regions[0] if together else primal.body
         if not (alone and is_overwritten(op, alone[0], scope)):
             return []
         return alone if is_short(alone) else loops
@@ -85,10 +85,10 @@ def unrepeatable(subject: Subject) -> Iterator[Read]:
                 yield from within(inner, loops if op.kind is ops.if_ else [*loops, op])
             is_read = memory.is_read(op) and not used.isdisjoint(op.results)
             if loops and is_read and (around := needs_log(op, loops)):
-                once = subject.read_once.get(op)
+                once = primal.read_once.get(op)
                 yield Read(op, around, around[: around.index(once)] if once in around else around)
 
-    return within(subject.body, [])
+    return within(primal.body, [])
 
 
 def known_extents(loops: Sequence[Op]) -> tuple[dict[Op, Value], int] | tuple[None, None]:
@@ -109,27 +109,27 @@ def is_short(loops: Sequence[Op]) -> bool:
     return entries is not None and entries <= _MOST_LOCAL and not any(map(marker, loops))
 
 
-def own_log(b: Builder, subject: Subject, read: Read) -> Log:
+def own_log(b: Builder, primal: Primal, read: Read) -> Log:
     """A log for a function: on the heap, or in a kernel a local array if its length is known."""
     type, (extents, entries) = read.op.result.type, known_extents(read.repeating)
-    if not (subject.geometry.rank or is_short(read.repeating)):
-        return _on_heap(b, subject, read)
+    if not (primal.geometry.rank or is_short(read.repeating)):
+        return _on_heap(b, primal, read)
     if extents is None or entries is None:
-        return _growing(b, subject, read)
-    return Log(subject.setting.column(b, type, max(entries, 1), "log"), extents)
+        return _growing(b, primal, read)
+    return Log(primal.setting.column(b, type, max(entries, 1), "log"), extents)
 
 
-def counted(b: Builder, subject: Subject, op: Op) -> Value:
-    """Make the subject count the runs of `op`. Gives the number of those before."""
+def counted(b: Builder, primal: Primal, op: Op) -> Value:
+    """Make the primal count the runs of `op`. Gives the number of those before."""
     cursor = memory.new_cursor(b)
-    with inserted_before(subject.body, op) as inner:
+    with inserted_before(primal.body, op) as inner:
         return memory.advance(inner, cursor, ONE)
 
 
-def _growing(b: Builder, subject: Subject, read: Read) -> Log:
+def _growing(b: Builder, primal: Primal, read: Read) -> Log:
     """The launch guesses how much room this takes, and starts afresh if that was too little."""
-    setting, type = subject.setting, read.op.result.type
-    by_group = isinstance(type, Tile) or subject.geometry.solo
+    setting, type = primal.setting, read.op.result.type
+    by_group = isinstance(type, Tile) or primal.geometry.solo
     size = Workspace(math.prod(shape_of(type)), by_group, grows=True)
     pointer = setting.workspace(dtype_of(type), size, "log")
     column = Column(pointer, type, *setting.flat_position(b, of_group=by_group))
@@ -137,13 +137,13 @@ def _growing(b: Builder, subject: Subject, read: Read) -> Log:
     def check(slot: Value) -> None:
         b.effect(ops.check, b(ops.lt, slot, setting.room), site=setting.site)
 
-    return Log(column, {}, counted(b, subject, read.op), check)
+    return Log(column, {}, counted(b, primal, read.op), check)
 
 
-def _on_heap(b: Builder, subject: Subject, read: Read) -> Log:
+def _on_heap(b: Builder, primal: Primal, read: Read) -> Log:
     """Loops whose lengths cannot be told beforehand take their entries from a pool as they go."""
-    loops, site, type = read.repeating, subject.site, Pointer(Space.DEVICE, read.op.result.type)
-    if extents := _extents(b, subject.body, loops):
+    loops, site, type = read.repeating, primal.site, Pointer(Space.DEVICE, read.op.result.type)
+    if extents := _extents(b, primal.body, loops):
         array = heap.new_array(b, type, _product(b, extents), site)
         return Log(Column(array, type.element), extents)
     pool, cursor = Column(heap.new_pool(b, type, site), type.element), memory.new_cursor(b)
@@ -154,7 +154,7 @@ def _on_heap(b: Builder, subject: Subject, read: Read) -> Log:
     for loop in loops[:depth]:
         if mark := marker(loop):
             loop.regions[0].ops.remove(mark)
-    with inserted_before(subject.body, [*loops, read.op][depth]) as inner:
+    with inserted_before(primal.body, [*loops, read.op][depth]) as inner:
         extents = _extents(inner, loops[depth].regions[0], loops[depth:]) if loops[depth:] else {}
         return Log(
             pool, extents, heap.take_from_pool(inner, cursor, _product(inner, extents), site)

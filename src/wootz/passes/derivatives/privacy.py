@@ -9,7 +9,7 @@ from wootz.ir import ops, tiles
 from wootz.ir.core import Op, OpKind, Value, literal
 from wootz.ir.types import shape_of
 from wootz.passes.derivatives import memory
-from wootz.passes.derivatives.subject import Subject
+from wootz.passes.derivatives.primal import Primal
 
 
 class _Band(NamedTuple):
@@ -22,23 +22,23 @@ class _Band(NamedTuple):
     width: int = 1
 
 
-def is_private(subject: Subject, array: Value) -> bool:
+def is_private(primal: Primal, array: Value) -> bool:
     """Whether each axis of the grid has one of the array along which all accesses keep to a band.
 
     Tiles need only keep to their group's, as need all the accesses of a solo kernel.
     """
-    accesses = [op for op in subject.body.walk() if op.kind in memory.ACCESSES]
+    accesses = [op for op in primal.body.walk() if op.kind in memory.ACCESSES]
     accesses = [op for op in accesses if op.operands[0] is array]
-    by_groups = subject.geometry.solo or all(op.kind in tiles.ACCESSES for op in accesses)
-    finder = _Finder(subject, array, ops.group_index if by_groups else ops.index)
+    by_groups = primal.geometry.solo or all(op.kind in tiles.ACCESSES for op in accesses)
+    finder = _Finder(primal, array, ops.group_index if by_groups else ops.index)
     bands = [set(finder.of_access(op)) for op in accesses]
     common = set.intersection(*bands) if bands else set()
-    return len({band.axis for band in common}) == subject.geometry.rank
+    return len({band.axis for band in common}) == primal.geometry.rank
 
 
 class _Finder:
-    def __init__(self, subject: Subject, array: Value, position: OpKind) -> None:
-        sizes, strides = subject.setting.axes(array)
+    def __init__(self, primal: Primal, array: Value, position: OpKind) -> None:
+        sizes, strides = primal.setting.axes(array)
         self.strides = dict(zip(sizes, [*strides, memory.ONE], strict=False))
         self.position = position
 

@@ -20,40 +20,40 @@ from wootz.passes.derivatives.checkpoints import most_steps
 from wootz.passes.derivatives.copying import Copier, inserted_before, replace
 from wootz.passes.derivatives.lockstep import is_collective
 from wootz.passes.derivatives.memory import ACCESSES
-from wootz.passes.derivatives.subject import Subject
+from wootz.passes.derivatives.primal import Primal
 
 _MOST_ELEMENTS = 16
 
 
-def hold_elements(subject: Subject) -> None:
+def hold_elements(primal: Primal) -> None:
     """In place."""
     tried: set[Op] = set()
-    while read := next((r for r in logs.unrepeatable(subject) if r.op not in tried), None):
+    while read := next((r for r in logs.unrepeatable(primal) if r.op not in tried), None):
         tried.add(read.op)
         array = read.op.operands[0]
-        loops = () if subject.is_own(array) or logs.is_short(read.repeating) else read.repeating
-        if loop := next((loop for loop in loops if _can_hold(subject, loop, array)), None):
-            for inner in reversed(_short_loops(subject, loop, array)):
-                _unroll(subject.body, inner)
-            _hold(subject, loop, _accesses(subject, loop, array))
+        loops = () if primal.is_own(array) or logs.is_short(read.repeating) else read.repeating
+        if loop := next((loop for loop in loops if _can_hold(primal, loop, array)), None):
+            for inner in reversed(_short_loops(primal, loop, array)):
+                _unroll(primal.body, inner)
+            _hold(primal, loop, _accesses(primal, loop, array))
 
 
-def _accesses(subject: Subject, loop: Op, array: Value) -> list[Op]:
+def _accesses(primal: Primal, loop: Op, array: Value) -> list[Op]:
     everything = (op for op in loop.regions[0].walk() if op.kind in ACCESSES)
-    return [op for op in everything if subject.may_share(op.operands[0], array)]
+    return [op for op in everything if primal.may_share(op.operands[0], array)]
 
 
-def _short_loops(subject: Subject, loop: Op, array: Value) -> list[Op]:
+def _short_loops(primal: Primal, loop: Op, array: Value) -> list[Op]:
     """Those within `loop` that may walk along a few elements, as along a vector's."""
     counted = filter(logs.is_counted, memory.loops(loop.regions[0]))
     short = (inner for inner in counted if 0 < (most_steps(inner) or 0) <= _MOST_ELEMENTS)
-    return [inner for inner in short if _accesses(subject, inner, array)]
+    return [inner for inner in short if _accesses(primal, inner, array)]
 
 
-def _can_hold(subject: Subject, loop: Op, array: Value) -> bool:
+def _can_hold(primal: Primal, loop: Op, array: Value) -> bool:
     """Whether `loop` loads and stores the same few elements of `array` at every step."""
-    (body,), accesses = loop.regions, _accesses(subject, loop, array)
-    short = _short_loops(subject, loop, array)
+    (body,), accesses = loop.regions, _accesses(primal, loop, array)
+    short = _short_loops(primal, loop, array)
     counters = [inner.regions[0].arguments[0] for inner in short]
     indices = heap.early(
         Builder(Region()), body, [op.operands[1] for op in accesses], given=counters
@@ -63,7 +63,7 @@ def _can_hold(subject: Subject, loop: Op, array: Value) -> bool:
         for op in accesses
     )
     return (
-        (subject.geometry.solo or not is_collective(loop))
+        (primal.geometry.solo or not is_collective(loop))
         and all(op.kind not in (ops.simd_barrier, ops.fence, ops.batch) for op in body.walk())
         and all(op.kind in (ops.load, ops.store) and op.operands[0] is array for op in accesses)
         and indices is not None
@@ -90,9 +90,9 @@ def _are_same(b: Builder, *indices: Value) -> Value:
     return b(ops.eq, *(steps if bases[0] is bases[1] else indices))
 
 
-def _hold(subject: Subject, loop: Op, accesses: list[Op]) -> None:
+def _hold(primal: Primal, loop: Op, accesses: list[Op]) -> None:
     array = accesses[0].operands[0]
-    with inserted_before(subject.body, loop) as b:
+    with inserted_before(primal.body, loop) as b:
         indices = heap.early(b, loop.regions[0], [op.operands[1] for op in accesses]) or []
         slots = {index: constant(int64, k) for k, index in enumerate(dict.fromkeys(indices))}
         cells = memory.local_array(b, memory.element_of(array), len(slots), array.name)
@@ -107,10 +107,10 @@ def _hold(subject: Subject, loop: Op, accesses: list[Op]) -> None:
 
     def fetch(b: Builder, slot: Value, index: Value) -> None:
         put(b, slot, b(ops.load, array, index))
-        subject.read_once[b.region.ops[0]] = loop
+        primal.read_once[b.region.ops[0]] = loop
 
     for op, index in zip(accesses, indices, strict=True):
-        with inserted_before(subject.body, op) as b:
+        with inserted_before(primal.body, op) as b:
             if op.kind is ops.store:
                 for other, slot in slots.items():
                     is_same = _are_same(b, other, index)

@@ -15,11 +15,11 @@ from wootz.passes.derivatives.choices import repeat_choices
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.forward import push_forward
 from wootz.passes.derivatives.memory import Shadow
+from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.pruning import prune
 from wootz.passes.derivatives.reverse import Reversal
 from wootz.passes.derivatives.roots import settle_roots
 from wootz.passes.derivatives.setting import Setting
-from wootz.passes.derivatives.subject import Subject
 from wootz.passes.derivatives.ties import align_ties
 
 _MARKS = (derivatives.detach, derivatives.graft, derivatives.chain, derivatives.custom)
@@ -100,37 +100,37 @@ class _Expander(Copier):
     def request(self, op: Op, operands: list[Value]) -> list[Value]:
         b = self.b
         if run := self.waiting.pop(op, None):
-            found = run.results + run.pull_back(operands[len(run.subject.body.arguments) :])
-            _wait_for_others(b, op, run.subject)
+            found = run.results + run.pull_back(operands[len(run.primal.body.arguments) :])
+            _wait_for_others(b, op, run.primal)
             return found
         arrays = [value for value in operands if isinstance(value.type, Pointer)]
         shadows = {x: Shadow(dx, False) for x, dx in zip(arrays[::2], arrays[1::2], strict=True)}
         body, site = self.expanded(op), op.attributes.get("site", 0)
-        subject = Subject(b, body, self.setting, private=shadows, site=site)
-        if op.kind is derivatives.jacobian and (pullback := self.unrepeatable(op, subject)):
-            lockstep.require_one_kind(pullback, subject.geometry, pullback.operands)
-            outputs = subject.body.results[: pullback.attributes["outputs"]]
-            self.waiting[pullback] = Reversal(b, subject, operands, subject.body.arguments, outputs)
+        primal = Primal(b, body, self.setting, private=shadows, site=site)
+        if op.kind is derivatives.jacobian and (pullback := self.unrepeatable(op, primal)):
+            lockstep.require_one_kind(pullback, primal.geometry, pullback.operands)
+            outputs = primal.body.results[: pullback.attributes["outputs"]]
+            self.waiting[pullback] = Reversal(b, primal, operands, primal.body.arguments, outputs)
             return self.waiting[pullback].results
-        inputs, outputs = subject.body.arguments, subject.body.results[: op.attributes["outputs"]]
+        inputs, outputs = primal.body.arguments, primal.body.results[: op.attributes["outputs"]]
         point, changes = (
             operands[: len(inputs)],
             operands[len(inputs) : len(operands) - len(arrays)],
         )
         if op.kind is derivatives.jacobian:
-            found = _jacobian(b, op, subject, point, outputs)
+            found = _jacobian(b, op, primal, point, outputs)
         elif op.kind is derivatives.jvp:
             seed = dict(zip(inputs, changes, strict=True))
             results, (tangents,) = push_forward(
-                b, subject, point, [seed], [*outputs, *shadows], shadows
+                b, primal, point, [seed], [*outputs, *shadows], shadows
             )
             found = results + tangents
         else:
-            lockstep.require_one_kind(op, subject.geometry, op.operands)
-            run = Reversal(b, subject, point, [*inputs, *shadows], outputs, shadows)
+            lockstep.require_one_kind(op, primal.geometry, op.operands)
+            run = Reversal(b, primal, point, [*inputs, *shadows], outputs, shadows)
             found = run.results + run.pull_back(changes)
         if op.kind is not derivatives.jvp:
-            _wait_for_others(b, op, subject)
+            _wait_for_others(b, op, primal)
         return found
 
     def expanded(self, request: Op) -> Region:
@@ -145,15 +145,15 @@ class _Expander(Copier):
         self.is_nested = is_nested
         return body
 
-    def unrepeatable(self, first_run: Op, subject: Subject) -> Op | None:
+    def unrepeatable(self, first_run: Op, primal: Primal) -> Op | None:
         """The pullback that cannot run the function again, and so must reverse its first run."""
         found = None
         for op in self.pullbacks[first_run.regions[0]]:
             written = self.all(op.attributes["written"])
-            arrays = list(dict.fromkeys([*subject.outer_arrays, *written]))
+            arrays = list(dict.fromkeys([*primal.outer_arrays, *written]))
             changed = {*written, *self.setting.aliases(arrays, written)}
-            subject.changed_later = changed.intersection(subject.outer_arrays)
-            if subject.changed_later or any(o.kind is ops.report for o in subject.body.walk()):
+            primal.changed_later = changed.intersection(primal.outer_arrays)
+            if primal.changed_later or any(o.kind is ops.report for o in primal.body.walk()):
                 if found:
                     raise CompileError(
                         "this pullback can be called only once, since its function works across "
@@ -165,36 +165,36 @@ class _Expander(Copier):
         return found
 
 
-def _wait_for_others(b: Builder, op: Op, subject: Subject) -> None:
+def _wait_for_others(b: Builder, op: Op, primal: Primal) -> None:
     """After its last barrier the function was done with outer arrays, but its reverse is not."""
-    if subject.geometry.solo or all(map(subject.is_own, subject.outer_arrays)):
+    if primal.geometry.solo or all(map(primal.is_own, primal.outer_arrays)):
         return
     if op.effects & Effect.SYNCHRONISES:
         b.effect(ops.barrier)
-    elif any(inner.kind is ops.simd_barrier for inner in subject.body.walk()):
+    elif any(inner.kind is ops.simd_barrier for inner in primal.body.walk()):
         b.effect(ops.simd_barrier)
 
 
 def _jacobian(
-    b: Builder, op: Op, subject: Subject, point: list[Value], outputs: list[Value]
+    b: Builder, op: Op, primal: Primal, point: list[Value], outputs: list[Value]
 ) -> list[Value]:
-    inputs = subject.body.arguments
-    if outputs and _goes_backward(op, subject, len(inputs), len(outputs)):
-        lockstep.require_one_kind(op, subject.geometry, op.operands)
+    inputs = primal.body.arguments
+    if outputs and _goes_backward(op, primal, len(inputs), len(outputs)):
+        lockstep.require_one_kind(op, primal.geometry, op.operands)
         found: list[Value] = []
         for y in outputs:
-            run = Reversal(b, subject, point, inputs, [y])
+            run = Reversal(b, primal, point, inputs, [y])
             found = (found or run.results) + run.pull_back([constant(y.type, 1)])
         return found
     seeds = [{x: constant(x.type, 1)} for x in inputs]
-    results, columns = push_forward(b, subject, point, seeds, outputs)
+    results, columns = push_forward(b, primal, point, seeds, outputs)
     return results + [column[row] for row in range(len(outputs)) for column in columns]
 
 
-def _goes_backward(op: Op, subject: Subject, inputs: int, outputs: int) -> bool:
+def _goes_backward(op: Op, primal: Primal, inputs: int, outputs: int) -> bool:
     """Forward mode needs a direction for each input, and reverse mode a run for each output."""
-    operations = list(subject.body.walk())
-    is_seen = any(map(subject.is_written, subject.outer_arrays))
+    operations = list(primal.body.walk())
+    is_seen = any(map(primal.is_written, primal.outer_arrays))
     is_seen |= any(inner.kind is ops.report for inner in operations)
     if op.effects & (Effect.CONVERGES | Effect.SYNCHRONISES):
         # Each thread wants the derivative by its own inputs, and a tangent would mix them.
@@ -206,8 +206,8 @@ def _goes_backward(op: Op, subject: Subject, inputs: int, outputs: int) -> bool:
                 hint="make its arrays inside it, or take one gradient at a time",
             )
         return True
-    has_numbers = any(not shape_of(value.type) for value in subject.body.arguments)
-    if has_numbers and lockstep.has_tiles(op) and not subject.geometry.solo:
+    has_numbers = any(not shape_of(value.type) for value in primal.body.arguments)
+    if has_numbers and lockstep.has_tiles(op) and not primal.geometry.solo:
         return False
     if any(inner.attributes.get("backward") for inner in operations):
         # A rule that is not linear, as one that clips a gradient, has a meaning only this way.

@@ -32,9 +32,9 @@ from wootz.passes.derivatives.logs import LogMaker, own_log
 from wootz.passes.derivatives.memory import ONE, ZERO, Shadow
 from wootz.passes.derivatives.places import Element, is_take, place_of
 from wootz.passes.derivatives.pointers import SOURCES
+from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.registers import hold_elements
 from wootz.passes.derivatives.shadows import Shadows
-from wootz.passes.derivatives.subject import Subject
 from wootz.passes.derivatives.sweep import Record, Sweep
 from wootz.passes.derivatives.unwinding import Unwinding
 from wootz.passes.host import marker
@@ -42,7 +42,7 @@ from wootz.passes.host.reductions import reductions_of
 
 
 class Reversal:
-    """Runs `subject`, which yields `results`, and keeps what is needed to reverse it once.
+    """Runs `primal`, which yields `results`, and keeps what is needed to reverse it once.
 
     Arrays may be among `inputs`, and those are outputs as well; their cotangents are in `shadows`.
     """
@@ -50,34 +50,34 @@ class Reversal:
     def __init__(
         self,
         b: Builder,
-        subject: Subject,
+        primal: Primal,
         arguments: Sequence[Value],
         inputs: Sequence[Value],
         outputs: Sequence[Value],
         shadows: Mapping[Value, Shadow] | None = None,
         make_log: LogMaker = own_log,
     ) -> None:
-        self.subject, self._outputs = subject, outputs
+        self.primal, self._outputs = primal, outputs
         arrays = [value for value in inputs if isinstance(value.type, Pointer)]
         self._numbers = [value for value in inputs if value not in arrays]
-        hold_elements(subject)
-        active = subject.active(inputs, [*outputs, *arrays])
-        batches.serialise(subject.body, active, backward=True)
-        made = Shadows(b, subject, active, shadows or {}, backward=True)
+        hold_elements(primal)
+        active = primal.active(inputs, [*outputs, *arrays])
+        batches.serialise(primal.body, active, backward=True)
+        made = Shadows(b, primal, active, shadows or {}, backward=True)
         self._backward = _Backward(made)
-        loops = list(filter(self._backward.matters, memory.loops(subject.body)))
+        loops = list(filter(self._backward.matters, memory.loops(primal.body)))
         self._sweep = Sweep(Record(b, made, loops, make_log), keeps=True)
-        self.results = self._sweep.region(subject.body, arguments)
+        self.results = self._sweep.region(primal.body, arguments)
 
     def pull_back(self, cotangents: Sequence[Value]) -> list[Value]:
         """From the cotangents of the outputs, those of the inputs that are not arrays."""
-        subject, backward, record = self.subject, self._backward, self._sweep.record
+        primal, backward, record = self.primal, self._backward, self._sweep.record
         # Replays write local arrays, and the code around may go on to read its own.
-        borrowed = [p for p in subject.outer_arrays if subject.is_own(p) and subject.is_written(p)]
-        final = Store(record.b, subject.setting, 1, State(arrays=borrowed if record.loops else []))
+        borrowed = [p for p in primal.outer_arrays if primal.is_own(p) and primal.is_written(p)]
+        final = Store(record.b, primal.setting, 1, State(arrays=borrowed if record.loops else []))
         final.save(ZERO, [])
         backward.add_all(zip(self._outputs, cotangents, strict=True))
-        backward.region(subject.body, self._sweep)
+        backward.region(primal.body, self._sweep)
         final.restore(ZERO)
         return backward.take_all(self._numbers)
 
@@ -86,21 +86,19 @@ def apply_rule(
     shadows: Shadows, op: Op, operands: list[Value], changes: list[Value], *, backward: bool
 ) -> list[Value]:
     """Carry `changes` through a `custom` operation. A rule for the other mode is transposed."""
-    b, subject, arrays = shadows.b, shadows.subject, derivatives.arrays_of(op, operands)
+    b, primal, arrays = shadows.b, shadows.primal, derivatives.arrays_of(op, operands)
     own = [
         Shadow(shadows[old.pointer].pointer, False, new.offset)
         for old, new in zip(derivatives.arrays_of(op), arrays, strict=True)
     ]
     if op.attributes["backward"] == backward:
         places = (value for shadow in own for value in (shadow.pointer, shadow.first))
-        return Copier(b).region(subject.rule_of(b, op, [*operands, *places]).body, changes)
+        return Copier(b).region(primal.rule_of(b, op, [*operands, *places]).body, changes)
     zeros = [
-        heap.new_array(
-            b, memory.shadow_type(array.pointer), array.length, subject.site, zeroed=True
-        )
+        heap.new_array(b, memory.shadow_type(array.pointer), array.length, primal.site, zeroed=True)
         for array in arrays
     ]
-    rule = subject.rule_of(b, op, [*operands, *(v for array in zeros for v in (array, ZERO))])
+    rule = primal.rule_of(b, op, [*operands, *(v for array in zeros for v in (array, ZERO))])
     linear, given = rule.body.arguments, dict(zip(zeros, own, strict=True))
     rule.require_linear([*linear, *zeros], [*rule.body.results, *zeros])
     origin = list(map(rules.zero, linear))
@@ -108,15 +106,15 @@ def apply_rule(
 
 
 class _Backward:
-    """`cotangents` has the sum so far for each value of the subject; one that is absent is zero."""
+    """`cotangents` has the sum so far for each value of the primal; one that is absent is zero."""
 
     def __init__(self, shadows: Shadows) -> None:
-        self.b, self.subject, self.active = shadows.b, shadows.subject, shadows.active
+        self.b, self.primal, self.active = shadows.b, shadows.primal, shadows.active
         self.shadows = shadows
         self.cotangents: dict[Value, Value] = {}
-        exchanged = {p for p, s in shadows.items() if s.shared and self.subject.is_written(p)}
-        self.needs_barriers = bool(exchanged) and not self.subject.geometry.solo
-        everything = list(self.subject.body.walk())
+        exchanged = {p for p, s in shadows.items() if s.shared and self.primal.is_written(p)}
+        self.needs_barriers = bool(exchanged) and not self.primal.geometry.solo
+        everything = list(self.primal.body.walk())
         fence = next((op for op in everything if op.kind is ops.fence), None)
         read = exchanged.intersection(memory.reads(everything))
         if fence and read:
@@ -184,10 +182,10 @@ class _Backward:
             if last in self.active and not isinstance(place, Element):
                 outside = b(ops.select, place.inside, 0, cotangent)
                 fill = tiles.reduced(b, outside, "add") if op.kind is tiles.load else outside
-                self.add(last, lockstep.as_share(b, self.subject.geometry, fill))
+                self.add(last, lockstep.as_share(b, self.primal.geometry, fill))
 
     def on_tiles(self, op: Op, values: list[Value], cotangent: Value) -> None:
-        b, geometry = self.b, self.subject.geometry
+        b, geometry = self.b, self.primal.geometry
         whole = lockstep.as_whole(b, geometry, cotangent)
         for k in smooth_operands(op):
             if op.operands[k] in self.active:
@@ -207,12 +205,12 @@ class _Backward:
             self.on_tiles(op, values, cotangents[0])
         elif op.kind is derivatives.custom:
             if op.attributes["backward"]:
-                lockstep.require_one_kind(op, self.subject.geometry, self.active)
+                lockstep.require_one_kind(op, self.primal.geometry, self.active)
             count = len(op.results)
             changes = apply_rule(self.shadows, op, values[count:], cotangents, backward=True)
             self.add_all(zip(op.operands[count:], changes, strict=False))
         elif op.kind in collectives.COLLECTIVES:
-            pulled = collectives.pull(b, op, values, cotangents[0], self.subject.geometry)
+            pulled = collectives.pull(b, op, values, cotangents[0], self.primal.geometry)
             self.add(op.operands[0], pulled)
         elif op.kind in rules.LOCAL:
             for k in smooth_operands(op):
@@ -265,7 +263,7 @@ class _Backward:
                 return lambda _: cotangent
             # A replay may round unlike the first run, so only replays are compared.
             type, initial = Pointer(Space.DEVICE, result.type), sweep[op.operands[3 + position]]
-            offers = heap.new_array(b, type, steps, self.subject.site)
+            offers = heap.new_array(b, type, steps, self.primal.site)
 
             def offer(step: Value) -> list[Value]:
                 record.make_arrays(body)
@@ -293,7 +291,7 @@ class _Backward:
 
         for array in filter(outer.__contains__, derivatives.free_values(body)):
             is_private = batches.when_private(b, op, array, sweep.__getitem__)
-            is_private = FALSE if array in self.subject.aliases else is_private
+            is_private = FALSE if array in self.primal.aliases else is_private
             self.shadows[array] = outer[array].among_threads(b, unless=is_private)
         sums = b.for_([ZERO, steps, ONE], self.take_all(captured), undo)
         self.shadows.update(outer)

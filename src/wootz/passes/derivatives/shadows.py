@@ -1,4 +1,4 @@
-"""Finds a shadow for each active array of a subject."""
+"""Finds a shadow for each active array of a primal."""
 
 from __future__ import annotations
 
@@ -17,48 +17,48 @@ from wootz.passes.derivatives import heap, memory
 from wootz.passes.derivatives.lockstep import agreed, is_collective
 from wootz.passes.derivatives.memory import ONE, Shadow
 from wootz.passes.derivatives.places import Place, place_of
-from wootz.passes.derivatives.subject import Subject
+from wootz.passes.derivatives.primal import Primal
 
 
 class Shadows(dict[Value, Shadow]):
     """Those that are `given`, and new ones of zeros.
 
     An array on the heap gets its shadow when it is made. That of a kernel's argument is `hidden`:
-    the launch zeroes it, but earlier turns of a loop around the subject may have used it since.
+    the launch zeroes it, but earlier turns of a loop around the primal may have used it since.
     """
 
     def __init__(
         self,
         b: Builder,
-        subject: Subject,
+        primal: Primal,
         active: set[Value],
         given: Mapping[Value, Shadow],
         *,
         backward: bool,
     ) -> None:
         super().__init__((array, shadow) for array, shadow in given.items() if array in active)
-        self.b, self.subject, self.active = b, subject, active
+        self.b, self.primal, self.active = b, primal, active
         self.hidden: set[Value] = set()
-        for op in filter(is_write, subject.body.walk()):
+        for op in filter(is_write, primal.body.walk()):
             array, b.span = op.operands[0], op.span
             if array not in active or array in self:
                 continue
-            if array in subject.setting.parameters or array in subject.aliases:
-                arrays = [p for p in subject.outer_arrays if subject.may_share(array, p)]
+            if array in primal.setting.parameters or array in primal.aliases:
+                arrays = [p for p in primal.outer_arrays if primal.may_share(array, p)]
                 self.update(zip(arrays, self._of_arguments(arrays, backward=backward), strict=True))
-            elif size := subject.setting.workspaces.get(array):
+            elif size := primal.setting.workspaces.get(array):
                 dtype = dtype_of(memory.shadow_type(array).element)
-                self[array] = Shadow(subject.setting.workspace(dtype, size, "shadow"), False)
+                self[array] = Shadow(primal.setting.workspace(dtype, size, "shadow"), False)
                 self.hidden.add(array)
-            elif array in subject.outer_arrays or not heap.is_on_heap(array):
+            elif array in primal.outer_arrays or not heap.is_on_heap(array):
                 self.renew(array, array)
 
     def renew(self, array: Value, like: Value) -> None:
         """Give `array` a new shadow here, if it is active. `like` stands for it in the new code."""
         if array in self.active and heap.is_on_heap(like):
-            self[array] = heap.zeroed_shadow(self.b, like, self.subject.site)
+            self[array] = heap.zeroed_shadow(self.b, like, self.primal.site)
         elif array in self.active and memory.length_of(like) is not None:
-            self[array] = memory.zeroed_shadow(self.b, like, self.subject.geometry)
+            self[array] = memory.zeroed_shadow(self.b, like, self.primal.geometry)
         elif array in self.active:
             self._refuse_choice()
 
@@ -72,7 +72,7 @@ class Shadows(dict[Value, Shadow]):
 
     def _of_arguments(self, arrays: Sequence[Value], *, backward: bool) -> Sequence[Shadow]:
         """Shadows that share memory just as `arrays` do."""
-        b, subject, setting = self.b, self.subject, self.subject.setting
+        b, primal, setting = self.b, self.primal, self.primal.setting
         if not all(array in setting.parameters for array in arrays):
             self._refuse_choice()
         if len(set(map(memory.element_of, arrays))) > 1:
@@ -81,14 +81,14 @@ class Shadows(dict[Value, Shadow]):
                 b.span,
                 hint="pass arrays that do not overlap",
             )
-        if not subject.geometry.rank:
-            return heap.argument_shadows(b, {p: setting.axes(p) for p in arrays}, subject.site)
+        if not primal.geometry.rank:
+            return heap.argument_shadows(b, {p: setting.axes(p) for p in arrays}, primal.site)
         self.hidden.update(arrays)
         type = memory.shadow_type(arrays[0])
         pointers = setting.hide(arrays, type)
         if backward or not setting.turns:
             return [Shadow(pointer, shared=True) for pointer in pointers]
-        for op in subject.body.walk():
+        for op in primal.body.walk():
             adds = is_write(op) and op.operands[0] in arrays and not memory.overwrites(op)
             if adds or op.kind is ops.simd_barrier:
                 raise CompileError(
@@ -104,11 +104,11 @@ class Shadows(dict[Value, Shadow]):
         ]
 
     def _new_stamp(self) -> Value:
-        """A number that only this run of the subject has, in the threads that make it together."""
-        b, setting = self.b, self.subject.setting
+        """A number that only this run of the primal has, in the threads that make it together."""
+        b, setting = self.b, self.primal.setting
         assert setting.turns
         turn = b(ops.add, memory.advance(b, setting.turns, ONE), 1)
-        if not setting.geometry.solo and any(map(is_collective, self.subject.body.ops)):
+        if not setting.geometry.solo and any(map(is_collective, self.primal.body.ops)):
             return agreed(b, turn)
         thread, threads = setting.flat_position(b)
         return b(ops.add, b(ops.mul, turn, threads), thread)

@@ -46,25 +46,25 @@ class Record:
         self, b: Builder, shadows: Shadows, loops: Sequence[Op], make_log: LogMaker
     ) -> None:
         self.b, self.shadows = b, shadows
-        self.subject = subject = shadows.subject
+        self.primal = primal = shadows.primal
         self.arrays: dict[Value, Value] = {}
         self.logs: dict[Op, tuple[Read, Log]] = {}
         self.loops: dict[Op, Kept] = {}
-        for read in list(logs.unrepeatable(subject)):
+        for read in list(logs.unrepeatable(primal)):
             if not set(loops).isdisjoint(read.around):
                 b.span = read.op.span
                 maker = logs.own_log if logs.is_short(read.repeating) else make_log
-                self.logs[read.op] = read, maker(b, subject, read)
-        self._operations = list(subject.body.walk())
-        self._steady = dict.fromkeys(derivatives.free_values(subject.body), True)
+                self.logs[read.op] = read, maker(b, primal, read)
+        self._operations = list(primal.body.walk())
+        self._steady = dict.fromkeys(derivatives.free_values(primal.body), True)
         for op in filter(logs.is_counted, self._operations):
             self._steady[op.regions[0].arguments[0]] = all(map(self.is_steady, op.operands[:3]))
-        self.make_arrays(subject.body)
+        self.make_arrays(primal.body)
         self.make_room(loops)
         # A checkpoint copies all of an array, whatever the group has written so far.
-        for array in filter(subject.kept_by_group.__contains__, self.arrays):
+        for array in filter(primal.kept_by_group.__contains__, self.arrays):
             if any(array in self._needed(loop) for loop in loops):
-                memory.clear(b, self.arrays[array], subject.geometry)
+                memory.clear(b, self.arrays[array], primal.geometry)
 
     def make_arrays(self, region: Region) -> list[Value]:
         """Make the arrays of `region` anew where the builder stands, and give the old ones."""
@@ -76,7 +76,7 @@ class Record:
 
     def make_room(self, loops: Iterable[Op]) -> None:
         """Give `loops` new checkpoints, which belong to where the builder stands."""
-        b, setting = self.b, self.subject.setting
+        b, setting = self.b, self.primal.setting
 
         def arrays(loop: Op, *, written: bool) -> list[Value]:
             changing = set(memory.writes(loop.regions[0].walk()))
@@ -93,7 +93,7 @@ class Record:
                 Value(int64),
                 Checkpoints(b, setting, states[loop], layout),
                 Store(b, setting, 1, state([], arrays(loop, written=False))),
-                self.subject.kept_by_group.intersection(written[loop]),
+                self.primal.kept_by_group.intersection(written[loop]),
             )
 
     def is_steady(self, value: Value) -> bool:
@@ -106,16 +106,16 @@ class Record:
 
     def _needed(self, loop: Op) -> list[Value]:
         """The arrays that replays of `loop` read, and that must first be put back as they were."""
-        subject, inner = self.subject, list(loop.regions[0].walk())
+        primal, inner = self.primal, list(loop.regions[0].walk())
         later = self._operations[self._operations.index(loop) :]
-        changing = {*memory.writes(later), *subject.changed_later}
+        changing = {*memory.writes(later), *primal.changed_later}
         born = {value for op in inner for value in op.results}
-        shared = subject.kept_by_group if subject.is_run_together(loop) else ()
+        shared = primal.kept_by_group if primal.is_run_together(loop) else ()
         return [
             array
             for array in dict.fromkeys(memory.reads(inner))
             if array in changing
-            if array in shared or (subject.is_own(array) and array not in born)
+            if array in shared or (primal.is_own(array) and array not in born)
         ]
 
 
@@ -168,7 +168,7 @@ class Sweep(Copier):
         """Whether a replay of `loop` must leave `op` out."""
         shared = self.record.loops[loop].shared
         if op.kind in memory.ACCESSES and op.kind.effects & Effect.WRITES:
-            return not (op.operands[0] in shared or self.record.subject.is_own(op.operands[0]))
+            return not (op.operands[0] in shared or self.record.primal.is_own(op.operands[0]))
         if op.kind in (ops.barrier, ops.simd_barrier):
             return not shared
         return op.kind in (ops.check, ops.report, ops.fence) or op is marker(loop)
@@ -177,7 +177,7 @@ class Sweep(Copier):
         b, entry = self.b, ZERO
         for loop, extent in log.extents.items():
             entry = b(ops.add, b(ops.mul, entry, self[extent]), self.position[loop])
-        is_tile = isinstance(read.op.result.type, Tile) and not self.record.subject.geometry.solo
+        is_tile = isinstance(read.op.result.type, Tile) and not self.record.primal.geometry.solo
         slot = b(ops.add, agreed(b, self[log.start]) if is_tile else self[log.start], entry)
         if self.replayed in read.around:
             return log.column.get(b, slot)
@@ -188,11 +188,11 @@ class Sweep(Copier):
         return value
 
     def uniform(self, op: Op, value: Value) -> Value:
-        """The subject's `value`, which steers `op`, seen to be uniform if it has to be.
+        """The primal's `value`, which steers `op`, seen to be uniform if it has to be.
 
         It always is, but what comes out of a thread's own checkpoints does not look it.
         """
-        if not self.replayed or self.record.subject.geometry.solo or not is_collective(op):
+        if not self.replayed or self.record.primal.geometry.solo or not is_collective(op):
             return self[value]
         return self[value] if self.record.is_steady(value) else agreed(self.b, self[value])
 

@@ -43,7 +43,7 @@ _LARGEST_SHARE = 2048
 """Bytes of a group's array that a thread may keep in one checkpoint."""
 
 
-class Subject:
+class Primal:
     """`body` may use values from around it, which are constants.
 
     No other pointer leads to the `private` arrays. A lack of memory is a fault at `site`.
@@ -159,9 +159,9 @@ class Subject:
                     hint="use `wz.vjp` with a `custom_vjp`, and `wz.jvp` with a `custom_jvp`",
                 )
 
-    def rule_of(self, b: Builder, op: Op, operands: list[Value]) -> Subject:
+    def rule_of(self, b: Builder, op: Op, operands: list[Value]) -> Primal:
         """The linear function that a `custom` operation's rule is at `operands`, which end with
         the arrays that it is linear in.
         """
         rule = applied(b, op.attributes["rule"], operands[len(op.results) :])
-        return Subject(b, rule, self.setting, site=self.site)
+        return Primal(b, rule, self.setting, site=self.site)
