@@ -21,15 +21,15 @@ from wootz.passes.derivatives.forward import push_forward
 from wootz.passes.derivatives.invariants import linearise_invariants
 from wootz.passes.derivatives.logs import Log, Read
 from wootz.passes.derivatives.memory import ZERO, Column, Shadow
+from wootz.passes.derivatives.ownership import is_private
 from wootz.passes.derivatives.places import Element
-from wootz.passes.derivatives.postponing import postpone_stores
 from wootz.passes.derivatives.primal import Primal
-from wootz.passes.derivatives.privacy import is_private
 from wootz.passes.derivatives.pruning import prune
-from wootz.passes.derivatives.registers import hold_elements
 from wootz.passes.derivatives.requests import expand_requests
 from wootz.passes.derivatives.reverse import Reversal
+from wootz.passes.derivatives.scalar_promotion import promote_elements
 from wootz.passes.derivatives.setting import Overlaps, Setting, may_be_large
+from wootz.passes.derivatives.store_sinking import sink_stores
 
 
 class Request(NamedTuple):
@@ -78,7 +78,7 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
     function = prune(launch.function, [*launch.logs, *launch.setting.workspaces], launch.checks)
     launch.setting.take_workspaces(function)
     private = [shadow.pointer for shadow in launch.shadows.values() if not shadow.shared]
-    postpone_stores(function.body, private)
+    sink_stores(function.body, private)
     used = set(function.body.uses())
     needed = {pointer: log for pointer, log in launch.logs.items() if pointer in used}
     for pointer in needed:
@@ -132,7 +132,7 @@ class _Launch:
         self.primal = Primal(b, body, self.setting)
         self.written = self.primal.written.intersection(self.parameters)
         if request.backward:
-            hold_elements(self.primal)
+            promote_elements(self.primal)
         self.reads = [read.op for read in logs.unrepeatable(self.primal)]
         self.scalars = [dual for dual in self.duals if not isinstance(dual.type, Pointer)]
         self.arrays = [dual for dual in self.duals if isinstance(dual.type, Pointer)]

@@ -3,8 +3,8 @@
 A replay leaves out what others can see, and so cannot rely on memory that has changed since. What
 a loop reads from such memory is written to a log as the loop runs, and read from there in replays.
 A log grows with its loop, so it is the last resort: local arrays are part of a loop's checkpoints,
-as are group arrays where the group runs the loop together, and `registers.py` puts single elements
-in local arrays.
+as are group arrays where the group runs the loop together, and `scalar_promotion.py` puts single
+elements in local arrays.
 """
 
 from __future__ import annotations

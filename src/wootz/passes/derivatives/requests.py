@@ -18,7 +18,7 @@ from wootz.passes.derivatives.memory import Shadow
 from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.pruning import prune
 from wootz.passes.derivatives.reverse import Reversal
-from wootz.passes.derivatives.roots import settle_roots
+from wootz.passes.derivatives.roots import resolve_roots
 from wootz.passes.derivatives.setting import Setting
 from wootz.passes.derivatives.ties import align_ties
 
@@ -54,7 +54,7 @@ def _mind_corners(body: Region, inputs: Collection[Value], *, is_nested: bool) -
     if is_nested:  # What it captures may vary with the inputs of an outer derivative.
         inputs = [*inputs, *(v for v in derivatives.free_values(body) if literal(v) is None)]
     align_ties(body, inputs, is_nested=is_nested)
-    settle_roots(body, inputs, is_nested=is_nested)
+    resolve_roots(body, inputs, is_nested=is_nested)
 
 
 class _Expander(Copier):

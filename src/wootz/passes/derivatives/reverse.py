@@ -28,15 +28,15 @@ from wootz.passes.derivatives import (
 from wootz.passes.derivatives.activity import is_float, smooth_operands
 from wootz.passes.derivatives.checkpoints import State, Store
 from wootz.passes.derivatives.copying import Copier
+from wootz.passes.derivatives.forward_sweep import ForwardSweep, Record
 from wootz.passes.derivatives.logs import LogMaker, own_log
+from wootz.passes.derivatives.loop_reversal import LoopReversal
 from wootz.passes.derivatives.memory import ONE, ZERO, Shadow
 from wootz.passes.derivatives.places import Element, is_take, place_of
 from wootz.passes.derivatives.pointers import SOURCES
 from wootz.passes.derivatives.primal import Primal
-from wootz.passes.derivatives.registers import hold_elements
+from wootz.passes.derivatives.scalar_promotion import promote_elements
 from wootz.passes.derivatives.shadows import Shadows
-from wootz.passes.derivatives.sweep import Record, Sweep
-from wootz.passes.derivatives.unwinding import Unwinding
 from wootz.passes.host import marker
 from wootz.passes.host.reductions import reductions_of
 
@@ -60,13 +60,13 @@ class Reversal:
         self.primal, self._outputs = primal, outputs
         arrays = [value for value in inputs if isinstance(value.type, Pointer)]
         self._numbers = [value for value in inputs if value not in arrays]
-        hold_elements(primal)
+        promote_elements(primal)
         active = primal.active(inputs, [*outputs, *arrays])
         batches.serialise(primal.body, active, backward=True)
         made = Shadows(b, primal, active, shadows or {}, backward=True)
         self._backward = _Backward(made)
         loops = list(filter(self._backward.matters, memory.loops(primal.body)))
-        self._sweep = Sweep(Record(b, made, loops, make_log), keeps=True)
+        self._sweep = ForwardSweep(Record(b, made, loops, make_log), keeps=True)
         self.results = self._sweep.region(primal.body, arguments)
 
     def pull_back(self, cotangents: Sequence[Value]) -> list[Value]:
@@ -152,7 +152,7 @@ class _Backward:
         """The active numbers that the regions of `op` take from around it."""
         return [v for v in derivatives.free_values(*op.regions) if v in self.active and is_float(v)]
 
-    def region(self, region: Region, sweep: Sweep) -> None:
+    def region(self, region: Region, sweep: ForwardSweep) -> None:
         for op in filter(self.matters, reversed(region.ops)):
             self.b.span = op.span or self.b.span
             if op.kind is ops.if_:
@@ -166,7 +166,7 @@ class _Backward:
             elif op.kind not in (*SOURCES, ops.heap):
                 self.operation(op, sweep)
 
-    def access(self, op: Op, sweep: Sweep) -> None:
+    def access(self, op: Op, sweep: ForwardSweep) -> None:
         b, shadow, last = self.b, self.shadows.get(op.operands[0]), op.operands[-1]
         place = place_of(b, op, sweep.operands(op))
         if self.orders_memory(op):
@@ -192,7 +192,7 @@ class _Backward:
                 pulled = tile_algebra.pull(b, op, values, k, whole)
                 self.add(op.operands[k], lockstep.as_share(b, geometry, pulled))
 
-    def operation(self, op: Op, sweep: Sweep) -> None:
+    def operation(self, op: Op, sweep: ForwardSweep) -> None:
         b, cotangents = self.b, self.take_all(op.results)
         if all(literal(cotangent) == 0 for cotangent in cotangents):
             if self.orders_memory(op):
@@ -219,7 +219,7 @@ class _Backward:
         else:
             rules.refuse(op)
 
-    def branch(self, op: Op, sweep: Sweep) -> None:
+    def branch(self, op: Op, sweep: ForwardSweep) -> None:
         wanted = [k for k, result in enumerate(op.results) if result in self.active]
         seeds, captured = self.take_all(op.results[k] for k in wanted), self.captured(op)
         before = self.take_all(captured)
@@ -234,7 +234,7 @@ class _Backward:
         after = self.b.if_(condition, lambda: arm(then), lambda: arm(otherwise))
         self.add_all(zip(captured, after, strict=True))
 
-    def loop(self, op: Op, sweep: Sweep) -> None:
+    def loop(self, op: Op, sweep: ForwardSweep) -> None:
         carried = [row for row in ops.carried(op) if row[1] in self.active or row[3] in self.active]
         initials, arguments, followings, results = ([row[k] for row in carried] for k in range(4))
         captured, kept = self.captured(op), sweep.record.loops[op]
@@ -246,10 +246,10 @@ class _Backward:
             return self.take_all([*arguments, *captured])
 
         kept.entry.restore(ZERO)
-        sums = Unwinding(sweep, op).run(undo, self.take_all([*results, *captured]))
+        sums = LoopReversal(sweep, op).run(undo, self.take_all([*results, *captured]))
         self.add_all(zip([*initials, *captured], sums, strict=True))
 
-    def batch(self, op: Op, mark: Op, sweep: Sweep) -> None:
+    def batch(self, op: Op, mark: Op, sweep: ForwardSweep) -> None:
         """Each step of a parallel loop is reversed as if it were the only one."""
         b, record, (body,), outer = self.b, sweep.record, op.regions, dict(self.shadows)
         captured, steps = self.captured(op), sweep[record.loops[op].steps]

@@ -1,9 +1,9 @@
-"""Settles zero times infinity, where a root's slope is infinite and what follows it is flat.
+"""Resolves zero times infinity, where a root's slope is infinite and what follows it is flat.
 
 The chain rule's product is zero if either factor is. That is right for a mask, but for
 `cos(sqrt(x))` at 0 it loses the answer. Near such a point, an expression is a series in the root
 `y`, and its term in `y²` is linear in what the root was taken of. That term is added, which is
-l'Hôpital's rule. Where it would not settle the matter, the slope is made NaN.
+l'Hôpital's rule. Where it would not decide the matter, the slope is made NaN.
 
 A distance needs none of this for its first derivative, since a sum of squares is flat at zero.
 """
@@ -51,7 +51,7 @@ class _Root(NamedTuple):
     op: Op | None
 
 
-def settle_roots(body: Region, inputs: Collection[Value], *, is_nested: bool) -> None:
+def resolve_roots(body: Region, inputs: Collection[Value], *, is_nested: bool) -> None:
     """Ensures, in place: the derivative by `inputs` is as the module says. No value changes.
 
     One that `is_nested` will be differentiated again.

@@ -1,4 +1,4 @@
-"""Moves the stores to a thread's own gradients below the loads that follow them.
+"""Store sinking: moves the stores to a thread's own gradients below the loads that follow them.
 
 No back end knows that shadows are apart. It would wait for each `dx[i] += ...` to come back from
 memory before it asked for the next, and a GPU's long loop would spend its time in that queue.
@@ -15,7 +15,7 @@ _MOST_WAITING = 8
 """Each takes a register."""
 
 
-def postpone_stores(region: Region, private: Collection[Value]) -> None:
+def sink_stores(region: Region, private: Collection[Value]) -> None:
     """In place. No other pointer and no other thread reaches what one of `private` does."""
     operations, region.ops = region.ops, []
     waiting: dict[Value, Op] = {}
@@ -31,5 +31,5 @@ def postpone_stores(region: Region, private: Collection[Value]) -> None:
         else:
             region.ops.append(op)
         for inner in op.regions:
-            postpone_stores(inner, private)
+            sink_stores(inner, private)
     region.ops += waiting.values()

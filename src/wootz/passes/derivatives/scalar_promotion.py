@@ -1,8 +1,8 @@
-"""Keeps in a local array the elements that a long loop updates in place, as in `x[i] += dt * v[i]`.
+"""Scalar promotion of the elements that a long loop updates in place, as in `x[i] += dt * v[i]`.
 
-They are then part of the loop's checkpoints, and need no log. The stores stay as they are, and each
-element is still loaded where it was first needed, so no thread touches anything that it did not.
-Between barriers, no other thread can change what this one reads.
+They go into a local array, so they are part of the loop's checkpoints, and need no log. The stores
+stay as they are, and each element is still loaded where it was first needed, so no thread touches
+anything that it did not. Between barriers, no other thread can change what this one reads.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from wootz.passes.derivatives.primal import Primal
 _MOST_ELEMENTS = 16
 
 
-def hold_elements(primal: Primal) -> None:
+def promote_elements(primal: Primal) -> None:
     """In place."""
     tried: set[Op] = set()
     while read := next((r for r in logs.unrepeatable(primal) if r.op not in tried), None):

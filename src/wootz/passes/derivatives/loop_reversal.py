@@ -1,4 +1,4 @@
-"""Visits the steps of a loop from last to first, filling the tape again as it runs out."""
+"""Loop reversal: visits the steps from last to first, recomputing states from checkpoints."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from wootz.ir import ops
 from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Effect, Op, Value, constant, literal
 from wootz.passes.derivatives import lockstep
+from wootz.passes.derivatives.forward_sweep import ForwardSweep
 from wootz.passes.derivatives.memory import ONE, ZERO
-from wootz.passes.derivatives.sweep import Sweep
 
 Step = Callable[..., Sequence[Value]]
 """Takes a step's number and some values, and gives new ones."""
 
 
-class Unwinding:
+class LoopReversal:
     """Each step is undone while its state is on the tape."""
 
-    def __init__(self, sweep: Sweep, loop: Op) -> None:
+    def __init__(self, sweep: ForwardSweep, loop: Op) -> None:
         kept = sweep.record.loops[loop]
         self.b, self.sweep, self.loop, self.checkpoints = sweep.b, sweep, loop, kept.checkpoints
         self.own_steps = self.steps = sweep.uniform(loop, kept.steps)

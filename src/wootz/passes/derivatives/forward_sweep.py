@@ -1,4 +1,4 @@
-"""Runs code forwards for reverse mode: the first time, and again from a checkpoint.
+"""The forward sweep of reverse mode: the first run, and each replay from a checkpoint.
 
 The first run does all that the code does. A replay only computes: it leaves out what others can
 see, and takes from a log what it cannot read again.
@@ -119,7 +119,7 @@ class Record:
         ]
 
 
-class Sweep(Copier):
+class ForwardSweep(Copier):
     """One run of some code, which may be within a step that is `replayed` of a loop.
 
     One that `keeps` is the last before that code is reversed. `position` has each loop's step.
@@ -132,9 +132,9 @@ class Sweep(Copier):
         self.keeps = keeps
         self.position: dict[Op, Value] = {}
 
-    def inner(self, loop: Op, step: Value, replayed: Op | None, *, keeps: bool) -> Sweep:
+    def inner(self, loop: Op, step: Value, replayed: Op | None, *, keeps: bool) -> ForwardSweep:
         """A run of one step of a loop, which sees the values of this one."""
-        sweep = Sweep(self.record, replayed, keeps=keeps)
+        sweep = ForwardSweep(self.record, replayed, keeps=keeps)
         sweep.values, sweep.position = dict(self.values), self.position | {loop: step}
         return sweep
 
@@ -250,7 +250,7 @@ class Sweep(Copier):
             self.values[kept.steps] = b.range_length(*operands[:3]) if is_counted else count
         return results
 
-    def replay(self, loop: Op, step: Value, state: Sequence[Value], *, keeps: bool) -> Sweep:
+    def replay(self, loop: Op, step: Value, state: Sequence[Value], *, keeps: bool) -> ForwardSweep:
         """Run one step of `loop` again, from `state`."""
         sweep, counter = self.inner(loop, step, loop, keeps=keeps), []
         if loop.kind is ops.for_:
