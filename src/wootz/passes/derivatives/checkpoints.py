@@ -91,7 +91,7 @@ class Store:
         memory.each_piece(b, array, self._geometry, move)
 
 
-class Layout(NamedTuple):
+class Spacing(NamedTuple):
     """The `bits` in a digit and the number of `levels`; or one block with a slot for each step."""
 
     bits: int
@@ -100,11 +100,11 @@ class Layout(NamedTuple):
     is_one_block: bool
 
 
-def layouts(states: Mapping[Op, State], geometry: Geometry) -> dict[Op, Layout]:
+def spacings(states: Mapping[Op, State], geometry: Geometry) -> dict[Op, Spacing]:
     """One for each loop. Where they would take too much together, all make do with less."""
     budget = _USUAL_BYTES
     while True:
-        found = {op: _layout(states[op], geometry, most_steps(op), budget) for op in states}
+        found = {op: _spacing(states[op], geometry, most_steps(op), budget) for op in states}
         total = sum(found[op].slots * states[op].size(geometry) for op in states)
         if total <= _SHARED_BYTES or budget <= _LEAST_BYTES:
             return found
@@ -114,9 +114,9 @@ def layouts(states: Mapping[Op, State], geometry: Geometry) -> dict[Op, Layout]:
 class Checkpoints:
     """The states of one loop."""
 
-    def __init__(self, b: Builder, setting: Setting, state: State, layout: Layout) -> None:
-        self._b, self._store = b, Store(b, setting, layout.slots, state)
-        self._bits, self._levels, _, self.is_one_block = layout
+    def __init__(self, b: Builder, setting: Setting, state: State, spacing: Spacing) -> None:
+        self._b, self._store = b, Store(b, setting, spacing.slots, state)
+        self._bits, self._levels, _, self.is_one_block = spacing
         self.radix = 1 << self._bits
 
     def save(self, step: Value, values: Sequence[Value]) -> None:
@@ -161,7 +161,7 @@ def _slots(bits: int, levels: int) -> int:
     return (1 << bits) + 1 + levels * ((1 << bits) - 1) + 1
 
 
-def _layout(state: State, geometry: Geometry, steps: int | None, budget: int) -> Layout:
+def _spacing(state: State, geometry: Geometry, steps: int | None, budget: int) -> Spacing:
     """For a loop that takes at most `steps` steps, if that is known."""
     size = state.size(geometry)
     digits = _digits(size, steps, budget)
@@ -170,7 +170,7 @@ def _layout(state: State, geometry: Geometry, steps: int | None, budget: int) ->
         is_one_block = steps is not None and steps <= _slots(*digits)
     else:
         is_one_block = not size or (steps is not None and steps * size <= budget // 4)
-    return Layout(*digits, max(steps or 0, 1) if is_one_block else _slots(*digits), is_one_block)
+    return Spacing(*digits, max(steps or 0, 1) if is_one_block else _slots(*digits), is_one_block)
 
 
 def _digits(size: int, steps: int | None, budget: int) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Effect, Op, Region, Value, undefined
 from wootz.ir.types import Tile
 from wootz.passes.derivatives import logs, memory
-from wootz.passes.derivatives.checkpoints import Checkpoints, State, Store, layouts
+from wootz.passes.derivatives.checkpoints import Checkpoints, State, Store, spacings
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.lockstep import agreed, is_collective
 from wootz.passes.derivatives.logs import Log, LogMaker, Read
@@ -87,11 +87,11 @@ class Record:
 
         written = {loop: arrays(loop, written=True) for loop in loops}
         states = {op: state([] if marker(op) else op.results, written[op]) for op in written}
-        for loop, layout in layouts(states, setting.geometry).items():
+        for loop, spacing in spacings(states, setting.geometry).items():
             b.span = loop.span
             self.loops[loop] = Kept(
                 Value(int64),
-                Checkpoints(b, setting, states[loop], layout),
+                Checkpoints(b, setting, states[loop], spacing),
                 Store(b, setting, 1, state([], arrays(loop, written=False))),
                 self.primal.kept_by_group.intersection(written[loop]),
             )

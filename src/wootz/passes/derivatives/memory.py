@@ -200,7 +200,7 @@ def each_piece(
     def visit(number: Value) -> None:
         if isinstance(type, Tile):
             extent = tiles.Extent(b(ops.mul, number, _PIECE), length, ONE)
-            do(number, places.Block(b, ZERO, [extent], type.shape))
+            do(number, places.TileWindow(b, ZERO, [extent], type.shape))
         elif space_of(array) is Space.GROUP:
             index = b(ops.mul, number, math.prod(geometry.group_shape))
             index = b(ops.add, index, flat_thread(b, geometry))

@@ -83,7 +83,7 @@ class Scattered:
 
 
 @dataclass(frozen=True)
-class Block:
+class TileWindow:
     """A tile of `shape` in a window."""
 
     b: Builder
@@ -144,7 +144,7 @@ class Block:
         return repeats or (shared and pointer_of(pointer.type).space is Space.DEVICE)
 
 
-Place: TypeAlias = Element | Scattered | Block
+Place: TypeAlias = Element | Scattered | TileWindow
 
 
 def is_take(op: Op) -> bool:
@@ -158,7 +158,7 @@ def place_of(b: Builder, op: Op, operands: Sequence[Value]) -> Place:
     """That of an access, given what its operands now are."""
     if op.kind in (tiles.load, tiles.store):
         _, offset, extents = tiles.Window.of(operands)
-        return Block(b, offset, extents, shape_of((op.results or op.operands)[-1].type))
+        return TileWindow(b, offset, extents, shape_of((op.results or op.operands)[-1].type))
     return Scattered(b, *operands[1:3]) if op.kind in tiles.ACCESSES else Element(b, operands[1])
 
 
@@ -169,5 +169,7 @@ def packed(b: Builder, number: Value, type: Type) -> Place:
         extents.append(tiles.Extent(*(constant(int64, n) for n in (0, length, stride))))
         stride *= length
     return (
-        Block(b, b(ops.mul, number, stride), extents[::-1], shape) if shape else Element(b, number)
+        TileWindow(b, b(ops.mul, number, stride), extents[::-1], shape)
+        if shape
+        else Element(b, number)
     )
