@@ -65,7 +65,7 @@ from wootz.passes.vector_variants import offer_vector_variants
 _RECURSION_LIMIT = 20_000
 
 
-class Layout(NamedTuple):
+class KernelInfo(NamedTuple):
     """What a launch needs to know of compiled code.
 
     A work item covers `item` threads of the grid, and a GPU's group runs `items_per_group` items
@@ -82,7 +82,7 @@ class Layout(NamedTuple):
 
 
 class Binary(NamedTuple):
-    layout: Layout
+    layout: KernelInfo
     code: bytes
 
 
@@ -133,7 +133,7 @@ def specialise(function: Function, geometry: Geometry, oracle: Oracle) -> Functi
 
 def lower(
     function: Function, geometry: Geometry, target: Target, *, fastmath: bool
-) -> tuple[Function, Layout]:
+) -> tuple[Function, KernelInfo]:
     """From a specialised kernel to IR that an emitter can take."""
     run = Run(function)
     run(outline_routines, routine, target.inline_budget)
@@ -217,7 +217,7 @@ def lower(
         run(insert_safepoints)
     if isinstance(target, Cpu):
         run(offer_vector_variants, target.register_size)
-    return run.function, Layout(
+    return run.function, KernelInfo(
         names.identifier(function.name), item, per_group, size, cost, reports
     )
 
@@ -247,7 +247,7 @@ def build(function: Function, geometry: Geometry, target: Target, *, fastmath: b
     key = f"{target} {geometry} {fastmath}\n{text}"
     header, _, code = store.remember(key, compile_entry).partition(b"\n")
     entry, item, *rest = json.loads(header)
-    return Binary(Layout(entry, tuple(item), *rest), code)
+    return Binary(KernelInfo(entry, tuple(item), *rest), code)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from wootz.compiler.targets import Cpu, Cuda, Metal
 from wootz.ir.core import Function, Geometry
-from wootz.passes import Library
+from wootz.passes import RoutineLookup
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.inlining import inline_calls
 from wootz.passes.arithmetic.legalize import legalize
@@ -42,7 +42,7 @@ def keep_whole(run: Run, geometry: Geometry) -> None:
         run(insert_barriers_at_tiles)
 
 
-def to_loops(run: Run, target: Cpu, library: Library) -> None:
+def to_loops(run: Run, target: Cpu, library: RoutineLookup) -> None:
     """Requires: a kernel that is laid out on the workers. Ensures: no tile."""
 
     def make_legal(element: Function) -> Function:

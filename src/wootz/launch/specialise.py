@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, Self
 
 from wootz.compiler import emit, pipeline, prologue
-from wootz.compiler.pipeline import Binary, Layout
+from wootz.compiler.pipeline import Binary, KernelInfo
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.dtypes import float32
 from wootz.errors import Span
@@ -59,7 +59,7 @@ class Variant(NamedTuple):
 
     answers: dict[Polynomial, bool]
     prologue: Prologue
-    layout: Layout
+    layout: KernelInfo
     program: Program
 
     def suits(self, numbers: Sequence[Any]) -> bool:
@@ -138,7 +138,9 @@ class Specialisation:
             self._sharing[overlaps] = type(self)(*parts, overlaps)
         return self._sharing[overlaps]
 
-    def compile(self, function: Function, device: Device, target: Target) -> tuple[Layout, Program]:
+    def compile(
+        self, function: Function, device: Device, target: Target
+    ) -> tuple[KernelInfo, Program]:
         geometry, fastmath = self.translation.geometry, self.options.fastmath
         binary = pipeline.build(function, geometry, target, fastmath=fastmath)
         return binary.layout, _load(device, binary)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from wootz.ir.core import Function
 
 
-class Library(Protocol):
+class RoutineLookup(Protocol):
     """Gives the IR of a routine written in Wootz.
 
     Each type among `arguments` stands for a parameter; the others are compile-time values.

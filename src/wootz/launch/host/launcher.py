@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wootz.compiler import host, pipeline
-from wootz.compiler.pipeline import Layout
+from wootz.compiler.pipeline import KernelInfo
 from wootz.compiler.targets import Cpu, Target
 from wootz.frontend.captures import Observations
 from wootz.frontend.host.function import Result, translate_function
@@ -49,9 +49,11 @@ class HostSpecialisation(Specialisation):
         self.setting = host.prepare(translation, self.target, self.overlaps)
         return translation
 
-    def compile(self, function: Function, device: Device, target: Target) -> tuple[Layout, Program]:
+    def compile(
+        self, function: Function, device: Device, target: Target
+    ) -> tuple[KernelInfo, Program]:
         assert isinstance(target, Cpu) and isinstance(device, CpuDevice)
-        layout = Layout(host.entry_name(function), (), 1, 1, 1, reports=True)
+        layout = KernelInfo(host.entry_name(function), (), 1, 1, 1, reports=True)
         return layout, device.load(host.build(function, target), layout.entry)
 
 

@@ -19,7 +19,7 @@ from wootz.ir.core import Function, Op, OpKind, Value
 from wootz.ir.module import callee_of, size_of
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of
-from wootz.passes import Library
+from wootz.passes import RoutineLookup
 from wootz.passes.arithmetic.legalize import computed_in, is_routine
 from wootz.passes.dead_code import remove_dead_code
 
@@ -28,7 +28,7 @@ _SMALL = 16
 """Operations that take no longer to compile than the spills around a call."""
 
 
-def outline_routines(function: Function, library: Library, budget: int) -> Function:
+def outline_routines(function: Function, library: RoutineLookup, budget: int) -> Function:
     """Ensures, in place: `outlined` is set on each use of a routine whose further copies would be
     more than `budget` operations.
 

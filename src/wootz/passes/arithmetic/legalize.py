@@ -13,14 +13,14 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, OpKind, Region, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Tile, dtype_of
-from wootz.passes import Library
+from wootz.passes import RoutineLookup
 from wootz.passes.arithmetic.overflow import is_exact
 from wootz.passes.dead_code import remove_dead_code
 
 
 def legalize(
     function: Function,
-    library: Library,
+    library: RoutineLookup,
     converts: Collection[DType],
     native: Mapping[OpKind, str] | None = None,
 ) -> Function:
@@ -45,7 +45,9 @@ def computed_in(kind: OpKind, dtype: DType) -> DType:
 
 
 @functools.cache
-def _routine(library: Library, converts: tuple[DType, ...], kind: OpKind, dtype: DType) -> Function:
+def _routine(
+    library: RoutineLookup, converts: tuple[DType, ...], kind: OpKind, dtype: DType
+) -> Function:
     legal = legalize(library(kind.name, *[dtype] * kind.arity), library, converts)
     legal.name = f"{kind.name}.{dtype}"
     return remove_dead_code(legal)
@@ -63,7 +65,7 @@ class _Legalizer(Rewriter):
     def __init__(
         self,
         b: Builder,
-        library: Library,
+        library: RoutineLookup,
         converts: tuple[DType, ...],
         native: Mapping[OpKind, str],
     ) -> None:

@@ -10,13 +10,15 @@ from wootz.ir import ops
 from wootz.ir.core import Effect, Function, Geometry, Op, Value, constant
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of
-from wootz.passes import Library
+from wootz.passes import RoutineLookup
 from wootz.passes.faults.reports import from_words, to_words
 
 _GROUP = (ops.group_reduce, ops.group_scan, ops.group_broadcast)
 
 
-def lower_group_operations(function: Function, geometry: Geometry, library: Library) -> Function:
+def lower_group_operations(
+    function: Function, geometry: Geometry, library: RoutineLookup
+) -> Function:
     """Ensures, of a cooperative kernel: no `index`, and no group operation but `barrier`."""
     if not geometry.cooperative:
         return function
@@ -24,7 +26,7 @@ def lower_group_operations(function: Function, geometry: Geometry, library: Libr
 
 
 def lower_simd_operations(
-    function: Function, group_size: int, library: Library, *, has_reductions: bool
+    function: Function, group_size: int, library: RoutineLookup, *, has_reductions: bool
 ) -> Function:
     """Ensures: shuffles move uint32s. Reductions and scans are left only with `has_reductions`,
     and only on 32-bit numbers among which there is no NaN to keep.
@@ -35,7 +37,7 @@ def lower_simd_operations(
 
 
 class _Lowering(Rewriter):
-    def __init__(self, shape: tuple[int, ...], library: Library) -> None:
+    def __init__(self, shape: tuple[int, ...], library: RoutineLookup) -> None:
         super().__init__()
         self.shape = shape
         self.library = library
@@ -73,7 +75,9 @@ class _GroupLowering(_Lowering):
 
 
 class _SimdLowering(_Lowering):
-    def __init__(self, shape: tuple[int, ...], library: Library, has_reductions: bool) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], library: RoutineLookup, has_reductions: bool
+    ) -> None:
         super().__init__(shape, library)
         self.has_reductions = has_reductions
 

@@ -16,7 +16,7 @@ from wootz.native import activation, status
 from wootz.passes.host.gil import LONG
 from wootz.passes.host.outline import Task
 from wootz.passes.host.reductions import Reduction
-from wootz.passes.threads.placement import Layout, Vectors
+from wootz.passes.threads.placement import Vectors, WorkItems
 
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 16, 1024
 _FIRST = constant(int32, 0)
@@ -24,26 +24,26 @@ _FIRST = constant(int32, 0)
 
 def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
     """`function` is the task's, made legal."""
-    layout = Layout(function, Geometry(task.rank, small=False), vectors.lanes)
-    b, count = layout.b, len(task.reductions)
+    work = WorkItems(function, Geometry(task.rank, small=False), vectors.lanes)
+    b, count = work.b, len(task.reductions)
     (record,), slots = function.having(Role.ACTIVATION), function.having(Role.SLOTS)
     share, shares = function.having(Role.SHARE)
-    allocations = [op for op in layout.body.ops if op.kind is ops.allocate][:count]
+    allocations = [op for op in work.body.ops if op.kind is ops.allocate][:count]
     accumulators = [
-        _Accumulator(layout, op, reduction)
+        _Accumulator(work, op, reduction)
         for op, reduction in zip(allocations, task.reductions, strict=True)
     ]
 
     length: Value
     if task.is_strided:
-        begin, end, length, step = share, layout.count, constant(int64, 1), shares
+        begin, end, length, step = share, work.count, constant(int64, 1), shares
     else:
-        begin, end = (_boundary(layout, n, shares) for n in (share, b(ops.add, share, 1)))
-        items = min(max(LONG // cost_of(layout.body), _SHORTEST_STRETCH), _LONGEST_STRETCH)
+        begin, end = (_boundary(work, n, shares) for n in (share, b(ops.add, share, 1)))
+        items = min(max(LONG // cost_of(work.body), _SHORTEST_STRETCH), _LONGEST_STRETCH)
         length = step = constant(int64, items)
 
     def stretch(start: Value) -> list[Value]:
-        layout.run_items(start, b(ops.minimum, b(ops.add, start, length), end), vectors)
+        work.run_items(start, b(ops.minimum, b(ops.add, start, length), end), vectors)
         for accumulator in accumulators:
             accumulator.carry()
         following = b(ops.add, start, step)
@@ -55,10 +55,10 @@ def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
     return function.with_body(b.region)
 
 
-def _boundary(layout: Layout, share: Value, shares: Value) -> Value:
+def _boundary(work: WorkItems, share: Value, shares: Value) -> Value:
     """The first item of a share. The earlier shares take one each of those left over."""
-    b, each = layout.b, layout.divide(layout.count, shares)
-    left_over = b(ops.sub, layout.count, b(ops.mul, each, shares))
+    b, each = work.b, work.divide(work.count, shares)
+    left_over = b(ops.sub, work.count, b(ops.mul, each, shares))
     return b(ops.add, b(ops.mul, each, share), b(ops.minimum, share, left_over))
 
 
@@ -70,12 +70,12 @@ def _is_sound(b: Builder, record: Value) -> Value:
 class _Accumulator:
     """Takes the place of the body's `allocation`: it lasts for the share, and has every lane."""
 
-    def __init__(self, layout: Layout, allocation: Op, reduction: Reduction) -> None:
-        self.b, self.lanes, self.reduction = layout.b, layout.lanes, reduction
+    def __init__(self, work: WorkItems, allocation: Op, reduction: Reduction) -> None:
+        self.b, self.lanes, self.reduction = work.b, work.lanes, reduction
         self.pointer = pointer_of(allocation.result.type)
         self.dtype = dtype_of(self.pointer.element)
-        layout.body.ops.remove(allocation)
-        self.memory = layout.memory[allocation.result] = self.allocate(self.dtype)
+        work.body.ops.remove(allocation)
+        self.memory = work.memory[allocation.result] = self.allocate(self.dtype)
         is_long_sum = reduction.operator is ops.add and self.dtype is float32
         self.precise = self.allocate(float64) if is_long_sum else None
 

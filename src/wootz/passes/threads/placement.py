@@ -46,54 +46,54 @@ def item_of(geometry: Geometry, lanes: int) -> tuple[int, ...]:
 def on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Function:
     """Ensures: the function takes a `RANGE` of items, and runs those."""
     lanes = vectors.lanes
-    layout = Layout(function, geometry, lanes)
-    b, limits = layout.b, [Value(int64, "begin"), Value(int64, "end")]
+    work = WorkItems(function, geometry, lanes)
+    b, limits = work.b, [Value(int64, "begin"), Value(int64, "end")]
     placed = function.with_body(b.region)
     placed.add_parameters(Role.RANGE, limits)
-    begin, end = (b.convert(limit, layout.integer) for limit in limits)
+    begin, end = (b.convert(limit, work.integer) for limit in limits)
 
     def group(item: Value) -> None:
-        run_group(b, layout.body, math.prod(geometry.group_shape), lanes, layout.position_of(item))
+        run_group(b, work.body, math.prod(geometry.group_shape), lanes, work.position_of(item))
 
     if geometry.solo:
-        layout.body.ops = Once().function(Function(function.name, layout.body)).body.ops
-        b.count(begin, end, 1, lambda item: layout.alone(layout.position_of(item)))
+        work.body.ops = Once().function(Function(function.name, work.body)).body.ops
+        b.count(begin, end, 1, lambda item: work.alone(work.position_of(item)))
     elif geometry.cooperative:
         b.count(begin, end, 1, group)
     else:
-        layout.run_items(begin, end, vectors)
+        work.run_items(begin, end, vectors)
     return placed
 
 
 def on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) -> Function:
     """Ensures: the only positions are `launched_group` and `thread_index`."""
-    layout = Layout(function, geometry, lanes)
-    b = layout.b
-    item = b(ops.launched_group, type=layout.integer)
+    work = WorkItems(function, geometry, lanes)
+    b = work.b
+    item = b(ops.launched_group, type=work.integer)
     if not geometry.cooperative:
-        thread = b(ops.thread_index, constant(layout.integer, group_size))
+        thread = b(ops.thread_index, constant(work.integer, group_size))
         item = b(ops.add, b(ops.mul, item, group_size), thread)
 
     def run() -> Sequence[Value]:
-        *outer, last = layout.position_of(item)
+        *outer, last = work.position_of(item)
         first = b(ops.mul, last, lanes)
         if lanes == 1:
-            return layout.alone([*outer, first])
+            return work.alone([*outer, first])
 
         def straggler(at: Value) -> None:
             b.effect(ops.stay_rolled)  # Unrolling it would take a third of the driver's time.
-            layout.alone([*outer, at])
+            work.alone([*outer, at])
 
         return b.if_(
-            b(ops.le, b(ops.add, first, lanes), layout.grid[-1]),
-            lambda: layout.together([*outer, first], lanes),
-            lambda: b.count(first, layout.grid[-1], 1, straggler),
+            b(ops.le, b(ops.add, first, lanes), work.grid[-1]),
+            lambda: work.together([*outer, first], lanes),
+            lambda: b.count(first, work.grid[-1], 1, straggler),
         )
 
     if geometry.cooperative and geometry.small:
         run()
     else:
-        b.if_(b(ops.lt, item, layout.count), run)
+        b.if_(b(ops.lt, item, work.count), run)
     return function.with_body(b.region)
 
 
@@ -135,7 +135,7 @@ def _pure_steps(body: Region, values: Sequence[Value]) -> list[Op] | None:
     return steps[::-1]
 
 
-class Layout:
+class WorkItems:
     """Starts the new function. `items` is the shape of the launch's work items.
 
     `memory` stands for thread memory of the body that has been allocated outside it.
