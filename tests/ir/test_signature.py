@@ -26,7 +26,7 @@ def test_it_parses_back():
 
 def test_new_parameters_stand_in_the_order_of_their_roles():
     function = parse_function(TEXT)
-    for role in (Role.STATUS, Role.SHARE, Role.HIDDEN, Role.GRID):
+    for role in (Role.STATUS, Role.CHUNK, Role.HIDDEN, Role.GRID):
         function.add_parameters(role, [Value(wz.int64, role.name.lower())])
     verify(function)
     names = [parameter.name for parameter in function.parameters]

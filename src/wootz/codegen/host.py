@@ -74,7 +74,7 @@ class _HostEmitter(GatherEmitter):
 
     def define(self, function: core.Function) -> None:
         words, *integers = self.function.parameters
-        limits = dict(zip(function.having(Role.RANGE, Role.SHARE), integers, strict=False))
+        limits = dict(zip(function.having(Role.RANGE, Role.CHUNK), integers, strict=False))
         arguments: list[Value] = []
         for position, parameter in enumerate(function.parameters):
             if parameter in limits:

@@ -29,9 +29,9 @@ from wootz.passes.host import outermost_batches
 from wootz.passes.host.any_of import serialise_short_circuits
 from wootz.passes.host.gil import release_gil
 from wootz.passes.host.outline import Task, outline_batches
+from wootz.passes.host.partitioning import partition_work
 from wootz.passes.host.preserve import preserve_allocations
 from wootz.passes.host.reductions import check_batches
-from wootz.passes.host.shares import run_share
 from wootz.passes.ranges.narrow import narrow_integers
 from wootz.passes.safepoints import insert_safepoints
 from wootz.passes.threads.placement import Vectors
@@ -76,7 +76,7 @@ def _finish(function: Function, task: Task | None, target: Cpu) -> Function:
     run(inline_calls)
     if task:
         vectors = pipeline.vectors_for(run.function, task.rank, target)
-        run(run_share, task, vectors if on_lanes else Vectors(1, target.has_masks))
+        run(partition_work, task, vectors if on_lanes else Vectors(1, target.has_masks))
         run(privatise, job)
         if target.has_masks:
             run(fetch_ahead, ONE_PASS)

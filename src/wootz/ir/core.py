@@ -214,17 +214,17 @@ class Role(IntEnum):
     RESULTS = auto()
     """Where the prologue leaves those."""
     WORKER = auto()
-    """The number of the share whose inner loop a task runs."""
+    """The number of the chunk whose inner loop a task runs."""
     SLOTS = auto()
-    """Where each share leaves its part of a reduction."""
+    """Where each chunk leaves its part of a reduction."""
     ACTIVATION = auto()
     """A host function's record of one call."""
     STATUS = auto()
     """The status buffer, and then the host's number for the first site."""
     RANGE = auto()
     """The first item that a worker runs, and then the one after its last."""
-    SHARE = auto()
-    """The number of a task's share, and then how many there are."""
+    CHUNK = auto()
+    """The number of a task's chunk, and then how many there are."""
 
     @property
     def rank(self) -> int:

@@ -503,7 +503,7 @@ a worker may get, or 0 to leave that open; `axis` numbers the loops over one sha
 worker = define("worker", _gives(int64), effects=Effect.READS)
 workers = define("workers", _gives(int64))
 parallel = define("parallel", _gives(int64), effects=Effect.READS | Effect.WRITES)
-"""Takes the activation, a number of shares and the parameters of `task`; 1 means out of memory."""
+"""Takes the activation, a number of chunks and the parameters of `task`; 1 means out of memory."""
 detach = define("detach", _no_result, effects=Effect.WRITES)
 """Releases the GIL for the rest of the call."""
 peek = define(

@@ -123,7 +123,7 @@ def _total(region: Region, count: Callable[[Op], int]) -> int:
 
 def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -> Function:
     """Requires: it takes a `RANGE` of a kernel's items, each of `item` threads; or with `None`, a
-    task's `SHARE`.
+    task's `CHUNK`.
 
     Ensures: no `privatise`, and no `atomic_lanes`.
     """
@@ -131,7 +131,7 @@ def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -
     if not marked:
         return function
     privatiser = _Privatiser(function, marked)
-    b, (first, last) = privatiser.b, function.having(Role.RANGE, Role.SHARE)
+    b, (first, last) = privatiser.b, function.having(Role.RANGE, Role.CHUNK)
     sizes = function.having(Role.GRID)
     product = functools.partial(functools.reduce, functools.partial(b, ops.mul))
 
@@ -158,7 +158,7 @@ def privatise(function: Function, job: Job, item: Sequence[int] | None = None) -
         return [*b.if_(privatiser.is_atomic, copy, copy)] if is_short and is_scalar else copy()
 
     if item is None:
-        b.count(begin, end, 1, lambda share: run(share, last))
+        b.count(begin, end, 1, lambda chunk: run(chunk, last))
     else:
         b.if_(b(ops.lt, begin, end), lambda: run(begin, end))
     privatiser.end()

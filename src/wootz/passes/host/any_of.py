@@ -41,7 +41,7 @@ def any_of(loop: Op, position: int) -> AnyOf | None:
 
 def serialise_short_circuits(function: Function) -> Function:
     """Requires: the checks that can be proved are gone. Ensures, in place: a loop whose flag skips
-    a fault runs in order. A share does not know the flags of earlier ones, and would meet it.
+    a fault runs in order. A chunk does not know the flags of earlier ones, and would meet it.
     """
     for op in function.body.walk():
         if mark := marker(op):
@@ -117,7 +117,7 @@ class _Absorbed:
                 self.meet(result, start, following)
 
     def skip(self, region: Region) -> None:
-        """`region` may run in a share although the serial loop would have left it out."""
+        """`region` may run in a chunk although the serial loop would have left it out."""
         acts = _acts(region)
         self.skips_faults |= bool(acts)
         self.is_observed |= not acts <= {ops.check, ops.fit}

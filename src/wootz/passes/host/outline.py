@@ -1,7 +1,7 @@
 """Moves the body of each parallel loop into a task: a kernel whose threads are its iterations.
 
-The iterations are split into shares by a rule that looks only at their number and at the thread
-count, whichever threads then run the shares. Each share leaves its part of a reduction in a slot
+The iterations are split into chunks by a rule that looks only at their number and at the thread
+count, whichever threads then run the chunks. Each chunk leaves its part of a reduction in a slot
 of its own, and the slots are combined in order, so the result is the same from run to run.
 """
 
@@ -56,7 +56,7 @@ class Task(NamedTuple):
 def outline_batches(function: Function, site: int, lanes: int) -> tuple[Function, list[Task]]:
     """Ensures: no `batch`, `worker` or `workers`; each `parallel` names a task by its position.
 
-    A loop whose shares could not all finish faults at `site`.
+    A loop whose chunks could not all finish faults at `site`.
     """
     tasks: list[Task] = []
     (record,) = function.having(Role.ACTIVATION)
@@ -87,14 +87,14 @@ def _free_values(loop: Op) -> list[Value]:
 
 
 class _Place(NamedTuple):
-    """What a function knows of the call that it is part of. `worker` is the share that it runs."""
+    """What a function knows of the call that it is part of. `worker` is the chunk that it runs."""
 
     record: Value
     worker: Value | None = None
 
 
 class _Outliner(Rewriter):
-    """Loops within a share become tasks too, for their lanes, but are not shared out again."""
+    """Loops within a chunk become tasks too, for their lanes, but are not shared out again."""
 
     def __init__(
         self, function: Function, place: _Place, tasks: list[Task], site: int, lanes: int
@@ -120,7 +120,7 @@ class _Outliner(Rewriter):
         if op.kind is ops.batch:
             return []
         mark = marker(op)
-        # What a share has privatised, its inner loops must update where it does.
+        # What a chunk has privatised, its inner loops must update where it does.
         if not mark or (self.place.worker and _privatised(op)):
             return super().rewrite(op)
         return self.launch(op, mark)
@@ -143,22 +143,22 @@ class _Outliner(Rewriter):
 
         def run() -> Sequence[Value]:
             worker = [self.place.worker] if self.place.worker else []
-            shares = constant(int64, 1) if worker else self.shares(total, nest, mark, task)
+            chunks = constant(int64, 1) if worker else self.chunks(total, nest, mark, task)
             count = 1 if worker else activation.MAX_THREADS
             slots = [
                 b(ops.allocate, type=Pointer(Space.THREAD, v.type), count=count) for v in initial
             ]
-            self.call(number, shares, [*sizes, *self.all(captured), *worker, *slots])
+            self.call(number, chunks, [*sizes, *self.all(captured), *worker, *slots])
 
-            def gather(share: Value, *totals: Value) -> list[Value]:
-                parts = [b(ops.load, slot, share) for slot in slots]
+            def gather(chunk: Value, *totals: Value) -> list[Value]:
+                parts = [b(ops.load, slot, chunk) for slot in slots]
                 return [TRUE, *combine(b, task.reductions, totals, parts)]
 
-            return b.for_([constant(int64, 0), shares, constant(int64, 1)], initial, gather)
+            return b.for_([constant(int64, 0), chunks, constant(int64, 1)], initial, gather)
 
         return b.if_(b(ops.eq, total, 0), lambda: initial, run)
 
-    def shares(self, total: Value, nest: Sequence[Op], mark: Op, task: Task) -> Value:
+    def chunks(self, total: Value, nest: Sequence[Op], mark: Op, task: Task) -> Value:
         b, least = self.b, self[mark.operands[0]]
         if literal(least) == 0:
             enough = WORTH_A_WORKER * (self.lanes if task.on_lanes else 1)
@@ -168,15 +168,15 @@ class _Outliner(Rewriter):
         wanted = b(ops.floordiv, total, least, natural=True)
         return b(ops.maximum, b(ops.minimum, wanted, self.field(limit)), 1)
 
-    def call(self, task: int, shares: Value, arguments: Sequence[Value]) -> None:
-        """Run every share, and fault if any of them stopped early."""
+    def call(self, task: int, chunks: Value, arguments: Sequence[Value]) -> None:
+        """Run every chunk, and fault if any of them stopped early."""
         b, record = self.b, self.place.record
         words = Pointer(Space.DEVICE, uint32)
         reports = b(ops.alias, record, type=words, offset=8 * activation.STATUS)
         first_site = b.convert(self.field(activation.FIRST_SITE), uint32)
         arguments = [*arguments, record, reports, first_site]
-        failed = b(ops.parallel, record, shares, *arguments, type=int64, task=task)
-        # If a share faulted or a signal's handler raised, that error stands and this is dropped.
+        failed = b(ops.parallel, record, chunks, *arguments, type=int64, task=task)
+        # If a chunk faulted or a signal's handler raised, that error stands and this is dropped.
         is_sound = b(ops.eq, b(ops.load, reports, constant(int32, status.FAULTED)), 0)
         b.effect(ops.check, b(ops.and_, is_sound, b(ops.eq, failed, 0)), site=self.site)
 
@@ -193,7 +193,7 @@ class _Outliner(Rewriter):
         worker = [Value(int64, "worker")] if self.place.worker else []
         slots = [Value(Pointer(Space.THREAD, result.type), "slots") for result in loop.results]
         record = Value(self.place.record.type)
-        share, shares = Value(int64, "share"), Value(int64, "shares")
+        chunk, chunks = Value(int64, "chunk"), Value(int64, "chunks")
         copier.bind([*captured, self.place.record], [*copies, record])
         arrays = {copier[array]: layout.mapped(copier.values) for array, layout in axes.items()}
         b.region.arguments = list(copies)
@@ -202,7 +202,7 @@ class _Outliner(Rewriter):
         function.add_parameters(Role.WORKER, worker)
         function.add_parameters(Role.SLOTS, slots)
         function.add_parameters(Role.ACTIVATION, [record])
-        function.add_parameters(Role.SHARE, [share, shares])
+        function.add_parameters(Role.CHUNK, [chunk, chunks])
         for size, level in zip(sizes, nest, strict=True):
             b.effect(ops.assume, size, low=1, high=self.longest(level), multiple=1)
         for old, new in zip(captured, copies, strict=True):
@@ -215,7 +215,7 @@ class _Outliner(Rewriter):
             or any(result.type in (float16, bfloat16) for result in loop.results)
             or any(_is_private(value) for value in captured)
         )
-        place = _Place(record, worker[0] if worker else share)
+        place = _Place(record, worker[0] if worker else chunk)
         outlined = _Outliner(function, place, self.tasks, self.site, self.lanes).function(function)
         return Task(outlined, len(nest), reductions, mark.attributes["stride"], on_lanes)
 

@@ -1,6 +1,6 @@
-"""Makes a task run one share of its iterations.
+"""Work partitioning: makes a task run one chunk of its iterations, by a static schedule.
 
-It takes them in stretches. After each it looks for another share's fault, and it
+It takes them in stretches. After each it looks for another chunk's fault, and it
 moves its float32 sums into float64, which keeps a long sum accurate at almost no cost.
 """
 
@@ -22,12 +22,12 @@ _SHORTEST_STRETCH, _LONGEST_STRETCH = 16, 1024
 _FIRST = constant(int32, 0)
 
 
-def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
+def partition_work(function: Function, task: Task, vectors: Vectors) -> Function:
     """`function` is the task's, made legal."""
     work = WorkItems(function, Geometry(task.rank, small=False), vectors.lanes)
     b, count = work.b, len(task.reductions)
     (record,), slots = function.having(Role.ACTIVATION), function.having(Role.SLOTS)
-    share, shares = function.having(Role.SHARE)
+    chunk, chunks = function.having(Role.CHUNK)
     allocations = [op for op in work.body.ops if op.kind is ops.allocate][:count]
     accumulators = [
         _Accumulator(work, op, reduction)
@@ -36,9 +36,9 @@ def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
 
     length: Value
     if task.is_strided:
-        begin, end, length, step = share, work.count, constant(int64, 1), shares
+        begin, end, length, step = chunk, work.count, constant(int64, 1), chunks
     else:
-        begin, end = (_boundary(work, n, shares) for n in (share, b(ops.add, share, 1)))
+        begin, end = (_boundary(work, n, chunks) for n in (chunk, b(ops.add, chunk, 1)))
         items = min(max(LONG // cost_of(work.body), _SHORTEST_STRETCH), _LONGEST_STRETCH)
         length = step = constant(int64, items)
 
@@ -51,15 +51,15 @@ def run_share(function: Function, task: Task, vectors: Vectors) -> Function:
 
     b.if_(b(ops.lt, begin, end), lambda: b.loop([begin], stretch)[:0])
     for accumulator, slot in zip(accumulators, slots, strict=True):
-        b.effect(ops.store, slot, share, accumulator.total())
+        b.effect(ops.store, slot, chunk, accumulator.total())
     return function.with_body(b.region)
 
 
-def _boundary(work: WorkItems, share: Value, shares: Value) -> Value:
-    """The first item of a share. The earlier shares take one each of those left over."""
-    b, each = work.b, work.divide(work.count, shares)
-    left_over = b(ops.sub, work.count, b(ops.mul, each, shares))
-    return b(ops.add, b(ops.mul, each, share), b(ops.minimum, share, left_over))
+def _boundary(work: WorkItems, chunk: Value, chunks: Value) -> Value:
+    """The first item of a chunk. The earlier chunks take one each of those left over."""
+    b, each = work.b, work.divide(work.count, chunks)
+    left_over = b(ops.sub, work.count, b(ops.mul, each, chunks))
+    return b(ops.add, b(ops.mul, each, chunk), b(ops.minimum, chunk, left_over))
 
 
 def _is_sound(b: Builder, record: Value) -> Value:
@@ -68,7 +68,7 @@ def _is_sound(b: Builder, record: Value) -> Value:
 
 
 class _Accumulator:
-    """Takes the place of the body's `allocation`: it lasts for the share, and has every lane."""
+    """Takes the place of the body's `allocation`: it lasts for the chunk, and has every lane."""
 
     def __init__(self, work: WorkItems, allocation: Op, reduction: Reduction) -> None:
         self.b, self.lanes, self.reduction = work.b, work.lanes, reduction
