@@ -114,7 +114,7 @@ def prepare(translation: Translation, target: Target, overlaps: Overlaps = ()) -
     run = Run(expand_derivatives(function, setting))
     run(separate_updates, geometry, setting.keeps_apart)
     run(remove_dead_code)
-    if not translation.geometry.solo:
+    if not translation.geometry.block_level:
         run(check_barriers)
     refuse_unsupported(translation, target)
     return setting
@@ -138,7 +138,7 @@ def lower(
     run = Run(function)
     run(outline_routines, routine, target.inline_budget)
     size, memory = math.prod(geometry.group_size or (group.DEFAULT_SIZE,)), target.group_memory
-    is_tiled = geometry.solo or has_tiles(function)
+    is_tiled = geometry.block_level or has_tiles(function)
     if is_tiled and isinstance(target, Cuda | Metal):
         size, memory = tiles.to_threads(run, geometry, target), target.for_tiles.memory
     elif is_tiled:
@@ -150,7 +150,7 @@ def lower(
     is_serial = isinstance(target, Cpu) and not (
         geometry.cooperative or lanes_pay(run.function.body, geometry.rank)
     )
-    job = Job.of(run.function.body, size if geometry.solo else 1)
+    job = Job.of(run.function.body, size if geometry.block_level else 1)
     if isinstance(target, Cpu) and not is_tiled:
         speculate(run, narrows=True)
     # Collectives count as barriers for faults; what they are lowered to must not be masked.
@@ -212,7 +212,7 @@ def lower(
 
     item = placement.item_of(geometry, lanes)
     per_group = 1 if geometry.cooperative or isinstance(target, Cpu) else size
-    cost *= 1 if geometry.solo else cdiv(math.prod(item), lanes)
+    cost *= 1 if geometry.block_level else cdiv(math.prod(item), lanes)
     if isinstance(target, Cpu) and (cost >= UNKNOWN or job.updates):  # Else the pool polls.
         run(insert_safepoints)
     if isinstance(target, Cpu):

@@ -38,7 +38,7 @@ def to_threads(run: Run, geometry: Geometry, target: Cuda | Metal) -> int:
 def keep_whole(run: Run, geometry: Geometry) -> None:
     """Ready a CPU's kernel for the passes that deal with its threads, which leave tiles alone."""
     _simplify(run, geometry)
-    if not geometry.solo:
+    if not geometry.block_level:
         run(insert_barriers_at_tiles)
 
 
@@ -56,7 +56,7 @@ def to_loops(run: Run, target: Cpu, library: RoutineLookup) -> None:
 def _simplify(run: Run, geometry: Geometry) -> None:
     run(fuse_accumulation)
     run(remove_dead_code)
-    if geometry.solo:
+    if geometry.block_level:
         # Its group faults as one, so no thread needs to hear of another's fault.
         run(drop_barriers)
         run(lower_faults, geometry)

@@ -104,12 +104,17 @@ def with_signature(name: str, body: Region, signature: Signature) -> Function:
 def _geometry(grid: Grid, body: Region, signature: Signature) -> Geometry:
     if grid.missing and not grid.has_tiles:
         raise grid.missing
-    solo = grid.has_tiles and not grid.sees_threads
-    if solo and not grid.missing:  # Each of the threads that were asked for must do these.
-        solo = not any(op.kind in (ops.atomic, ops.report) for op in body.walk())
-    any_size = solo and bool(grid.missing)
+    block_level = grid.has_tiles and not grid.sees_threads
+    if block_level and not grid.missing:  # Each of the threads that were asked for must do these.
+        block_level = not any(op.kind in (ops.atomic, ops.report) for op in body.walk())
+    any_size = block_level and bool(grid.missing)
     return Geometry(
-        signature.rank, grid.group_size, grid.cooperative, signature.small_grid, solo, any_size
+        signature.rank,
+        grid.group_size,
+        grid.cooperative,
+        signature.small_grid,
+        block_level,
+        any_size,
     )
 
 

@@ -304,15 +304,15 @@ class Geometry(NamedTuple):
     A `cooperative` kernel can tell how its threads are grouped; any other may be laid out on the
     hardware in whatever way is fastest. With `small`, the number of threads fits in 30 bits.
 
-    A `solo` kernel has tiles, and cannot tell its threads apart: its body is what one group does,
-    once. With `any_size`, it also leaves open how many threads really run a group.
+    A block-level kernel has tiles, and cannot tell its threads apart: its body is what one group
+    does, once. With `any_size`, it also leaves open how many threads really run a group.
     """
 
     rank: int
     group_size: tuple[int, ...] | None = None
     cooperative: bool = False
     small: bool = True
-    solo: bool = False
+    block_level: bool = False
     any_size: bool = False
 
     @property

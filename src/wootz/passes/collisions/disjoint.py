@@ -83,7 +83,7 @@ class DisjointAccesses:
         if not axes:
             return [[_COUNTER], [_WORKER]]
         group: list[Hashable] = [(ops.group_index, axis) for axis in axes]
-        if self._geometry.solo:
+        if self._geometry.block_level:
             return [group]
         return [[(ops.index, axis) for axis in axes], [*group, (ops.thread_index, None)]]
 

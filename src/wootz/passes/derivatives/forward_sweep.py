@@ -177,7 +177,9 @@ class ForwardSweep(Copier):
         b, entry = self.b, ZERO
         for loop, extent in log.extents.items():
             entry = b(ops.add, b(ops.mul, entry, self[extent]), self.position[loop])
-        is_tile = isinstance(read.op.result.type, Tile) and not self.record.primal.geometry.solo
+        is_tile = (
+            isinstance(read.op.result.type, Tile) and not self.record.primal.geometry.block_level
+        )
         slot = b(ops.add, agreed(b, self[log.start]) if is_tile else self[log.start], entry)
         if self.replayed in read.around:
             return log.column.get(b, slot)
@@ -192,7 +194,7 @@ class ForwardSweep(Copier):
 
         It always is, but what comes out of a thread's own checkpoints does not look it.
         """
-        if not self.replayed or self.record.primal.geometry.solo or not is_collective(op):
+        if not self.replayed or self.record.primal.geometry.block_level or not is_collective(op):
             return self[value]
         return self[value] if self.record.is_steady(value) else agreed(self.b, self[value])
 

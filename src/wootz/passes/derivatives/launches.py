@@ -176,7 +176,7 @@ class _Launch:
         """The threads' entries are interleaved, so that neighbours write side by side."""
         type, (extents, entries) = read.op.result.type, logs.known_extents(read.repeating)
         pointer = Value(Pointer(Space.DEVICE, dtype_of(type)), "log")
-        by_group = isinstance(type, Tile) or primal.geometry.solo
+        by_group = isinstance(type, Tile) or primal.geometry.block_level
         self.logs[pointer] = Logged(type, by_group, entries, self.reads.index(read.op))
         self.sizes[pointer] = Value(int64, "log_size")
         column = Column(pointer, type, *self.setting.flat_position(b, of_group=by_group))

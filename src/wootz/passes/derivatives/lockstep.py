@@ -32,16 +32,16 @@ def agreed(b: Builder, value: Value) -> Value:
 
 
 # A tile's cotangent is the whole group's. That of a number is the sum of what all threads hold for
-# it, even where the number is uniform; but a solo kernel counts as one thread.
+# it, even where the number is uniform; but a block-level kernel counts as one thread.
 
 
 def as_whole(b: Builder, geometry: Geometry, cotangent: Value) -> Value:
-    is_whole = geometry.solo or not isinstance(cotangent.type, DType)
+    is_whole = geometry.block_level or not isinstance(cotangent.type, DType)
     return cotangent if is_whole else b(ops.group_reduce, cotangent, operator="add")
 
 
 def as_share(b: Builder, geometry: Geometry, cotangent: Value) -> Value:
-    if geometry.solo or not isinstance(cotangent.type, DType):
+    if geometry.block_level or not isinstance(cotangent.type, DType):
         return cotangent
     return b(ops.select, b(ops.eq, flat_thread(b, geometry), 0), cotangent, 0)
 
@@ -49,7 +49,11 @@ def as_share(b: Builder, geometry: Geometry, cotangent: Value) -> Value:
 def require_one_kind(op: Op, geometry: Geometry, active: Collection[Value]) -> None:
     """Refuse to hand the user's own code the cotangents of both tiles and numbers."""
     kinds = {type(value.type) for value in (*op.operands, *op.results) if value in active}
-    if not geometry.solo and DType in kinds and (Tile in kinds or (op.regions and has_tiles(op))):
+    if (
+        not geometry.block_level
+        and DType in kinds
+        and (Tile in kinds or (op.regions and has_tiles(op)))
+    ):
         raise CompileError(
             "cannot carry this gradient between numbers and tiles in a kernel that tells its "
             "threads apart",

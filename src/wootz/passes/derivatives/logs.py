@@ -129,7 +129,7 @@ def counted(b: Builder, primal: Primal, op: Op) -> Value:
 def _growing(b: Builder, primal: Primal, read: Read) -> Log:
     """The launch guesses how much room this takes, and starts afresh if that was too little."""
     setting, type = primal.setting, read.op.result.type
-    by_group = isinstance(type, Tile) or primal.geometry.solo
+    by_group = isinstance(type, Tile) or primal.geometry.block_level
     size = Workspace(math.prod(shape_of(type)), by_group, grows=True)
     pointer = setting.workspace(dtype_of(type), size, "log")
     column = Column(pointer, type, *setting.flat_position(b, of_group=by_group))

@@ -184,7 +184,7 @@ def clear(b: Builder, array: Value, geometry: Geometry) -> None:
 def pieces_of(array: Value, geometry: Geometry) -> tuple[Type, int]:
     """The pieces in which a local or group array is copied, and how many fall to each thread."""
     length, threads = length_of(array) or 0, 1
-    if space_of(array) is Space.GROUP and geometry.solo:
+    if space_of(array) is Space.GROUP and geometry.block_level:
         return Tile(element_of(array), (min(length, _PIECE),)), -(-length // _PIECE)
     if space_of(array) is Space.GROUP:
         threads = math.prod(geometry.group_shape)

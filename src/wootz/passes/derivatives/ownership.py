@@ -25,11 +25,11 @@ class _Band(NamedTuple):
 def is_private(primal: Primal, array: Value) -> bool:
     """Whether each axis of the grid has one of the array along which all accesses keep to a band.
 
-    Tiles need only keep to their group's, as need all the accesses of a solo kernel.
+    Tiles need only keep to their group's, as need all the accesses of a block-level kernel.
     """
     accesses = [op for op in primal.body.walk() if op.kind in memory.ACCESSES]
     accesses = [op for op in accesses if op.operands[0] is array]
-    by_groups = primal.geometry.solo or all(op.kind in tiles.ACCESSES for op in accesses)
+    by_groups = primal.geometry.block_level or all(op.kind in tiles.ACCESSES for op in accesses)
     finder = _Finder(primal, array, ops.group_index if by_groups else ops.index)
     bands = [set(finder.of_access(op)) for op in accesses]
     common = set.intersection(*bands) if bands else set()

@@ -94,7 +94,7 @@ class Primal:
         return is_local and pointer not in self.aliases
 
     def is_run_together(self, op: Op) -> bool:
-        return self.geometry.solo or is_collective(op)
+        return self.geometry.block_level or is_collective(op)
 
     @functools.cached_property
     def kept_by_group(self) -> set[Value]:

@@ -167,7 +167,7 @@ class _Expander(Copier):
 
 def _wait_for_others(b: Builder, op: Op, primal: Primal) -> None:
     """After its last barrier the function was done with outer arrays, but its reverse is not."""
-    if primal.geometry.solo or all(map(primal.is_own, primal.outer_arrays)):
+    if primal.geometry.block_level or all(map(primal.is_own, primal.outer_arrays)):
         return
     if op.effects & Effect.SYNCHRONISES:
         b.effect(ops.barrier)
@@ -207,7 +207,7 @@ def _goes_backward(op: Op, primal: Primal, inputs: int, outputs: int) -> bool:
             )
         return True
     has_numbers = any(not shape_of(value.type) for value in primal.body.arguments)
-    if has_numbers and lockstep.has_tiles(op) and not primal.geometry.solo:
+    if has_numbers and lockstep.has_tiles(op) and not primal.geometry.block_level:
         return False
     if any(inner.attributes.get("backward") for inner in operations):
         # A rule that is not linear, as one that clips a gradient, has a meaning only this way.

@@ -113,7 +113,7 @@ class _Backward:
         self.shadows = shadows
         self.cotangents: dict[Value, Value] = {}
         exchanged = {p for p, s in shadows.items() if s.shared and self.primal.is_written(p)}
-        self.needs_barriers = bool(exchanged) and not self.primal.geometry.solo
+        self.needs_barriers = bool(exchanged) and not self.primal.geometry.block_level
         everything = list(self.primal.body.walk())
         fence = next((op for op in everything if op.kind is ops.fence), None)
         read = exchanged.intersection(memory.reads(everything))

@@ -63,7 +63,7 @@ def _can_hold(primal: Primal, loop: Op, array: Value) -> bool:
         for op in accesses
     )
     return (
-        (primal.geometry.solo or not is_collective(loop))
+        (primal.geometry.block_level or not is_collective(loop))
         and all(op.kind not in (ops.simd_barrier, ops.fence, ops.batch) for op in body.walk())
         and all(op.kind in (ops.load, ops.store) and op.operands[0] is array for op in accesses)
         and indices is not None

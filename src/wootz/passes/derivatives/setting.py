@@ -108,7 +108,7 @@ class Setting:
     def flat_position(self, b: Builder, *, of_group: bool = False) -> tuple[Value, Value]:
         """The number of the thread, or its group, in the whole grid; and how many there are."""
         number, total, geometry = memory.ZERO, memory.ONE, self.geometry
-        kind = ops.group_index if of_group or geometry.solo else ops.index
+        kind = ops.group_index if of_group or geometry.block_level else ops.index
         for axis, size in enumerate(self._grid):
             count = size if kind is ops.index else b(ops.floordiv, size, geometry.group_shape[axis])
             number = b(ops.add, b(ops.mul, number, count), b(kind, count, axis=axis))

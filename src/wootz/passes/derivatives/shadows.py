@@ -108,7 +108,7 @@ class Shadows(dict[Value, Shadow]):
         b, setting = self.b, self.primal.setting
         assert setting.turns
         turn = b(ops.add, memory.advance(b, setting.turns, ONE), 1)
-        if not setting.geometry.solo and any(map(is_collective, self.primal.body.ops)):
+        if not setting.geometry.block_level and any(map(is_collective, self.primal.body.ops)):
             return agreed(b, turn)
         thread, threads = setting.flat_position(b)
         return b(ops.add, b(ops.mul, turn, threads), thread)

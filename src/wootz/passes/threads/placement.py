@@ -55,7 +55,7 @@ def on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Func
     def group(item: Value) -> None:
         run_group(b, work.body, math.prod(geometry.group_shape), lanes, work.position_of(item))
 
-    if geometry.solo:
+    if geometry.block_level:
         work.body.ops = Once().function(Function(function.name, work.body)).body.ops
         b.count(begin, end, 1, lambda item: work.alone(work.position_of(item)))
     elif geometry.cooperative:

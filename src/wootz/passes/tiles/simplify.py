@@ -76,7 +76,7 @@ class _Fuser(Rewriter):
 
 
 def drop_barriers(function: Function) -> Function:
-    """Requires: a solo kernel, whose accesses are in order as it is. Works in place."""
+    """Requires: a block-level kernel, whose accesses are in order as it is. Works in place."""
     for region in function.body.nested():
         region.ops = [op for op in region.ops if op.kind is not ops.barrier]
     return function

@@ -29,19 +29,20 @@ class _Touch(NamedTuple):
 
 def insert_barriers_between_accesses(function: Function, geometry: Geometry) -> Function:
     """Ensures: a barrier lies between any two accesses to one memory, if one writes and one is a
-    tile's. In a solo kernel one thread will make the other writes, so those count against reads.
-    A barrier between earlier work and a loop is outside the loop, whose loads may start early.
+    tile's. In a block-level kernel one thread will make the other writes, so those count against
+    reads. A barrier between earlier work and a loop is outside the loop, whose loads may start
+    early.
     """
-    orderer = _Orderer(function, solo=geometry.solo)
+    orderer = _Orderer(function, block_level=geometry.block_level)
     orderer.plan(function.body, frozenset())
     return orderer.function(function)
 
 
 class _Orderer(Rewriter):
-    def __init__(self, function: Function, *, solo: bool) -> None:
+    def __init__(self, function: Function, *, block_level: bool) -> None:
         super().__init__()
         self.origins = Origins(function)
-        self.solo = solo
+        self.block_level = block_level
         self.after_barrier: set[Op] = set()
 
     def touches(self, step: Op) -> frozenset[_Touch]:
@@ -49,7 +50,7 @@ class _Orderer(Rewriter):
         for op in (step, *(inner for region in step.regions for inner in region.walk())):
             if op.kind in ACCESSES or op.kind in tiles.ACCESSES:
                 space, writes = pointer_of(op.operands[0].type).space, is_write(op)
-                own = op.kind in ACCESSES and not (self.solo and op.kind is ops.load)
+                own = op.kind in ACCESSES and not (self.block_level and op.kind is ops.load)
                 if space is Space.GROUP:
                     found |= {_Touch(array, writes, own) for array in self.origins[op.operands[0]]}
                 elif space is Space.DEVICE:
@@ -60,7 +61,7 @@ class _Orderer(Rewriter):
         """Whether a barrier may stand within a branch or loop."""
         inner = (each for region in op.regions for each in region.walk())
         needs_all = op.effects & Effect.SYNCHRONISES or any(map(tiles.involves_tiles, inner))
-        return bool(op.regions) and bool(self.solo or needs_all)
+        return bool(op.regions) and bool(self.block_level or needs_all)
 
     def plan(self, region: Region, recent: frozenset[_Touch]) -> frozenset[_Touch]:
         """`recent` has what may have been touched since the last barrier, as does the result."""

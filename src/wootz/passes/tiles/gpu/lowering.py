@@ -43,7 +43,7 @@ _SPARED = (0, 32 * 1024)
 
 
 def lower_tiles(function: Function, geometry: Geometry, size: int, hardware: Hardware) -> Function:
-    """Requires: barriers are inserted, and a solo kernel has no `check`.
+    """Requires: barriers are inserted, and a block-level kernel has no `check`.
 
     Ensures: no tile. The code is for a group of `size` threads.
     """
@@ -71,7 +71,7 @@ class _Lowering(Rewriter):
         room = hardware.memory - arena_size(function) - _SMALL_ARRAYS
         self.spared = spared
         self.group = Group(self.b, size, hardware, room)
-        self.solo = geometry.solo
+        self.block_level = geometry.block_level
         self.used = set(function.body.uses())
         self.mmas = dot.choose_mmas(function, size, hardware)
         self.nesting = Nesting(function)
@@ -258,10 +258,10 @@ class _Lowering(Rewriter):
         return bool(shape_of(value.type)) and self.is_lazy(value)
 
     def scalar(self, op: Op) -> Sequence[Value]:
-        """What a solo kernel does to the world, its first thread does, and tells the others."""
+        """What a block-level kernel does to the world, its first thread does and tells the rest."""
         is_private = op.kind is ops.store and pointer_of(op.operands[0].type).space is Space.THREAD
         is_outward = op.kind in (ops.store, ops.atomic, ops.report, ops.has_faulted)
-        if not (self.solo and is_outward) or is_private:
+        if not (self.block_level and is_outward) or is_private:
             return self.rewrite(op)
         garbage = [undefined(result.type) for result in op.results]
         results = self.b.if_(self.group.owns(()), lambda: self.rewrite(op), lambda: garbage)
