@@ -22,7 +22,7 @@ from wootz.passes.collisions.privatisation import Job, mark_privatisable, privat
 from wootz.passes.collisions.scratch import check_scratch
 from wootz.passes.cooperation.atomics import lower_atomics
 from wootz.passes.dead_code import remove_dead_code
-from wootz.passes.derivatives.setting import Overlaps, Setting
+from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.faults.flags import lower_faults
 from wootz.passes.faults.reports import lower_reports
 from wootz.passes.host import outermost_batches
@@ -38,14 +38,14 @@ from wootz.passes.threads.placement import Vectors
 from wootz.passes.vector_variants import offer_vector_variants
 
 
-def prepare(translation: Translation, target: Cpu, overlaps: Overlaps = ()) -> Setting:
+def prepare(translation: Translation, target: Cpu, overlaps: Overlaps = ()) -> LaunchRequirements:
     check_scratch(translation.function)
-    setting = pipeline.prepare(translation, target, overlaps)
+    requirements = pipeline.prepare(translation, target, overlaps)
     # Only now is it known which of the values that a loop carries are ever used.
     Run(translation.function)(check_batches)
     for loop in outermost_batches(translation.function.body):
-        mark_privatisable(translation.function, loop.regions[0], setting.keeps_apart)
-    return setting
+        mark_privatisable(translation.function, loop.regions[0], requirements.keeps_apart)
+    return requirements
 
 
 def lower(function: Function, target: Cpu) -> tuple[Function, list[Function]]:

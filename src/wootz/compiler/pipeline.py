@@ -50,7 +50,7 @@ from wootz.passes.cooperation.collectives import lower_group_operations, lower_s
 from wootz.passes.cooperation.warps import name_members
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requests import expand_derivatives
-from wootz.passes.derivatives.setting import Overlaps, Setting
+from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.faults.flags import lower_faults
 from wootz.passes.faults.reports import has_reports, lower_reports
 from wootz.passes.ranges.checks import remove_checks
@@ -101,23 +101,27 @@ class Run:
             verify(self.function, run.__name__)
 
 
-def prepare(translation: Translation, target: Target, overlaps: Overlaps = ()) -> Setting:
+def prepare(
+    translation: Translation, target: Target, overlaps: Overlaps = ()
+) -> LaunchRequirements:
     """Clean up the front end's work, and refuse what cannot be compiled.
 
     Gives what the derivatives in it need of a launch, whose site is the one after its own.
     """
-    setting = Setting(translation.function, translation.geometry, overlaps, len(translation.sites))
+    requirements = LaunchRequirements(
+        translation.function, translation.geometry, overlaps, len(translation.sites)
+    )
     function, geometry = translation.function, translation.geometry
-    decide_overlaps(function, setting.keeps_apart)
+    decide_overlaps(function, requirements.keeps_apart)
     if function.body.has(*derivatives.REQUESTS):
-        commit_updates(function, geometry, setting.keeps_apart)
-    run = Run(expand_derivatives(function, setting))
-    run(separate_updates, geometry, setting.keeps_apart)
+        commit_updates(function, geometry, requirements.keeps_apart)
+    run = Run(expand_derivatives(function, requirements))
+    run(separate_updates, geometry, requirements.keeps_apart)
     run(remove_dead_code)
     if not translation.geometry.block_level:
         run(check_barriers)
     refuse_unsupported(translation, target)
-    return setting
+    return requirements
 
 
 def specialise(function: Function, geometry: Geometry, oracle: Oracle) -> Function:

@@ -16,7 +16,7 @@ from wootz.launch.parameters import Bound
 from wootz.launch.specialise import Specialisation, Variant
 from wootz.launch.staging import Staging, share_elements
 from wootz.passes.derivatives.memory import element_of
-from wootz.passes.derivatives.setting import Setting
+from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.runtime import dlpack
 from wootz.runtime.base import Device, Launch
 from wootz.runtime.view import Strided, overlap
@@ -50,7 +50,7 @@ class Call:
     def fitting(self, specialisation: Specialisation) -> Specialisation:
         """`specialisation`, unless it takes arrays to be apart that are not."""
         views = {position: self.views[key] for position, key in self.arrays.items()}
-        pairs = (pair for pair in specialisation.setting.apart if views.keys() >= set(pair))
+        pairs = (pair for pair in specialisation.requirements.apart if views.keys() >= set(pair))
         if any(
             repeats_elements(views[a]) if a == b else share_elements(views[a], views[b])
             for a, b in pairs
@@ -59,21 +59,23 @@ class Call:
             return specialisation.sharing((*clusters(views), *repeating))
         return specialisation
 
-    def add_hidden(self, device: Device, setting: Setting, room: int = 0) -> dict[int, Strided]:
+    def add_hidden(
+        self, device: Device, requirements: LaunchRequirements, room: int = 0
+    ) -> dict[int, Strided]:
         """Pass the arrays that derivatives want. Gives those of zeros, by their positions."""
-        del self.numbers[setting.given :]
+        del self.numbers[requirements.given :]
         hidden: dict[int, Strided] = {}
-        for models in setting.hidden:
+        for models in requirements.hidden:
             views = [hidden.get(model) or self.views[self.arrays[model]] for model in models]
-            dtype = element_of(setting.parameters[len(self.numbers)])
+            dtype = element_of(requirements.parameters[len(self.numbers)])
             for zeros in zeros_like(device, views, dtype):
                 hidden[len(self.numbers)] = zeros
                 self.numbers.append(zeros._pointer)
-        for pointer, (count, by_group, grows) in setting.workspaces.items():
-            owners = self.count_groups(setting.geometry) if by_group else self.count_threads()
+        for pointer, (count, by_group, grows) in requirements.workspaces.items():
+            owners = self.count_groups(requirements.geometry) if by_group else self.count_threads()
             size = count * owners * (room if grows else 1)
             self.numbers.append(packed(device, element_of(pointer), (size,))._pointer)
-        self.numbers += [room] * setting.grows
+        self.numbers += [room] * requirements.grows
         return hidden
 
     def count_threads(self) -> int:

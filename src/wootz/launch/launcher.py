@@ -88,14 +88,14 @@ class Launcher:
         )
 
         def run(room: int = 0) -> None:
-            call.add_hidden(device, specialisation.setting, room)
+            call.add_hidden(device, specialisation.requirements, room)
             variant = specialisation.variant(device, call.numbers, overlapping=overlapping)
             if not staging.moved and (arrays or keywords.get("device")):
                 parts = call, arrays, device, specialisation, variant
                 self.plans.add(len(arguments), keywords, *parts)
             call.run(device, specialisation, variant)
 
-        if not (grows := specialisation.setting.grows):
+        if not (grows := specialisation.requirements.grows):
             run()
         try:
             if grows:

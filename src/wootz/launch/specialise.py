@@ -28,7 +28,7 @@ from wootz.launch.derivatives.room import FULL_LOG
 from wootz.launch.prologue import Prologue
 from wootz.native import store
 from wootz.passes.collisions.privatisation import mark_privatisable
-from wootz.passes.derivatives.setting import Overlaps, Setting
+from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.runtime import reports
 from wootz.runtime.base import Device, Program
@@ -86,11 +86,11 @@ def target_of(device: Any, *, overlapping: bool = False) -> Target:
 class Specialisation:
     """`written` has, by the position of its pointer, a line that may write each written array.
 
-    The code takes only the arrays in `overlaps` to share memory, and `setting` says where that
+    The code takes only the arrays in `overlaps` to share memory, and `requirements` says where that
     matters.
     """
 
-    setting: Setting
+    requirements: LaunchRequirements
 
     def __init__(
         self,
@@ -126,10 +126,10 @@ class Specialisation:
 
     def translate(self, signature: Signature) -> Translation:
         translation = self.interpret(signature)
-        self.setting = pipeline.prepare(translation, self.target, self.overlaps)
+        self.requirements = pipeline.prepare(translation, self.target, self.overlaps)
         if isinstance(self.target, Cpu):
             function = translation.function
-            mark_privatisable(function, function.body, self.setting.keeps_apart)
+            mark_privatisable(function, function.body, self.requirements.keeps_apart)
         return translation._replace(sites=[*translation.sites, FULL_LOG])
 
     def sharing(self, overlaps: Overlaps) -> Self:

@@ -38,7 +38,7 @@ from wootz.passes.collisions.updates import commit_updates
 from wootz.passes.derivatives import launches
 from wootz.passes.derivatives.launches import Logged, Request
 from wootz.passes.derivatives.memory import element_of
-from wootz.passes.derivatives.setting import Setting
+from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.view import Strided, download, overlap
 
@@ -55,12 +55,14 @@ class _Derivative(Specialisation):
 
     def translate(self, signature: Signature) -> Translation:
         kernel = self.interpret(signature)
-        is_apart = Setting(kernel.function, kernel.geometry, self.request.overlaps, 0).keeps_apart
+        is_apart = LaunchRequirements(
+            kernel.function, kernel.geometry, self.request.overlaps, 0
+        ).keeps_apart
         decide_overlaps(kernel.function, is_apart)
         commit_updates(kernel.function, kernel.geometry, is_apart)
         sites = [*kernel.sites, Site(kernel.span, (), _log_overflow), FULL_LOG]
         translation = kernel._replace(function=self.transformed(kernel), sites=sites)
-        self.setting = pipeline.prepare(translation, self.target)
+        self.requirements = pipeline.prepare(translation, self.target)
         return translation
 
     def transformed(self, kernel: Translation) -> Function:
@@ -142,7 +144,7 @@ class Differentiator:
         run.validate()
         staging.validate(changing)
         try:
-            if compiled.derived.setting.grows:
+            if compiled.derived.requirements.grows:
                 attempt = functools.partial(_Run, device, call, compiled, pairs)
                 before = (views[key] for key in changing)
                 self._room.launch(
@@ -204,7 +206,7 @@ class _Run:
     ) -> None:
         self.device, self.call, self.compiled, self.room = device, call, compiled, room
         self.derived = compiled.derived
-        hidden = call.add_hidden(device, self.derived.setting, room)
+        hidden = call.add_hidden(device, self.derived.requirements, room)
         self.pairs = {**pairs, **{k: Pair("", view, None) for k, view in hidden.items()}}
         self.own = list(call.numbers)
         function = self.derived.function
@@ -226,20 +228,20 @@ class _Run:
         self.call.numbers = list(self.own)
         variant = self.run(self.compiled, views, logs)
         found.hand_back(self.changed_shadows)
-        is_plain = len(self.own) == self.derived.setting.given
+        is_plain = len(self.own) == self.derived.requirements.given
         return variant if is_plain and found.are_the_callers and not logs else None
 
     def new_log(self, log: Logged, entries: int) -> tuple[Pointer, int]:
         owners = self.call.count_threads()
         if log.by_group:
-            owners = self.call.count_groups(self.derived.setting.geometry)
+            owners = self.call.count_groups(self.derived.requirements.geometry)
         shape = entries, owners, *shape_of(log.type)
         return shadows.packed(self.device, dtype_of(log.type), shape)._pointer, entries
 
     def shadows(self) -> Shadows:
         request, written = self.compiled.request, self.derived.written
         found = Shadows(self.device, self.pairs, backward=request.backward)
-        overlaps = self.derived.setting.overlaps
+        overlaps = self.derived.requirements.overlaps
         joined = {k: c for c in overlaps if not written.isdisjoint(c) for k in c}
         for position, pointer in self.pointers.items():
             if position not in found.views:

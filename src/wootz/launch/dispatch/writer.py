@@ -156,10 +156,10 @@ class Writer:
 
     def derivatives(self, call: Call) -> None:
         """Test what the derivatives and updates in the kernel rely on."""
-        setting = self.specialisation.setting
-        if setting.hidden or setting.workspaces or self.specialisation.overlaps:
+        requirements = self.specialisation.requirements
+        if requirements.hidden or requirements.workspaces or self.specialisation.overlaps:
             raise NoPlan
-        if positions := sorted({position for pair in setting.apart for position in pair}):
+        if positions := sorted({position for pair in requirements.apart for position in pair}):
             self.apart([self.placed(call, position) for position in positions])
 
     def placed(self, call: Call, position: int) -> Placed:

@@ -46,7 +46,7 @@ class HostSpecialisation(Specialisation):
         translation, self.result = translate_function(
             self.kernel, signature, boundscheck=self.options.boundscheck
         )
-        self.setting = host.prepare(translation, self.target, self.overlaps)
+        self.requirements = host.prepare(translation, self.target, self.overlaps)
         return translation
 
     def compile(

@@ -22,7 +22,7 @@ from wootz.ir.core import Geometry, Op, Value, literal
 from wootz.ir.types import Tile, Type
 from wootz.passes.derivatives import memory
 from wootz.passes.derivatives.places import Place
-from wootz.passes.derivatives.setting import Setting
+from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.passes.derivatives.terms import Term
 
 _WIDEST_DIGIT = 6
@@ -56,11 +56,13 @@ class Store:
     thread keeps a share.
     """
 
-    def __init__(self, b: Builder, setting: Setting, slots: int, state: State) -> None:
+    def __init__(
+        self, b: Builder, requirements: LaunchRequirements, slots: int, state: State
+    ) -> None:
         self._b = b
-        self._geometry = setting.geometry
-        pieces = state.pieces(setting.geometry)
-        columns = [setting.column(b, type, slots * n, "checkpoints") for type, n in pieces]
+        self._geometry = requirements.geometry
+        pieces = state.pieces(requirements.geometry)
+        columns = [requirements.column(b, type, slots * n, "checkpoints") for type, n in pieces]
         self._columns = columns[: len(state.values)]
         self._copies = dict(zip(state.arrays, columns[len(state.values) :], strict=True))
 
@@ -114,8 +116,10 @@ def spacings(states: Mapping[Op, State], geometry: Geometry) -> dict[Op, Spacing
 class Checkpoints:
     """The states of one loop."""
 
-    def __init__(self, b: Builder, setting: Setting, state: State, spacing: Spacing) -> None:
-        self._b, self._store = b, Store(b, setting, spacing.slots, state)
+    def __init__(
+        self, b: Builder, requirements: LaunchRequirements, state: State, spacing: Spacing
+    ) -> None:
+        self._b, self._store = b, Store(b, requirements, spacing.slots, state)
         self._bits, self._levels, _, self.is_one_block = spacing
         self.radix = 1 << self._bits
 

@@ -76,7 +76,7 @@ class Record:
 
     def make_room(self, loops: Iterable[Op]) -> None:
         """Give `loops` new checkpoints, which belong to where the builder stands."""
-        b, setting = self.b, self.primal.setting
+        b, requirements = self.b, self.primal.requirements
 
         def arrays(loop: Op, *, written: bool) -> list[Value]:
             changing = set(memory.writes(loop.regions[0].walk()))
@@ -87,12 +87,12 @@ class Record:
 
         written = {loop: arrays(loop, written=True) for loop in loops}
         states = {op: state([] if marker(op) else op.results, written[op]) for op in written}
-        for loop, spacing in spacings(states, setting.geometry).items():
+        for loop, spacing in spacings(states, requirements.geometry).items():
             b.span = loop.span
             self.loops[loop] = Kept(
                 Value(int64),
-                Checkpoints(b, setting, states[loop], spacing),
-                Store(b, setting, 1, state([], arrays(loop, written=False))),
+                Checkpoints(b, requirements, states[loop], spacing),
+                Store(b, requirements, 1, state([], arrays(loop, written=False))),
                 self.primal.kept_by_group.intersection(written[loop]),
             )
 

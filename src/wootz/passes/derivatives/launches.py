@@ -1,7 +1,8 @@
 """Differentiates a whole kernel. The result does the kernel's work too, in the same launch.
 
-It takes more parameters after the kernel's own: those that its `Setting` asks for, a pointer for
-each shadow, and then for each log a pointer and the number of entries that a thread has in it.
+It takes more parameters after the kernel's own: those that its `LaunchRequirements` asks for, a
+pointer for each shadow, and then for each log a pointer and the number of entries that a thread has
+in it.
 """
 
 from __future__ import annotations
@@ -26,9 +27,9 @@ from wootz.passes.derivatives.places import Element
 from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.pruning import prune
 from wootz.passes.derivatives.requests import expand_requests
+from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps, may_be_large
 from wootz.passes.derivatives.reverse import Reversal
 from wootz.passes.derivatives.scalar_promotion import promote_elements
-from wootz.passes.derivatives.setting import Overlaps, Setting, may_be_large
 from wootz.passes.derivatives.store_sinking import sink_stores
 
 
@@ -62,7 +63,7 @@ class Derived(NamedTuple):
     """
 
     function: Function
-    setting: Setting
+    requirements: LaunchRequirements
     shadowed: list[int]
     written: set[int]
     logs: list[Logged]
@@ -71,12 +72,14 @@ class Derived(NamedTuple):
 
 def differentiate(kernel: Function, geometry: Geometry, request: Request, site: int) -> Derived:
     """The kernel's `vjp` or `jvp`. A thread that outruns a log faults at `site`, and the site
-    after that is the setting's.
+    after that is for a full tape.
     """
     launch = _Launch(kernel, geometry, request, site)
     launch.backward(site) if request.backward else launch.forward()
-    function = prune(launch.function, [*launch.logs, *launch.setting.workspaces], launch.checks)
-    launch.setting.take_workspaces(function)
+    function = prune(
+        launch.function, [*launch.logs, *launch.requirements.workspaces], launch.checks
+    )
+    launch.requirements.take_workspaces(function)
     private = [shadow.pointer for shadow in launch.shadows.values() if not shadow.shared]
     sink_stores(function.body, private)
     used = set(function.body.uses())
@@ -87,7 +90,7 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
     position = launch.parameters.index
     return Derived(
         function,
-        launch.setting,
+        launch.requirements,
         list(map(position, launch.shadows)),
         set(map(position, launch.written)),
         list(needed.values()),
@@ -97,7 +100,7 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
 
 def counting(
     kernel: Function, geometry: Geometry, request: Request, site: int
-) -> tuple[Function, Setting]:
+) -> tuple[Function, LaunchRequirements]:
     """The kernel, silent, with one more parameter: an int32 array, in which it leaves the most
     entries that a thread would put in each log.
     """
@@ -111,16 +114,19 @@ def counting(
     for number, counter in enumerate(counters.values()):
         count = b(ops.load, counter, ZERO)
         b(ops.atomic, counts, constant(int64, number), count, type=int32, operator="max")
-    launch.setting.take_workspaces(prune(launch.function, launch.setting.workspaces))
-    return launch.function, launch.setting
+    launch.requirements.take_workspaces(prune(launch.function, launch.requirements.workspaces))
+    return launch.function, launch.requirements
 
 
 class _Launch:
     def __init__(self, kernel: Function, geometry: Geometry, request: Request, site: int) -> None:
-        self.request, self.setting = request, Setting(kernel, geometry, request.overlaps, site + 1)
+        self.request, self.requirements = (
+            request,
+            LaunchRequirements(kernel, geometry, request.overlaps, site + 1),
+        )
         self.singles = linearise_invariants(kernel, [kernel.parameters[k] for k in request.duals])
         self.duals = [kernel.parameters[k] for k in request.duals]
-        kernel = expand_requests(kernel, self.setting, self.duals)
+        kernel = expand_requests(kernel, self.requirements, self.duals)
         self.parameters = kernel.parameters
         self.b = b = Builder(Region(kernel.parameters))
         self.function = kernel.with_body(b.region)
@@ -129,7 +135,7 @@ class _Launch:
         for op in kernel.body.ops:
             (b.region if op.kind is ops.assume else body).ops.append(op)
         self.assumed = {op.operands[0]: op.attributes for op in b.region.ops}
-        self.primal = Primal(b, body, self.setting)
+        self.primal = Primal(b, body, self.requirements)
         self.written = self.primal.written.intersection(self.parameters)
         if request.backward:
             promote_elements(self.primal)
@@ -179,7 +185,7 @@ class _Launch:
         by_group = isinstance(type, Tile) or primal.geometry.block_level
         self.logs[pointer] = Logged(type, by_group, entries, self.reads.index(read.op))
         self.sizes[pointer] = Value(int64, "log_size")
-        column = Column(pointer, type, *self.setting.flat_position(b, of_group=by_group))
+        column = Column(pointer, type, *self.requirements.flat_position(b, of_group=by_group))
 
         def check(slot: Value) -> None:
             fits = b(ops.lt, slot, self.sizes[pointer])

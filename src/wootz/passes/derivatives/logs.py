@@ -24,7 +24,7 @@ from wootz.passes.derivatives.checkpoints import most_steps
 from wootz.passes.derivatives.copying import inserted_before
 from wootz.passes.derivatives.memory import ONE, ZERO, Column
 from wootz.passes.derivatives.primal import Primal
-from wootz.passes.derivatives.setting import Workspace
+from wootz.passes.derivatives.requirements import Workspace
 from wootz.passes.host import marker
 
 _MOST_UNMEASURED = 4096
@@ -116,7 +116,7 @@ def own_log(b: Builder, primal: Primal, read: Read) -> Log:
         return _on_heap(b, primal, read)
     if extents is None or entries is None:
         return _growing(b, primal, read)
-    return Log(primal.setting.column(b, type, max(entries, 1), "log"), extents)
+    return Log(primal.requirements.column(b, type, max(entries, 1), "log"), extents)
 
 
 def counted(b: Builder, primal: Primal, op: Op) -> Value:
@@ -128,14 +128,14 @@ def counted(b: Builder, primal: Primal, op: Op) -> Value:
 
 def _growing(b: Builder, primal: Primal, read: Read) -> Log:
     """The launch guesses how much room this takes, and starts afresh if that was too little."""
-    setting, type = primal.setting, read.op.result.type
+    requirements, type = primal.requirements, read.op.result.type
     by_group = isinstance(type, Tile) or primal.geometry.block_level
     size = Workspace(math.prod(shape_of(type)), by_group, grows=True)
-    pointer = setting.workspace(dtype_of(type), size, "log")
-    column = Column(pointer, type, *setting.flat_position(b, of_group=by_group))
+    pointer = requirements.workspace(dtype_of(type), size, "log")
+    column = Column(pointer, type, *requirements.flat_position(b, of_group=by_group))
 
     def check(slot: Value) -> None:
-        b.effect(ops.check, b(ops.lt, slot, setting.room), site=setting.site)
+        b.effect(ops.check, b(ops.lt, slot, requirements.room), site=requirements.site)
 
     return Log(column, {}, counted(b, primal, read.op), check)
 

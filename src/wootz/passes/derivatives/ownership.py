@@ -38,7 +38,7 @@ def is_private(primal: Primal, array: Value) -> bool:
 
 class _Finder:
     def __init__(self, primal: Primal, array: Value, position: OpKind) -> None:
-        sizes, strides = primal.setting.axes(array)
+        sizes, strides = primal.requirements.axes(array)
         self.strides = dict(zip(sizes, [*strides, memory.ONE], strict=False))
         self.position = position
 

@@ -21,7 +21,7 @@ from wootz.passes.derivatives.expressions import bends, is_kink
 from wootz.passes.derivatives.lockstep import is_collective
 from wootz.passes.derivatives.places import is_take
 from wootz.passes.derivatives.pointers import SOURCES, name_arrays
-from wootz.passes.derivatives.setting import Setting
+from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.passes.derivatives.tile_algebra import TILE_ALGEBRA
 
 KNOWN = frozenset(
@@ -55,7 +55,7 @@ class Primal:
         self,
         b: Builder,
         body: Region,
-        setting: Setting,
+        requirements: LaunchRequirements,
         *,
         private: Collection[Value] = (),
         site: int = 0,
@@ -65,8 +65,8 @@ class Primal:
             if op.kind not in KNOWN:
                 rules.refuse(op)
         self.body = name_arrays(b, body, site)
-        self.setting = setting
-        self.geometry = setting.geometry
+        self.requirements = requirements
+        self.geometry = requirements.geometry
         self.site = site
         self.outer_arrays = [
             value
@@ -75,7 +75,7 @@ class Primal:
         ]
         self.written = set(memory.writes(self.body.walk()))
         exposed = [array for array in self.outer_arrays if array not in private]
-        self.aliases = setting.aliases(exposed, self.written)
+        self.aliases = requirements.aliases(exposed, self.written)
         self.changed_later: set[Value] = set()
         self.read_once: dict[Op, Op] = {}
 
@@ -164,4 +164,4 @@ class Primal:
         the arrays that it is linear in.
         """
         rule = applied(b, op.attributes["rule"], operands[len(op.results) :])
-        return Primal(b, rule, self.setting, site=self.site)
+        return Primal(b, rule, self.requirements, site=self.site)

@@ -17,9 +17,9 @@ from wootz.passes.derivatives.forward import push_forward
 from wootz.passes.derivatives.memory import Shadow
 from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.pruning import prune
+from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.passes.derivatives.reverse import Reversal
 from wootz.passes.derivatives.roots import resolve_roots
-from wootz.passes.derivatives.setting import Setting
 from wootz.passes.derivatives.ties import align_ties
 
 _MARKS = (derivatives.detach, derivatives.graft, derivatives.chain, derivatives.custom)
@@ -28,24 +28,26 @@ _TANGENTS_PER_REPLAY = 6
 """Reversing a loop costs about as much as carrying this many tangents through it."""
 
 
-def expand_derivatives(function: Function, setting: Setting) -> Function:
+def expand_derivatives(function: Function, requirements: LaunchRequirements) -> Function:
     """Ensures, in place: no operation of `ir/derivatives.py`."""
     if any(op.kind in (*derivatives.REQUESTS, *_MARKS) for op in function.body.walk()):
-        expanded = _Eraser().function(expand_requests(function, setting))
+        expanded = _Eraser().function(expand_requests(function, requirements))
         function.body, function.signature = expanded.body, expanded.signature
-        setting.take_workspaces(prune(function, setting.workspaces))
+        requirements.take_workspaces(prune(function, requirements.workspaces))
     return function
 
 
-def expand_requests(function: Function, setting: Setting, duals: Sequence[Value] = ()) -> Function:
-    """Ensures: no request, and the parameters that `setting` has by then. The result is ready to
-    be differentiated by the parameters `duals`.
+def expand_requests(
+    function: Function, requirements: LaunchRequirements, duals: Sequence[Value] = ()
+) -> Function:
+    """Ensures: no request, and the parameters that `requirements` has by then. The result is ready
+    to be differentiated by the parameters `duals`.
     """
     repeat_choices(function)
     if duals:
         _mind_corners(function.body, duals, is_nested=False)
-    expanded = _Expander(setting, is_nested=bool(duals)).function(function)
-    expanded.add_parameters(Role.HIDDEN, setting.parameters[setting.given :])
+    expanded = _Expander(requirements, is_nested=bool(duals)).function(function)
+    expanded.add_parameters(Role.HIDDEN, requirements.parameters[requirements.given :])
     return expanded
 
 
@@ -60,9 +62,9 @@ def _mind_corners(body: Region, inputs: Collection[Value], *, is_nested: bool) -
 class _Expander(Copier):
     """While it `is_nested`, what it makes will be differentiated in turn."""
 
-    def __init__(self, setting: Setting, *, is_nested: bool) -> None:
+    def __init__(self, requirements: LaunchRequirements, *, is_nested: bool) -> None:
         super().__init__()
-        self.setting, self.is_nested = setting, is_nested
+        self.requirements, self.is_nested = requirements, is_nested
         self.minded: set[Region] = set()
         self.turns: Value | None = None
         self.pullbacks: defaultdict[Region, list[Op]] = defaultdict(list)
@@ -73,20 +75,22 @@ class _Expander(Copier):
             if "written" in op.attributes:
                 self.pullbacks[op.regions[0]].append(op)
         repeated = (op for loop in memory.loops(function.body) for op in loop.regions[0].walk())
-        if self.setting.geometry.rank and any(op.kind in derivatives.REQUESTS for op in repeated):
+        if self.requirements.geometry.rank and any(
+            op.kind in derivatives.REQUESTS for op in repeated
+        ):
             self.turns = memory.new_cursor(self.b)
         return super().function(function)
 
     def loop(self, op: Op) -> Sequence[Value]:
-        outer, self.setting.turns = self.setting.turns, self.turns
+        outer, self.requirements.turns = self.requirements.turns, self.turns
         results = super().rewrite(op)
-        self.setting.turns = outer
+        self.requirements.turns = outer
         return results
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         b, operands = self.b, self.all(op.operands)
         if op.kind is derivatives.custom:
-            rule = _Expander(self.setting, is_nested=True).apart(op.attributes["rule"])
+            rule = _Expander(self.requirements, is_nested=True).apart(op.attributes["rule"])
             types = [result.type for result in op.results]
             return b.append(op.kind, operands, types, op.attributes | {"rule": rule}).results
         if op.kind not in derivatives.REQUESTS:
@@ -106,7 +110,7 @@ class _Expander(Copier):
         arrays = [value for value in operands if isinstance(value.type, Pointer)]
         shadows = {x: Shadow(dx, False) for x, dx in zip(arrays[::2], arrays[1::2], strict=True)}
         body, site = self.expanded(op), op.attributes.get("site", 0)
-        primal = Primal(b, body, self.setting, private=shadows, site=site)
+        primal = Primal(b, body, self.requirements, private=shadows, site=site)
         if op.kind is derivatives.jacobian and (pullback := self.unrepeatable(op, primal)):
             lockstep.require_one_kind(pullback, primal.geometry, pullback.operands)
             outputs = primal.body.results[: pullback.attributes["outputs"]]
@@ -151,7 +155,7 @@ class _Expander(Copier):
         for op in self.pullbacks[first_run.regions[0]]:
             written = self.all(op.attributes["written"])
             arrays = list(dict.fromkeys([*primal.outer_arrays, *written]))
-            changed = {*written, *self.setting.aliases(arrays, written)}
+            changed = {*written, *self.requirements.aliases(arrays, written)}
             primal.changed_later = changed.intersection(primal.outer_arrays)
             if primal.changed_later or any(o.kind is ops.report for o in primal.body.walk()):
                 if found:

@@ -74,7 +74,9 @@ class Reversal:
         primal, backward, record = self.primal, self._backward, self._sweep.record
         # Replays write local arrays, and the code around may go on to read its own.
         borrowed = [p for p in primal.outer_arrays if primal.is_own(p) and primal.is_written(p)]
-        final = Store(record.b, primal.setting, 1, State(arrays=borrowed if record.loops else []))
+        final = Store(
+            record.b, primal.requirements, 1, State(arrays=borrowed if record.loops else [])
+        )
         final.save(ZERO, [])
         backward.add_all(zip(self._outputs, cotangents, strict=True))
         backward.region(primal.body, self._sweep)

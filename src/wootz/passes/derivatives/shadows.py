@@ -43,12 +43,12 @@ class Shadows(dict[Value, Shadow]):
             array, b.span = op.operands[0], op.span
             if array not in active or array in self:
                 continue
-            if array in primal.setting.parameters or array in primal.aliases:
+            if array in primal.requirements.parameters or array in primal.aliases:
                 arrays = [p for p in primal.outer_arrays if primal.may_share(array, p)]
                 self.update(zip(arrays, self._of_arguments(arrays, backward=backward), strict=True))
-            elif size := primal.setting.workspaces.get(array):
+            elif size := primal.requirements.workspaces.get(array):
                 dtype = dtype_of(memory.shadow_type(array).element)
-                self[array] = Shadow(primal.setting.workspace(dtype, size, "shadow"), False)
+                self[array] = Shadow(primal.requirements.workspace(dtype, size, "shadow"), False)
                 self.hidden.add(array)
             elif array in primal.outer_arrays or not heap.is_on_heap(array):
                 self.renew(array, array)
@@ -72,8 +72,8 @@ class Shadows(dict[Value, Shadow]):
 
     def _of_arguments(self, arrays: Sequence[Value], *, backward: bool) -> Sequence[Shadow]:
         """Shadows that share memory just as `arrays` do."""
-        b, primal, setting = self.b, self.primal, self.primal.setting
-        if not all(array in setting.parameters for array in arrays):
+        b, primal, requirements = self.b, self.primal, self.primal.requirements
+        if not all(array in requirements.parameters for array in arrays):
             self._refuse_choice()
         if len(set(map(memory.element_of, arrays))) > 1:
             raise CompileError(
@@ -82,11 +82,11 @@ class Shadows(dict[Value, Shadow]):
                 hint="pass arrays that do not overlap",
             )
         if not primal.geometry.rank:
-            return heap.argument_shadows(b, {p: setting.axes(p) for p in arrays}, primal.site)
+            return heap.argument_shadows(b, {p: requirements.axes(p) for p in arrays}, primal.site)
         self.hidden.update(arrays)
         type = memory.shadow_type(arrays[0])
-        pointers = setting.hide(arrays, type)
-        if backward or not setting.turns:
+        pointers = requirements.hide(arrays, type)
+        if backward or not requirements.turns:
             return [Shadow(pointer, shared=True) for pointer in pointers]
         for op in primal.body.walk():
             adds = is_write(op) and op.operands[0] in arrays and not memory.overwrites(op)
@@ -97,7 +97,7 @@ class Shadows(dict[Value, Shadow]):
                     op.span,
                     hint="use `wz.group.array`, or differentiate the whole kernel",
                 )
-        stamps, stamp = setting.hide(arrays, type._replace(element=int64)), self._new_stamp()
+        stamps, stamp = requirements.hide(arrays, type._replace(element=int64)), self._new_stamp()
         return [
             _Stamped(pointer, shared=True, stamps=own, stamp=stamp)
             for pointer, own in zip(pointers, stamps, strict=True)
@@ -105,12 +105,12 @@ class Shadows(dict[Value, Shadow]):
 
     def _new_stamp(self) -> Value:
         """A number that only this run of the primal has, in the threads that make it together."""
-        b, setting = self.b, self.primal.setting
-        assert setting.turns
-        turn = b(ops.add, memory.advance(b, setting.turns, ONE), 1)
-        if not setting.geometry.block_level and any(map(is_collective, self.primal.body.ops)):
+        b, requirements = self.b, self.primal.requirements
+        assert requirements.turns
+        turn = b(ops.add, memory.advance(b, requirements.turns, ONE), 1)
+        if not requirements.geometry.block_level and any(map(is_collective, self.primal.body.ops)):
             return agreed(b, turn)
-        thread, threads = setting.flat_position(b)
+        thread, threads = requirements.flat_position(b)
         return b(ops.add, b(ops.mul, turn, threads), thread)
 
     def forget(self, op: Op, operands: Sequence[Value]) -> None:

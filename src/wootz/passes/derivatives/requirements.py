@@ -34,7 +34,7 @@ class Workspace(NamedTuple):
     grows: bool = False
 
 
-class Setting:
+class LaunchRequirements:
     """Arrays are taken to share memory only as `overlaps` says.
 
     `apart` gathers the pairs of parameters for which that made a difference. Past the `given`
