@@ -202,7 +202,7 @@ class Role(IntEnum):
     HIDDEN = auto()
     """Zeros, laid out like some argument, for a derivative within the kernel."""
     WORKSPACE = auto()
-    ROOM = auto()
+    CAPACITY = auto()
     """How far the workspaces have grown."""
     SHADOW = auto()
     COUNTS = auto()

@@ -60,7 +60,7 @@ class Call:
         return specialisation
 
     def add_hidden(
-        self, device: Device, requirements: LaunchRequirements, room: int = 0
+        self, device: Device, requirements: LaunchRequirements, capacity: int = 0
     ) -> dict[int, Strided]:
         """Pass the arrays that derivatives want. Gives those of zeros, by their positions."""
         del self.numbers[requirements.given :]
@@ -73,9 +73,9 @@ class Call:
                 self.numbers.append(zeros._pointer)
         for pointer, (count, by_group, grows) in requirements.workspaces.items():
             owners = self.count_groups(requirements.geometry) if by_group else self.count_threads()
-            size = count * owners * (room if grows else 1)
+            size = count * owners * (capacity if grows else 1)
             self.numbers.append(packed(device, element_of(pointer), (size,))._pointer)
-        self.numbers += [room] * requirements.grows
+        self.numbers += [capacity] * requirements.grows
         return hidden
 
     def count_threads(self) -> int:

@@ -17,7 +17,7 @@ from wootz.frontend.signature import ArgumentType, CompoundType, StaticType
 from wootz.launch import inspection, log, renaming
 from wootz.launch.arguments import find_arrays
 from wootz.launch.call import Call, finish
-from wootz.launch.derivatives.room import Room
+from wootz.launch.derivatives.capacity import TapeCapacity
 from wootz.launch.dispatch.plans import Plans
 from wootz.launch.grid import Grid, read_grid, read_group_size
 from wootz.launch.parameters import LAUNCH_KEYWORDS, Parameters
@@ -50,7 +50,7 @@ class Launcher:
         self._group_size = group_size
         self._parameters = Parameters(function, self.keywords)
         self._compiled: OrderedDict[Any, list[_Version]] = OrderedDict()
-        self._room = Room()
+        self._capacity = TapeCapacity()
         self.plans = Plans(self.launch)
 
     def _grid(self, keywords: dict[str, Any]) -> Grid:
@@ -87,8 +87,8 @@ class Launcher:
             specialisation, staging.views
         )
 
-        def run(room: int = 0) -> None:
-            call.add_hidden(device, specialisation.requirements, room)
+        def run(capacity: int = 0) -> None:
+            call.add_hidden(device, specialisation.requirements, capacity)
             variant = specialisation.variant(device, call.numbers, overlapping=overlapping)
             if not staging.moved and (arrays or keywords.get("device")):
                 parts = call, arrays, device, specialisation, variant
@@ -100,7 +100,7 @@ class Launcher:
         try:
             if grows:
                 changed = (staging.views[key] for key in written)
-                self._room.launch(device, call.count_threads(), changed, run)
+                self._capacity.launch(device, call.count_threads(), changed, run)
         finally:
             if arrays:
                 finish(device, arrays, staging, written)

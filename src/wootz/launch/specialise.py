@@ -24,7 +24,7 @@ from wootz.ir.analyses.pointers import writes
 from wootz.ir.core import Function, Role
 from wootz.ir.printer import function_text
 from wootz.launch import cliffs, log
-from wootz.launch.derivatives.room import FULL_LOG
+from wootz.launch.derivatives.capacity import FULL_TAPE
 from wootz.launch.prologue import Prologue
 from wootz.native import store
 from wootz.passes.collisions.privatisation import mark_privatisable
@@ -130,7 +130,7 @@ class Specialisation:
         if isinstance(self.target, Cpu):
             function = translation.function
             mark_privatisable(function, function.body, self.requirements.keeps_apart)
-        return translation._replace(sites=[*translation.sites, FULL_LOG])
+        return translation._replace(sites=[*translation.sites, FULL_TAPE])
 
     def sharing(self, overlaps: Overlaps) -> Self:
         if overlaps not in self._sharing:

@@ -23,7 +23,7 @@ from wootz.launch import log
 from wootz.launch.arguments import ArrayArgument, array_type, find_arrays
 from wootz.launch.call import Call, finish
 from wootz.launch.derivatives import duals, shadows
-from wootz.launch.derivatives.room import FULL_LOG, Room
+from wootz.launch.derivatives.capacity import FULL_TAPE, TapeCapacity
 from wootz.launch.derivatives.shadows import Pair, Shadows
 from wootz.launch.dispatch.plans import Plans
 from wootz.launch.dispatch.steps import KEEP_WORDS, SAME_WORDS
@@ -36,7 +36,7 @@ from wootz.native.status import Site
 from wootz.passes.collisions.overlaps import decide_overlaps
 from wootz.passes.collisions.updates import commit_updates
 from wootz.passes.derivatives import launches
-from wootz.passes.derivatives.launches import Logged, Request
+from wootz.passes.derivatives.launches import Request, TapeRequest
 from wootz.passes.derivatives.memory import element_of
 from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.runtime.base import Device, Pointer
@@ -60,7 +60,7 @@ class _Derivative(Specialisation):
         ).keeps_apart
         decide_overlaps(kernel.function, is_apart)
         commit_updates(kernel.function, kernel.geometry, is_apart)
-        sites = [*kernel.sites, Site(kernel.span, (), _log_overflow), FULL_LOG]
+        sites = [*kernel.sites, Site(kernel.span, (), _tape_overflow), FULL_TAPE]
         translation = kernel._replace(function=self.transformed(kernel), sites=sites)
         self.requirements = pipeline.prepare(translation, self.target)
         return translation
@@ -84,7 +84,7 @@ class _Counting(_Derivative):
         return function
 
 
-def _log_overflow(_: Any) -> Exception:
+def _tape_overflow(_: Any) -> Exception:
     return RuntimeError(
         "a loop ran longer than when it was measured, so its steps could not all be recorded; "
         "its length must not depend on the order in which threads run"
@@ -108,7 +108,7 @@ class Differentiator:
         self._group_size = group_size
         self._parameters = Parameters(function, LAUNCH_KEYWORDS)
         self._compiled: dict[Any, _Derivative] = {}
-        self._room = Room()
+        self._capacity = TapeCapacity()
         self.plans = Plans(self.launch)
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
@@ -147,8 +147,11 @@ class Differentiator:
             if compiled.derived.requirements.grows:
                 attempt = functools.partial(_Run, device, call, compiled, pairs)
                 before = (views[key] for key in changing)
-                self._room.launch(
-                    device, call.count_threads(), before, lambda room: attempt(room).launch()
+                self._capacity.launch(
+                    device,
+                    call.count_threads(),
+                    before,
+                    lambda capacity: attempt(capacity).launch(),
                 )
             elif (variant := run.launch()) and not (staging.moved or repeating):
                 call.bound = whole
@@ -202,11 +205,11 @@ class _Run:
         call: Call,
         compiled: _Derivative,
         pairs: Mapping[int, Pair],
-        room: int = 0,
+        capacity: int = 0,
     ) -> None:
-        self.device, self.call, self.compiled, self.room = device, call, compiled, room
+        self.device, self.call, self.compiled, self.capacity = device, call, compiled, capacity
         self.derived = compiled.derived
-        hidden = call.add_hidden(device, self.derived.requirements, room)
+        hidden = call.add_hidden(device, self.derived.requirements, capacity)
         self.pairs = {**pairs, **{k: Pair("", view, None) for k, view in hidden.items()}}
         self.own = list(call.numbers)
         function = self.derived.function
@@ -222,21 +225,21 @@ class _Run:
 
     def launch(self) -> Variant | None:
         """Gives the code that it ran, if that needed no memory but the caller's."""
-        logs = [*itertools.chain(*map(self.new_log, self.derived.logs, self.log_entries()))]
+        tapes = [*itertools.chain(*map(self.new_tape, self.derived.tapes, self.tape_entries()))]
         found = self.shadows()
         views = [found.views[position] for position in self.derived.shadowed]
         self.call.numbers = list(self.own)
-        variant = self.run(self.compiled, views, logs)
+        variant = self.run(self.compiled, views, tapes)
         found.hand_back(self.changed_shadows)
         is_plain = len(self.own) == self.derived.requirements.given
-        return variant if is_plain and found.are_the_callers and not logs else None
+        return variant if is_plain and found.are_the_callers and not tapes else None
 
-    def new_log(self, log: Logged, entries: int) -> tuple[Pointer, int]:
+    def new_tape(self, tape: TapeRequest, entries: int) -> tuple[Pointer, int]:
         owners = self.call.count_threads()
-        if log.by_group:
+        if tape.by_group:
             owners = self.call.count_groups(self.derived.requirements.geometry)
-        shape = entries, owners, *shape_of(log.type)
-        return shadows.packed(self.device, dtype_of(log.type), shape)._pointer, entries
+        shape = entries, owners, *shape_of(tape.type)
+        return shadows.packed(self.device, dtype_of(tape.type), shape)._pointer, entries
 
     def shadows(self) -> Shadows:
         request, written = self.compiled.request, self.derived.written
@@ -249,22 +252,22 @@ class _Run:
                 found.provide(keys, element_of(pointer), written=not written.isdisjoint(keys))
         return found
 
-    def log_entries(self) -> list[int]:
-        """What each log needs for a thread. Where only a run can tell, one is made and undone."""
-        logs = self.derived.logs
-        if all(log.entries is not None for log in logs):
-            return [log.entries or 0 for log in logs]
+    def tape_entries(self) -> list[int]:
+        """What each tape needs for a thread. Where only a run can tell, one is made and undone."""
+        tapes = self.derived.tapes
+        if all(tape.entries is not None for tape in tapes):
+            return [tape.entries or 0 for tape in tapes]
         written = [view for k in self.derived.written if (view := self.pairs[k].primal)]
         before = list(map(shadows.copy_of, written))
         counts = shadows.packed(self.device, int32, (self.derived.counters,))
         self.device.upload(counts._pointer, np.zeros(counts._shape, np.int32).view(np.uint8))
-        self.call.add_hidden(self.device, self.compiled.counting.needs, self.room)
+        self.call.add_hidden(self.device, self.compiled.counting.needs, self.capacity)
         self.run(self.compiled.counting, [counts], [])
         self.device.synchronize()
         for view, copy in zip(written, before, strict=True):
             shadows.transfer(view, copy)
         most = download(counts)
-        return [int(most[log.counter]) if log.entries is None else log.entries for log in logs]
+        return [int(most[tape.counter]) if tape.entries is None else tape.entries for tape in tapes]
 
     def run(self, code: Specialisation, views: list[Strided], words: list[Any]) -> Variant:
         self.call.numbers += [*(view._pointer for view in views), *words]

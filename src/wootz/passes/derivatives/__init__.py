@@ -6,5 +6,6 @@ differentiated in turn.
 
 The calculus is in `rules`, `collectives` and `tile_algebra`. Where the chain rule alone would be
 wrong, at `ties` and `roots`, the function is first amended. Arrays have `shadows`, reached at
-`places`. Going backwards needs the past, which a `forward_sweep` keeps in `checkpoints` and `logs`.
+`places`. Going backwards needs the past, which a `forward_sweep` keeps in `checkpoints` and
+`tapes`.
 """

@@ -1,8 +1,8 @@
 """Keeps a loop's past states in a fixed amount of a thread's memory, however long the loop runs.
 
-The last `radix` states lie on a tape, so a short loop is never run again. A longer one is cut into
-blocks of that many steps. Write a block's number in base `radix`: its first state is kept in a slot
-that is named by the place and value of its lowest digit that is not zero. Going backwards, the
+The last `radix` states lie in a buffer, so a short loop is never run again. A longer one is cut
+into blocks of that many steps. Write a block's number in base `radix`: its first state is kept in a
+slot that is named by the place and value of its lowest digit that is not zero. Going backwards, the
 block before number n is then reached from n with that digit lowered by one, whose slot nothing has
 overwritten; and each level of digits costs one more run of the loop. After Griewank, "Achieving
 logarithmic growth of temporal and spatial complexity in reverse automatic differentiation" (1992).
@@ -161,7 +161,7 @@ class Checkpoints:
 
 
 def _slots(bits: int, levels: int) -> int:
-    """The tape, the loop's start, each level's digits, and the slot past the last level."""
+    """The buffer, the loop's start, each level's digits, and the slot past the last level."""
     return (1 << bits) + 1 + levels * ((1 << bits) - 1) + 1
 
 

@@ -1,7 +1,7 @@
 """The forward sweep of reverse mode: the first run, and each replay from a checkpoint.
 
 The first run does all that the code does. A replay only computes: it leaves out what others can
-see, and takes from a log what it cannot read again.
+see, and takes from a tape what it cannot read again.
 """
 
 from __future__ import annotations
@@ -15,14 +15,14 @@ from wootz.ir.analyses.pointers import is_write
 from wootz.ir.builder import Builder
 from wootz.ir.core import Effect, Op, Region, Value, undefined
 from wootz.ir.types import Tile
-from wootz.passes.derivatives import logs, memory
+from wootz.passes.derivatives import memory, tapes
 from wootz.passes.derivatives.checkpoints import Checkpoints, State, Store, spacings
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.lockstep import agreed, is_collective
-from wootz.passes.derivatives.logs import Log, LogMaker, Read
 from wootz.passes.derivatives.memory import ZERO
 from wootz.passes.derivatives.pointers import SOURCES
 from wootz.passes.derivatives.shadows import Shadows
+from wootz.passes.derivatives.tapes import Read, Tape, TapeMaker
 from wootz.passes.host import marker
 
 
@@ -43,21 +43,21 @@ class Record:
     """The memory in which the first run leaves what the replays need."""
 
     def __init__(
-        self, b: Builder, shadows: Shadows, loops: Sequence[Op], make_log: LogMaker
+        self, b: Builder, shadows: Shadows, loops: Sequence[Op], make_tape: TapeMaker
     ) -> None:
         self.b, self.shadows = b, shadows
         self.primal = primal = shadows.primal
         self.arrays: dict[Value, Value] = {}
-        self.logs: dict[Op, tuple[Read, Log]] = {}
+        self.tapes: dict[Op, tuple[Read, Tape]] = {}
         self.loops: dict[Op, Kept] = {}
-        for read in list(logs.unrepeatable(primal)):
+        for read in list(tapes.unrepeatable(primal)):
             if not set(loops).isdisjoint(read.around):
                 b.span = read.op.span
-                maker = logs.own_log if logs.is_short(read.repeating) else make_log
-                self.logs[read.op] = read, maker(b, primal, read)
+                maker = tapes.own_tape if tapes.is_short(read.repeating) else make_tape
+                self.tapes[read.op] = read, maker(b, primal, read)
         self._operations = list(primal.body.walk())
         self._steady = dict.fromkeys(derivatives.free_values(primal.body), True)
-        for op in filter(logs.is_counted, self._operations):
+        for op in filter(tapes.is_counted, self._operations):
             self._steady[op.regions[0].arguments[0]] = all(map(self.is_steady, op.operands[:3]))
         self.make_arrays(primal.body)
         self.make_room(loops)
@@ -97,7 +97,7 @@ class Record:
             )
 
     def is_steady(self, value: Value) -> bool:
-        """Whether a replay computes `value` from no checkpoint and no log."""
+        """Whether a replay computes `value` from no checkpoint and no tape."""
         if value not in self._steady:
             op = value.op
             is_pure = op is not None and not (op.regions or op.kind.effects)
@@ -144,8 +144,8 @@ class ForwardSweep(Copier):
             return [record.arrays[op.result]]
         if op.regions:
             return self.branch(op) if op.kind is ops.if_ else self.loop(op)
-        if op in record.logs:
-            return [self.logged(*record.logs[op])]
+        if op in record.tapes:
+            return [self.taped(*record.tapes[op])]
         if self.replayed and self.is_seen(op, self.replayed):
             return [undefined(result.type) for result in op.results]
         operands = self.operands(op)
@@ -173,20 +173,20 @@ class ForwardSweep(Copier):
             return not shared
         return op.kind in (ops.check, ops.report, ops.fence) or op is marker(loop)
 
-    def logged(self, read: Read, log: Log) -> Value:
+    def taped(self, read: Read, tape: Tape) -> Value:
         b, entry = self.b, ZERO
-        for loop, extent in log.extents.items():
+        for loop, extent in tape.extents.items():
             entry = b(ops.add, b(ops.mul, entry, self[extent]), self.position[loop])
         is_tile = (
             isinstance(read.op.result.type, Tile) and not self.record.primal.geometry.block_level
         )
-        slot = b(ops.add, agreed(b, self[log.start]) if is_tile else self[log.start], entry)
+        slot = b(ops.add, agreed(b, self[tape.start]) if is_tile else self[tape.start], entry)
         if self.replayed in read.around:
-            return log.column.get(b, slot)
+            return tape.column.get(b, slot)
         (value,) = self.copy(read.op, self.operands(read.op))
-        if log.check:
-            log.check(slot)
-        log.column.put(b, slot, value)
+        if tape.check:
+            tape.check(slot)
+        tape.column.put(b, slot, value)
         return value
 
     def uniform(self, op: Op, value: Value) -> Value:
@@ -228,7 +228,7 @@ class ForwardSweep(Copier):
         if op.kind is ops.for_:
             operands[:3] = [self.uniform(op, bound) for bound in op.operands[:3]]
         # Where the counter tells the step, range analysis can follow it.
-        is_counted = logs.is_counted(op)
+        is_counted = tapes.is_counted(op)
 
         def body(*arguments: Value) -> list[Value]:
             *own, count = arguments

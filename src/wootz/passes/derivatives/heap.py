@@ -1,6 +1,6 @@
 """Arrays on the heap, which only host functions have.
 
-Shadows and logs must outlive both runs, and so must the arrays that they stand for. So those that
+Shadows and tapes must outlive both runs, and so must the arrays that they stand for. So those that
 are made in a branch or loop are made once, beforehand, if their size is known by then. All else
 goes into pools: a pool takes address space at once, but memory only as it fills.
 """

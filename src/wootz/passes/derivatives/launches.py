@@ -1,8 +1,8 @@
 """Differentiates a whole kernel. The result does the kernel's work too, in the same launch.
 
 It takes more parameters after the kernel's own: those that its `LaunchRequirements` asks for, a
-pointer for each shadow, and then for each log a pointer and the number of entries that a thread has
-in it.
+pointer for each shadow, and then for each tape a pointer and the number of entries that a thread
+has in it.
 """
 
 from __future__ import annotations
@@ -16,11 +16,10 @@ from wootz.ir import ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Geometry, Op, Region, Role, Value, constant
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
-from wootz.passes.derivatives import logs, memory
+from wootz.passes.derivatives import memory, tapes
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.forward import push_forward
 from wootz.passes.derivatives.invariants import linearise_invariants
-from wootz.passes.derivatives.logs import Log, Read
 from wootz.passes.derivatives.memory import ZERO, Column, Shadow
 from wootz.passes.derivatives.ownership import is_private
 from wootz.passes.derivatives.places import Element
@@ -31,6 +30,7 @@ from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps, 
 from wootz.passes.derivatives.reverse import Reversal
 from wootz.passes.derivatives.scalar_promotion import promote_elements
 from wootz.passes.derivatives.store_sinking import sink_stores
+from wootz.passes.derivatives.tapes import Read, Tape
 
 
 class Request(NamedTuple):
@@ -46,8 +46,8 @@ class Request(NamedTuple):
     crowded: tuple[int, ...] = ()
 
 
-class Logged(NamedTuple):
-    """A log that a launch must make room for: `entries` for each thread, or with `by_group` for
+class TapeRequest(NamedTuple):
+    """A tape that a launch must make room for: `entries` for each thread, or with `by_group` for
     each group; or as many as `counting` finds in its element number `counter`.
     """
 
@@ -66,24 +66,24 @@ class Derived(NamedTuple):
     requirements: LaunchRequirements
     shadowed: list[int]
     written: set[int]
-    logs: list[Logged]
+    tapes: list[TapeRequest]
     counters: int
 
 
 def differentiate(kernel: Function, geometry: Geometry, request: Request, site: int) -> Derived:
-    """The kernel's `vjp` or `jvp`. A thread that outruns a log faults at `site`, and the site
+    """The kernel's `vjp` or `jvp`. A thread that outruns a tape faults at `site`, and the site
     after that is for a full tape.
     """
     launch = _Launch(kernel, geometry, request, site)
     launch.backward(site) if request.backward else launch.forward()
     function = prune(
-        launch.function, [*launch.logs, *launch.requirements.workspaces], launch.checks
+        launch.function, [*launch.tapes, *launch.requirements.workspaces], launch.checks
     )
     launch.requirements.take_workspaces(function)
     private = [shadow.pointer for shadow in launch.shadows.values() if not shadow.shared]
     sink_stores(function.body, private)
     used = set(function.body.uses())
-    needed = {pointer: log for pointer, log in launch.logs.items() if pointer in used}
+    needed = {pointer: tape for pointer, tape in launch.tapes.items() if pointer in used}
     for pointer in needed:
         function.add_parameters(Role.TAPE, [pointer, launch.sizes[pointer]])
     function.body.ops[:0] = map(may_be_large, needed)
@@ -102,7 +102,7 @@ def counting(
     kernel: Function, geometry: Geometry, request: Request, site: int
 ) -> tuple[Function, LaunchRequirements]:
     """The kernel, silent, with one more parameter: an int32 array, in which it leaves the most
-    entries that a thread would put in each log.
+    entries that a thread would put in each tape.
     """
     launch = _Launch(kernel, geometry, request, site)
     b, counts = launch.b, Value(Pointer(Space.DEVICE, int32), "counts")
@@ -139,11 +139,11 @@ class _Launch:
         self.written = self.primal.written.intersection(self.parameters)
         if request.backward:
             promote_elements(self.primal)
-        self.reads = [read.op for read in logs.unrepeatable(self.primal)]
+        self.reads = [read.op for read in tapes.unrepeatable(self.primal)]
         self.scalars = [dual for dual in self.duals if not isinstance(dual.type, Pointer)]
         self.arrays = [dual for dual in self.duals if isinstance(dual.type, Pointer)]
         self.shadows: dict[Value, Shadow] = {}
-        self.logs: dict[Value, Logged] = {}
+        self.tapes: dict[Value, TapeRequest] = {}
         self.sizes: dict[Value, Value] = {}
         self.checks: dict[Op, Value] = {}
 
@@ -173,17 +173,17 @@ class _Launch:
 
     def backward(self, site: int) -> None:
         self.add_shadows()
-        make_log = functools.partial(self.make_log, site)
-        run = Reversal(self.b, self.primal, [], self.duals, [], self.shadows, make_log)
+        make_tape = functools.partial(self.make_tape, site)
+        run = Reversal(self.b, self.primal, [], self.duals, [], self.shadows, make_tape)
         for scalar, cotangent in zip(self.scalars, run.pull_back([]), strict=True):
             self.shadows[scalar].add(Element(self.b, ZERO), cotangent)
 
-    def make_log(self, site: int, b: Builder, primal: Primal, read: Read) -> Log:
+    def make_tape(self, site: int, b: Builder, primal: Primal, read: Read) -> Tape:
         """The threads' entries are interleaved, so that neighbours write side by side."""
-        type, (extents, entries) = read.op.result.type, logs.known_extents(read.repeating)
-        pointer = Value(Pointer(Space.DEVICE, dtype_of(type)), "log")
+        type, (extents, entries) = read.op.result.type, tapes.known_extents(read.repeating)
+        pointer = Value(Pointer(Space.DEVICE, dtype_of(type)), "tape")
         by_group = isinstance(type, Tile) or primal.geometry.block_level
-        self.logs[pointer] = Logged(type, by_group, entries, self.reads.index(read.op))
+        self.tapes[pointer] = TapeRequest(type, by_group, entries, self.reads.index(read.op))
         self.sizes[pointer] = Value(int64, "log_size")
         column = Column(pointer, type, *self.requirements.flat_position(b, of_group=by_group))
 
@@ -192,8 +192,8 @@ class _Launch:
             self.checks[b.append(ops.check, [fits], [], {"site": site})] = pointer
 
         if extents is None:
-            return Log(column, {}, logs.counted(b, primal, read.op), check)
-        return Log(column, extents)
+            return Tape(column, {}, tapes.counted(b, primal, read.op), check)
+        return Tape(column, extents)
 
 
 class _Counter(Copier):

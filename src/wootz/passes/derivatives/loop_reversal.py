@@ -17,7 +17,7 @@ Step = Callable[..., Sequence[Value]]
 
 
 class LoopReversal:
-    """Each step is undone while its state is on the tape."""
+    """Each step is undone while its state is in the buffer."""
 
     def __init__(self, sweep: ForwardSweep, loop: Op) -> None:
         kept = sweep.record.loops[loop]
@@ -43,7 +43,7 @@ class LoopReversal:
         return _downwards(b, ZERO, blocks, undo_block, sums)
 
     def refill(self, block: Value, stop: Value) -> list[Value]:
-        """Put the states of `block` on the tape.
+        """Put the states of `block` in the buffer.
 
         The inner loop has no branch of ours, so a back end can fetch for several steps at once.
         """

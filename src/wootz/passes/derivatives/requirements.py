@@ -40,7 +40,7 @@ class LaunchRequirements:
     `apart` gathers the pairs of parameters for which that made a difference. Past the `given`
     number, `parameters` are new: each of `hidden` has the positions of some arrays, laid out like
     which the launch must pass others of zeros. After those come the `workspaces`, and if one of
-    them grows, the `room`. A thread that needs more of that faults at `site`. Within a kernel's
+    them grows, the `capacity`. A thread that needs more of that faults at `site`. Within a kernel's
     loops, `turns` is a cursor that is free to count with.
     """
 
@@ -55,7 +55,7 @@ class LaunchRequirements:
         self.apart: set[tuple[int, int]] = set()
         self.hidden: list[tuple[int, ...]] = []
         self.workspaces: dict[Value, Workspace] = {}
-        self.room, self.site = Value(int64, "room"), site
+        self.capacity, self.site = Value(int64, "capacity"), site
         self.turns: Value | None = None
 
     @property
@@ -88,7 +88,7 @@ class LaunchRequirements:
         used = set(function.body.uses())
         self.workspaces = {p: size for p, size in self.workspaces.items() if p in used}
         function.add_parameters(Role.WORKSPACE, list(self.workspaces))
-        function.add_parameters(Role.ROOM, [self.room] * self.grows)
+        function.add_parameters(Role.CAPACITY, [self.capacity] * self.grows)
         function.body.ops[:0] = map(may_be_large, self.workspaces)
         everything = list(function.body.walk())
         checks = [op for op in everything if op.attributes.get("site") == self.site]

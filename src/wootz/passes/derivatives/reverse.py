@@ -29,7 +29,6 @@ from wootz.passes.derivatives.activity import is_float, smooth_operands
 from wootz.passes.derivatives.checkpoints import State, Store
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.forward_sweep import ForwardSweep, Record
-from wootz.passes.derivatives.logs import LogMaker, own_log
 from wootz.passes.derivatives.loop_reversal import LoopReversal
 from wootz.passes.derivatives.memory import ONE, ZERO, Shadow
 from wootz.passes.derivatives.places import Element, is_take, place_of
@@ -37,6 +36,7 @@ from wootz.passes.derivatives.pointers import SOURCES
 from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.scalar_promotion import promote_elements
 from wootz.passes.derivatives.shadows import Shadows
+from wootz.passes.derivatives.tapes import TapeMaker, own_tape
 from wootz.passes.host import marker
 from wootz.passes.host.reductions import reductions_of
 
@@ -55,7 +55,7 @@ class Reversal:
         inputs: Sequence[Value],
         outputs: Sequence[Value],
         shadows: Mapping[Value, Shadow] | None = None,
-        make_log: LogMaker = own_log,
+        make_tape: TapeMaker = own_tape,
     ) -> None:
         self.primal, self._outputs = primal, outputs
         arrays = [value for value in inputs if isinstance(value.type, Pointer)]
@@ -66,7 +66,7 @@ class Reversal:
         made = Shadows(b, primal, active, shadows or {}, backward=True)
         self._backward = _Backward(made)
         loops = list(filter(self._backward.matters, memory.loops(primal.body)))
-        self._sweep = ForwardSweep(Record(b, made, loops, make_log), keeps=True)
+        self._sweep = ForwardSweep(Record(b, made, loops, make_tape), keeps=True)
         self.results = self._sweep.region(primal.body, arguments)
 
     def pull_back(self, cotangents: Sequence[Value]) -> list[Value]:

@@ -1,6 +1,6 @@
 """Scalar promotion of the elements that a long loop updates in place, as in `x[i] += dt * v[i]`.
 
-They go into a local array, so they are part of the loop's checkpoints, and need no log. The stores
+They go into a local array, so they are part of the loop's checkpoints, and need no tape. The stores
 stay as they are, and each element is still loaded where it was first needed, so no thread touches
 anything that it did not. Between barriers, no other thread can change what this one reads.
 """
@@ -15,7 +15,7 @@ from wootz.dtypes import bool_, int64
 from wootz.ir import ops
 from wootz.ir.builder import FALSE, TRUE, Builder
 from wootz.ir.core import Op, Region, Value, constant, literal
-from wootz.passes.derivatives import heap, logs, memory
+from wootz.passes.derivatives import heap, memory, tapes
 from wootz.passes.derivatives.checkpoints import most_steps
 from wootz.passes.derivatives.copying import Copier, inserted_before, replace
 from wootz.passes.derivatives.lockstep import is_collective
@@ -28,10 +28,10 @@ _MOST_ELEMENTS = 16
 def promote_elements(primal: Primal) -> None:
     """In place."""
     tried: set[Op] = set()
-    while read := next((r for r in logs.unrepeatable(primal) if r.op not in tried), None):
+    while read := next((r for r in tapes.unrepeatable(primal) if r.op not in tried), None):
         tried.add(read.op)
         array = read.op.operands[0]
-        loops = () if primal.is_own(array) or logs.is_short(read.repeating) else read.repeating
+        loops = () if primal.is_own(array) or tapes.is_short(read.repeating) else read.repeating
         if loop := next((loop for loop in loops if _can_hold(primal, loop, array)), None):
             for inner in reversed(_short_loops(primal, loop, array)):
                 _unroll(primal.body, inner)
@@ -45,7 +45,7 @@ def _accesses(primal: Primal, loop: Op, array: Value) -> list[Op]:
 
 def _short_loops(primal: Primal, loop: Op, array: Value) -> list[Op]:
     """Those within `loop` that may walk along a few elements, as along a vector's."""
-    counted = filter(logs.is_counted, memory.loops(loop.regions[0]))
+    counted = filter(tapes.is_counted, memory.loops(loop.regions[0]))
     short = (inner for inner in counted if 0 < (most_steps(inner) or 0) <= _MOST_ELEMENTS)
     return [inner for inner in short if _accesses(primal, inner, array)]
 

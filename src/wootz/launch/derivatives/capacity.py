@@ -1,7 +1,7 @@
-"""Launches code whose logs have a length that only a run can tell.
+"""Launches code whose tapes have a length that only a run can tell.
 
-What such a run computes may depend on the gradients that need the logs, so nothing can measure
-them beforehand. The launch is tried, and if a log fills, undone and tried with more room.
+What such a run computes may depend on the gradients that need the tapes, so nothing can measure
+them beforehand. The launch is tried, and if a tape fills, undone and tried with more capacity.
 """
 
 from __future__ import annotations
@@ -18,14 +18,14 @@ _LEAST_ENTRIES = 64
 _GROWTH = 4
 
 
-class LogIsFull(Exception):
+class TapeIsFull(Exception):
     """A fault that never leaves its launch."""
 
 
-FULL_LOG = Site(None, (), lambda _: LogIsFull())
+FULL_TAPE = Site(None, (), lambda _: TapeIsFull())
 
 
-class Room:
+class TapeCapacity:
     """Remembers how many entries the last launch had in all, which the next is likely to need."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class Room:
             try:
                 run(entries)
                 device.synchronize()
-            except LogIsFull:
+            except TapeIsFull:
                 for view, copy in before:
                     transfer(view, copy)
                 entries *= _GROWTH

@@ -1,8 +1,8 @@
-"""Finds the reads that a replay cannot make again, and gives each a log.
+"""Finds the reads that a replay cannot make again, and gives each a tape.
 
 A replay leaves out what others can see, and so cannot rely on memory that has changed since. What
-a loop reads from such memory is written to a log as the loop runs, and read from there in replays.
-A log grows with its loop, so it is the last resort: local arrays are part of a loop's checkpoints,
+a loop reads from such memory is written to a tape as the loop runs, and read from there in replays.
+A tape grows with its loop, so it is the last resort: local arrays are part of a loop's checkpoints,
 as are group arrays where the group runs the loop together, and `scalar_promotion.py` puts single
 elements in local arrays.
 """
@@ -39,7 +39,7 @@ class Read(NamedTuple):
     repeating: Sequence[Op]
 
 
-class Log(NamedTuple):
+class Tape(NamedTuple):
     """An entry's slot follows from the steps that made it, which may then run in any order.
 
     `extents` has the most steps of the innermost loops, whose entries begin at `start`. Those two
@@ -52,7 +52,7 @@ class Log(NamedTuple):
     check: Callable[[Value], None] | None = None
 
 
-LogMaker: TypeAlias = Callable[[Builder, Primal, Read], Log]
+TapeMaker: TypeAlias = Callable[[Builder, Primal, Read], Tape]
 
 
 def unrepeatable(primal: Primal) -> Iterator[Read]:
@@ -65,7 +65,7 @@ def unrepeatable(primal: Primal) -> Iterator[Read]:
         later = within if is_fenced else within[within.index(loop) :]
         return op.operands[0] in primal.changed_later or primal.writes_to(op.operands[0], later)
 
-    def needs_log(op: Op, loops: list[Op]) -> list[Op]:
+    def needs_tape(op: Op, loops: list[Op]) -> list[Op]:
         array = op.operands[0]
         if op.kind.effects & Effect.WRITES:
             return loops
@@ -84,7 +84,7 @@ def unrepeatable(primal: Primal) -> Iterator[Read]:
             for inner in op.regions:
                 yield from within(inner, loops if op.kind is ops.if_ else [*loops, op])
             is_read = memory.is_read(op) and not used.isdisjoint(op.results)
-            if loops and is_read and (around := needs_log(op, loops)):
+            if loops and is_read and (around := needs_tape(op, loops)):
                 once = primal.read_once.get(op)
                 yield Read(op, around, around[: around.index(once)] if once in around else around)
 
@@ -104,19 +104,19 @@ def known_extents(loops: Sequence[Op]) -> tuple[dict[Op, Value], int] | tuple[No
 
 
 def is_short(loops: Sequence[Op]) -> bool:
-    """Whether a thread's own memory is the place to log what these loops read."""
+    """Whether a thread's own memory is the place to tape what these loops read."""
     entries = known_extents(loops)[1]
     return entries is not None and entries <= _MOST_LOCAL and not any(map(marker, loops))
 
 
-def own_log(b: Builder, primal: Primal, read: Read) -> Log:
-    """A log for a function: on the heap, or in a kernel a local array if its length is known."""
+def own_tape(b: Builder, primal: Primal, read: Read) -> Tape:
+    """A tape for a function: on the heap, or in a kernel a local array if its length is known."""
     type, (extents, entries) = read.op.result.type, known_extents(read.repeating)
     if not (primal.geometry.rank or is_short(read.repeating)):
         return _on_heap(b, primal, read)
     if extents is None or entries is None:
         return _growing(b, primal, read)
-    return Log(primal.requirements.column(b, type, max(entries, 1), "log"), extents)
+    return Tape(primal.requirements.column(b, type, max(entries, 1), "tape"), extents)
 
 
 def counted(b: Builder, primal: Primal, op: Op) -> Value:
@@ -126,26 +126,26 @@ def counted(b: Builder, primal: Primal, op: Op) -> Value:
         return memory.advance(inner, cursor, ONE)
 
 
-def _growing(b: Builder, primal: Primal, read: Read) -> Log:
+def _growing(b: Builder, primal: Primal, read: Read) -> Tape:
     """The launch guesses how much room this takes, and starts afresh if that was too little."""
     requirements, type = primal.requirements, read.op.result.type
     by_group = isinstance(type, Tile) or primal.geometry.block_level
     size = Workspace(math.prod(shape_of(type)), by_group, grows=True)
-    pointer = requirements.workspace(dtype_of(type), size, "log")
+    pointer = requirements.workspace(dtype_of(type), size, "tape")
     column = Column(pointer, type, *requirements.flat_position(b, of_group=by_group))
 
     def check(slot: Value) -> None:
-        b.effect(ops.check, b(ops.lt, slot, requirements.room), site=requirements.site)
+        b.effect(ops.check, b(ops.lt, slot, requirements.capacity), site=requirements.site)
 
-    return Log(column, {}, counted(b, primal, read.op), check)
+    return Tape(column, {}, counted(b, primal, read.op), check)
 
 
-def _on_heap(b: Builder, primal: Primal, read: Read) -> Log:
+def _on_heap(b: Builder, primal: Primal, read: Read) -> Tape:
     """Loops whose lengths cannot be told beforehand take their entries from a pool as they go."""
     loops, site, type = read.repeating, primal.site, Pointer(Space.DEVICE, read.op.result.type)
     if extents := _extents(b, primal.body, loops):
         array = heap.new_array(b, type, _product(b, extents), site)
-        return Log(Column(array, type.element), extents)
+        return Tape(Column(array, type.element), extents)
     pool, cursor = Column(heap.new_pool(b, type, site), type.element), memory.new_cursor(b)
     can_tell = (
         k for k, v in enumerate(loops) if _extents(Builder(Region()), v.regions[0], loops[k:])
@@ -156,7 +156,7 @@ def _on_heap(b: Builder, primal: Primal, read: Read) -> Log:
             loop.regions[0].ops.remove(mark)
     with inserted_before(primal.body, [*loops, read.op][depth]) as inner:
         extents = _extents(inner, loops[depth].regions[0], loops[depth:]) if loops[depth:] else {}
-        return Log(
+        return Tape(
             pool, extents, heap.take_from_pool(inner, cursor, _product(inner, extents), site)
         )
 
