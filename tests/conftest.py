@@ -14,7 +14,7 @@ if "WOOTZ_CACHE_DIR" not in os.environ:
 
 import wootz as wz
 
-pytest.register_assert_rewrite("harness", "algorithm_harness")
+pytest.register_assert_rewrite("harness")
 
 from harness import NO_HARDWARE  # noqa: E402
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from air.samples import llvm14, read_with_llvm14, row_sums
+from harness.air import llvm14, read_with_llvm14, row_sums
 
 from wootz.air import disassemble
 from wootz.air.bitcode import module_bitcode

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 import pytest
-from air.samples import mutations
+from harness.air import mutations
 
 from wootz.air import FormatError
 from wootz.air.checker import check, rules

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import pytest
-from air.samples import row_sums
+from harness.air import row_sums
 
 from wootz.air import kernel, metallib
 from wootz.air.bitcode import module_bitcode

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from air.samples import mutations, row_sums
+from harness.air import mutations, row_sums
 
 from wootz.air import FormatError, disassemble
 from wootz.air.bitcode import module_bitcode

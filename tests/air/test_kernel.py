@@ -1,7 +1,7 @@
 """Kernel metadata, the table of intrinsics, and packaging."""
 
 import pytest
-from air.samples import F32, read_with_llvm14, row_sums
+from harness.air import F32, read_with_llvm14, row_sums
 
 from wootz.air import intrinsics, kernel, metallib
 from wootz.air.assembly import Assembly

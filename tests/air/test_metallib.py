@@ -6,7 +6,7 @@ import struct
 import tracemalloc
 
 import pytest
-from air.samples import mutations
+from harness.air import mutations
 
 from wootz.air import FormatError, metallib
 from wootz.air.metallib import Entry, FunctionConstant, Library

@@ -5,8 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
-from array_harness import assert_same, on
 from harness import has_doubles
+from harness.arrays import assert_same, on
 
 import wootz as wz
 

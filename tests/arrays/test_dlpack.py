@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 import pytest
-from launch_support import Foreign, OldForeign, add, run_python
+from harness.launches import Foreign, OldForeign, add, run_python
 
 import wootz as wz
 from wootz import dtypes

@@ -7,8 +7,8 @@ import operator
 import array_api_strict as strict
 import numpy as np
 import pytest
-from array_harness import assert_same, on, seeded, strategies
 from harness import has_doubles
+from harness.arrays import assert_same, on, seeded, strategies
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal

@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from algorithm_harness import normal
+from harness.algorithms import normal
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wootz as wz

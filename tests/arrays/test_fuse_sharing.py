@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from array_harness import on
+from harness.arrays import on
 
 import wootz as wz
 

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from array_harness import assert_same, on
+from harness.arrays import assert_same, on
 
 import wootz as wz
 

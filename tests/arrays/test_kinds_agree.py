@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from array_harness import on
+from harness.arrays import on
 from numpy.testing import assert_allclose
 
 import wootz as wz

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 import pytest
-from array_harness import assert_same, on
 from harness import has_doubles
+from harness.arrays import assert_same, on
 
 import wootz as wz
 

@@ -3,8 +3,8 @@
 import array_api_strict as strict
 import numpy as np
 import pytest
-from array_harness import assert_same, on, seeded, strategies
 from harness import has_doubles
+from harness.arrays import assert_same, on, seeded, strategies
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_strategies

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from array_harness import on
+from harness.arrays import on
 
 import wootz as wz
 

@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from codegen.metal_samples import samples
-from launch_support import run_python
+from harness.launches import run_python
+from harness.metal_kernels import samples
 
 import wootz as wz
 from wootz.native import llvm

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 import pytest
-from air.samples import read_with_llvm14
-from codegen.metal_samples import fenced, many, samples, saxpy
+from harness.air import read_with_llvm14
+from harness.metal_kernels import fenced, many, samples, saxpy
 
 import wootz as wz
 from wootz.air import metallib

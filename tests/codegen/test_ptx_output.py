@@ -8,7 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from codegen.metal_samples import samples
+from harness.metal_kernels import samples
 
 import wootz as wz
 from wootz.compiler.targets import Cuda

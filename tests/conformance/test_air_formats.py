@@ -7,9 +7,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
-from air.samples import llvm14
-from codegen.metal_samples import samples
 from conformance import conftest
+from harness.air import llvm14
+from harness.metal_kernels import samples
 
 from wootz.air import intrinsics, kernel, metallib
 from wootz.air.assembly import Assembly

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 import pytest
-from algorithm_harness import normal
-from emulator.launching import run
+from harness.algorithms import normal
+from harness.emulator import run
 from ml_dtypes import bfloat16
 
 f32, i32, u32, i64, u64 = np.float32, np.int32, np.uint32, np.int64, np.uint64

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from emulator.launching import run
+from harness.emulator import run
 from ml_dtypes import bfloat16
 
 N = 200

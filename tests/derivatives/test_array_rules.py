@@ -5,7 +5,7 @@ Each rule differs from its function's true derivative, which shows that it is us
 
 import numpy as np
 import pytest
-from derivatives.calculus import assert_close
+from harness.calculus import assert_close
 
 import wootz as wz
 

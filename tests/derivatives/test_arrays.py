@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from derivatives.calculus import assert_close, differences, normal
+from harness.calculus import assert_close, differences, normal
 
 import wootz as wz
 

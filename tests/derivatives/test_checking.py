@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from derivatives.calculus import normal
+from harness.calculus import normal
 
 import wootz as wz
 

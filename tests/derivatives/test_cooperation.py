@@ -1,7 +1,7 @@
 """`vjp` and `jvp` of kernels whose threads work together. The emulator looks for races in them."""
 
 import numpy as np
-from derivatives.calculus import assert_kernel_derivatives, normal
+from harness.calculus import assert_kernel_derivatives, normal
 
 import wootz as wz
 

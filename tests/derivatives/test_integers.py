@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from derivatives.calculus import assert_close, floats
+from harness.calculus import assert_close, floats
 
 import wootz as wz
 

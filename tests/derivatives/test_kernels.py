@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from derivatives.calculus import assert_close, assert_kernel_derivatives, floats, normal
+from harness.calculus import assert_close, assert_kernel_derivatives, floats, normal
 
 import wootz as wz
 

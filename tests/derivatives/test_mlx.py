@@ -2,7 +2,7 @@
 
 import mlx.core as mx
 import pytest
-from derivatives.calculus import assert_close, normal
+from harness.calculus import assert_close, normal
 
 import wootz as wz
 

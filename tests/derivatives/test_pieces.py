@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from derivatives.calculus import assert_close, floats
 from harness import apply
+from harness.calculus import assert_close, floats
 
 import wootz as wz
 

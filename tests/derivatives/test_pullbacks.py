@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from derivatives.calculus import assert_close, floats
+from harness.calculus import assert_close, floats
 
 import wootz as wz
 

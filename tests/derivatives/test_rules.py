@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from derivatives.calculus import assert_close, differences, floats, normal
 from harness import apply
+from harness.calculus import assert_close, differences, floats, normal
 
 import wootz as wz
 from wootz.ir import mma, ops, tiles

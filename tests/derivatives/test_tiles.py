@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from derivatives.calculus import assert_close, assert_kernel_derivatives, normal
+from harness.calculus import assert_close, assert_kernel_derivatives, normal
 
 import wootz as wz
 

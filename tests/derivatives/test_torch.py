@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from derivatives.calculus import assert_close, normal
+from harness.calculus import assert_close, normal
 
 import wootz as wz
 

@@ -5,8 +5,8 @@ import random
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from air.samples import mutations, row_sums
-from emulator.launching import PRELUDE, run
+from harness.air import mutations, row_sums
+from harness.emulator import PRELUDE, run
 
 from wootz.air import metallib
 from wootz.air.bitcode import module_bitcode

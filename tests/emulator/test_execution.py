@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from emulator.launching import kernel, library, region, run
+from harness.emulator import kernel, library, region, run
 
 from wootz.emulator.executor import ExecutionError
 
@@ -173,7 +173,7 @@ def test_python_threads_can_launch_at_once():
 GROWTH = """
 import resource, sys
 import numpy as np
-from emulator.launching import kernel, run
+from harness.emulator import kernel, run
 
 def peak():
     unit = 1 if sys.platform == "darwin" else 1024

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from emulator.launching import kernel, library, run
+from harness.emulator import kernel, library, run
 from ml_dtypes import bfloat16
 
 from wootz.emulator.executor import BuildError, compile_source

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from emulator.launching import kernel, run
+from harness.emulator import kernel, run
 
 from wootz.errors import RaceError
 

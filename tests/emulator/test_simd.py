@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from emulator.launching import kernel, run
+from harness.emulator import kernel, run
 
 from wootz.emulator.executor import ExecutionError
 

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from launch_support import Foreign, add, copy
+from harness.launches import Foreign, add, copy
 
 import wootz as wz
 from wootz.emulator import api

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from programs import generator
+from programs.indices import generator
 
 import wootz as wz
 from wootz.compiler import pipeline

@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from jit_harness import assert_like_python
+from harness.jit import assert_like_python
 
 import wootz as wz
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from jit_harness import assert_like_python, whole
+from harness.jit import assert_like_python, whole
 
 import wootz as wz
 

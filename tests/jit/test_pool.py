@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from jit_harness import in_child
+from harness.jit import in_child
 
 import wootz as wz
 from wootz.native.activation import MAX_THREADS

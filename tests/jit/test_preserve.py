@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-from jit_harness import in_child, whole
+from harness.jit import in_child, whole
 
 import wootz as wz
 from wootz.errors import InternalError

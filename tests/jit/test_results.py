@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from jit_harness import assert_like_python, assert_same, whole
+from harness.jit import assert_like_python, assert_same, whole
 
 import wootz as wz
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from harness import has_doubles
-from launch_support import Foreign, OldForeign, add, copy
+from harness.launches import Foreign, OldForeign, add, copy
 from numpy.testing import assert_array_equal
 
 import wootz as wz

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from launch_support import output_of, start_python
+from harness.launches import output_of, start_python
 
 from wootz.native import store
 

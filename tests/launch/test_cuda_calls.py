@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from launch.cuda_stand_in import CAPACITY, ILLEGAL_ADDRESS, NOT_READY, SUCCESS, StandIn
+from harness.cuda_driver import CAPACITY, ILLEGAL_ADDRESS, NOT_READY, SUCCESS, StandIn
 
 import wootz as wz
 from wootz.runtime import cuda

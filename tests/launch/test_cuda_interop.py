@@ -4,7 +4,7 @@ import gc
 
 import numpy as np
 import pytest
-from launch_support import add, copy
+from harness.launches import add, copy
 
 import wootz as wz
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from launch_support import Foreign
+from harness.launches import Foreign
 
 import wootz as wz
 

@@ -1,7 +1,7 @@
 """A child works, whatever another thread of its parent was doing with Wootz at the fork."""
 
 import pytest
-from jit_harness import in_child
+from harness.jit import in_child
 
 FORKING = """
     def forked(use):

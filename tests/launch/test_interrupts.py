@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from jit_harness import in_child
+from harness.jit import in_child
 
 import wootz as wz
 from wootz.native import polling

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from launch_support import add, copy, run_python
+from harness.launches import add, copy, run_python
 
 import wootz as wz
 

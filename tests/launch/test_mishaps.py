@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from launch_support import output_of, start_python
+from harness.launches import output_of, start_python
 
 import wootz as wz
 from wootz.native import store

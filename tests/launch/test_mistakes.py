@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from launch_support import add, copy, run_python
+from harness.launches import add, copy, run_python
 
 import wootz as wz
 

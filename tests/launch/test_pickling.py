@@ -13,10 +13,10 @@ import zlib
 from typing import NamedTuple
 
 import cloudpickle
-import launch_support
 import numpy as np
 import pytest
-from launch_support import output_of, run_python, start_python
+from harness import launches
+from harness.launches import output_of, run_python, start_python
 
 import wootz as wz
 
@@ -32,8 +32,8 @@ def travelled(kernel):
 
 
 def test_an_importable_kernel_goes_by_name():
-    assert travelled(launch_support.add) is launch_support.add
-    assert b"amount" not in pickle.dumps(launch_support.add)
+    assert travelled(launches.add) is launches.add
+    assert b"amount" not in pickle.dumps(launches.add)
 
 
 def test_copying_a_kernel_gives_itself_as_with_a_function():

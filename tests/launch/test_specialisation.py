@@ -8,7 +8,7 @@ import types
 
 import numpy as np
 import pytest
-from launch_support import copy
+from harness.launches import copy
 
 import wootz as wz
 

@@ -6,7 +6,7 @@ import operator as op
 import numpy as np
 import pytest
 from harness import apply
-from maths.edges import COMPLEX, agree, assert_like_numpy, on, pairs
+from harness.edge_values import COMPLEX, agree, assert_like_numpy, on, pairs
 
 import wootz as wz
 

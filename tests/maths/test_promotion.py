@@ -7,7 +7,16 @@ import operator as op
 import numpy as np
 import pytest
 from harness import apply, assert_like_cpython, has_doubles
-from maths.edges import COMPLEX, FLOATS, INTEGERS, SINGLE, assert_like_numpy, edges, on, pairs
+from harness.edge_values import (
+    COMPLEX,
+    FLOATS,
+    INTEGERS,
+    SINGLE,
+    assert_like_numpy,
+    edges,
+    on,
+    pairs,
+)
 
 import wootz as wz
 

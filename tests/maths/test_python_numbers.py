@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from harness import apply, assert_like_cpython, has_doubles
-from maths.edges import on, pairs
+from harness.edge_values import on, pairs
 
 import wootz as wz
 

@@ -5,7 +5,7 @@ import operator as op
 import numpy as np
 import pytest
 from harness import apply
-from maths.edges import FLOATS, INTEGERS, assert_like_numpy, edges, on, pairs
+from harness.edge_values import FLOATS, INTEGERS, assert_like_numpy, edges, on, pairs
 
 import wootz as wz
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from metal_runtime.support import get, load, plus, put
+from harness.metal_runtime import get, load, plus, put
 
 from wootz.emulator.api.buffers import MTLBuffer
 from wootz.emulator.api.objects import NSError

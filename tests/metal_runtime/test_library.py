@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from metal_runtime.support import get, put
+from harness.metal_runtime import get, put
 
 from wootz.air import kernel
 from wootz.emulator.api import Misuse, Rule

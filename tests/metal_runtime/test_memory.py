@@ -2,7 +2,7 @@ import gc
 
 import numpy as np
 import pytest
-from metal_runtime.support import get, load, plus, put
+from harness.metal_runtime import get, load, plus, put
 
 from wootz.emulator.api import SYSTEMS
 from wootz.runtime.base import Pointer

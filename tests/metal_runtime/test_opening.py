@@ -4,7 +4,7 @@ import sys
 import weakref
 
 import pytest
-from metal_runtime.support import get, load, plus, put
+from harness.metal_runtime import get, load, plus, put
 
 from wootz.emulator import api, executor
 from wootz.emulator.api import libraries

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from air.samples import row_sums
+from harness.air import row_sums
 
 import wootz as wz
 from wootz.air.kernel import package

@@ -5,7 +5,7 @@ import random
 import ml_dtypes
 import numpy as np
 import pytest
-from air.samples import mutations, row_sums
+from harness.air import mutations, row_sums
 
 import wootz as wz
 from wootz.air.kernel import package

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from metal_runtime.support import get, load, plus, put
+from harness.metal_runtime import get, load, plus, put
 
 from wootz.emulator import api
 from wootz.emulator.api import Misuse, Rule, metal3, metal4

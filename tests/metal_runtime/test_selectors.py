@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness.metal_runtime import get, load, plus, put
 from metal_runtime import test_library
-from metal_runtime.support import get, load, plus, put
 
 import wootz as wz
 import wootz.runtime.metal

@@ -7,7 +7,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import llvmlite.binding as binding
-from launch_support import run_python
+from harness.launches import run_python
 
 from wootz.native import llvm
 

@@ -1,6 +1,6 @@
 """Dead code, legal arithmetic and fused multiplication, by example."""
 
-from passes.examples import assert_rewrites
+from harness.passes import assert_rewrites
 
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.legalize import legalize

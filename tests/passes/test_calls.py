@@ -1,7 +1,7 @@
 """Modules and calls: their text, their rules, and the passes that make and remove them."""
 
 import pytest
-from passes.examples import assert_rewrites, function
+from harness.passes import assert_rewrites, function
 
 from wootz.errors import InternalError
 from wootz.ir.module import Module

@@ -1,6 +1,6 @@
 """Removing checks and narrowing integers, by example."""
 
-from passes.examples import assert_rewrites, function
+from harness.passes import assert_rewrites, function
 
 from wootz.ir.printer import function_text
 from wootz.passes.ranges.checks import remove_checks

@@ -1,7 +1,7 @@
 """Threads as lanes, by example. `%first` is the first lane's thread."""
 
 import pytest
-from passes.examples import assert_rewrites, function
+from harness.passes import assert_rewrites, function
 
 from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.builder import Builder

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 from harness import has_doubles
 from programs.expressions import COMPLEX, DOUBLES, FLOATS, INTEGERS, bits
-from programs.typed import numpy_type
+from programs.typed.generator import numpy_type
 from programs.writing import Writer, indented
 
 import wootz as wz

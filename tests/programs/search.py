@@ -16,13 +16,13 @@ from programs.shrinking import shrunk
 import wootz as wz
 
 FAMILIES = {
-    "indices": "programs.differential",
-    "typed": "programs.typed_differential",
+    "indices": "programs.indices.differential",
+    "typed": "programs.typed.differential",
     "loops": "programs.loops",
     "collisions": "programs.collisions",
     "scratch": "programs.scratch",
     "overlaps": "programs.overlaps",
-    "tiles": "tiles.differential",
+    "tiles": "programs.tiles.differential",
 }
 """Each module has `source(seed, device)` and `disagreement(source, seed, device)`."""
 _PATIENCE = 300

@@ -4,18 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from programs import (
-    collisions,
-    differential,
-    generator,
-    lockstep,
-    loops,
-    overlaps,
-    scratch,
-    search,
-    typed_differential,
-)
+from programs import collisions, loops, overlaps, scratch, search
+from programs.indices import differential, generator
 from programs.shrinking import shrunk
+from programs.typed import differential as typed_differential
+from programs.typed import lockstep
 
 import wootz as wz
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from array_harness import assert_same, on
+from harness.arrays import assert_same, on
 from numpy.testing import assert_allclose, assert_array_equal
 from stored import importable
 

@@ -8,8 +8,8 @@ import re
 
 import numpy as np
 import pytest
-from launch_support import Foreign, output_of, start_python
-from tiles.support import assert_same, whole_numbers
+from harness.launches import Foreign, output_of, start_python
+from harness.tiles import assert_same, whole_numbers
 
 import wootz as wz
 from wootz.tools import cli

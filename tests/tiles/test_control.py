@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from tiles.support import assert_same, whole_numbers
+from harness.tiles import assert_same, whole_numbers
 
 import wootz as wz
 

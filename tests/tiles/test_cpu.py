@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from harness import fenced
-from tiles.support import assert_same, loaded, store, whole_numbers
+from harness.tiles import assert_same, loaded, store, whole_numbers
 
 import wootz as wz
 from wootz.compiler.targets import Cpu

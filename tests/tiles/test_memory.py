@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import has_doubles
-from tiles.support import assert_same, bfloat16, loaded, scattered, store, whole_numbers
+from harness.tiles import assert_same, bfloat16, loaded, scattered, store, whole_numbers
 
 import wootz as wz
 

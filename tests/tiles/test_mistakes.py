@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tiles.support import assert_same, large, whole_numbers
+from harness.tiles import assert_same, large, whole_numbers
 
 import wootz as wz
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import has_doubles
-from tiles.support import assert_like_numpy, assert_same, bfloat16, whole_numbers
+from harness.tiles import assert_like_numpy, assert_same, bfloat16, whole_numbers
 
 import wootz as wz
 

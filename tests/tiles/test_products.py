@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from harness import has_doubles
-from tiles.support import assert_like_numpy, assert_same, bfloat16, large, scattered, whole_numbers
+from harness.tiles import assert_like_numpy, assert_same, bfloat16, large, scattered, whole_numbers
 
 import wootz as wz
 

@@ -1,7 +1,7 @@
 """A quick sample of what `programs/search.py` tries."""
 
 import pytest
-from tiles import differential, generator
+from programs.tiles import differential, generator
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from tiles.support import assert_same, whole_numbers
+from harness.tiles import assert_same, whole_numbers
 
 import wootz as wz
 

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 from types import ModuleType
 
-from launch_support import run_python
+from harness.launches import run_python
 
 import wootz as wz
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from harness import apply
-from maths.edges import on
-from vectors.rows import check
+from harness.edge_values import on
+from harness.vectors import check
 
 import wootz as wz
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from harness import apply
-from vectors.rows import check
+from harness.vectors import check
 
 import wootz as wz
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from algorithm_harness import assert_same, integers
+from harness.algorithms import assert_same, integers
 
 import wootz as wz
 from wootz.array.algorithms import lookback

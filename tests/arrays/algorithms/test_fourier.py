@@ -3,7 +3,7 @@
 import array_api_strict
 import numpy as np
 import pytest
-from algorithm_harness import assert_like_numpy, assert_same, normal
+from harness.algorithms import assert_like_numpy, assert_same, normal
 
 import wootz as wz
 

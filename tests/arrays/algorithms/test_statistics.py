@@ -4,7 +4,7 @@ import array_api_strict
 import ml_dtypes
 import numpy as np
 import pytest
-from algorithm_harness import assert_like_numpy, assert_same, integers, normal
+from harness.algorithms import assert_like_numpy, assert_same, integers, normal
 
 import wootz as wz
 

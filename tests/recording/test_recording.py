@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from launch_support import add, copy
+from harness.launches import add, copy
 
 import wootz as wz
 

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from programs.expressions import COMPLEX, FLOATS, INTEGERS
-from programs.typed import numpy_type
+from programs.typed.generator import numpy_type
 
 LANES = 32
 _QUERIES = ("array", "count", "index", "lane", "size", "thread")

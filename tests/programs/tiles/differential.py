@@ -3,7 +3,8 @@
 from types import SimpleNamespace
 
 import numpy as np
-from tiles import generator, support
+from harness import tiles
+from programs.tiles import generator
 
 import wootz as wz
 
@@ -28,11 +29,11 @@ def _scatter(array, indices, tile):
 
 def _load(array, offset, shape, fill=0):
     whole = (1,) * (array.ndim - len(shape)) + shape
-    return support.loaded(array, offset, whole, fill).reshape(shape)
+    return tiles.loaded(array, offset, whole, fill).reshape(shape)
 
 
 def _store(array, offset, tile):
-    support.store(array, offset, np.array(tile, ndmin=array.ndim))
+    tiles.store(array, offset, np.array(tile, ndmin=array.ndim))
 
 
 def _model(group):
@@ -63,9 +64,9 @@ def _arguments(program, seed):
     for dtype in generator.INPUTS.values():
         sizes = rng.integers(program.longest // 2 + 2, 4 * program.longest, 2)
         sizes += -sizes % rng.choice([1, 8, 8])
-        x = support.whole_numbers(rng, (2, *sizes), getattr(wz, dtype).dtype, generator.SMALL)
-        inputs.append([x, x, x, x.mT, support.scattered(rng, x)][rng.integers(5)])
-    scratch = support.whole_numbers(rng, (generator.GROUPS, 30, 40))
+        x = tiles.whole_numbers(rng, (2, *sizes), getattr(wz, dtype).dtype, generator.SMALL)
+        inputs.append([x, x, x, x.mT, tiles.scattered(rng, x)][rng.integers(5)])
+    scratch = tiles.whole_numbers(rng, (generator.GROUPS, 30, 40))
     outputs = tuple(np.zeros((generator.GROUPS, *shape), np.float32) for shape in program.outputs)
     return *inputs, rng.integers(0, 5, 8), 3, scratch, outputs
 

@@ -2,9 +2,9 @@
 
 import ml_dtypes
 import numpy as np
-from harness import has_doubles
 
 import wootz as wz
+from harness import has_doubles
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from launch_support import add
+from harness.launches import add
 
 import wootz as wz
 from wootz import profiling

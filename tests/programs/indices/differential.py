@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from harness import has_doubles
-from programs import generator
-from programs.generator import TYPED
+from programs.indices import generator
+from programs.indices.generator import TYPED
 
 import wootz as wz
 

@@ -1,24 +1,24 @@
-"""Holds a kernel from `typed.py` against the same source in CPython."""
+"""Holds a kernel from `generator.py` against the same source in CPython."""
 
 import math
 
 import numpy as np
 from harness import has_doubles
-from programs import lockstep, typed
+from programs.typed import generator, lockstep
 
 import wootz as wz
 
 
 def source(seed, device):
-    return typed.program(seed, doubles=has_doubles(device)).source
+    return generator.program(seed, doubles=has_doubles(device)).source
 
 
 def disagreement(source, seed, device):
     """How `device` departs from CPython, if it does."""
-    program = typed.program(seed, doubles=has_doubles(device))
+    program = generator.program(seed, doubles=has_doubles(device))
     shape = program.group_size
     threads = 2 * math.prod(shape) if shape else 64 + seed % 37
-    expected, found = (typed.arguments(program, seed, threads) for _ in range(2))
+    expected, found = (generator.arguments(program, seed, threads) for _ in range(2))
     lockstep.run(source, expected, threads, shape)
     thread = wz.from_source(source, {"wz": wz, "np": np})
     if shape:
