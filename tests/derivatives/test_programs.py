@@ -3,7 +3,7 @@
 import collections
 
 import pytest
-from derivatives import differential, duals, generator, oracle
+from programs.derivatives import differential, duals, generator, oracle
 
 import wootz as wz
 

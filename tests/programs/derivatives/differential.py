@@ -1,7 +1,8 @@
 """Holds the derivatives of random programs against the oracle's, and shrinks those that differ.
 
-For a long search: `PYTHONPATH=tests python -m derivatives.differential FIRST COUNT [DEVICE]`,
-where the device is named as for the tests.
+For a long search, with the device named as for the tests:
+
+    PYTHONPATH=tests python -m programs.derivatives.differential FIRST COUNT [DEVICE]
 """
 
 import collections
@@ -11,9 +12,9 @@ import random
 import sys
 
 import numpy as np
-from derivatives import generator, oracle
-from derivatives.duals import Dual, Meaningless, plain, slopes_at
-from derivatives.generator import ROW
+from programs.derivatives import generator, oracle
+from programs.derivatives.duals import Dual, Meaningless, plain, slopes_at
+from programs.derivatives.generator import ROW
 from programs.shrinking import shrunk
 
 import wootz as wz

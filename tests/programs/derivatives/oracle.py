@@ -13,8 +13,8 @@ import itertools
 from types import CodeType, SimpleNamespace
 
 import numpy as np
-from derivatives import duals
-from derivatives.duals import Dual, Meaningless, slopes_at, value_at
+from programs.derivatives import duals
+from programs.derivatives.duals import Dual, Meaningless, slopes_at, value_at
 
 MOST_STEPS = 500_000
 """Of calls, turns of loops and operations on duals."""
