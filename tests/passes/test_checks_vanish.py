@@ -388,7 +388,7 @@ def test_no_check_or_wrap_is_left(name):
 @pytest.mark.parametrize("name", CASES)
 def test_arithmetic_is_done_in_32_bits(name):
     narrowed = remove_dead_code(narrow_integers(parse_function(specialised(name))))
-    _, *body = function_text(narrowed).splitlines()
+    body = function_text(narrowed).partition("{\n")[2].splitlines()
     assert [line for line in body if "int64" in line and "assume" not in line] == []
 
 
