@@ -4,6 +4,7 @@ import ctypes
 import gc
 import itertools
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import llvmlite.binding as binding
@@ -83,3 +84,20 @@ def test_optimising_gives_its_memory_back():
         """
     before, after = map(int, run_python(script).split())
     assert after - before < 100 * 16
+
+
+def test_threads_are_within_llvm_together_and_get_the_same_code(monkeypatch):
+    """Each waits for the others at the door of every long call, where no lock may be held."""
+    machine, together, unlocked = llvm.host(), threading.Barrier(3, timeout=60), llvm.unlocked
+
+    def code(_=None):
+        return llvm.object_code(llvm.optimise(TEXT, machine), machine)
+
+    def meeting(name):
+        together.wait()
+        return unlocked(name)
+
+    expected = code()
+    monkeypatch.setattr(llvm, "unlocked", meeting)
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(code, range(12))) == {expected}

@@ -3,7 +3,11 @@
 llvmlite takes its lock in Python, so an interrupt can leave it held and every other thread waiting
 for ever. Its destructors take that lock too, wherever they happen to run, and in a cycle they run
 in any order, though a context must outlast its module. So every call is made in a `guarded`
-function, and an object that outlives one is closed only at the start of a later one.
+or `concurrent` function, and an object that outlives one is closed only at the start of a later
+`guarded` one.
+
+LLVM itself needs no lock between threads that share neither a context nor a target machine. The
+two calls that take nearly all of its time are therefore made `unlocked`.
 """
 
 from __future__ import annotations
@@ -11,7 +15,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import llvmlite.binding as binding
 
@@ -22,6 +26,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _lock = locks.adopt(binding.ffi.lib._lock._lock)
+_working = locks.Shared()
 _closers: dict[weakref.ref[object], list[Callable[[], None]]] = {}
 _dropped: list[weakref.ref[object]] = []
 
@@ -38,6 +43,23 @@ def guarded(function: Callable[P, T]) -> Callable[P, T]:
             return function(*arguments, **keywords)
 
     return call
+
+
+def concurrent(function: Callable[P, T]) -> Callable[P, T]:
+    """`function`, run with Ctrl-C and forks held back, by any number of threads at once."""
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        with _working.own(), uninterrupted():
+            return function(*arguments, **keywords)
+
+    return call
+
+
+def unlocked(name: str) -> Callable[..., Any]:
+    """A routine of llvmlite's library, without the lock. It releases the GIL."""
+    routine: Callable[..., Any] = getattr(binding.ffi.lib, name)._cfn
+    return routine
 
 
 def close_after(owner: object, close: Callable[[], None]) -> None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import functools
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import llvmlite.binding as binding
 
 from wootz.errors import InternalError
-from wootz.native.handles import close_after, guarded
+from wootz.native.handles import close_after, concurrent, guarded, unlocked
 
 _LIBRARIES_PER_LINKER = 64
+_USUAL_LEVEL = 2
 
 
 class Machine(NamedTuple):
@@ -44,20 +48,23 @@ class Module:
         close_after(self, self.handle.close)
         self.handle.verify()
 
-    @guarded
-    def run(self, target: Any, passes: Iterable[str] | None, *, vectorize: bool = False) -> None:
+    @concurrent
+    def run(
+        self, machine: Machine, passes: Iterable[str] | None, *, vectorize: bool = False
+    ) -> None:
         """Run the named passes, or else LLVM's usual pipeline."""
-        self.handle.data_layout = str(target.target_data)
-        options = binding.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization, options.slp_vectorization = vectorize, False
-        builder = binding.create_pass_builder(target, options)
-        if passes is None:
-            manager = builder.getModulePassManager()
-        else:
-            manager = binding.create_new_module_pass_manager()
-            for name in passes:
-                getattr(manager, f"add_{name}_pass")()
-        manager.run(self.handle, builder)
+        with _borrowed(machine) as target:
+            self.handle.data_layout = str(target.target_data)
+            options = binding.create_pipeline_tuning_options(speed_level=2)
+            options.loop_vectorization, options.slp_vectorization = vectorize, False
+            builder = binding.create_pass_builder(target, options)
+            if passes is None:
+                manager = builder.getModulePassManager()
+            else:
+                manager = binding.create_new_module_pass_manager()
+                for name in passes:
+                    getattr(manager, f"add_{name}_pass")()
+            unlocked("LLVMPY_RunNewModulePassManager")(manager, self.handle, builder)
         # The order of its bases hides this method, so closing a manager frees none of its passes.
         binding.newpassmanagers.NewPassManager._dispose(manager)
         manager.detach()
@@ -67,7 +74,7 @@ class Module:
         return str(self.handle)
 
 
-@guarded
+@concurrent
 def optimise(
     text: str, machine: Machine, passes: Iterable[str] | None = None, *, vectorize: bool = False
 ) -> Module:
@@ -77,18 +84,31 @@ def optimise(
     except RuntimeError as error:
         raise InternalError("the LLVM emitter", str(error), text) from None
     module.handle.triple = machine.triple
-    module.run(_target(machine), passes, vectorize=vectorize)
+    module.run(machine, passes, vectorize=vectorize)
     return module
 
 
-@guarded
 def assembly(module: Module, machine: Machine) -> str:
-    return str(_target(machine).emit_assembly(module.handle))
+    return _generate(module, machine, _USUAL_LEVEL, as_object=False).decode()
 
 
-@guarded
-def object_code(module: Module, machine: Machine) -> bytes:
-    return bytes(_target(machine).emit_object(module.handle))
+def object_code(module: Module, machine: Machine, *, quick: bool = False) -> bytes:
+    """With `quick`, it comes from LLVM's simplest code generator."""
+    return _generate(module, machine, 0 if quick else _USUAL_LEVEL, as_object=True)
+
+
+@concurrent
+def _generate(module: Module, machine: Machine, level: int, *, as_object: bool) -> bytes:
+    lib, handle = binding.ffi.lib, module.handle
+    with _borrowed(machine, level) as target, binding.ffi.OutputString() as error:
+        handle.triple, handle.data_layout = machine.triple, str(target.target_data)
+        code = unlocked("LLVMPY_TargetMachineEmitToMemory")(target, handle, as_object, error)
+        if not code:
+            raise RuntimeError(str(error))
+    try:
+        return ctypes.string_at(lib.LLVMPY_GetBufferStart(code), lib.LLVMPY_GetBufferSize(code))
+    finally:
+        lib.LLVMPY_DisposeMemoryBuffer(code)
 
 
 class Library:
@@ -113,17 +133,35 @@ class Library:
         return int(self._tracker[name])
 
 
+_idle: defaultdict[tuple[Machine, int], list[Any]] = defaultdict(list)
+
+
+@contextlib.contextmanager
+def _borrowed(machine: Machine, level: int = _USUAL_LEVEL) -> Iterator[Any]:
+    """A target machine that no other thread is using. Each keeps tables that are slow to make."""
+    idle = _idle[machine, level]
+    try:
+        target = idle.pop()
+    except IndexError:
+        target = _back_end(machine.triple).create_target_machine(
+            machine.cpu, machine.features, opt=level, reloc="pic", codemodel="small"
+        )
+    try:
+        yield target
+    finally:
+        idle.append(target)
+
+
+@guarded
 @functools.cache
-def _target(machine: Machine) -> Any:
+def _back_end(triple: str) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     binding.initialize_native_asmparser()
-    if machine.triple.startswith(("arm64", "aarch64")) and binding.llvm_version_info[0] == 22:
+    if triple.startswith(("arm64", "aarch64")) and binding.llvm_version_info[0] == 22:
         # For Apple's CPUs it splits `total -= x` into parts, and joins those with the wrong signs.
         binding.set_option("wootz", "-unroll-add-parallel-reductions=false")
-    return binding.Target.from_triple(machine.triple).create_target_machine(
-        machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
-    )
+    return binding.Target.from_triple(triple)
 
 
 class _Linker:
@@ -134,7 +172,7 @@ class _Linker:
     _latest: ClassVar[_Linker | None] = None
 
     def __init__(self) -> None:
-        _target(host())
+        _back_end(host().triple)
         self._jit = binding.create_lljit_compiler(use_jit_link=True)
         close_after(self, self._jit.close)
         self._count = 0

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -34,6 +36,37 @@ def adopt(lock: T) -> T:
     """Make forks wait for a lock that was made elsewhere."""
     _locks.add(weakref.ref(lock, _locks.discard))
     return lock
+
+
+class Shared:
+    """A readers-writer lock whose only writer is a fork. A reader holds a lock of its `own`."""
+
+    def __init__(self) -> None:
+        self._joining = threading.RLock()
+        self._readers: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
+        self._thread = threading.local()
+        self._taken: list[contextlib.ExitStack] = []
+        adopt(self)
+
+    def own(self) -> threading.RLock:
+        if not (lock := getattr(self._thread, "lock", None)):
+            with self._joining:
+                self._readers.add(lock := threading.RLock())
+            self._thread.lock = lock
+        return lock
+
+    def acquire(self, blocking: bool = True) -> bool:
+        """A reader that has left stays out meanwhile, so busy ones cannot starve the writer."""
+        with contextlib.ExitStack() as taken:
+            for lock in itertools.chain([self._joining], self._readers):
+                if not lock.acquire(blocking):
+                    return False
+                taken.callback(lock.release)
+            self._taken.append(taken.pop_all())
+        return True
+
+    def release(self) -> None:
+        self._taken.pop().close()
 
 
 class once(functools.cached_property[T]):

@@ -13,8 +13,11 @@ import hashlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from wootz.native import locks
 
 DEFAULT_LIMIT = 1 << 30
 _SUFFIX = ".wootz"
@@ -43,6 +46,8 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_making: weakref.WeakValueDictionary[str, threading.RLock] = weakref.WeakValueDictionary()
+"""Of the threads that want one entry at once, the first makes it and the others read it."""
 
 
 @contextlib.contextmanager
@@ -67,17 +72,18 @@ def remember(key: str, make: Callable[[], bytes]) -> bytes:
         return make()
     name = hashlib.sha256(_build() + key.encode(errors="surrogatepass")).hexdigest()
     path = place / (name + _SUFFIX)
-    with contextlib.suppress(OSError):
-        entry = path.read_bytes()
-        if entry[:_DIGEST_SIZE] == _digest(name, entry[_DIGEST_SIZE:]):
-            with contextlib.suppress(OSError):
-                path.touch()
-            hits[-1] = True
-            return entry[_DIGEST_SIZE:]
-    content = make()
-    with contextlib.suppress(OSError):
-        _write(path, _digest(name, content) + content)
-    return content
+    with _making.setdefault(name, locks.new()):
+        with contextlib.suppress(OSError):
+            entry = path.read_bytes()
+            if entry[:_DIGEST_SIZE] == _digest(name, entry[_DIGEST_SIZE:]):
+                with contextlib.suppress(OSError):
+                    path.touch()
+                hits[-1] = True
+                return entry[_DIGEST_SIZE:]
+        content = make()
+        with contextlib.suppress(OSError):
+            _write(path, _digest(name, content) + content)
+        return content
 
 
 def entries() -> list[tuple[Path, os.stat_result]]:

@@ -71,7 +71,8 @@ def build(
         native = llvm.Module(text)
     except RuntimeError as error:
         raise BuildError(f"{beyond_emulator('this code')}\n{error}") from None
-    return json.dumps(description).encode() + b"\0" + machine.object_code(native, triple)
+    code = llvm.object_code(native, machine.target(triple), quick=True)
+    return json.dumps(description).encode() + b"\0" + code
 
 
 class Kernel:

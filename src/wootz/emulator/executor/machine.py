@@ -12,12 +12,9 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import llvmlite.binding as binding
-
 from wootz.emulator.executor import protocol
 from wootz.emulator.msl import clang
 from wootz.native import llvm, store
-from wootz.native.handles import guarded
 
 _INCLUDE = Path(__file__).with_name("include")
 _OPTIONS = """
@@ -60,22 +57,9 @@ class Runtime(NamedTuple):
     report: int
 
 
-@functools.cache
-@guarded
-def target(triple: str | None = None) -> Any:
-    """LLVM's quickest code generator for a platform, by default this one."""
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
-    return binding.Target.from_triple(triple or llvm.host().triple).create_target_machine(
-        opt=0, reloc="pic", codemodel="small"
-    )
-
-
-@guarded
-def object_code(module: llvm.Module, triple: str | None) -> bytes:
-    generator, handle = target(triple), module.handle
-    handle.triple, handle.data_layout = generator.triple, str(generator.target_data)
-    return bytes(generator.emit_object(handle))
+def target(triple: str | None = None) -> llvm.Machine:
+    """Any processor of a platform, by default this one."""
+    return llvm.Machine(triple or llvm.host().triple, "")
 
 
 def compile_runtime(triple: str) -> bytes:
