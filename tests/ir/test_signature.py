@@ -30,7 +30,7 @@ def test_new_parameters_stand_in_the_order_of_their_roles():
         function.add_parameters(role, [Value(wz.int64, role.name.lower())])
     verify(function)
     names = [parameter.name for parameter in function.parameters]
-    assert names == ["g", "grid", "z", "n", "hidden", "status", "begin", "share"]
+    assert names == ["g", "grid", "z", "n", "hidden", "status", "begin", "chunk"]
 
 
 def test_a_replaced_parameter_keeps_its_role_and_its_axis():
