@@ -1,6 +1,7 @@
 """What must not grow: memory with launches, and compile time faster than the kernel."""
 
 import gc
+import itertools
 import os
 import subprocess
 import time
@@ -86,6 +87,33 @@ def expression_growth(device):
     with environment(WOOTZ_CACHE_DIR=""):
         short, long = (min(seconds(lines) for _ in range(2)) for lines in (40, 400))
     yield Result("compile 400 lines that reuse arrays", long, "15 x 40 lines", 15 * short, 1)
+
+
+def _helper(v):
+    return wz.sin(v) + wz.exp(-v * v) * wz.log1p(abs(v))
+
+
+@row("cpu")
+def compile_calls(device):
+    heads = {wz.kernel: "if (i := wz.index()) >= 0:", wz.jit: "for i in wz.batch(len(x)):"}
+
+    def seconds(decorator, dtype, salt):
+        lines = [heads[decorator], f"v = x[i] + {salt}", *["v = helper(v)"] * 32, "x[i] = v"]
+        source = "def calls(x):\n    " + "\n        ".join(lines)
+        function, x = decorator(wz.from_source(source, {"helper": _helper})), np.zeros(64, dtype)
+        start, expected = time.perf_counter(), x + salt
+        function(x, **({"grid": len(x), "device": device} if decorator is wz.kernel else {}))
+        taken = time.perf_counter() - start
+        for _ in range(32):
+            expected = np.sin(expected) + np.exp(-expected * expected) * np.log1p(abs(expected))
+        check("wootz", x, expected)
+        return taken
+
+    with environment(WOOTZ_CACHE_DIR=""):
+        for decorator, dtype in itertools.product(heads, ("float32", "float64")):
+            best = min(seconds(decorator, dtype, salt) for salt in (1, 2))
+            title = f"compile 32 calls of sin, exp and log1p, {decorator.__name__}, {dtype}"
+            yield Result(title, best, "limit", 0.5, 1)
 
 
 @row("emulator")
