@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from wootz.errors import Span
 from wootz.ir.types import Type, dtype_of
+from wootz.native import locks
 
 
 class Effect(IntFlag):
@@ -78,6 +79,7 @@ class Constant(Value):
 
 
 _constants: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
+_interning = locks.new()
 
 
 def constant(type: Type, value: Any) -> Value:
@@ -94,7 +96,8 @@ def constant(type: Type, value: Any) -> Value:
     if found is None:
         fresh = Constant(type)
         fresh.value = value
-        found = _constants.setdefault((type, key), fresh)
+        with _interning:
+            found = _constants.setdefault((type, key), fresh)
     return found
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, ClassVar, NamedTuple
 
@@ -36,6 +36,14 @@ class _Version(NamedTuple):
 
     statics: tuple[Any, ...]
     specialisation: Specialisation
+
+
+class Preview(NamedTuple):
+    """The arrays that a launch may write, and whether it may print. Any thread may `compile` it."""
+
+    written: list[Strided]
+    prints: bool
+    compile: Callable[[], object]
 
 
 class Launcher:
@@ -105,16 +113,22 @@ class Launcher:
             if arrays:
                 finish(device, arrays, staging, written)
 
-    def effects(
-        self, arguments: Sequence[Any], keywords: dict[str, Any]
-    ) -> tuple[list[Strided], bool]:
-        """The arrays that a launch may write, and whether it may print. They are on its device."""
+    def preview(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Preview:
+        """Translate the kernel for a launch whose arrays are on its device."""
         bound, positional = self._parameters.bind(arguments, keywords)
-        views = {key: array.view for key, array in find_arrays(bound).items()}
+        arrays = find_arrays(bound)
+        views = {key: array.view for key, array in arrays.items()}
         device, grid = keywords["device"], self._grid(keywords)
         call = Call(bound, positional, grid, views, on_cuda=device.is_cuda)
-        found = self._specialisation(device, call)
-        return [views[call.arrays[position]] for position in found.written], found.prints
+        found = call.fitting(self._specialisation(device, call))
+        call.validate(found, arrays)
+        overlapping = isinstance(found.target, Metal) and call.has_overlap(found, views)
+        hidden = [0] * (len(found.translation.function.parameters) - len(call.numbers))
+        return Preview(
+            [views[call.arrays[position]] for position in found.written],
+            found.prints,
+            lambda: found.variant(device, [*call.numbers, *hidden], overlapping=overlapping),
+        )
 
     def _specialisation(self, device: Device, call: Call) -> Specialisation:
         found: list[Any] = []

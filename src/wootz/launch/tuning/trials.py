@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import math
 import statistics
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple
 
 from wootz.errors import CompileError, DeviceError
 from wootz.launch.arguments import ArrayArgument
 from wootz.launch.derivatives import shadows
 from wootz.launch.derivatives.duals import changed_leaves
-from wootz.launch.launcher import Launcher
+from wootz.launch.launcher import Launcher, Preview
 from wootz.launch.staging import Staging
+from wootz.launch.tuning.jobs import attempt, run_all
 from wootz.runtime import watching
 from wootz.runtime.base import Device
+from wootz.runtime.cpu.host import thread_count
 from wootz.runtime.view import Strided, is_row_major
 
 MISFITS = (CompileError, DeviceError, ValueError, AssertionError)
@@ -67,12 +70,13 @@ class Trials:
             | {"device": self._device}
             for entry in entries
         ]
+        previews = self._compile(launches)
         times: dict[int, float] = {}
         misfits: list[Exception] = []
         for k, (label, _) in enumerate(entries):
             heading = f"  {k + 1}/{len(entries)} {label}:"
             try:
-                times[k] = self._heat(launches[k])
+                times[k] = self._heat(launches[k], previews[k].result())
                 _say(f"{heading} {watching.duration(times[k])}")
             except Exception as error:
                 error.add_note(f"while tuning, with {label}")
@@ -91,15 +95,24 @@ class Trials:
         _say(f"wootz: chose {entries[order[0]].label}")
         return {k: times[k] for k in order}
 
-    def _heat(self, keywords: dict[str, Any]) -> float:
-        written, prints = self._launcher.effects(self._arguments, keywords)
-        self._prints |= prints
-        for view in written:
+    def _compile(self, launches: Sequence[dict[str, Any]]) -> list[Future[Preview]]:
+        """All at once, and before any is timed. The user's Python runs only in this thread."""
+        previews = [attempt(partial(self._launcher.preview, self._arguments, k)) for k in launches]
+
+        def compiled(preview: Future[Preview]) -> Preview:
+            preview.result().compile()
+            return preview.result()
+
+        return run_all([partial(compiled, preview) for preview in previews], thread_count())
+
+    def _heat(self, keywords: dict[str, Any], preview: Preview) -> float:
+        self._prints |= preview.prints
+        for view in preview.written:
             if view._writable and id(view) not in self._saved:
                 copy = shadows.packed(self._device, view._dtype, view._shape)
                 self._copy(copy, view)
                 self._saved[id(view)] = view, copy
-        self._run(keywords)  # This compiles.
+        self._run(keywords)  # The first launch of any code is slow.
         return min(self._run(keywords) for _ in _repeats(_HEAT_RUNS, _HEAT_SECONDS))
 
     def _final(self, launches: list[dict[str, Any]]) -> list[float]:
@@ -109,7 +122,7 @@ class Trials:
 
     def _run(self, keywords: dict[str, Any]) -> float:
         device = self._device
-        launch = functools.partial(self._launcher.plans.entry, *self._arguments, **keywords)
+        launch = partial(self._launcher.plans.entry, *self._arguments, **keywords)
         quiet = contextlib.redirect_stdout(io.StringIO())
         with quiet if self._prints else contextlib.nullcontext():
             try:
