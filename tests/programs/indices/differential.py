@@ -156,8 +156,8 @@ def disagreement(source, seed, device):
             kernel(*found.arguments, grid=found.grid, device=device)
         except FAULTS as fault:
             raised = fault
-        if may_overflow and type(raised) is OverflowError:
-            continue
+        if may_overflow and type(raised) in (OverflowError, *faults):
+            continue  # Some thread may have stopped early, whichever fault was reported.
         scalars = f"launch {number}, grid {found.grid}, scalars {found.arguments[-4:]}"
         if type(raised) not in (faults or {type(None)}):
             return f"raised {raised!r} and not one of {faults}: {scalars}"

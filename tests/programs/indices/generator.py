@@ -133,7 +133,7 @@ class _Writer(Writer):
         large = f"({value} % 1000 + 99_979_500)"
         return self.pick(
             f"int(math.sqrt({large}))",
-            f"math.floor({large} / {self.pick(2, 3, 'len(rows)')})",
+            f"math.floor({large} / {self.pick(2, 3, '(len(x) + 1)')})",
             f"round(wz.int32({large}) * 0.7)",
         )
 
