@@ -33,10 +33,11 @@ class HostFunction(Compiled):
 
     @locks.once
     def _launcher(self) -> HostLauncher:
+        from wootz.array.routines import serve
         from wootz.launch.host.launcher import HostLauncher
         from wootz.launch.specialise import Options
 
-        return HostLauncher(self._function, Options(**self._options), Array)
+        return HostLauncher(self._function, Options(**self._options), Array, serve)
 
     def inspect(self, /, *arguments: Any, target: str = "ir", **keywords: Any) -> str:
         """The code that this call would run: "ir", "llvm" or "asm"."""

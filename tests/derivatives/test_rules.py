@@ -17,7 +17,7 @@ WITHOUT_FLOATS = """
     index group_index thread_index simd_ballot worker workers settle address tile_arange
     add_fits sub_fits mul_fits shl_fits
 """
-STRUCTURAL = "if loop for load store allocate atomic barrier simd_barrier batch heap"
+STRUCTURAL = "if loop for load store allocate atomic barrier simd_barrier batch heap lend library"
 REFUSED = "bitcast fence"
 DECIDED_EARLIER = "may_overlap"
 MADE_BY_LATER_PASSES = """

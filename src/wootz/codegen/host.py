@@ -24,7 +24,7 @@ _MANY_ACCESSES, _HUGE_BLOCK, _PIECE = 512, 2048, 256
 _ATTRIBUTES = ("nounwind", '"min-legal-vector-width"="512"', '"no-builtins"')
 _VARIANT = '"vector-function-abi-variant"'
 _MAX_STACK = 128 * 1024
-"""A worker's stack may be as small as 512 KiB. Kernels that need more than this use the heap."""
+"""A thread's stack may be as small as 512 KiB. Kernels that need more than this use the heap."""
 
 
 def host_module(
@@ -276,8 +276,13 @@ class _HostEmitter(GatherEmitter):
     def emit_release(self, op: Op, scope: Value, heir: Value) -> None:
         self.service("release", scope, heir)
 
-    def emit_parallel(self, op: Op, record: Value, shares: Value, *arguments: Value) -> Value:
-        task = self.module.functions[f"task{op.attributes['task']}"]
+    def emit_lend(self, op: Op, pointer: Value, index: Value) -> Value:
+        return self.cast("ptrtoint", self.address(pointer, index), I64)
+
+    def emit_library(self, op: Op, request: Value, *arguments: Value) -> Value:
+        return self.service("library", request, self.in_words(arguments))
+
+    def in_words(self, arguments: Sequence[Value]) -> Value:
         words = self.first_element(self.alloca(ll.Array(I64, len(arguments)), 8))
         for position, argument in enumerate(map(self.to_memory, arguments)):
             self.store(
@@ -285,6 +290,11 @@ class _HostEmitter(GatherEmitter):
                 self.point_at(self.address(words, Constant(I32, position)), argument.type),
                 8,
             )
+        return words
+
+    def emit_parallel(self, op: Op, record: Value, shares: Value, *arguments: Value) -> Value:
+        task = self.module.functions[f"task{op.attributes['task']}"]
+        words = self.in_words(arguments)
         return self.choose(
             self.compare("icmp", "eq", shares, 1),
             lambda: [self.call(task, words, Constant(I64, 0), shares)],

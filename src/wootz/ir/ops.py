@@ -525,6 +525,14 @@ service = define(
 
 One that stands before every safepoint may name another to `undo` it, if the function is stopped.
 """
+lend = define(
+    "lend",
+    lambda op: isinstance(op.operands[0].type, Pointer) and op.result.type is int64,
+    effects=Effect.READS | Effect.WRITES,
+)
+"""The address of an element, for a `library` call that reads its array, or `writes` it."""
+library = define("library", _gives(int64), effects=Effect.READS | Effect.WRITES)
+"""Calls the array library with the integers that `native/library_calls.py` describes."""
 heap = define(
     "heap", lambda op: pointer_of(op.result.type).space is Space.DEVICE, effects=Effect.ALLOCATES
 )

@@ -14,6 +14,7 @@ UNKNOWN = polling.UNBOUNDED
 """The cost of a loop whose length is not known, and the most that any code is said to cost."""
 
 _MATHS = 20
+_LIBRARY = 200_000
 _LANES = 16
 """The elements of a tile that count as one operation."""
 
@@ -30,6 +31,8 @@ def trips_of(loop: Op) -> int | None:
 
 def cost_of_one(op: Op) -> int:
     """The cost of `op` itself, without its regions."""
+    if op.kind is ops.library:
+        return _LIBRARY
     each = _MATHS if op.kind.name in ops.MATHS else 1
     if not tiles.involves_tiles(op):
         return each

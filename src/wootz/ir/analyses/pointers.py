@@ -54,4 +54,6 @@ def is_write(op: Op) -> bool:
     """Whether `op` changes the memory that its first operand points to."""
     if op.kind is ops.atomic:
         return bool(op.attributes["operator"] != "load")
+    if op.kind is ops.lend:
+        return bool(op.attributes["writes"])
     return op.kind in (ops.store, tiles.exchange, *tiles.WRITES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -58,16 +58,22 @@ class HostSpecialisation(Specialisation):
 
 
 class HostLauncher(Launcher):
-    """`array_class` is that of the arrays returned to a caller who passed none of NumPy's."""
+    """`array_class` is that of the arrays returned to a caller who passed none of NumPy's, and
+    `server` answers the function's calls of the array library.
+    """
 
     keywords = ()
     specialisation_class = HostSpecialisation
 
     def __init__(
-        self, function: FunctionType, options: Options, array_class: type[Strided]
+        self,
+        function: FunctionType,
+        options: Options,
+        array_class: type[Strided],
+        server: Callable[[int, int], int],
     ) -> None:
         super().__init__(function, options, None)
-        self._array_class = array_class
+        self._array_class, self._server = array_class, server
 
     def _prepare(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
@@ -92,6 +98,7 @@ class HostLauncher(Launcher):
         call.validate(specialisation, arrays)
         written = [call.arrays[position] for position in specialisation.written]
         staging.validate(written)
+        cpu.pool.server = self._server
         variant = specialisation.variant(cpu, call.numbers, overlapping=False)
         assert isinstance(variant.program, CpuProgram)
         finish = functools.partial(receive, specialisation.result.make, self._array_class)

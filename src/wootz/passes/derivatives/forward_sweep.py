@@ -171,7 +171,8 @@ class ForwardSweep(Copier):
             return not (op.operands[0] in shared or self.record.primal.is_own(op.operands[0]))
         if op.kind in (ops.barrier, ops.simd_barrier):
             return not shared
-        return op.kind in (ops.check, ops.report, ops.fence) or op is marker(loop)
+        is_call = op.kind in (ops.lend, ops.library)
+        return is_call or op.kind in (ops.check, ops.report, ops.fence) or op is marker(loop)
 
     def taped(self, read: Read, tape: Tape) -> Value:
         b, entry = self.b, ZERO

@@ -139,7 +139,7 @@ class _Namer(Copier):
             first = heap.take_from_pool(b, cursor, b(ops.maximum, operands[0], 1), self.site)
             b.effect(ops.store, lengths, first, operands[0])
             return [b(ops.or_, b(ops.shl, first, _ORIGIN_BITS), self.number(pool))]
-        if op.kind in (*ACCESSES, ops.address):
+        if op.kind in (*ACCESSES, ops.address, ops.lend):
             return self.access(op, self.candidates(op.operands[0]), *operands)
         if op.kind is derivatives.custom:
             return self.custom(op, operands)

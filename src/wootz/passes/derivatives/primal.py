@@ -35,6 +35,7 @@ KNOWN = frozenset(
         *(ops.index, ops.group_index, ops.thread_index, ops.simd_ballot),
         *(*TILE_ALGEBRA, *tiles.ACCESSES, tiles.arange),
         *(ops.batch, ops.worker, ops.workers, ops.settle, ops.address, ops.heap),
+        *(ops.lend, ops.library),
     )
 )
 """What the transformations can copy and replay. Any other operation is refused, active or not."""

@@ -47,7 +47,11 @@ def prune(
             roots.append(op)
     while True:
         live = needed(function, roots)
-        loaded = memory.reads(item for item in live if isinstance(item, Op))
+        running = [item for item in live if isinstance(item, Op)]
+        loaded = [
+            *memory.reads(running),
+            *(op.operands[0] for op in running if op.kind is ops.lend),
+        ]
         woken = [op for pointer in loaded for p in origins[pointer] for op in waiting.pop(p, ())]
         if not woken:
             break

@@ -40,7 +40,16 @@ from wootz.ir.types import Pointer, Space, pointer_of
 from wootz.passes.cooperation.arena import allocations, arena_size, bytes_of
 from wootz.passes.faults.waits import abandon_waits
 
-_GUARDED = (ops.load, ops.store, ops.atomic, ops.report, ops.heap, ops.parallel, *tiles.ACCESSES)
+_GUARDED = (
+    ops.load,
+    ops.store,
+    ops.atomic,
+    ops.report,
+    ops.heap,
+    ops.parallel,
+    ops.library,
+    *tiles.ACCESSES,
+)
 
 
 def lower_faults(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from wootz.dtypes import float64, int64
 from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of, trips_of
+from wootz.ir.builder import TRUE
 from wootz.ir.core import Function, Op, Role, Value, constant
 from wootz.ir.rewriter import Rewriter
 from wootz.passes.host.work import work_of_iteration
@@ -16,7 +17,10 @@ LONG = 200_000
 
 
 def release_gil(function: Function) -> Function:
-    """Ensures: an outermost loop meets a `detach` if it will be long, or once it has been."""
+    """Ensures: an outermost loop meets a `detach` if it will be long, or once it has been.
+
+    So does one that calls the library, since its workers will then need the GIL.
+    """
     return _Detacher(*function.having(Role.ACTIVATION)).function(function)
 
 
@@ -30,7 +34,9 @@ class _Detacher(Rewriter):
         if op.kind not in ops.LOOPS or self.is_in_loop:
             return super().rewrite(op)
         (body,), trips = op.regions, trips_of(op)
-        if trips is not None and trips * cost_of(body) < LONG:
+        if body.has(ops.library):
+            self.detach_if(TRUE)
+        elif trips is not None and trips * cost_of(body) < LONG:
             return super().rewrite(op)
         self.is_in_loop = True
         results = self.outermost(op)

@@ -7,7 +7,7 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,9 @@ _PRIVATISATION = ("wootz_begin_updates", "wootz_copy_of", "wootz_claim", "wootz_
 class Pool:
     """The workers' code and memory. Workers outlive the interpreter, so neither is ever freed."""
 
+    server: Callable[[int, int], int]
+    """What answers host functions' calls of the array library. Their launcher provides it."""
+
     def __init__(self, threads: int, cores: int) -> None:
         self._code = translate.load(workers)
         self._memory = np.zeros(workers.NEXT + (threads + 1) * workers.LINE, np.uint8)
@@ -50,6 +53,8 @@ class Pool:
         """The addresses of what the object `code` may call on."""
         used = {name: self.services[name] for name in _SERVICES if name.encode() in code}
         used |= {name: self.privatisation[name] for name in _PRIVATISATION if name.encode() in code}
+        if b"wootz_library" in code:
+            used["wootz_library"] = self.callbacks["wootz_library"]
         return {"wootz_pool": self.address, "wootz_poll": self._code["poll"], **used}
 
     @locks.once
@@ -63,6 +68,12 @@ class Pool:
         from wootz.runtime.cpu import privatisation
 
         return translate.load(privatisation, {"wootz_pool": self.address})
+
+    @locks.once
+    def callbacks(self) -> llvm.Library:
+        from wootz.runtime.cpu import callbacks
+
+        return translate.load(callbacks, {"wootz_server": id(self.server)})
 
     @locks.once
     def invoke(self) -> Any:

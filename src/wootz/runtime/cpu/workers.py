@@ -58,9 +58,13 @@ LONGEST_CALL = 1 << 25
 """The most operations in one call of a kernel that has no safepoints."""
 POLL_PERIOD = 100_000_000
 """Nanoseconds. The handlers need the GIL, which another thread may keep for 5 ms."""
+STACK = 8 << 20
+"""Bytes. A worker that calls the library may have to compile, and macOS would give it 512 KiB."""
 
 call_entry = Foreign("", "w", "www")
 create_thread = Foreign("pthread_create", "i", "wwww")
+init_attributes = Foreign("pthread_attr_init", "i", "w")
+set_stack_size = Foreign("pthread_attr_setstacksize", "i", "ww")
 detach_thread = Foreign("pthread_detach", "i", "w")
 init_mutex = Foreign("pthread_mutex_init", "i", "ww")
 lock = Foreign("pthread_mutex_lock", "i", "w")
@@ -202,9 +206,11 @@ def run_items(pool: int, entry: int, words: int, begin: int, end: int, strip: in
 @routine
 def start_workers(pool: int) -> None:
     word[pool + STARTED] = 1
-    thread = stack(1)
+    thread, attributes = stack(1), stack(16)
+    init_attributes(attributes)
+    set_stack_size(attributes, STACK)
     for _ in range(word[pool + THREADS] - 1):
-        if not create_thread(thread, 0, address_of(worker), pool):
+        if not create_thread(thread, attributes, address_of(worker), pool):
             detach_thread(word[thread])
 
 

@@ -1,0 +1,52 @@
+"""The heavy work for which a compiled host function calls the array library.
+
+A routine takes the arrays that it must fill, then those that it reads, and options by name. They
+are the caller's memory, and valid only during the call. See `frontend/host/library.py`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+from wootz import dtypes
+from wootz.array.algorithms.products import matmul
+from wootz.array.core import Array
+from wootz.array.engine.deferral import open_fusion
+from wootz.native.library_calls import Request, ticket_for
+from wootz.runtime import registry, watching
+from wootz.runtime.view import extent
+
+ROUTINES: dict[str, Callable[..., object]] = {
+    "matmul": lambda out, a, b: matmul(a, b, out=out),
+}
+
+_decoded = functools.lru_cache(256)(Request.decoded)
+
+
+def serve(text: int, words: int) -> int:
+    """Answer the request at the address `text`, for the arrays that are described at `words`."""
+    try:
+        request = _decoded(ctypes.string_at(text))
+        run = functools.partial(ROUTINES[request.routine], *_arrays(request, words))
+        fusion = open_fusion()
+        with watching.hidden():
+            fusion.eagerly(run, **request.options) if fusion else run(**request.options)
+    except BaseException as error:
+        return ticket_for(error)
+    return 0
+
+
+def _arrays(request: Request, address: int) -> list[Array]:
+    count = sum(1 + 2 * rank for _, rank in request.arrays)
+    words, cpu = iter((ctypes.c_int64 * count).from_address(address)[:]), registry.device("cpu")
+    arrays = []
+    for name, rank in request.arrays:
+        dtype, first = dtypes.BY_NAME[name], next(words)
+        shape = tuple([next(words) for _ in range(rank)])
+        strides = tuple([dtypes.int64.wrap(next(words) * dtype.itemsize) for _ in range(rank)])
+        low, high = extent(shape, strides, dtype.itemsize)
+        buffer = cpu.borrow(first + low, high - low, None)
+        arrays.append(Array(buffer, -low, dtype, shape, strides, True))
+    return arrays
