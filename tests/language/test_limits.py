@@ -1,11 +1,13 @@
 """A kernel that passes a stated limit is refused, at its line, before the compiler runs away."""
 
+import itertools
 import textwrap
 
 import numpy as np
 import pytest
 
 import wootz as wz
+from wootz.frontend.syntax import expressions
 
 
 def launch(body, helpers="", **names):
@@ -55,6 +57,47 @@ def test_constants_within_the_limits_are_pythons():
 
 def test_calls_that_double_at_each_level_are_refused():
     assert "more than 200,000" in refusal("x[0] = f60(x[0])", chain(60, "{0}({0}(v))"))
+
+
+@pytest.mark.parametrize(
+    ("body", "helpers"),
+    [
+        ("x[0] = f30(x[0])", chain(30, "{0}(v) if v > 1 else {0}(v * 2)")),
+        ("x[0] = f12(x[0])\n" * 20, chain(12, "{0}({0}(v))")),
+        ("for a in (1, 2) * 3:\n  for b in T:\n    for c in T:\n      x[0] = x[a] * b - c", ""),
+        ("v = x[0]\nx[0] = [[v * a + b for a in range(999)] for b in range(999)][3][4]", ""),
+        ("v = x[0]\nx[0] = sum(sum(v * a + b for a in T * 9) for b in T)", ""),
+        ("v = x[0]\n" + f"v = {' + '.join(['v'] * 120)}\n" * 900, ""),
+    ],
+    ids=["branches", "calls", "loops", "comprehensions", "generators", "text"],
+)
+def test_a_refusal_takes_a_fraction_of_the_work(monkeypatch, body, helpers):
+    evaluated, evaluate = itertools.count(), expressions._evaluate
+    monkeypatch.setattr(expressions, "_evaluate", lambda *a: (next(evaluated), evaluate(*a))[1])
+    assert "more than 200,000 expressions" in refusal(body, helpers, T=(1.5, 2.5) * 50)
+    assert next(evaluated) < 25_000
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x[0] = f10(x[0])",
+        "for k in T[:100]:\n    x[0] = f2(x[0]) * k",
+        "for k in T:\n    if k < 20:\n        x[0] = f6(x[0])",
+        "for row in ROWS:\n    for k in row:\n        x[0] = f3(x[0]) + k",
+        "n = 0\nfor k in T[:250]:\n    n += 1\n    x[0] = f2(x[0]) + k\nx[0] += (1, 2, 3)[n - 249]",
+        "v = x[0]\nx[0] = sum([f2(v * k) for k in range(250)])",
+    ],
+)
+def test_what_is_foreseen_to_fit_is_compiled_in_full(body):
+    names = {
+        "T": tuple(range(256)),
+        "ROWS": (*[tuple(range(n, n + 20)) for n in range(6)], *[()] * 250),
+    }
+    helpers = chain(10, "{0}({0}(v))")
+    plain = wz.from_source(f"{helpers}def k(x):\n{textwrap.indent(body, '    ')}", names)
+    plain(expected := np.ones(1))
+    assert launch(body, helpers, **names) == expected[0]
 
 
 def test_maths_that_expands_past_the_limit_is_refused():

@@ -176,7 +176,7 @@ def _parse(file: str, text: str, flags: int) -> _Parsed | None:
         return None
     source = Source(file, tuple(re.split(r"\r\n?|\n", text)))
     parsed = _Parsed(source, defaultdict(list), defaultdict(list))
-    for node in ast.walk(tree):
+    for node in ast.walk(tree) if "lambda" in text else _statements(tree):
         if isinstance(node, ast.Lambda):
             parsed.definitions["<lambda>", node.lineno].append(node)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -185,6 +185,14 @@ def _parse(file: str, text: str, flags: int) -> _Parsed | None:
     for code in nested_code(module):
         parsed.codes[code.co_name, code.co_firstlineno].append(code)
     return parsed
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """All those within `node`. They are far fewer than its expressions."""
+    for part in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, part, ()):
+            yield inner
+            yield from _statements(inner)
 
 
 @functools.lru_cache(1024)

@@ -14,7 +14,7 @@ from typing import Any
 from wootz.dtypes import DType
 from wootz.frontend import intrinsics, source
 from wootz.frontend.captures import Read, is_foreign, is_ours
-from wootz.frontend.context import Context
+from wootz.frontend.forecast import Forecaster
 from wootz.frontend.intrinsics.host import on_arrays
 from wootz.frontend.operations import objects
 from wootz.frontend.state import RESULT, Clash, Exit
@@ -54,7 +54,7 @@ _HINTS = {
 }
 
 
-class Interpreter(Context):
+class Interpreter(Forecaster):
     def __init__(
         self, entry: FunctionType, body: Region, float: DType, *, boundscheck: bool
     ) -> None:
@@ -79,9 +79,9 @@ class Interpreter(Context):
             case Method(function, receiver):
                 return self.perform(function, receiver, *arguments, **keywords)
             case Closure():
-                return self._inline(callee, callee, arguments, keywords)
+                return self._call_python(callee, callee, arguments, keywords)
             case FunctionType() if not _is_for_host(callee):
-                return self._inline(callee, self._as_closure(callee), arguments, keywords)
+                return self._call_python(callee, self._as_closure(callee), arguments, keywords)
             case MethodType() if not is_foreign(callee.__module__):
                 return self.call(callee.__func__, adopt(callee.__self__), *arguments, **keywords)
             case functools.partial():
@@ -134,6 +134,18 @@ class Interpreter(Context):
         home = Frame(function, text, name, frozenset(), in_library=ours)
         return Closure(node, home, read("__defaults__") or (), read("__kwdefaults__") or {})
 
+    def _call_python(
+        self,
+        callee: Object,
+        closure: Closure,
+        arguments: tuple[Object, ...],
+        keywords: dict[str, Object],
+    ) -> Object:
+        inline = functools.partial(self._inline, callee, closure, arguments, keywords)
+        if not self.frame.calls:
+            return self.exactly(inline)
+        return self.inlined(callee, (*arguments, *keywords.items()), inline)
+
     def _inline(
         self,
         identity: Object,
@@ -161,6 +173,8 @@ class Interpreter(Context):
             self.fail(f"`{name}` calls itself, and a kernel cannot recurse", "use a loop")
         if isinstance(node, ast.AsyncFunctionDef):
             self.fail("coroutines cannot run in a kernel", "drop the `async`")
+        if isinstance(node, ast.FunctionDef):  # Even finding its variables takes time.
+            self.foresee(node.body)
         frame = Frame(
             home.function,
             home.source,

@@ -10,6 +10,7 @@ from dataclasses import replace
 from wootz.errors import CompileError
 from wootz.frontend.constants import bounded
 from wootz.frontend.context import Context, NeedsConstant
+from wootz.frontend.forecast import forecaster
 from wootz.frontend.operations import containers, objects, operators, text
 from wootz.frontend.operations.operators import OPERATORS, truth
 from wootz.frontend.source import Definition
@@ -21,14 +22,16 @@ from wootz.frontend.values import (
     Items,
     Object,
     Once,
+    Range,
     Scalar,
     clock,
     describe,
+    is_list,
     is_static,
     number,
     resolved,
 )
-from wootz.ir.core import Value
+from wootz.ir.core import Constant, Value
 
 _SOURCE = "<source>"
 """The variable that holds what a generator expression goes through."""
@@ -123,7 +126,23 @@ def test(cx: Context, node: ast.expr) -> Value:
     else:
         holds = truth(cx, evaluate(cx, node))
     cx.b.span = outer
+    return _noted(cx, holds)
+
+
+def _noted(cx: Context, holds: Value) -> Value:
+    if isinstance(holds, Constant):
+        forecaster(cx).note(holds.value, is_decision=True)
     return holds
+
+
+def iterable(cx: Context, node: ast.expr) -> Object:
+    """What a loop goes through. One row of a table says nothing of the next one's length."""
+    source = evaluate(cx, node)
+    if isinstance(node, ast.Name | ast.Subscript) and (
+        isinstance(source, tuple) or is_list(source)
+    ):
+        forecaster(cx).note(id(source))
+    return source
 
 
 def _conditional(cx: Context, holds: Value, a: ast.expr, b: ast.expr) -> Object:
@@ -142,7 +161,9 @@ def _short_circuit(
     if len(nodes) == 1:
         return first
     arms = [lambda: _short_circuit(cx, op, nodes[1:], as_test=as_test), lambda: first]
-    return control.branch(cx, truth(cx, first), *(arms if isinstance(op, ast.And) else arms[::-1]))
+    return control.branch(
+        cx, _noted(cx, truth(cx, first)), *(arms if isinstance(op, ast.And) else arms[::-1])
+    )
 
 
 def _chain(
@@ -156,7 +177,10 @@ def _chain(
     if len(ops) == 1:
         return first
     return control.branch(
-        cx, truth(cx, first), lambda: _chain(cx, right, ops[1:], nodes[1:]), lambda: first
+        cx,
+        _noted(cx, truth(cx, first)),
+        lambda: _chain(cx, right, ops[1:], nodes[1:]),
+        lambda: first,
     )
 
 
@@ -227,7 +251,7 @@ def _comprehend(
     cx: Context, clauses: Sequence[ast.comprehension], make: Callable[[], Object]
 ) -> list[Object]:
     """What `make` gives for each binding of the variables that the clauses keep."""
-    made = []
+    made: list[Object] = []
 
     def nest(source: Object, clause: ast.comprehension, *inner: ast.comprehension) -> None:
         def visit(item: Object) -> None:
@@ -235,13 +259,24 @@ def _comprehend(
             if not all(_keeps(cx, condition) for condition in clause.ifs):
                 return
             if inner:
-                nest(evaluate(cx, inner[0].iter), *inner)
+                nest(iterable(cx, inner[0].iter), *inner)
             else:
                 made.append(make())
 
-        containers.unroll(cx, source, visit)
+        def visit_or_skip(item: Object) -> None:
+            size = len(made)
+            if run(functools.partial(visit, item)):
+                made.extend(latest)
+            else:
+                latest[:] = made[size:]
 
-    source = evaluate(cx, clauses[0].iter)
+        latest: list[Object] = []
+        has_length = isinstance(source, tuple | Range) or is_list(source)
+        length = containers.sequence(cx, source).length if has_length else 0
+        run = forecaster(cx).unrolled(length if isinstance(length, int) else 0, cx.frame.names)
+        containers.unroll(cx, source, visit_or_skip)
+
+    source = iterable(cx, clauses[0].iter)
     with cx.visiting(_scope(cx, clauses)):
         nest(source, *clauses)
     return made

@@ -15,12 +15,22 @@ from typing import NoReturn
 from wootz.dtypes import int64
 from wootz.frontend.constants import bounded
 from wootz.frontend.context import Context, Loop, NeedsConstant, Unreachable
+from wootz.frontend.forecast import forecaster
 from wootz.frontend.operations import containers, numbers, objects, operators, small, text, views
 from wootz.frontend.operations.updates import Update
 from wootz.frontend.overflow import checks
 from wootz.frontend.state import RESULT, UNBOUND, Exit
 from wootz.frontend.syntax import control, names
-from wootz.frontend.syntax.expressions import assign, closure, evaluate, locate, named, spread, test
+from wootz.frontend.syntax.expressions import (
+    assign,
+    closure,
+    evaluate,
+    iterable,
+    locate,
+    named,
+    spread,
+    test,
+)
 from wootz.frontend.values import (
     Batch,
     Fault,
@@ -54,6 +64,7 @@ _REFUSED: dict[type, tuple[str, str]] = {
 
 
 def run_block(cx: Context, statements: Sequence[ast.stmt]) -> None:
+    forecaster(cx).foresee(statements)
     pending = deque(statements)
 
     def run(depth: int) -> None:
@@ -273,10 +284,16 @@ def _while(cx: Context, node: ast.While) -> None:
 
 
 def _for(cx: Context, node: ast.For) -> None:
-    source = evaluate(cx, node.iter)
+    source = iterable(cx, node.iter)
     locate(cx, node.iter)
     with control.looping(cx, names.assigned_in(node.target, *node.body)) as loop:
-        _for_each(cx, loop, source, lambda item: _iteration(cx, node, item))
+        _for_each(
+            cx,
+            loop,
+            source,
+            lambda item: _iteration(cx, node, item),
+            names.assigned_in(node.target),
+        )
     _finish_loop(cx, node.orelse)
 
 
@@ -287,7 +304,13 @@ def _iteration(cx: Context, node: ast.For, item: Object) -> None:
     checks.join_since(cx, mark)
 
 
-def _for_each(cx: Context, loop: Loop, source: Object, body: Callable[[Object], None]) -> None:
+def _for_each(
+    cx: Context,
+    loop: Loop,
+    source: Object,
+    body: Callable[[Object], None],
+    targets: frozenset[str] = frozenset(),
+) -> None:
     """A real loop where one will do, and otherwise a copy of `body` for each item."""
     if isinstance(source, Batch) and cx.host:
         cx.host.run_batch(loop, source, body)
@@ -313,8 +336,9 @@ def _for_each(cx: Context, loop: Loop, source: Object, body: Callable[[Object], 
             if isinstance(items.length, Scalar) or items.length > _MAX_UNROLLED_FOR_CONSTANTS:
                 raise
             count = items.length
+    run = forecaster(cx).unrolled(count or 0, targets)
     for position in range(count or 0):
-        _unrolled_iteration(cx, items, position, body)
+        run(functools.partial(_unrolled_iteration, cx, items, position, body))
 
 
 def _consume(cx: Context, produce: Producer, body: Callable[[Object], None]) -> None:
