@@ -117,3 +117,20 @@ def test_no_negation_is_left_for_ptxas_to_get_wrong(ptxas, tmp_path):
     assert ptx.count("min.s32") == ptx.count("0x3210") > 0
     (tmp_path / "kernel.ptx").write_text(ptx)
     subprocess.run([ptxas, "-arch=sm_75", "kernel.ptx"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_ptxas_assembles_called_routines(ptxas, dtype, tmp_path):
+    steps = tuple(range(90))
+
+    @wz.kernel
+    def waves(x):
+        v = x[wz.index()]
+        for k in steps:
+            v = wz.sin(v + k)
+        x[wz.index()] = v
+
+    ptx = waves.inspect(np.zeros(64, dtype), grid=64, target="ptx")
+    assert ptx.count("call.uni") == len(steps)
+    (tmp_path / "kernel.ptx").write_text(ptx)
+    subprocess.run([ptxas, "-arch=sm_75", "kernel.ptx"], cwd=tmp_path, check=True)

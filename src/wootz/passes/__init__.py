@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any, Protocol
 
 from wootz.ir.core import Function
 
 
-class RoutineLookup(Protocol):
+class RoutineLookup(Hashable, Protocol):
     """Gives the IR of a routine written in Wootz.
 
     Each type among `arguments` stands for a parameter; the others are compile-time values.
