@@ -82,6 +82,7 @@ class _Roots:
         self.code, self.b, self.is_nested = code, code.b, is_nested
         self.cuts = set(filter(self.is_root, code.operations))
         made = [_Root(op.result, op) for op in code.operations if op in self.cuts]
+        self.roots: dict[Value, tuple[_Root, ...]]
         self.roots = {root.value: (root,) for root in (*made, *self.carried(made))}
         self.powers = {r.value: (r, 1) for r in made if r.op and r.op.kind in _DEGREES}
         self.inner: set[Value] = set()

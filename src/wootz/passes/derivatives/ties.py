@@ -89,8 +89,8 @@ class _Ties:
                 self.compared[vote.edge].add(vote.is_above)
         self.kinks: dict[Op, _Crossing] = {}
         for op in filter(is_kink, inner):
-            if found := list(self.crossings(*_compared_by(op))):
-                self.kinks[op] = next((c for c in found if c.edge in self.compared), found[0])
+            if ways := list(self.crossings(*_compared_by(op))):
+                self.kinks[op] = next((c for c in ways if c.edge in self.compared), ways[0])
         self.sides = {edge: min(sides) for edge, sides in self.compared.items() if len(sides) == 1}
         self.sides |= {c.edge: True for c in self.kinks.values() if self.has_one_side(c.edge)}
         self.contested = self.compared.keys() - self.sides.keys()

@@ -25,8 +25,11 @@ from wootz.ir.analyses.pointers import is_write
 from wootz.ir.core import Region, Value
 from wootz.ir.types import scalar_of
 
-_FLOAT = re.compile(r"\b(b?float\d*|floating|double)\b")
-_INTEGER = re.compile(r"\b(u?int\d*|integer|bool_?)\b")
+_NAMES = {
+    float: re.compile(r"\b(b?float\d*|floating|double)\b"),
+    int: re.compile(r"\b(u?int\d*|integer|bool_?)\b"),
+}
+_SELDOM_WRAP = (dtypes.int32, dtypes.int64)
 _ON_WHOLE_NUMBERS = (ops.floordiv, ops.mod, ops.fmod, ops.bitcast)
 
 
@@ -34,20 +37,14 @@ def as_meant(
     cx: Context, function: Callable[[Object], Object], inputs: Object, has_aux: bool = False
 ) -> Object:
     """The tuple `inputs` of `function`, with floats for the integers that stand for such."""
-    meant, doubtful, place = set(), [], itertools.count()
+    meant, doubtful, place = set[int](), list[int](), itertools.count()
     for argument in inputs:
-        found = [(next(place), *pair) for pair in _annotated(cx, argument, "")]
-        integers = [(k, dtype, text) for k, leaf, text in found if (dtype := _integer(cx, leaf))]
-        declared = {k for k, _, text in integers if _says(_FLOAT, text, but=_INTEGER)}
-        if declared or any(holds_floats(cx, leaf) for _, leaf, _ in found):
-            # Narrow and unsigned integers are there to wrap.
-            wide = (
-                (k, text) for k, dtype, text in integers if dtype in (dtypes.int32, dtypes.int64)
-            )
-            doubtful += (
-                k for k, text in wide if not (k in declared or _says(_INTEGER, text, but=_FLOAT))
-            )
-        meant |= declared
+        found = {next(place): pair for pair in _annotated(cx, argument, "")}
+        integers = {k: dtype for k, (leaf, _) in found.items() if (dtype := _integer(cx, leaf))}
+        kinds = {k: _kind_named(found[k][1]) for k in integers}
+        meant.update(k for k in integers if kinds[k] is float)
+        if float in kinds.values() or any(holds_floats(cx, leaf) for leaf, _ in found.values()):
+            doubtful += (k for k in integers if not kinds[k] and integers[k] in _SELDOM_WRAP)
 
     def tried(places: Collection[int]) -> set[int] | None:
         mark = cx.state.mark()
@@ -81,8 +78,10 @@ def _annotated(cx: Context, tree: Object, text: str) -> Iterator[tuple[Object, s
         yield from _annotated(cx, child, str(declared.get(name, text)))
 
 
-def _says(pattern: re.Pattern[str], text: str, *, but: re.Pattern[str]) -> bool:
-    return bool(pattern.search(text)) and not but.search(text)
+def _kind_named(annotation: str) -> type | None:
+    """`float` or `int`, if the annotation names only one of these kinds."""
+    kinds = [kind for kind, pattern in _NAMES.items() if pattern.search(annotation)]
+    return kinds[0] if len(kinds) == 1 else None
 
 
 def _integer(cx: Context, leaf: Object) -> dtypes.DType | None:
