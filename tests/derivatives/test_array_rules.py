@@ -86,6 +86,33 @@ def test_from_a_number_to_an_array():
     assert wz.grad(lambda k: spread(k) @ X)(1.0) == 3
 
 
+def test_arrays_with_no_axes_and_scratch_from_outside():
+    square = wz.custom_jvp(lambda v: np.sum(v * v), lambda p, t: (0.0, np.sum(p[0] * t[0])))
+    assert wz.grad(square)(np.array(3.0)) == 3
+
+    @wz.jit
+    def slope(k, scratch):
+        def f(k):
+            scratch[:] = k * X
+            return square(scratch)
+
+        return wz.grad(f)(k)
+
+    assert slope(2.0, np.zeros(3)) == 2 * X @ X
+
+
+def test_a_table_that_is_only_read_is_not_copied():
+    look_up = wz.custom_jvp(lambda x, row: x * row[0], lambda p, t: (0.0, t[0] * p[1][1]))
+
+    @wz.jit
+    def slope(k, x):
+        table = x[::-1].copy()
+        return wz.grad(lambda k: look_up(k, table) + look_up(k, x))(k)
+
+    assert_close(slope(1.0, X), 2 * X[1])
+    assert slope.inspect(1.0, X).count("= heap ") == 1
+
+
 def captures(x):
     return wz.custom_jvp(lambda v: v * x, lambda p, t: (p[0], t[0]))(x).sum()
 

@@ -110,6 +110,7 @@ class Context(ABC):
     def __init__(self, frame: Frame, body: Region, float: DType, *, boundscheck: bool) -> None:
         self.frame = frame
         self.b = Builder(body)
+        self.parameters = body.arguments
         self.float = float
         self.invariants = Invariants()
         self.names_doubles = False
@@ -125,6 +126,8 @@ class Context(ABC):
         self.nesting = 0
         self.order = 1
         """How many derivatives may be taken of this code; one is that of the whole kernel."""
+        self.varying_arrays: set[Value] = set()
+        """The pointers that a host function has made, or written through, within a derivative."""
         self.subject: Span | None = None
         """The user's function that our own code last called, for errors that have no other line."""
         self.tables: dict[tuple[int, bool], tuple[Object, Object]] = {}

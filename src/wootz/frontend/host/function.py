@@ -80,6 +80,7 @@ def _translate(
     cx: Context, host: WholeArrays, function: FunctionType, signature: Signature
 ) -> tuple[Translation, Result]:
     body, span = cx.b.region, cx.b.span
+    cx.order = 0  # Only a kernel can be differentiated as a whole.
     cx.site(lambda _: MemoryError("there is no memory for the function's local arrays"))
     record = Value(Pointer(Space.DEVICE, int64), "activation")
     result = Result(lambda words, make_array: None, is_none=True)

@@ -45,9 +45,9 @@ class _OrderingBuilder(Builder):
     has the `pending` arrays filled before anything could notice that they were not.
     """
 
-    def __init__(self, outer: Builder, flush: Callable[[], None]) -> None:
-        super().__init__(outer.region)
-        self.span = outer.span
+    def __init__(self, cx: Context, flush: Callable[[], None]) -> None:
+        super().__init__(cx.b.region)
+        self.cx, self.span = cx, cx.b.span
         self.flush = flush
         self.writes = 0
         self.is_unseen = False
@@ -65,7 +65,10 @@ class _OrderingBuilder(Builder):
         if is_write or kind is ops.report or (kind is ops.load and operands[0] in self.pending):
             self.flush()
         self.writes += is_write
-        return super().append(kind, operands, types, attributes, regions)
+        op = super().append(kind, operands, types, attributes, regions)
+        if self.cx.order and kind in (ops.heap, ops.store, ops.atomic):
+            self.cx.varying_arrays.add(op.result if kind is ops.heap else operands[0])
+        return op
 
     @contextlib.contextmanager
     def inside(self, region: Region, given: Value = TRUE, truth: bool = True) -> Iterator[None]:
@@ -87,7 +90,7 @@ class LazyArrays:
         self.cx = cx
         self.kept = kept
         self.is_draft = False
-        self.b = cx.b = _OrderingBuilder(cx.b, self.flush)
+        self.b = cx.b = _OrderingBuilder(cx, self.flush)
         self.shapes = Broadcaster(cx)
         # Cutting the graph again would only move the cut, an operation at a time.
         self._may_cut = not kept

@@ -19,7 +19,7 @@ class Invariants:
     """The set of them. It decides on demand, so the function may still be growing."""
 
     def __init__(self, parameters: Collection[Value] = ()) -> None:
-        self.parameters = parameters
+        self._parameters = parameters
         self._known: dict[Value, bool] = {}
 
     def __contains__(self, value: Value) -> bool:
@@ -40,7 +40,7 @@ class Invariants:
         if not isinstance(value.type, DType):
             return None
         if not op:
-            return () if isinstance(value, Constant) or value in self.parameters else None
+            return () if isinstance(value, Constant) or value in self._parameters else None
         is_pure = op.kind.elementwise or op.kind in _PURE or op.kind is ops.if_
         return inputs_of(value) if is_pure else None
 

@@ -20,7 +20,6 @@ from wootz.frontend.intrinsics.derivatives.traces import (
 )
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import small, views
-from wootz.frontend.operations.overlap import space_of
 from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.values import LazyArray, Object, View, describe, is_number, number
 from wootz.ir import derivatives, ops
@@ -98,10 +97,11 @@ class _Side(NamedTuple):
 
 
 def _may_vary(cx: Context, array: View | LazyArray) -> bool:
-    """A host function's own arguments do not, and may be too large to copy for each call."""
-    if isinstance(array, LazyArray):
+    """One that is only read does not, and may be too large to copy for each call."""
+    if isinstance(array, LazyArray) or array.pointer in cx.varying_arrays:
         return True
-    return space_of(array) is not Space.CONSTANT and array.pointer not in cx.invariants.parameters
+    is_made = array.pointer.op and array.pointer.op.kind in (ops.heap, ops.allocate, ops.table)
+    return not (is_made or array.pointer in cx.parameters)
 
 
 def _with_copies(cx: Context, tree: Object, is_wanted: Callable[..., bool]) -> _Side:
@@ -124,7 +124,7 @@ def _replaced(cx: Context, tree: Object, new: Mapping[View, Object]) -> Object:
 
 
 def _held(cx: Context, arguments: Object, arrays: list[View]) -> Object:
-    constants = {array: copy_of(cx, _stop_gradient(cx, array)) for array in arrays}
+    constants = {array: _like(cx, array, _stop_gradient(cx, array)) for array in arrays}
     return _replaced(cx, _detached(cx, arguments), constants)
 
 
@@ -142,7 +142,12 @@ def _tied_to(cx: Context, token: Value, array: View) -> View:
         return number(cx.b(derivatives.graft, value, model), weak=False)
 
     assert cx.host
-    return cx.host.full(array.shape, array.dtype, cx.host.elementwise(element, array))
+    return _like(cx, array, cx.host.elementwise(element, array))
+
+
+def _like(cx: Context, array: View, elements: Object) -> View:
+    assert cx.host
+    return cx.host.full(array.shape, array.dtype, elements)
 
 
 def _traced(cx: Context, rule: Object, inputs: _Side, outputs: _Side) -> Region:
@@ -160,8 +165,8 @@ def _traced(cx: Context, rule: Object, inputs: _Side, outputs: _Side) -> Region:
 
     def add_to_shadow(leaf: Object, change: Object) -> None:
         if cx.host and isinstance(leaf, View) and leaf in shadows and change is not None:
+            change = change if is_number(change) else cx.host.elementwise(lambda x: x, change)
             if not is_number(change):
-                change = cx.host.elementwise(lambda item: item, change)
                 require_shape(cx, leaf, change)
             cx.host.assign(shadows[leaf], small.apply(cx, "add", shadows[leaf], change))
 

@@ -213,6 +213,7 @@ def snapshot(cx: Context, tree: Object) -> tuple[Object, Shadows]:
         if not (cx.host and is_array(leaf) and dtypes.as_dtype(leaf.dtype).is_float):
             return leaf
         copy = copy_of(cx, leaf)
+        cx.varying_arrays.add(copy.pointer)
         shadows[copy] = cx.host.full(copy.shape, working_type(copy.dtype), 0)
         return copy
 
