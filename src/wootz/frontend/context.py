@@ -8,6 +8,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -47,6 +48,13 @@ class NeedsConstant(CompileError):
 
 class LaunchMismatch(CompileError, ValueError):
     """The kernel is sound, but not for the grid or group size that it was launched with."""
+
+
+class Mode(Enum):
+    """How a derivative is taken."""
+
+    FORWARD = "forward"
+    REVERSE = "reverse"
 
 
 @dataclass
@@ -128,6 +136,8 @@ class Context(ABC):
         """How many derivatives may be taken of this code; one is that of the whole kernel."""
         self.varying_arrays: set[Value] = set()
         """The pointers that a host function has made, or written through, within a derivative."""
+        self.modes: tuple[Mode | None, ...] = ()
+        """Those of the derivatives around this code. `None` is either."""
         self.subject: Span | None = None
         """The user's function that our own code last called, for errors that have no other line."""
         self.tables: dict[tuple[int, bool], tuple[Object, Object]] = {}
@@ -158,6 +168,14 @@ class Context(ABC):
             yield
         finally:
             self.frame, self.b.span = outer, span
+
+    @contextlib.contextmanager
+    def in_modes(self, *modes: Mode | None) -> Iterator[None]:
+        outer, self.modes = self.modes, modes
+        try:
+            yield
+        finally:
+            self.modes = outer
 
     @property
     def is_in_batch(self) -> bool:

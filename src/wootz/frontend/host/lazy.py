@@ -248,6 +248,12 @@ class LazyArrays:
         """Store `source`, which is known to fit `target` and not to overlap it."""
         return self._fill(target.shape, {target: source})
 
+    def fill_with(self, target: View, at: Callable[[Position], Object]) -> Sequence[Value]:
+        def store(position: Position) -> None:
+            views.store(self.cx, self.at(target, position), at(position))
+
+        return over_shape(self.cx, target.shape, store)
+
     def _fill(self, shape: Position, sources: Mapping[View, Object]) -> Sequence[Value]:
         def store(position: Position) -> None:
             values = self.elements([*sources.values()], shape, position)

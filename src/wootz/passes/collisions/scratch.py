@@ -33,7 +33,7 @@ def _check(body: Region, origins: Origins) -> None:
     accesses: defaultdict[Value, list[Op]] = defaultdict(list)
     private = defined_in(body)
     for op in body.walk():
-        if op.kind in (ops.load, ops.store, ops.atomic):
+        if op.kind in (ops.load, ops.store, ops.atomic, ops.lend):
             for origin in origins[op.operands[0]]:
                 if origin not in private:
                     accesses[origin].append(op)
@@ -55,7 +55,9 @@ def _check(body: Region, origins: Origins) -> None:
         if not stores or not any(is_write(op) and varying.intersection(op.operands) for op in own):
             continue
         sure = [op for op in stores if not conditions[op] and varying.isdisjoint(op.operands[:2])]
-        read = next((op for op in own if op.kind is ops.load and op not in updating), None)
+        read = next(
+            (op for op in own if op.kind in (ops.load, ops.lend) and op not in updating), None
+        )
         if sure and read and own.index(sure[0]) < own.index(read):
             raise CompileError(
                 "every iteration of this parallel loop writes the same elements here, and would "

@@ -174,7 +174,12 @@ def _traced(cx: Context, rule: Object, inputs: _Side, outputs: _Side) -> Region:
     afresh = dataclasses.replace(cx.frame, calls=(None,) * len(cx.frame.calls))
     mark = cx.state.mark()
     try:
-        with cx.b.inside(region), at_order(cx, cx.order - 1), cx.visiting(afresh):
+        with (
+            cx.b.inside(region),
+            at_order(cx, cx.order - 1),
+            cx.visiting(afresh),
+            cx.in_modes(None),
+        ):
             primals = _replaced(cx, trees.refilled(cx, inputs.tree, iter(point)), own)
             changes = trees.refilled(cx, source.tree, iter(linear), change_in(shadows))
             if is_backward:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from wootz import dtypes
-from wootz.frontend.context import Context, Unreachable
+from wootz.frontend.context import Context, Mode, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.join import Join
 from wootz.frontend.operations import small, views
@@ -62,7 +62,12 @@ class Trace:
     """
 
     def __init__(
-        self, cx: Context, function: Callable[[Object], Object], inputs: Object, has_aux: bool
+        self,
+        cx: Context,
+        function: Callable[[Object], Object],
+        inputs: Object,
+        has_aux: bool,
+        mode: Mode | None = None,
     ) -> None:
         if cx.order > MAX_ORDER:
             cx.fail(f"derivatives are nested more than {MAX_ORDER} deep")
@@ -71,7 +76,7 @@ class Trace:
         self.region = Region([Value(value.type, value.name) for value in self.point])
         self.join, mark = Join(cx, next(clock)), cx.state.mark()
         try:
-            with cx.b.inside(self.region), differentiated(cx):
+            with cx.b.inside(self.region), differentiated(cx), cx.in_modes(*cx.modes, mode):
                 result = function(trees.refilled(cx, inputs, iter(self.region.arguments)))
                 output = _first(cx, result) if has_aux else result
                 if cx.host and arrays_in(cx, output):
