@@ -198,6 +198,31 @@ def test_a_kernel_derivative_of_a_gradient(device):
     assert_close([*out, *dx], [0.5, 0, 0.25])
 
 
+def test_by_a_python_float_that_the_threads_branch_on(device):
+    @wz.kernel
+    def scaled(t, x):
+        e = math.exp(-abs(t))
+        if t >= 0:
+            x[0] *= 1 / (1 + e)
+        else:
+            x[0] *= e / (1 + e)
+
+    dt = np.zeros((), F32)
+    scaled.vjp(wz.Dual(0.0, dt), wz.Dual(floats(2), floats(1)), grid=1, device=device)
+    assert dt == 0.5
+
+
+def test_reductions_of_pieces_stay_parallel():
+    def spread(x):
+        peak, total = -1.0, 0.0
+        for i in wz.batch(len(x)):
+            peak = max(peak, np.sign(x[i]) * wz.tanh(abs(x[i])))
+            total += wz.cos(wz.sqrt(x[i]))
+        return peak + total
+
+    assert wz.grad(spread)(np.zeros(4)).tolist() == [0.25 - 0.5] * 4
+
+
 def root_in_memory(x):
     cells = wz.local_array(2, x.dtype)
     cells[int(x)] = wz.sqrt(x)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 
-from wootz.dtypes import DType, float32, float64
+from wootz.dtypes import DType, bool_, float32, float64
 from wootz.ir import derivatives, ops
 from wootz.ir.analyses.invariance import Invariants, inputs_of
 from wootz.ir.builder import Builder
@@ -28,7 +28,7 @@ def linearise_invariants(function: Function, duals: Sequence[Value]) -> list[Val
     if not (numbers := [dual for dual in duals if isinstance(dual.type, DType)]):
         return []
     b, wide, new = Builder(Region()), set[Value](), dict[Value, Value]()
-    sources, curved = {x: frozenset([x]) for x in numbers}, []
+    sources, curved, tests = {x: frozenset([x]) for x in numbers}, [], []
     for value in frontier(function, Invariants(set(function.parameters))):
         own = _sources_of(value, sources)
         if value.type is float64:
@@ -37,8 +37,10 @@ def linearise_invariants(function: Function, duals: Sequence[Value]) -> list[Val
             new[value] = b.convert(next(iter(own)), float32)
         elif own and dtype_of(value.type).is_float:
             curved.append(value)
+        elif own and value.type is bool_:
+            tests.append(value)
     inputs = [x for x in numbers if any(x in sources[value] for value in curved)]
-    for value, (result, *row) in zip(curved, _with_slopes(b, curved, inputs), strict=True):
+    for value, (result, *row) in zip(curved, _with_slopes(b, curved, tests, inputs), strict=True):
         slopes = {x: slope for x, slope in zip(inputs, row, strict=True) if x in sources[value]}
         new[value] = _linear(b, result, slopes)
     substitute(function.body, new)
@@ -58,19 +60,26 @@ def _sources_of(invariant: Value, known: dict[Value, frozenset[Value]]) -> froze
     return known[invariant]
 
 
-def _with_slopes(b: Builder, values: Sequence[Value], inputs: Sequence[Value]) -> list[list[Value]]:
-    """Each of `values` and then its slopes by `inputs`, all as constants."""
+def _with_slopes(
+    b: Builder, values: Sequence[Value], tests: Sequence[Value], inputs: Sequence[Value]
+) -> list[list[Value]]:
+    """Each of `values` and then its slopes by `inputs`, all as constants.
+
+    At a tie, they take the side that the threads' `tests` do.
+    """
     if not values:
         return []
     formula = Region([Value(x.type) for x in inputs])
     with b.inside(formula):
-        formula.results = recompute(b, values, dict(zip(inputs, formula.arguments, strict=True)))
+        formula.results = recompute(
+            b, [*values, *tests], dict(zip(inputs, formula.arguments, strict=True))
+        )
     point, count = [b(derivatives.detach, x) for x in inputs], len(values)
-    types = [value.type for value in (*values, *[*inputs] * count)]
+    types = [value.type for value in (*values, *tests, *[*inputs] * count)]
     found = iter(
         b.append(derivatives.jacobian, point, types, {"outputs": count}, [formula]).results
     )
-    results = [next(found) for _ in values]
+    results = [next(found) for _ in formula.results][:count]
     return [[result, *(next(found) for _ in inputs)] for result in results]
 
 
