@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
+from wootz.compiler.targets import Metal
 from wootz.frontend.signature import SMALL, Signature, StaticType
 from wootz.integers import cdiv
 from wootz.ir.core import Geometry
@@ -21,19 +22,31 @@ from wootz.runtime import dlpack
 from wootz.runtime.base import Device, Launch
 from wootz.runtime.view import Strided, overlap
 
+S = TypeVar("S", bound=Specialisation)
+
+
+class Invocation(NamedTuple):
+    """The arguments as the caller gave them, before any array has moved."""
+
+    bound: list[Bound]
+    positional: int
+    grid: Grid
+    arrays: dict[int, ArrayArgument]
+
+    def staged(self, device: Device) -> tuple[Staging, Call]:
+        """With its arrays on `device`."""
+        staging = Staging(device, self.arrays)
+        return staging, Call(self, staging.views, on_cuda=device.is_cuda)
+
+    def in_place(self, *, on_cuda: bool) -> Call:
+        return Call(self, {key: array.view for key, array in self.arrays.items()}, on_cuda=on_cuda)
+
 
 class Call:
     """The arguments as code sees them: a `signature`, and a number for each parameter."""
 
-    def __init__(
-        self,
-        bound: Sequence[Bound],
-        positional: int,
-        grid: Grid,
-        views: dict[int, Strided],
-        *,
-        on_cuda: bool,
-    ) -> None:
+    def __init__(self, given: Invocation, views: dict[int, Strided], *, on_cuda: bool) -> None:
+        bound, positional, grid, _ = given
         self.bound = bound
         self.grid = grid
         self.views = views
@@ -47,7 +60,7 @@ class Call:
         self.numbers = flattener.numbers
         self.arrays = flattener.arrays
 
-    def fitting(self, specialisation: Specialisation) -> Specialisation:
+    def fitting(self, specialisation: S) -> S:
         """`specialisation`, unless it takes arrays to be apart that are not."""
         views = {position: self.views[key] for position, key in self.arrays.items()}
         pairs = (pair for pair in specialisation.requirements.apart if views.keys() >= set(pair))
@@ -84,7 +97,10 @@ class Call:
     def count_groups(self, geometry: Geometry) -> int:
         return self.count_threads() // math.prod(geometry.group_shape)
 
-    def validate(self, specialisation: Specialisation, arrays: Mapping[int, ArrayArgument]) -> None:
+    def validate(
+        self, specialisation: Specialisation, arrays: Mapping[int, ArrayArgument]
+    ) -> list[int]:
+        """Gives the keys of the arrays that may be written."""
         geometry = specialisation.translation.geometry
         if geometry.cooperative:
             self.grid.require_whole_groups(geometry.group_shape)
@@ -93,9 +109,12 @@ class Call:
             if not array.view._writable:
                 lines = span.describe("note", "it is written here") if span else []
                 raise ValueError("\n".join([f"the array `{array.name}` is read-only", *lines]))
+        return [self.arrays[position] for position in specialisation.written]
 
-    def has_overlap(self, specialisation: Specialisation, views: Mapping[int, Strided]) -> bool:
-        return any(
+    def may_alias(self, specialisation: Specialisation) -> bool:
+        """Whether a written array overlaps another, on a target whose code must be told so."""
+        views = self.views
+        return isinstance(specialisation.target, Metal) and any(
             other != position and overlap(views[self.arrays[position]], views[key])
             for position in specialisation.written
             for other, key in self.arrays.items()

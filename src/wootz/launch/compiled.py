@@ -35,7 +35,7 @@ class Compiled:
 
     @functools.cached_property
     @abstractmethod
-    def _launcher(self) -> Launcher: ...
+    def _launcher(self) -> Launcher[Any]: ...
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         from wootz.launch.pickling import reduce_compiled

@@ -11,8 +11,8 @@ from wootz.launch.grid import read_group_size
 from wootz.native import locks
 
 if TYPE_CHECKING:
-    from wootz.launch.derivatives.launcher import Differentiator
-    from wootz.launch.launcher import Launcher
+    from wootz.launch.derivatives.launcher import DerivativeLauncher
+    from wootz.launch.kernel_launcher import KernelLauncher
     from wootz.runtime.registry import DeviceLike
 
 Sizes: TypeAlias = int | Sequence[int]
@@ -50,11 +50,11 @@ class Kernel(Compiled):
         self._group_size = read_group_size(group_size)
 
     @locks.once
-    def _launcher(self) -> Launcher:
-        from wootz.launch.launcher import Launcher
+    def _launcher(self) -> KernelLauncher:
+        from wootz.launch.kernel_launcher import KernelLauncher
         from wootz.launch.specialise import Options
 
-        return Launcher(self._function, Options(**self._options), self._group_size)
+        return KernelLauncher(self._function, Options(**self._options), self._group_size)
 
     @overload
     def inspect(self, /, *arguments: Any, target: Literal["metallib"], **launch: Any) -> bytes: ...
@@ -81,19 +81,19 @@ class Kernel(Compiled):
         self._forward.plans.entry(*arguments, **launch)
 
     @locks.once
-    def _backward(self) -> Differentiator:
-        return self._differentiator(backward=True)
+    def _backward(self) -> DerivativeLauncher:
+        return self._derivative_launcher(backward=True)
 
     @locks.once
-    def _forward(self) -> Differentiator:
-        return self._differentiator(backward=False)
+    def _forward(self) -> DerivativeLauncher:
+        return self._derivative_launcher(backward=False)
 
-    def _differentiator(self, *, backward: bool) -> Differentiator:
-        from wootz.launch.derivatives.launcher import Differentiator
+    def _derivative_launcher(self, *, backward: bool) -> DerivativeLauncher:
+        from wootz.launch.derivatives.launcher import DerivativeLauncher
         from wootz.launch.specialise import Options
 
         options = Options(**self._options)
-        return Differentiator(self._function, options, self._group_size, backward=backward)
+        return DerivativeLauncher(self._function, options, self._group_size, backward=backward)
 
 
 @overload

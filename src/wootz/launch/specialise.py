@@ -145,13 +145,10 @@ class Specialisation:
         binary = pipeline.build(function, geometry, target, fastmath=fastmath)
         return binary.layout, _load(device, binary)
 
-    def is_current(self) -> bool:
-        return all(guard.holds() for guard in self.translation.guards)
-
-    def guarded_by(self, guards: tuple[Guard, ...]) -> Specialisation:
-        """The same code, right for as long as other guards hold."""
+    def rebound(self, signature: Signature, guards: tuple[Guard, ...]) -> Self:
+        """The same code for other compile-time arguments, right for as long as `guards` hold."""
         other = copy.copy(self)
-        other.translation = self.translation._replace(guards=guards)
+        other.signature, other.translation = signature, self.translation._replace(guards=guards)
         return other
 
     @functools.cached_property

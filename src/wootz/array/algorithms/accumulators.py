@@ -26,7 +26,6 @@ from wootz.ir.builder import TRUE
 from wootz.ir.core import Region, Value
 from wootz.language.threads import outside_kernel
 from wootz.launch.arguments import is_array, members
-from wootz.launch.renaming import renamed
 from wootz.runtime.base import Device
 
 _FLAG = ScalarType(bool_, weak=False)
@@ -40,16 +39,11 @@ class Typing:
     def __init__(self, functions: Any, given: Sequence[Any], count: int, device: Device) -> None:
         probe = functools.partial(_accumulate, *functions, count)
         inferred = inference.infer(probe, [_FLAG, *map(inference.element_type, given)], device)
-        self.functions, self._guards = functions, inferred.guards
-        self.accumulator = self.result = inferred.type  # Any will do, if a function always raises.
-        if isinstance(inferred.type, CompoundType):
-            (_, self.accumulator), (_, self.result) = inferred.type.members
-
-    def stands_for(self, functions: Any) -> bool:
-        """Whether its own functions do what these do, which may be lambdas that were made anew."""
-        if functions != self.functions and not renamed(self._guards, self.functions, functions):
-            return False
-        return all(guard.holds() for guard in self._guards)
+        self.functions = functions
+        self.stands_for = inferred._replace(objects=functions).stands_for
+        self.accumulator = self.result = inferred.value  # Any will do, if a function always raises.
+        if isinstance(inferred.value, CompoundType):
+            (_, self.accumulator), (_, self.result) = inferred.value.members
 
 
 def _accumulate(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from wootz import dtypes
 from wootz.array.core import Array
@@ -22,21 +22,11 @@ from wootz.frontend.values import Instance, Object, Small, describe, is_number
 from wootz.ir.core import Region
 from wootz.launch import renaming
 from wootz.launch.arguments import Flattener, find_arrays
+from wootz.launch.guarded import Guarded, GuardedCache
 from wootz.launch.parameters import Bound
 from wootz.runtime.base import Device
 
-_MAX_KEYS, _MAX_VERSIONS = 1024, 16
-
-
-class Inferred(NamedTuple):
-    """`type` is what `function` returns, for as long as `guards` hold."""
-
-    function: Callable[..., Any]
-    guards: tuple[Guard, ...]
-    type: ArgumentType
-
-
-_known: dict[Any, list[Inferred]] = {}
+_known = GuardedCache[ArgumentType](max_keys=1024)
 
 
 def element_type(operand: Any) -> ArgumentType:
@@ -54,25 +44,15 @@ def element_type(operand: Any) -> ArgumentType:
 
 def result_of(f: Callable[..., Any], types: Sequence[ArgumentType], device: Device) -> ArgumentType:
     """The type of `f`'s result: a number, a compound of them, or `StaticType(None)`."""
-    return infer(f, types, device).type
+    return infer(f, types, device).value
 
 
-def infer(f: Callable[..., Any], types: Sequence[ArgumentType], device: Device) -> Inferred:
+def infer(
+    f: Callable[..., Any], types: Sequence[ArgumentType], device: Device
+) -> Guarded[ArgumentType]:
     weak_float = held(dtypes.float64, device)
     key = renaming.outline(f), weak_float, *types
-    versions = _known.get(key, [])
-    for known in versions:
-        if known.function is f and all(guard.holds() for guard in known.guards):
-            return known
-    for known in versions:
-        if (guards := renaming.renamed(known.guards, (known.function,), (f,))) is not None:
-            return Inferred(f, guards, known.type)
-    with pipeline.compiling():
-        fresh = _translate(f, types, weak_float)
-    if len(_known) >= _MAX_KEYS:
-        _known.clear()
-    _known[key] = [fresh, *versions[: _MAX_VERSIONS - 1]]
-    return fresh
+    return _known.lookup(key, f, lambda: _translate(f, types, weak_float))
 
 
 def _call(f: Callable[..., Any], *arguments: Any) -> Any:
@@ -81,16 +61,16 @@ def _call(f: Callable[..., Any], *arguments: Any) -> Any:
 
 def _translate(
     f: Callable[..., Any], types: Sequence[ArgumentType], weak_float: dtypes.DType
-) -> Inferred:
+) -> tuple[tuple[Guard, ...], ArgumentType]:
     entry: Any = _call
     cx = Interpreter(entry, Region(), weak_float, boundscheck=True)
     cx.grid = Grid([], None)
     arguments = tuple(("operand", type) for type in (StaticType(f), *types))
     type: ArgumentType = ScalarType(dtypes.bool_, weak=False)  # For a function that always raises.
-    with contextlib.suppress(Unreachable):
+    with pipeline.compiling(), contextlib.suppress(Unreachable):
         result = call_with_arguments(cx, entry, Signature(arguments, len(arguments), 1, True, None))
         type = StaticType(None) if result is None else _type_of(cx, result)
-    return Inferred(f, cx.captures.guards, type)
+    return cx.captures.guards, type
 
 
 def _type_of(cx: Context, value: Object) -> ArgumentType:

@@ -8,38 +8,28 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
 from wootz.compiler import pipeline
 from wootz.frontend.kernel import Translation, translate_kernel
 from wootz.language.small import SmallValue
-from wootz.launch.arguments import ArrayArgument, members
-from wootz.launch.call import Call
+from wootz.launch.arguments import members
+from wootz.launch.call import Invocation
 from wootz.launch.cpython.memory import Memory
 from wootz.launch.cpython.overflow import Overflows
 from wootz.launch.cpython.threads import Run
-from wootz.launch.grid import Grid
-from wootz.launch.parameters import Bound
 from wootz.launch.staging import note_footprint
 from wootz.runtime import dlpack, watching
 from wootz.runtime.view import Strided, as_numpy
 
 
-def launch(
-    function: FunctionType,
-    bound: Sequence[Bound],
-    positional: int,
-    grid: Grid,
-    arrays: Mapping[int, ArrayArgument],
-    device: Any,
-    *,
-    boundscheck: bool,
-) -> None:
+def launch(function: FunctionType, given: Invocation, device: Any, *, boundscheck: bool) -> None:
     """Host arrays are used where they are. A fault waits, as on any device, with its traceback."""
-    views = {key: array.view for key, array in arrays.items()}
-    call = Call(bound, positional, grid, views, on_cuda=False)  # Refuses what no device can take.
+    bound, positional, grid, arrays = given
+    call = given.in_place(on_cuda=False)  # Refuses what no device can take.
+    views = call.views
     memories = {key: as_numpy(view).view(Memory) for key, view in views.items()}
     values = [b.value if b.is_const else _with_memories(b.value, memories) for b in bound]
     keywords = {bound[k].name: values[k] for k in range(positional, len(bound))}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import time
 from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
@@ -12,25 +11,23 @@ from typing import Any
 import numpy as np
 
 from wootz.compiler import pipeline
-from wootz.compiler.targets import Metal
+from wootz.compiler.targets import Metal, Target
 from wootz.dtypes import int32
 from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArgumentType, CompoundType, Signature
 from wootz.ir.core import Function, Role
 from wootz.ir.types import dtype_of, shape_of
 from wootz.language.derivatives import Dual
-from wootz.launch import log
 from wootz.launch.arguments import ArrayArgument, array_type, find_arrays
-from wootz.launch.call import Call, finish
+from wootz.launch.call import Call, Invocation, finish
 from wootz.launch.derivatives import duals, shadows
-from wootz.launch.derivatives.capacity import FULL_TAPE, TapeCapacity
+from wootz.launch.derivatives.capacity import FULL_TAPE
 from wootz.launch.derivatives.shadows import Pair, Shadows
-from wootz.launch.dispatch.plans import Plans
 from wootz.launch.dispatch.steps import KEEP_WORDS, SAME_WORDS
 from wootz.launch.dispatch.writer import NoPlan, Placed, Writer
-from wootz.launch.grid import read_grid
-from wootz.launch.parameters import LAUNCH_KEYWORDS, Bound, Parameters
-from wootz.launch.specialise import Options, Specialisation, Variant, target_of
+from wootz.launch.launcher import Launcher
+from wootz.launch.parameters import Bound
+from wootz.launch.specialise import Options, Specialisation, Variant
 from wootz.launch.staging import Staging, choose_device
 from wootz.native.status import Site
 from wootz.passes.collisions.overlaps import decide_overlaps
@@ -42,15 +39,20 @@ from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.view import Strided, download, overlap
 
-MAX_COMPILED = 64
-
 
 class _Derivative(Specialisation):
     """One derivative of a kernel, for one signature on one device."""
 
-    def __init__(self, request: Request, *parts: Any) -> None:
-        self.request, self._parts = request, parts
-        super().__init__(*parts)
+    def __init__(
+        self,
+        kernel: FunctionType,
+        signature: Signature,
+        options: Options,
+        target: Target,
+        request: Request,
+    ) -> None:
+        self.request = request
+        super().__init__(kernel, signature, options, target)
         self.name += ".vjp" if request.backward else ".jvp"
 
     def translate(self, signature: Signature) -> Translation:
@@ -72,7 +74,7 @@ class _Derivative(Specialisation):
 
     @functools.cached_property
     def counting(self) -> _Counting:
-        return _Counting(self.request, *self._parts)
+        return _Counting(self.kernel, self.signature, self.options, self.target, self.request)
 
 
 class _Counting(_Derivative):
@@ -91,25 +93,14 @@ def _tape_overflow(_: Any) -> Exception:
     )
 
 
-class Differentiator:
-    """All that a kernel keeps between launches of its `vjp`, or of its `jvp`."""
+class DerivativeLauncher(Launcher[_Derivative]):
+    """For a kernel's `vjp` if `backward`, and else for its `jvp`."""
 
-    def __init__(
-        self,
-        function: FunctionType,
-        options: Options,
-        group_size: tuple[int, ...] | None,
-        *,
-        backward: bool,
-    ) -> None:
+    specialisation_class = _Derivative
+
+    def __init__(self, *parts: Any, backward: bool) -> None:
+        super().__init__(*parts)
         self._backward = backward
-        self._function = function
-        self._options = options
-        self._group_size = group_size
-        self._parameters = Parameters(function, LAUNCH_KEYWORDS)
-        self._compiled: dict[Any, _Derivative] = {}
-        self._capacity = TapeCapacity()
-        self.plans = Plans(self.launch)
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
         given: dict[str, Dual] = {}
@@ -121,9 +112,7 @@ class Differentiator:
         if not given:
             raise TypeError("a kernel's derivative needs at least one argument that is a `wz.Dual`")
         extra = [Bound(f"{name}.shadow", dual.shadow, None, False) for name, dual in given.items()]
-        size = self._group_size if keywords.get("group_size") is None else keywords["group_size"]
-        grid = read_grid(keywords.get("grid"), keywords.get("groups"), size)
-        arrays = find_arrays([*bound, *extra])
+        grid, arrays = self._grid(keywords), find_arrays([*bound, *extra])
         device = choose_device(keywords.get("device"), arrays.values())
         staging = Staging(device, arrays)
         views = {key: shadows.plain(view) for key, view in staging.views.items()}
@@ -131,11 +120,11 @@ class Differentiator:
         repeating = [key for key in primals if shadows.repeats_elements(views[key])]
         for key in repeating:
             views[key] = shadows.copy_of(views[key])  # Each index has a gradient of its own.
-        call = Call(bound, positional, grid, views, on_cuda=device.is_cuda)
+        call = Call(Invocation(bound, positional, grid, arrays), views, on_cuda=device.is_cuda)
         pairs = duals.pairs_of(call, given, views)
         if 0 in grid.threads:
             return
-        compiled = self._compile(device, call.signature, _request(pairs, self._backward))
+        compiled = self._specialisation(device, call.signature, _request(pairs, self._backward))
         run = _Run(device, call, compiled, pairs)
         written = [call.arrays[position] for position in compiled.derived.written & pairs.keys()]
         changed = {run.pairs[position].name for position in run.changed_shadows}
@@ -161,24 +150,6 @@ class Differentiator:
                 )
         finally:
             finish(device, arrays, staging, changing)
-
-    def _compile(self, device: Device, signature: Signature, request: Request) -> _Derivative:
-        key = id(device), signature, request
-        compiled = self._compiled.pop(key, None)
-        if not (compiled and compiled.is_current()):
-            parts = self._function, signature, self._options, target_of(device)
-            earlier = [
-                (known.signature, known.translation.guards)
-                for known in (compiled, *self._compiled.copy().values())
-                if known and (known.request, known.target) == (request, parts[-1])
-            ]
-            start, compiled = time.perf_counter(), _Derivative(request, *parts)
-            why = functools.partial(log.reason, self._function, signature, earlier)
-            log.report("translate", compiled.name, device, start, why)
-        self._compiled[key] = compiled
-        if len(self._compiled) > MAX_COMPILED:
-            del self._compiled[next(iter(self._compiled))]
-        return compiled
 
 
 def _require_writable(arrays: list[ArrayArgument]) -> None:

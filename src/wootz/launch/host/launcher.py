@@ -18,7 +18,7 @@ from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArrayType, Signature
 from wootz.ir.core import Function
 from wootz.ir.printer import function_text
-from wootz.launch.arguments import ArrayArgument, as_words, find_arrays
+from wootz.launch.arguments import ArrayArgument, as_words
 from wootz.launch.call import Call
 from wootz.launch.dispatch import host_calls, steps
 from wootz.launch.dispatch.writer import NoPlan, Writer
@@ -57,7 +57,7 @@ class HostSpecialisation(Specialisation):
         return layout, device.load(host.build(function, target), layout.entry)
 
 
-class HostLauncher(Launcher):
+class HostLauncher(Launcher[HostSpecialisation]):
     """`array_class` is that of the arrays returned to a caller who passed none of NumPy's, and
     `server` answers the function's calls of the array library.
     """
@@ -72,14 +72,17 @@ class HostLauncher(Launcher):
         array_class: type[Strided],
         server: Callable[[int, int], int],
     ) -> None:
-        super().__init__(function, options, None)
+        super().__init__(function, options)
         self._array_class, self._server = array_class, server
+
+    def _grid(self, keywords: Mapping[str, Any]) -> Grid:
+        return _NO_GRID
 
     def _prepare(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
     ) -> tuple[CpuDevice, dict[int, ArrayArgument], Staging, Call, HostSpecialisation]:
-        bound, positional = self._parameters.bind(arguments, keywords)
-        arrays = find_arrays(bound)
+        given = self._bind(arguments, keywords)
+        arrays = given.arrays
         cpu = device_of(array.view for array in arrays.values())
         for array in arrays.values():
             if not (device := array.view._buffer.device).is_host:
@@ -87,16 +90,14 @@ class HostLauncher(Launcher):
                     f"`{self._function.__name__}` runs on the cpu, but `{array.name}` is on "
                     f"{device}; use `.to_device`, or write a kernel"
                 )
-        staging = Staging(cpu, arrays)
-        call = Call(bound, positional, _NO_GRID, staging.views, on_cuda=False)
-        specialisation = call.fitting(self._specialisation(cpu, call))
-        assert isinstance(cpu, CpuDevice) and isinstance(specialisation, HostSpecialisation)
+        assert isinstance(cpu, CpuDevice)
+        staging, call = given.staged(cpu)
+        specialisation = call.fitting(self._specialisation(cpu, call.signature))
         return cpu, arrays, staging, call, specialisation
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> Any:
         cpu, arrays, staging, call, specialisation = self._prepare(arguments, keywords)
-        call.validate(specialisation, arrays)
-        written = [call.arrays[position] for position in specialisation.written]
+        written = call.validate(specialisation, arrays)
         staging.validate(written)
         cpu.pool.server = self._server
         variant = specialisation.variant(cpu, call.numbers, overlapping=False)

@@ -17,7 +17,7 @@ from wootz.errors import CompileError, DeviceError
 from wootz.launch.arguments import ArrayArgument
 from wootz.launch.derivatives import shadows
 from wootz.launch.derivatives.duals import changed_leaves
-from wootz.launch.launcher import Launcher, Preview
+from wootz.launch.kernel_launcher import KernelLauncher, Preview
 from wootz.launch.staging import Staging
 from wootz.launch.tuning.jobs import attempt, run_all
 from wootz.runtime import watching
@@ -47,7 +47,7 @@ class Trials:
 
     def __init__(
         self,
-        launcher: Launcher,
+        launcher: KernelLauncher,
         device: Device,
         arrays: dict[int, ArrayArgument],
         arguments: Sequence[Any],

@@ -1,0 +1,107 @@
+"""Launches a kernel, or shows what a launch would run."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from wootz.compiler.targets import Cuda, Metal
+from wootz.frontend.captures import is_ours
+from wootz.frontend.context import LaunchMismatch
+from wootz.launch import inspection
+from wootz.launch.call import finish
+from wootz.launch.grid import read_group_size
+from wootz.launch.launcher import Launcher
+from wootz.launch.specialise import Specialisation
+from wootz.launch.staging import choose_device
+from wootz.runtime.view import Strided
+
+
+class Preview(NamedTuple):
+    """The arrays that a launch may write, and whether it may print. Any thread may `compile` it."""
+
+    written: list[Strided]
+    prints: bool
+    compile: Callable[[], object]
+
+
+class KernelLauncher(Launcher[Specialisation]):
+    specialisation_class = Specialisation
+
+    def launch(self, /, *arguments: Any, **keywords: Any) -> None:
+        given = self._bind(arguments, keywords)
+        arrays = given.arrays
+        device = choose_device(keywords.get("device"), arrays.values())
+        if device.name == "python" and not is_ours(self._function.__module__):
+            from wootz.launch import cpython
+
+            cpython.launch(self._function, given, device, boundscheck=self._options.boundscheck)
+            return
+        staging, call = given.staged(device)
+        if 0 in given.grid.threads:
+            return
+        specialisation = call.fitting(self._specialisation(device, call.signature))
+        written = call.validate(specialisation, arrays)
+        staging.validate(written)
+        overlapping = call.may_alias(specialisation)
+
+        def run(capacity: int = 0) -> None:
+            call.add_hidden(device, specialisation.requirements, capacity)
+            variant = specialisation.variant(device, call.numbers, overlapping=overlapping)
+            if not staging.moved and (arrays or keywords.get("device")):
+                parts = call, arrays, device, specialisation, variant
+                self.plans.add(len(arguments), keywords, *parts)
+            call.run(device, specialisation, variant)
+
+        if not (grows := specialisation.requirements.grows):
+            run()
+        try:
+            if grows:
+                changed = (staging.views[key] for key in written)
+                self._capacity.launch(device, call.count_threads(), changed, run)
+        finally:
+            if arrays:
+                finish(device, arrays, staging, written)
+
+    def preview(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Preview:
+        """Translate the kernel for a launch whose arrays are on its device."""
+        given, device = self._bind(arguments, keywords), keywords["device"]
+        call = given.in_place(on_cuda=device.is_cuda)
+        found = call.fitting(self._specialisation(device, call.signature))
+        written, overlapping = call.validate(found, given.arrays), call.may_alias(found)
+        hidden = [0] * (len(found.translation.function.parameters) - len(call.numbers))
+        return Preview(
+            [call.views[key] for key in written],
+            found.prints,
+            lambda: found.variant(device, [*call.numbers, *hidden], overlapping=overlapping),
+        )
+
+    def inspect(
+        self, form: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> str | bytes:
+        if keywords.get("grid") is None and keywords.get("groups") is None:
+            return self._inspect_one_group(form, arguments, keywords)
+        given = self._bind(arguments, keywords)
+        own = [array.view._buffer.device for array in given.arrays.values()]
+        target = inspection.target_for(form, keywords.get("device") or next(iter(own), None))
+        call = given.in_place(on_cuda=isinstance(target, Cuda))
+        specialisation = call.fitting(
+            Specialisation(self._function, call.signature, self._options, target)
+        )
+        if isinstance(target, Metal):
+            target = dataclasses.replace(target, overlapping=call.may_alias(specialisation))
+        return inspection.code(form, specialisation, call.numbers, target)
+
+    def _inspect_one_group(
+        self, form: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> str | bytes:
+        """The code for one group, with as many axes as the kernel asks for."""
+        size = read_group_size(keywords.get("group_size") or self._group_size)
+        mismatches = []
+        for rank in range(len(size or (1,)), 4):
+            try:
+                return self.inspect(form, arguments, keywords | {"groups": (1,) * rank})
+            except LaunchMismatch as mismatch:
+                mismatches.append(mismatch)
+        raise mismatches[0]
