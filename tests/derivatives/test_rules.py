@@ -14,7 +14,7 @@ from wootz.passes.derivatives import collectives, rules, tile_algebra
 
 WITHOUT_FLOATS = """
     and or xor not shl shr popcount clz ctz eq ne lt le wrap within fit assume check report table
-    index group_index thread_index simd_ballot worker workers settle address tile_arange
+    index group_index thread_index simd_ballot worker workers specialise_on address tile_arange
     add_fits sub_fits mul_fits shl_fits
 """
 STRUCTURAL = "if loop for load store allocate atomic barrier simd_barrier batch heap lend library"
@@ -22,9 +22,9 @@ REFUSED = "bitcast fence"
 DECIDED_EARLIER = "may_overlap"
 MADE_BY_LATER_PASSES = """
     alias launched_group warp_barrier warp_shuffle warp_ballot splat lane_numbers extract insert
-    permute across mask_bits load_lanes store_lanes gather scatter has_faulted parallel detach peek
-    safepoint likely service atomic_lanes
-    acquire sweep release add_lanes copy prefetch scratch shuffle stay_rolled opaque call
+    permute across mask_bits load_lanes store_lanes gather scatter has_faulted parallel release_gil
+    volatile_load safepoint likely service atomic_lanes acquire collect release add_lanes copy
+    prefetch scratch shuffle no_unroll opaque call
 """
 
 

@@ -122,7 +122,7 @@ class _HostEmitter(GatherEmitter):
         self.jump(end)
         self.enter(self.stopped)
         for scope in self.scopes.values():
-            self.service("sweep", scope)
+            self.service("collect", scope)
         for name, record in self.undoing:
             self.service(name, record)
         self.jump(end)
@@ -254,11 +254,11 @@ class _HostEmitter(GatherEmitter):
         result = self.service(op.attributes["name"], *arguments)
         return self.cast("inttoptr", result, self.type(op.result.type))
 
-    def emit_peek(self, op: Op, pointer: Value, index: Value) -> Value:
+    def emit_volatile_load(self, op: Op, pointer: Value, index: Value) -> Value:
         return self.load(self.address(pointer, index), 8, "monotonic")
 
-    def emit_detach(self, op: Op, record: Value) -> None:
-        self.service("detach", record)
+    def emit_release_gil(self, op: Op, record: Value) -> None:
+        self.service("release_gil", record)
 
     def emit_acquire(self, op: Op) -> Value:
         return self.scopes[op]  # It is empty: at the start, and after each release.
@@ -268,10 +268,10 @@ class _HostEmitter(GatherEmitter):
         address = self.service("zeros" if op.attributes.get("zeroed") else "heap", scope, size)
         return self.cast("inttoptr", address, self.type(op.result.type))
 
-    def emit_sweep(self, op: Op, scope: Value, *survivors: Value) -> None:
+    def emit_collect(self, op: Op, scope: Value, *survivors: Value) -> None:
         for survivor in survivors:
             self.service("keep", scope, survivor)
-        self.service("sweep", scope)
+        self.service("collect", scope)
 
     def emit_release(self, op: Op, scope: Value, heir: Value) -> None:
         self.service("release", scope, heir)

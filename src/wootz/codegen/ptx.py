@@ -328,7 +328,7 @@ class _PtxEmitter(MmaEmitter):
     def emit_thread_index(self, op: Op, size: Value) -> Value:
         return self.register(op, "tid")
 
-    def emit_stay_rolled(self, op: Op) -> None:
+    def emit_no_unroll(self, op: Op) -> None:
         self.assembly('.pragma "nounroll";')
 
     def emit_barrier(self, op: Op) -> None:

@@ -408,9 +408,7 @@ opaque = define("opaque", lambda op: _types(op.operands) == [op.result.type], re
 """An integer as it is, but that LLVM can tell nothing of it."""
 likely = define("likely", lambda op: _signature(op, [bool_], [bool_]), result=_first)
 """A condition as it is, with a hint to the CPU's back end that it holds."""
-stay_rolled = define(
-    "stay_rolled", lambda op: not (op.operands or op.results), effects=Effect.WRITES
-)
+no_unroll = define("no_unroll", lambda op: not (op.operands or op.results), effects=Effect.WRITES)
 """A hint, first in a loop on NVIDIA, that it is too short to be worth unrolling."""
 copy = define(
     "copy",
@@ -504,16 +502,16 @@ worker = define("worker", _gives(int64), effects=Effect.READS)
 workers = define("workers", _gives(int64))
 parallel = define("parallel", _gives(int64), effects=Effect.READS | Effect.WRITES)
 """Takes the activation, a number of chunks and the parameters of `task`; 1 means out of memory."""
-detach = define("detach", _no_result, effects=Effect.WRITES)
+release_gil = define("release_gil", _no_result, effects=Effect.WRITES)
 """Releases the GIL for the rest of the call."""
-peek = define(
-    "peek", lambda op: _addresses(op, 0, gives=True), result=_element, effects=Effect.READS
+volatile_load = define(
+    "volatile_load", lambda op: _addresses(op, 0, gives=True), result=_element, effects=Effect.READS
 )
 """A load of what another thread may be writing."""
 safepoint = define("safepoint", lambda op: _signature(op, [int64], []), effects=Effect.WRITES)
 """Counts so many operations as done, on the CPU. Now and then it polls for signals, and if their
 handlers have raised, the function frees what it holds and ends there."""
-settle = define("settle", lambda op: _signature(op, [bool_], [bool_]), result=_first)
+specialise_on = define("specialise_on", lambda op: _signature(op, [bool_], [bool_]), result=_first)
 """Its operand, which is worth a variant of the code for each value if the arguments decide it."""
 address = define(
     "address", lambda op: scalar_of(op.result.type) is int64, result=lambda t: like(t[0], int64)
@@ -540,7 +538,7 @@ heap = define(
 that owns them."""
 acquire = define("acquire", lambda op: _allocates(op, Space.THREAD), effects=Effect.WRITES)
 """A new scope, which every path must `release` exactly once."""
-sweep = define("sweep", _takes_scope, effects=Effect.WRITES)
+collect = define("collect", _takes_scope, effects=Effect.WRITES)
 """Frees all that a scope holds, but for what the other operands point to."""
 release = define("release", _takes_scope, effects=Effect.WRITES)
 """Ends a scope. The second operand inherits what it holds."""

@@ -25,7 +25,7 @@ class Broadcaster:
 
     def equal(self, a: Value, b: Value) -> Value:
         """Whether two sizes agree, which range analysis can usually decide for the whole call."""
-        return TRUE if a is b else self.cx.b(ops.settle, self.cx.b(ops.eq, a, b))
+        return TRUE if a is b else self.cx.b(ops.specialise_on, self.cx.b(ops.eq, a, b))
 
     def require_fit(self, a: Value, b: Value, is_stretched: Value) -> None:
         fits = self.cx.b(ops.or_, self.equal(a, b), is_stretched)

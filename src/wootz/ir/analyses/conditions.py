@@ -22,8 +22,8 @@ def implied(condition: Value, truth: bool = True) -> Iterator[Gap]:
     op = condition.op
     if op is None:
         return
-    if op.kind in (ops.not_, ops.settle):
-        yield from implied(op.operands[0], truth == (op.kind is ops.settle))
+    if op.kind in (ops.not_, ops.specialise_on):
+        yield from implied(op.operands[0], truth == (op.kind is ops.specialise_on))
     elif op.kind is (ops.and_ if truth else ops.or_):
         for operand in op.operands:
             yield from implied(operand, truth)

@@ -68,7 +68,7 @@ class Expressions:
                 writes[op.operands[0]] += 1
             elif op.kind is ops.wrap:
                 self._first[op.result] = self.first(op.operands[0])
-            elif op.kind is ops.select and op.operands[0].made_by(ops.settle):
+            elif op.kind is ops.select and op.operands[0].made_by(ops.specialise_on):
                 self._first[op.result] = self.first(op.operands[1])  # An index that may broadcast.
             elif op.kind.elementwise or op.kind in (ops.load, tiles.load, tiles.spread):
                 operands = *map(self.first, op.operands), writes[op.operands[0]]

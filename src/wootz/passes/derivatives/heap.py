@@ -63,7 +63,7 @@ def _is_harmless(op: Op) -> bool:
     """Whether `op` may run even where the checks before it would have failed."""
     if op.kind in (ops.floordiv, ops.mod):
         return bool(literal(op.operands[1]))
-    return op.kind.elementwise or op.kind in (ops.settle, ops.workers, ops.index)
+    return op.kind.elementwise or op.kind in (ops.specialise_on, ops.workers, ops.index)
 
 
 def inner_arrays(body: Region) -> list[Op]:

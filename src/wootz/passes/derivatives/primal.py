@@ -34,7 +34,7 @@ KNOWN = frozenset(
         *(ops.load, ops.store, ops.atomic, *SOURCES, ops.barrier, ops.simd_barrier, ops.fence),
         *(ops.index, ops.group_index, ops.thread_index, ops.simd_ballot),
         *(*TILE_ALGEBRA, *tiles.ACCESSES, tiles.arange),
-        *(ops.batch, ops.worker, ops.workers, ops.settle, ops.address, ops.heap),
+        *(ops.batch, ops.worker, ops.workers, ops.specialise_on, ops.address, ops.heap),
         *(ops.lend, ops.library),
     )
 )

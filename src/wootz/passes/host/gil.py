@@ -17,14 +17,14 @@ LONG = 200_000
 
 
 def release_gil(function: Function) -> Function:
-    """Ensures: an outermost loop meets a `detach` if it will be long, or once it has been.
+    """Ensures: an outermost loop meets a `release_gil` if it will be long, or once it has been.
 
     So does one that calls the library, since its workers will then need the GIL.
     """
-    return _Detacher(*function.having(Role.ACTIVATION)).function(function)
+    return _Releaser(*function.having(Role.ACTIVATION)).function(function)
 
 
-class _Detacher(Rewriter):
+class _Releaser(Rewriter):
     def __init__(self, record: Value) -> None:
         super().__init__()
         self.record = record
@@ -35,7 +35,7 @@ class _Detacher(Rewriter):
             return super().rewrite(op)
         (body,), trips = op.regions, trips_of(op)
         if body.has(ops.library):
-            self.detach_if(TRUE)
+            self.release_if(TRUE)
         elif trips is not None and trips * cost_of(body) < LONG:
             return super().rewrite(op)
         self.is_in_loop = True
@@ -47,16 +47,16 @@ class _Detacher(Rewriter):
         b, work = self.b, work_of_iteration(self, loop)
         if loop.kind is ops.for_:
             trips = b.convert(b.range_length(*self.all(loop.operands[:3])), float64)
-            self.detach_if(b(ops.le, LONG, b(ops.mul, trips, work)))
+            self.release_if(b(ops.le, LONG, b(ops.mul, trips, work)))
             return super().rewrite(loop)
         patience = b.convert(b(ops.div, LONG, work), int64)
 
         def iteration(*arguments: Value) -> list[Value]:
             *carried, count = arguments
-            self.detach_if(b(ops.eq, count, patience))
+            self.release_if(b(ops.eq, count, patience))
             return [*self.region(loop.regions[0], carried), b(ops.add, count, 1)]
 
         return b.loop([*self.all(loop.operands), constant(int64, 0)], iteration)[:-1]
 
-    def detach_if(self, condition: Value) -> None:
-        self.b.if_(condition, lambda: self.b.append(ops.detach, [self.record], [], {}).results)
+    def release_if(self, condition: Value) -> None:
+        self.b.if_(condition, lambda: self.b.append(ops.release_gil, [self.record], [], {}).results)

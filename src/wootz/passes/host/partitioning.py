@@ -63,7 +63,7 @@ def _boundary(work: WorkItems, chunk: Value, chunks: Value) -> Value:
 
 
 def _is_sound(b: Builder, record: Value) -> Value:
-    faulted = b(ops.peek, record, constant(int64, activation.STATUS + status.FAULTED))
+    faulted = b(ops.volatile_load, record, constant(int64, activation.STATUS + status.FAULTED))
     return b(ops.eq, b.convert(faulted, int32), 0)
 
 

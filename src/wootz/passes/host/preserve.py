@@ -58,11 +58,11 @@ class _Preserver(Rewriter):
         self.scopes.append(self.b(ops.acquire, type=_SCOPE))
         return self.scopes[-1]
 
-    def sweep(self, scope: Value, survivors: Sequence[Value]) -> None:
-        self.b.effect(ops.sweep, scope, *_on_heap(survivors))
+    def collect(self, scope: Value, survivors: Sequence[Value]) -> None:
+        self.b.effect(ops.collect, scope, *_on_heap(survivors))
 
     def close(self, scope: Value, survivors: Sequence[Value], heir: Value) -> None:
-        self.sweep(scope, survivors)
+        self.collect(scope, survivors)
         self.b.effect(ops.release, self.scopes.pop(), heir)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -78,7 +78,7 @@ class _Preserver(Rewriter):
             scope = shared or self.open()
             results = self.region(op.regions[0], arguments)
             if shared:
-                self.sweep(scope, results)
+                self.collect(scope, results)
             else:
                 self.close(scope, [], scope)
             return results

@@ -84,7 +84,7 @@ class _Remover(Rewriter):
                     return [b(op.kind, *self.all(operands), natural=True)]
             case ops.add | ops.sub | ops.mul if self.is_newly_small(op.result):
                 return [b(op.kind, *self.all(operands), small=True)]
-            case ops.settle:
+            case ops.specialise_on:
                 known = (t for t in (True, False) if literal(self.unproved(operands[0], t)))
                 return [next((constant(bool_, truth) for truth in known), self[operands[0]])]
             case ops.heap:

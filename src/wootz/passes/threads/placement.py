@@ -81,7 +81,7 @@ def on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) 
             return work.alone([*outer, first])
 
         def straggler(at: Value) -> None:
-            b.effect(ops.stay_rolled)  # Unrolling it would take a third of the driver's time.
+            b.effect(ops.no_unroll)  # Unrolling it would take a third of the driver's time.
             work.alone([*outer, at])
 
         return b.if_(

@@ -17,12 +17,12 @@ from wootz.runtime.cpu import workers
 
 _WORD = ctypes.c_int64
 _SERVICES = (
-    "wootz_detach",
+    "wootz_release_gil",
     "wootz_parallel",
     "wootz_heap",
     "wootz_zeros",
     "wootz_keep",
-    "wootz_sweep",
+    "wootz_collect",
     "wootz_release",
 )
 _PRIVATISATION = ("wootz_begin_updates", "wootz_copy_of", "wootz_claim", "wootz_end_updates")

@@ -38,12 +38,12 @@ def invoke(pool: int, entry: int, words: int, count: int, record: int) -> int:
         raise_failure()
     failed = error_occurred() != 0
     if failed or int32[record + 8 * activation.STATUS, status.FAULTED]:
-        wootz_sweep(record + 8 * activation.KEPT)
+        wootz_collect(record + 8 * activation.KEPT)
     return failed
 
 
 @routine
-def wootz_detach(record: int) -> None:
+def wootz_release_gil(record: int) -> None:
     if not word[record, activation.PYTHON_THREAD]:
         word[record, activation.PYTHON_THREAD] = release_gil()
 
@@ -87,7 +87,7 @@ def adopt(scope: int, block: int) -> int:
 
 @routine
 def wootz_keep(scope: int, array: int) -> None:
-    """Spare an array from the next sweep, if it belongs to this scope."""
+    """Spare an array from the next collection, if it belongs to this scope."""
     block = word[scope]
     while block:
         word[block, 1] |= block + BLOCK_HEADER == array
@@ -95,7 +95,7 @@ def wootz_keep(scope: int, array: int) -> None:
 
 
 @routine
-def wootz_sweep(link: int) -> None:
+def wootz_collect(link: int) -> None:
     while word[link]:
         block = word[link]
         if word[block, 1]:
