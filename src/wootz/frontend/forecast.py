@@ -61,7 +61,7 @@ class Forecaster(Context):
     def foresee(self, statements: Sequence[ast.stmt]) -> None:
         """Refuse a long block at once, if its plain text takes the kernel past the limit."""
         if len(statements) > _LONG_BLOCK and self._steps + _least_steps(statements) > MAX_STEPS:
-            self.step(MAX_STEPS)
+            self.step(MAX_STEPS + 1)
 
     def exactly(self, translate: Callable[[], Object]) -> Object:
         """What `translate` gives when nothing is skipped."""
@@ -121,7 +121,7 @@ class Forecaster(Context):
                 return False
             if _is_steady(costs) and not costs[-1].decisions:
                 if self._steps + costs[-1].steps * (left + 1) > MAX_STEPS:
-                    self.step(MAX_STEPS)
+                    self.step(MAX_STEPS + 1)
                 if changes_nothing and left > 0 and self._may_skip:
                     self._skip(costs[-1], 1)
                     return True

@@ -57,8 +57,7 @@ def from_source(text: str, globals: dict[str, Any] | None = None) -> Any:
         text = textwrap.dedent(text)
     file = register(text)
     try:
-        tree = ast.parse(text, file)
-        code = compile(text, file, "exec", dont_inherit=True)
+        parsed = _parse(file, text, 0)
     except SyntaxError as error:
         line, column = error.lineno or 1, (error.offset or 1) - 1
         span = Span(file, line, column, column + 1, linecache.getline(file, line).rstrip("\n"))
@@ -69,8 +68,8 @@ def from_source(text: str, globals: dict[str, Any] | None = None) -> Any:
             hint="break its longest expression into statements",
         ) from None
     namespace = {"__name__": file, "wz": sys.modules["wootz"], **(globals or {})}
-    exec(code, namespace)
-    for node in reversed(tree.body):
+    exec(parsed.module, namespace)
+    for node in reversed(parsed.tree.body):
         match node:
             case ast.FunctionDef(name) | ast.Assign([ast.Name(name)], ast.Lambda()):
                 return namespace[name]
@@ -161,21 +160,17 @@ def _timed_cells(history: Sequence[str]) -> Iterator[str]:
 
 class _Parsed(NamedTuple):
     source: Source
+    tree: ast.Module
+    module: CodeType
     definitions: dict[tuple[str, int], list[Definition]]
     codes: dict[tuple[str, int], list[CodeType]]
 
 
 @functools.lru_cache(64)
-def _parse(file: str, text: str, flags: int) -> _Parsed | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text, file)
-            flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            module = compile(text, file, "exec", flags, dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
+def _parse(file: str, text: str, flags: int) -> _Parsed:
+    tree, module = ast.parse(text, file), compile(text, file, "exec", flags, dont_inherit=True)
     source = Source(file, tuple(re.split(r"\r\n?|\n", text)))
-    parsed = _Parsed(source, defaultdict(list), defaultdict(list))
+    parsed = _Parsed(source, tree, module, defaultdict(list), defaultdict(list))
     for node in ast.walk(tree) if "lambda" in text else _statements(tree):
         if isinstance(node, ast.Lambda):
             parsed.definitions["<lambda>", node.lineno].append(node)
@@ -199,7 +194,12 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
 def _match(code: CodeType, file: str, text: str) -> tuple[Source, Definition] | None:
     key = (code.co_name, code.co_firstlineno)
     # In a notebook, an earlier cell may have imported this feature.
-    if not (parsed := _parse(file, text, code.co_flags & __future__.annotations.compiler_flag)):
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    flags |= 0 if file in _generated else ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            parsed = _parse(file, text, flags)
+    except (SyntaxError, ValueError, RecursionError):
         return None
     nodes, codes = parsed.definitions.get(key, []), parsed.codes.get(key, [])
     if len(nodes) > 1:

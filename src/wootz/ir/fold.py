@@ -25,7 +25,8 @@ _RULES: dict[OpKind, Rule] = {}
 
 def fold(b: Builder, kind: OpKind, operands: Sequence[Value], type: Type) -> Value | None:
     """A simpler value equal to `kind` of `operands`, if there is one."""
-    known = kind.elementwise and all(isinstance(operand, Constant) for operand in operands)
+    may_be_known = kind.elementwise and isinstance(operands[0], Constant)  # Most stop here.
+    known = may_be_known and all(isinstance(operand, Constant) for operand in operands)
     if known and (result := _evaluate(kind, operands, type)):
         return result
     rule = _RULES.get(kind)

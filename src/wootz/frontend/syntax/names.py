@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from wootz.errors import CompileError
@@ -17,26 +16,36 @@ from wootz.frontend.state import UNBOUND, MaybeBound
 from wootz.frontend.values import Frame, Object, Scalar, View
 from wootz.ir.builder import FALSE
 
+_BINDING = (ast.FunctionDef, ast.AsyncFunctionDef)
+_DECLARING, _YIELDING = (ast.Nonlocal, ast.Global), (ast.Yield, ast.YieldFrom)
+_NOTABLE = frozenset((*_BINDING, *_DECLARING, *_YIELDING))
 
-def _in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """`nodes` and all within them, but for what belongs to an inner scope."""
-    pending = list(nodes)
+
+@functools.lru_cache(4096)
+def _in_scope(*nodes: ast.AST) -> list[ast.AST]:
+    """What binds, declares or yields within `nodes`, but for what belongs to an inner scope."""
+    pending, found = list(nodes), list[ast.AST]()
     while pending:
         node = pending.pop()
-        yield node
-        if isinstance(node, ast.comprehension):
+        if isinstance(node, ast.Name):
+            found += [] if isinstance(node.ctx, ast.Load) else [node]
+        elif isinstance(node, ast.BinOp):  # Most nodes are of these first kinds.
+            pending += node.left, node.right
+        elif isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
-        elif not isinstance(node, Definition | ast.ClassDef):
-            pending += ast.iter_child_nodes(node)
+        elif not isinstance(node, ast.Constant):
+            found += [node] * (type(node) in _NOTABLE)
+            if not isinstance(node, (*_BINDING, ast.Lambda, ast.ClassDef)):
+                pending += ast.iter_child_nodes(node)
+    return found
 
 
 @functools.lru_cache(4096)
 def assigned_in(*nodes: ast.AST) -> frozenset[str]:
     return frozenset(
         node.id if isinstance(node, ast.Name) else node.name
-        for node in _in_scope(nodes)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        or (isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load))
+        for node in _in_scope(*nodes)
+        if isinstance(node, ast.Name | ast.FunctionDef | ast.AsyncFunctionDef)
     )
 
 
@@ -45,13 +54,13 @@ def locals_of(function: Definition) -> frozenset[str]:
     body = _body(function)
     signature = ast.iter_child_nodes(function.args)
     parameters = {node.arg for node in signature if isinstance(node, ast.arg)}
-    declared = (node for node in _in_scope(body) if isinstance(node, ast.Nonlocal | ast.Global))
+    declared = (node for node in _in_scope(*body) if isinstance(node, _DECLARING))
     return assigned_in(*body).union(parameters).difference(*(node.names for node in declared))
 
 
 @functools.lru_cache(4096)
 def yields(function: Definition) -> bool:
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _in_scope(_body(function)))
+    return any(isinstance(node, _YIELDING) for node in _in_scope(*_body(function)))
 
 
 def _body(function: Definition) -> list[ast.AST]:
