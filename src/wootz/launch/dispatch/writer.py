@@ -6,6 +6,7 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -303,8 +304,10 @@ class Writer:
             expected = 0 if guard.expected is MISSING else id(guard.expected)
             self.step(steps.ENTRY_GUARD, *holds, id(guard.holder), id(guard.key), expected)
         elif guard.read is Read.ATTRIBUTE and guard.expected is not MISSING:
-            where = id(guard.holder), id(guard.key)
-            self.step(steps.ATTRIBUTE_GUARD, *holds, *where, id(guard.expected))
+            step, holder = steps.ATTRIBUTE_GUARD, guard.holder
+            if type(holder) is ModuleType and guard.key in vars(holder):
+                step, holder = steps.ENTRY_GUARD, vars(holder)  # It is found sooner.
+            self.step(step, *holds, id(holder), id(guard.key), id(guard.expected))
         else:
             self.step(steps.OTHER_GUARD, *holds)
 

@@ -143,9 +143,11 @@ def raise_failure() -> int:
 @routine
 def launch(pool: int, entry: int, words: int, count: int, cost: int) -> int:
     """`run`, for a caller that holds the GIL. Gives 1 if it has set a Python exception."""
-    thread = release_gil() if min(count, WORTH_SHARING) * cost >= WORTH_SHARING else 0
-    failed = run(pool, entry, words, count, cost)
-    if thread:
+    if min(count, WORTH_SHARING) * cost < WORTH_SHARING:
+        failed = call_entry(entry, words, 0, count)
+    else:
+        thread = release_gil()
+        failed = run(pool, entry, words, count, cost)
         retake_gil(thread)
     if failed:
         raise_failure()
