@@ -210,6 +210,19 @@ def test_a_scatter_has_its_derivatives(device):
     np.testing.assert_array_equal(tangent, np.bincount(k, 2 * x))
 
 
+def test_a_product_has_a_derivative_only_where_the_threads_are_apart(device):
+    @wz.kernel
+    def scale(x, y, step):
+        i = wz.index()
+        x[i * step, 0] *= y[i, 1]
+
+    x, dx = np.float32([[1, 2], [3, 4]]), np.ones((2, 2), np.float32)
+    scale.vjp(wz.Dual(x, dx), wz.Dual(x, dx), 1, grid=2, device=device)
+    assert (x.tolist(), dx.tolist()) == ([[2, 2], [12, 4]], [[2, 2], [4, 4]])
+    with pytest.raises(wz.CompileError, match="no derivative as one atomic step"):
+        scale.vjp(wz.Dual(x, dx), x.copy(), 0, grid=2, device=device)
+
+
 def test_what_cannot_be_one_step_is_refused_in_a_kernel_and_serial_in_a_batch(device):
     a, k, v = np.ones(2, np.complex64), np.arange(40) % 2, np.full(40, 1j, np.complex64)
     with pytest.raises(wz.CompileError, match=r"(?s)cannot be one atomic step.*a\[k\[i\]\] \*= v"):

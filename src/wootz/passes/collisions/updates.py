@@ -106,18 +106,16 @@ def commit_updates(function: Function, geometry: Geometry, is_apart: IsApart) ->
     Of the atomics on floats, only a sum has a derivative. For any other update a parallel loop is
     serialised, and a kernel's threads are taken to be apart, as they must then prove to be.
     """
+    for update in updates_in(function.body):
+        if dtype_of(update.store.operands[2].type).is_float and not update.operator:
+            update.store.attributes = update.store.attributes | {"must_be_apart": True}
     separate_updates(function, geometry, is_apart)
     origins = Origins(function)
     for team in list(teams(function, geometry)):
-        atomic = []
-        for update in updates_in(team):
-            is_sum = update.operator or not dtype_of(update.store.operands[2].type).is_float
-            if is_sum and _can_be_atomic(update, origins):
-                atomic.append(update)
-            elif geometry.rank:
-                update.store.attributes = update.store.attributes | {"must_be_apart": True}
-            else:
-                serialise(team)
+        updates = list(updates_in(team))
+        atomic = [update for update in updates if _can_be_atomic(update, origins)]
+        if len(atomic) < len(updates) and not geometry.rank:
+            serialise(team)
         _make_atomic(atomic, is_exact=False)
     return function
 

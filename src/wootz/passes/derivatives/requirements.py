@@ -132,7 +132,9 @@ class LaunchRequirements:
         own, may_repeat = given.index(array), self.axes(array)[1]
         pairs = {(own, position) for position, other in enumerate(given) if other in others}
         pairs -= set() if may_repeat else {(own, own)}
-        if any(set(pair) <= set(cluster) for pair in pairs for cluster in self.overlaps):
+        shared = {pair for cluster in self.overlaps for pair in itertools.permutations(cluster, 2)}
+        repeating = {cluster * 2 for cluster in self.overlaps if len(cluster) == 1}
+        if not pairs.isdisjoint(shared | repeating):
             return False
         self.apart |= pairs
         return True
