@@ -107,8 +107,9 @@ def test_every_kind_of_kernel(tmp_path, threads):
 
 def test_every_way_to_launch(tmp_path):
     script = """
+    x[:] = -1
     with wz.record() as steps:
-        endless(flags, np.negative(x, out=x), 0, grid=64)
+        endless(flags, x, 0, grid=64)
     x[:] = 1
     print(stopped(lambda: steps.replay(2)))
 
@@ -128,7 +129,7 @@ def test_array_operations(tmp_path):
         return v
 
     signal.signal(signal.SIGALRM, signal.default_int_handler)
-    some = wz.asarray(x)
+    some = wz.asarray(x, device="cpu")
     for operation, short, long in [
         (lambda a: wz.map(orbit, a), -some, some),
         (wz.fuse(lambda a: wz.map(orbit, a) + 1), -some, some),

@@ -154,11 +154,15 @@ def test_swapped_or_rebound_names(pair):
     with wz.record() as steps:
         u = u + 1
     assert_refused(steps, "another array in `u`")
-    with contextlib.ExitStack() as stack:
-        steps = stack.enter_context(wz.record())
-        u = u[::-1]
-        u += 1
-    assert_refused(steps, "another array in `u`")
+
+    def through_a_stack(u):  # Its whole function counts as the block, so that must not name pytest.
+        with contextlib.ExitStack() as stack:
+            steps = stack.enter_context(wz.record())
+            u = u[::-1]
+            u += 1
+        return steps
+
+    assert_refused(through_a_stack(u), "another array in `u`")
 
     def advance():
         nonlocal v
