@@ -225,7 +225,7 @@ def _power(cx: Context, name: str, base: Object, exponent: Object) -> Object:
     if type == INT and known is not None and known < 0:
         type = numbers.weak_float(cx, base)
     dtype = type.dtype
-    if dtype.is_integer and known in range(1, MAX_MULTIPLIED_POWER + 1):
+    if dtype.is_integer and known and known in range(1, MAX_MULTIPLIED_POWER + 1):
         factor = numbers.as_type(cx, base, type)
         return _by_squaring(functools.partial(apply, cx, "multiply"), factor, int(known))
     x, y = meet(cx, base, dtype), meet(cx, exponent, dtype)

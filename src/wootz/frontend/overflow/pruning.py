@@ -42,7 +42,7 @@ def prune_checks(function: Function) -> frozenset[Span | None]:
     sources = {value: given for op in everything for value, given in ops.sources(op).items()}
     intervals = Intervals(function)
     doubtful = [check for check in checks if intervals[check.operands[0]] != (1, 1)]
-    counters = _counters(checks, sources, intervals)
+    counters = _counters(checks, sources, intervals) if doubtful else ()
     doubtful = [check for check in doubtful if check.operands[1] not in counters]
     demand = _Demand(function, sources, doubtful)
     kept = {check for check in doubtful if demand.needs(check)}
@@ -126,11 +126,11 @@ class _Demand:
     ) -> None:
         self.bits: dict[Value, int] = {}
         self._sources = sources
-        self._checks = defaultdict(list)
+        self._checks: defaultdict[Value, list[Op]] = defaultdict(list)
         for check in checks:
             self._checks[check.operands[1]].append(check)
         roots = [*function.body.results, *(v for v in self._checks if isinstance(v, Constant))]
-        pending = [(value, _WHOLE) for value in (*roots, *_observed(function))]
+        pending = [(value, _WHOLE) for value in (*roots, *_observed(function))] if checks else []
         while pending:
             value, count = pending.pop()
             if count > self.bits.get(value, -1):

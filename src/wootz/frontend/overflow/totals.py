@@ -25,7 +25,8 @@ def check_afterwards(
 
     Gives the totals that are better had from their estimates, each with its replacement.
     """
-    uses, equal = _Uses(function, used), {}
+    uses = _Uses(function, used)
+    equal: dict[Value, Value] = {}
     for loop in [op for op in function.body.walk() if op.kind in ops.LOOPS]:
         is_parallel = any(op.kind is ops.batch for op in loop.regions[0].ops)
         for position, (initial, argument, following, result) in enumerate(ops.carried(loop)):
