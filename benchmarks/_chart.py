@@ -13,8 +13,8 @@ _OCTAVES = -2, 6
 _STYLE = """
 text { font: 12px sans-serif; fill: #222 } .end { text-anchor: end } .middle { text-anchor: middle }
 .heading { font-weight: bold } .faint { fill: #666 }
-.met { fill: #2a6fb0 } .missed { fill: #d9731a }
-.grid { stroke: #ddd } .even { stroke: #666 } .target { stroke: #111; stroke-width: 2 }
+.faster { fill: #2a6fb0 } .slower { fill: #d9731a }
+.grid { stroke: #ddd } .even { stroke: #666 }
 """
 
 
@@ -23,13 +23,16 @@ def amount(value, unit):
     return f"{value / scale:.4g} {name}"
 
 
+def times(ratio):
+    return f"{ratio:.{2 if ratio < 10 else 1 if ratio < 100 else 0}f}x"
+
+
 def draw(results):
-    """A bar for each time that has a target; for a workload with none, for its fastest peer."""
+    """A bar for each result, under the name of its hardware."""
     shapes, y = [], 24
-    shapes.append(_text(10, y, "The peer's time over Wootz's: further right is faster", "heading"))
-    shapes.append(_text(_WIDTH - 10, y, "A tick is the target, and orange a miss", "end faint"))
-    for device, own in results.items():
-        if not (chosen := _chosen(own.values())):
+    shapes.append(_text(10, y, "The best peer's time over Wootz's: right is faster", "heading"))
+    for device, chosen in results.items():
+        if not chosen:
             continue
         y += 2 * _ROW
         shapes.append(_text(10, y, device, "heading"))
@@ -45,30 +48,15 @@ def draw(results):
     return "\n".join([*head, '<rect width="100%" height="100%" fill="#fff"/>', *shapes, "</svg>\n"])
 
 
-def _chosen(results):
-    workloads = {}
-    for result in results:
-        if result.unit == "s":
-            workloads.setdefault(result.workload, []).append(result)
-    return [
-        result
-        for peers in workloads.values()
-        for result in [r for r in peers if r.target] or [min(peers, key=lambda r: r.peer)]
-    ]
-
-
 def _bar(result, y):
     start, end = sorted((_x(1), _x(result.ratio)))
-    verdict = "missed" if result.ratio < (result.target or 0) else "met"
-    times = f"{amount(result.ours, 's')} against {amount(result.peer, 's')}"
+    verdict = "slower" if result.ratio < 1 else "faster"
+    title = f"{amount(result.ours, 's')} against {amount(result.peer, 's')}"
     yield _text(10, y, result.workload)
     yield _text(_LEFT - 10, y, result.peer_name, "end faint")
     place = f'x="{start:.1f}" y="{y - 10}" width="{max(end - start, 1):.1f}" height="12"'
-    yield f'<rect {place} class="{verdict}"><title>{times}</title></rect>'
-    if result.target:
-        yield _line(_x(result.target), y - 12, y + 4, "target")
-    ratio = f"{result.ratio:.3g}x" if result.ratio < 999 else f"{result.ratio:,.0f}x"
-    yield _text(max(end, _x(result.target or 1)) + 6, y, ratio)
+    yield f'<rect {place} class="{verdict}"><title>{title}</title></rect>'
+    yield _text(end + 6, y, times(result.ratio))
 
 
 def _x(ratio):

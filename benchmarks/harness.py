@@ -15,7 +15,10 @@ ROWS = []
 
 
 class Result(NamedTuple):
-    """`ratio` is the peer's figure over ours, and `target` the least that it should be."""
+    """`ratio` is the peer's figure over ours, and `target` the least that it should be.
+
+    The command fills in `row`, `date` and the peer's `version`.
+    """
 
     workload: str
     ours: float
@@ -24,6 +27,9 @@ class Result(NamedTuple):
     target: float | None = None
     note: str = ""
     unit: str = "s"
+    row: str = ""
+    date: str = ""
+    version: str = ""
 
     @property
     def ratio(self):
