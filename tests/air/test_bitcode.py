@@ -9,7 +9,7 @@ from wootz.air import disassemble
 from wootz.air.bitcode import module_bitcode
 from wootz.errors import Span
 from wootz.native.builder import Builder
-from wootz.native.module import Block, Constant, Global, InlineAssembly, Module
+from wootz.native.module import BasicBlock, Constant, Global, InlineAssembly, Module
 from wootz.native.text import module_text
 from wootz.native.types import (
     BFLOAT,
@@ -122,7 +122,7 @@ def control():
         return b.compare("icmp", "slt", after, 100), [after]
 
     (last,) = b.repeat([Constant(I32, 1)], step)
-    dead = Block()
+    dead = BasicBlock()
     b.ret(last)
     b.enter(dead)
     b.emit("unreachable", VOID)
@@ -131,7 +131,7 @@ def control():
 
 def uses_before_definitions():
     b, p = start(Pointer(I32, 1))
-    early, late = Block(), Block()
+    early, late = BasicBlock(), BasicBlock()
     b.jump(late)
     b.block = late
     q = b.address(p, Constant(I32, 1))
@@ -304,7 +304,7 @@ def test_writing_leaves_the_module_alone_and_repeats_exactly():
             "AIR has no attribute `memory(none)`",
         ),
         (
-            lambda b, x: b.jump(Block()),
+            lambda b, x: b.jump(BasicBlock()),
             "a `br` in `f` refers to a value or block that is not there",
         ),
     ],

@@ -24,7 +24,7 @@ def described(types, arguments, body=lambda b: None, **options):
 
 
 def test_a_packaged_kernel_is_a_library_that_llvm_14_verifies_and_the_checker_passes():
-    (function,) = metallib.Library(kernel.package(row_sums())).values()
+    (function,) = metallib.Metallib(kernel.package(row_sums())).values()
     assert (function.name, function.kind) == ("row_sums", "kernel")
     assert (function.air_version, function.language_version) == ((2, 6), (3, 1))
     text = read_with_llvm14(function.bitcode())

@@ -9,7 +9,7 @@ import pytest
 from harness.air import mutations
 
 from wootz.air import FormatError, metallib
-from wootz.air.metallib import Entry, FunctionConstant, Library
+from wootz.air.metallib import Entry, FunctionConstant, Metallib
 
 ENTRIES = [
     Entry("first", b"one module" * 8, (2, 6), (3, 1)),
@@ -28,7 +28,7 @@ FILE = metallib.write(ENTRIES)
 def entries(data):
     return [
         Entry(f.name, f.bitcode(), f.air_version, f.language_version, f.kind, f.constants() or ())
-        for f in Library(data).values()
+        for f in Metallib(data).values()
     ]
 
 
@@ -66,7 +66,7 @@ def test_only_equal_libraries_share_a_uuid():
 
 
 def test_a_damaged_module_spoils_only_its_own_function():
-    library = Library(FILE[:-1] + b"?")
+    library = Metallib(FILE[:-1] + b"?")
     assert library["first"].bitcode() == ENTRIES[0].bitcode
     with pytest.raises(FormatError, match="the module of 'zweite_größe' does not match its hash"):
         library["zweite_größe"].bitcode()
@@ -75,7 +75,7 @@ def test_a_damaged_module_spoils_only_its_own_function():
 def test_without_a_size_tag_the_wrapper_gives_the_size():
     module = struct.pack("<5I", 0x0B17C0DE, 0, 20, 8, 0xFFFFFFFF) + b"BC\xc0\xdeabcd" + bytes(4)
     data = metallib.write([Entry("old", module, (2, 0), (2, 0)), ENTRIES[0]])
-    assert Library(data.replace(b"MDSZ", b"XXXX", 1))["old"].bitcode() == module
+    assert Metallib(data.replace(b"MDSZ", b"XXXX", 1))["old"].bitcode() == module
 
 
 @pytest.mark.parametrize(

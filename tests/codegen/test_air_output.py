@@ -16,7 +16,7 @@ NAMES = list(samples())
 
 
 def only_function(data):
-    (function,) = metallib.Library(data).values()
+    (function,) = metallib.Metallib(data).values()
     return function
 
 
@@ -63,7 +63,7 @@ def test_instructions_have_their_python_lines():
     ],
 )
 def test_only_a_fence_needs_a_system_newer_than_macos_14(name, versions):
-    library = metallib.Library(samples()[name].inspect("metallib"))
+    library = metallib.Metallib(samples()[name].inspect("metallib"))
     (function,), (_, (macos, *_), (major, minor), _) = library.values(), versions
     found = library.version, library.os_version, function.air_version, function.language_version
     assert found == versions

@@ -152,6 +152,6 @@ def test_a_loop_of_subtractions_is_right_once_unrolled_for_apples_cpu():
     assert unrolled.count("load i64") > 2
     portable = re.sub(r"(?m)^target .*", "", unrolled)
     code = llvm.object_code(llvm.optimise(portable, llvm.host(), ()), llvm.host())
-    library, x = llvm.Library(code, ["countdown"]), np.arange(30) ** 2
+    library, x = llvm.LoadedObject(code, ["countdown"]), np.arange(30) ** 2
     countdown = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(library["countdown"])
     assert countdown(x.ctypes.data, len(x)) == -x.sum()

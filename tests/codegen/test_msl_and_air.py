@@ -193,5 +193,5 @@ def test_names_and_paths_stay_text(emulator, path, monkeypatch):
     kernel(*arguments, grid=4, device=emulator)
     assert arguments[1].tolist() == [10] * 4
     if emulator.compiler == "air":
-        library = metallib.Library(kernel.inspect(*arguments, grid=4, target="metallib"))
+        library = metallib.Metallib(kernel.inspect(*arguments, grid=4, target="metallib"))
         assert "define void @double_(" in read_with_llvm14(library["double_"].bitcode())

@@ -26,7 +26,7 @@ F32, INT = Element("float", 4, 4), Element("int", 4, 4)
 
 @pytest.fixture(scope="module")
 def library(mlx_metallib):
-    return metallib.Library(mlx_metallib)
+    return metallib.Metallib(mlx_metallib)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_the_checker_finds_nothing_in_apples_output(library, sample, typed_texts
 
 
 def test_the_checker_finds_nothing_in_apples_air_2_8():
-    library = metallib.Library(conftest.metallib(conftest.PLATFORMS["AIR 2.8"]))
+    library = metallib.Metallib(conftest.metallib(conftest.PLATFORMS["AIR 2.8"]))
     names = random.Random(0).sample(list(library), 40)
     names += ["gated_delta_fused_chunk_float_128_128_24_24_8", "input_coherent"]
     names.append(next(name for name in library if "_nax_" in name))
@@ -128,7 +128,7 @@ def pair(library, name, types, arguments, **options):
     builder = Builder(module, module.function(name, Signature(VOID, tuple(types))))
     builder.ret()
     kernel.describe(module, builder.function, arguments, **options)
-    libraries = (library, metallib.Library(kernel.package(module)))
+    libraries = (library, metallib.Metallib(kernel.package(module)))
     return [Assembly(llvm14("llvm-dis", each[name].bitcode()).decode()) for each in libraries]
 
 
@@ -181,13 +181,13 @@ def test_a_struct_a_vector_builtin_and_a_thread_limit_are_described_as_apple_doe
 @pytest.fixture(scope="module")
 def emitted():
     """The modules of real Wootz kernels, as LLVM 14 prints them."""
-    libraries = (metallib.Library(sample.inspect("metallib")) for sample in samples().values())
+    libraries = (metallib.Metallib(sample.inspect("metallib")) for sample in samples().values())
     functions = (function for library in libraries for function in library.values())
     return [Assembly(llvm14("llvm-dis", function.bitcode()).decode()) for function in functions]
 
 
 def test_real_kernels_declare_intrinsics_as_apple_does(emitted, typed_texts):
-    newer = metallib.Library(conftest.metallib(conftest.PLATFORMS["AIR 2.8"]))
+    newer = metallib.Metallib(conftest.metallib(conftest.PLATFORMS["AIR 2.8"]))
     fenced = llvm14("llvm-dis", newer["input_coherent"].bitcode()).decode()
     theirs, ours = (
         declarations(map(Assembly, [fenced, *typed_texts.values()])),

@@ -9,12 +9,12 @@ import pytest
 from launch.test_cuda_calls import driver, gpu  # noqa: F401
 
 import wootz as wz
-from wootz.launch import cliffs
+from wootz.launch import performance_warnings
 
 
 @pytest.fixture
 def consumer(gpu, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(cliffs, "_warned", set())
+    monkeypatch.setattr(performance_warnings, "_warned", set())
     gpu.capability = 89
     return gpu
 
@@ -64,7 +64,7 @@ def test_doubles_in_a_loop_are_warned_of_once_at_their_line(consumer):
 
 def test_code_from_the_cache_is_warned_of_too(consumer):
     assert warnings_of(consumer, decay)
-    cliffs._warned.clear()
+    performance_warnings._warned.clear()
     assert warnings_of(consumer, decay)
 
 

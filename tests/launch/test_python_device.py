@@ -194,19 +194,19 @@ def test_mistakes_end_the_launch_and_leave_no_thread_behind():
 
 
 def test_ctrl_c_stops_an_endless_kernel():
-    main, carriers = threading.main_thread().ident, []
+    main, fibres = threading.main_thread().ident, []
 
     @wz.kernel(group_size=2)
     def endless(x):
-        carriers.append(threading.current_thread())
+        fibres.append(threading.current_thread())
         signal.pthread_kill(main, signal.SIGINT)
         while True:
             x[0] += 1
 
     with pytest.raises(KeyboardInterrupt):
         endless(np.zeros(1), groups=1, **PYTHON)
-    carriers[0].join(60)
-    assert not carriers[0].is_alive()
+    fibres[0].join(60)
+    assert not fibres[0].is_alive()
 
 
 def test_pdb_stops_steps_over_a_barrier_and_goes_on(tmp_path):

@@ -17,7 +17,7 @@ TEXT = "define i32 @f(i32 %x) {\n  %y = add i32 %x, 1\n  ret i32 %y\n}"
 
 def compiled():
     machine = llvm.host()
-    return llvm.Library(llvm.object_code(llvm.optimise(TEXT, machine), machine), ["f"])
+    return llvm.LoadedObject(llvm.object_code(llvm.optimise(TEXT, machine), machine), ["f"])
 
 
 def result_of(library):

@@ -17,7 +17,7 @@ __all__ = ["function_texts", "open_air"]
 _BATCH_MODULES, _BATCH_BYTES = 64, 2 << 20
 
 
-def open_air(path: Path) -> metallib.Library | str:
+def open_air(path: Path) -> metallib.Metallib | str:
     """The library at `path`, or else the text of the one module there."""
     with path.open("rb") as file:
         data = file.read(4096)
@@ -25,13 +25,13 @@ def open_air(path: Path) -> metallib.Library | str:
             raise FormatError("not a metallib, LLVM bitcode or LLVM text")
         data += file.read()
     if data.startswith(metallib.MAGIC):
-        return metallib.Library(data)
+        return metallib.Metallib(data)
     if is_bitcode(data):
         return disassemble(data)
     return re.sub(r"\r\n?", "\n", data.decode("utf-8-sig", errors="replace"))
 
 
-def function_texts(library: metallib.Library, names: Sequence[str]) -> Iterator[tuple[str, str]]:
+def function_texts(library: metallib.Metallib, names: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each of the named functions with the text of its module."""
     for name in names:
         if name not in library:

@@ -25,7 +25,7 @@ __all__ = [
     "FormatError",
     "Function",
     "FunctionConstant",
-    "Library",
+    "Metallib",
     "read",
     "write",
 ]
@@ -158,7 +158,7 @@ class Function:
         return constants
 
 
-class Library(Mapping[str, Function]):
+class Metallib(Mapping[str, Function]):
     """The functions of a metallib by name, in the file's order.
 
     `version` is the container's; `os_version` is all zeros where the file does not say.
@@ -197,12 +197,12 @@ class Library(Mapping[str, Function]):
         return len(self._functions)
 
 
-def read(path: str | os.PathLike[str]) -> Library:
+def read(path: str | os.PathLike[str]) -> Metallib:
     """Open the metallib at `path`. Only a file that starts like one is read to its end."""
     with Path(path).open("rb") as file:
         header = file.read(_HEADER.size)
         _declared_size(header)
-        return Library(header + file.read())
+        return Metallib(header + file.read())
 
 
 def _declared_size(data: bytes) -> int:

@@ -106,7 +106,7 @@ class Selection(NamedTuple):
     def _raise_early(self) -> None:
         """A CPU has finished, so a bad index need not wait for the next read."""
         if self.source.device.is_host and self.may_repeat and not watching.is_recording():
-            self.source.device.settle()
+            self.source.device.synchronize_implicitly()
 
 
 def _address(axes: Any, indices: Any) -> Any:

@@ -37,7 +37,7 @@ def lent(x: Array) -> Strided:
     """
     if fusion := open_fusion():
         fusion.release(x._buffer)
-    buffer = sharing.lend(x._buffer)
+    buffer = sharing.export(x._buffer)
     if (contents := getattr(x._buffer, "contents", None)) is not None:
         buffer = registry.device("cpu").borrow(contents.ctypes.data, buffer.size, buffer)
     return Strided(buffer, x._offset, x._dtype, x._shape, x._strides, x._writable)
@@ -71,4 +71,4 @@ def to_dlpack(
     elif stream not in (None, 0, dlpack.LEGACY_STREAM, _NO_SYNCHRONISATION):
         array.device.precede(stream)  # type: ignore[attr-defined]
     versioned = bool(max_version and max_version[0] >= 1)
-    return dlpack.lend(view, versioned=versioned, copied=array is not x)
+    return dlpack.export(view, versioned=versioned, copied=array is not x)

@@ -16,7 +16,7 @@ from wootz.ir.module import callee_of
 from wootz.ir.types import CACHE_LINE, Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import polling
 from wootz.native import types as ll
-from wootz.native.module import Block, Constant, Function, InlineAssembly, Module, Value
+from wootz.native.module import BasicBlock, Constant, Function, InlineAssembly, Module, Value
 from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
 
 _ENTRY = ll.Signature(I64, (ll.Pointer(I64), I64, I64))
@@ -116,7 +116,7 @@ class _HostEmitter(GatherEmitter):
         if not body.has(ops.safepoint):
             self.region(body, arguments)
             return Constant(I64, 0)
-        self.countdown, self.stopped, end = self.word(polling.INTERVAL), Block(), Block()
+        self.countdown, self.stopped, end = self.word(polling.INTERVAL), BasicBlock(), BasicBlock()
         self.region(body, arguments)
         finished = self.block
         self.jump(end)
@@ -137,7 +137,7 @@ class _HostEmitter(GatherEmitter):
     def emit_safepoint(self, op: Op, operations: Value) -> None:
         left = self.binary("sub", self.load(self.countdown, 8), operations)
         self.store(left, self.countdown, 8)
-        poll, onward = Block(), Block()
+        poll, onward = BasicBlock(), BasicBlock()
         self.branch(self.compare("icmp", "slt", left, 0), poll, onward)
         self.enter(poll)
         self.store(Constant(I64, polling.INTERVAL), self.countdown, 8)

@@ -18,7 +18,15 @@ from wootz.ir import core, mma, ops
 from wootz.ir.core import Op, OpKind
 from wootz.ir.types import Pointer, Space, dtype_of, pointer_of
 from wootz.native import types as ll
-from wootz.native.module import Block, Constant, Function, Global, InlineAssembly, Module, Value
+from wootz.native.module import (
+    BasicBlock,
+    Constant,
+    Function,
+    Global,
+    InlineAssembly,
+    Module,
+    Value,
+)
 from wootz.native.ptx import MAP_ALIGNMENT, MAP_SIZE, STATIC_MEMORY, Needs
 from wootz.native.types import FLOAT, I1, I32, I64, VOID
 
@@ -171,7 +179,7 @@ class _PtxEmitter(MmaEmitter):
     def __init__(self, module: Module, function: Function) -> None:
         super().__init__(module, function)
         self.accesses: Counter[Value] = Counter()
-        self.copies: dict[tuple[Value, Block, int], Value] = {}
+        self.copies: dict[tuple[Value, BasicBlock, int], Value] = {}
 
     def ordering(self, space: Space, strength: str) -> str:
         return f'syncscope("{"block" if space is Space.GROUP else "device"}") {strength}'
@@ -268,7 +276,12 @@ class _PtxEmitter(MmaEmitter):
         if len(rest) > _MAX_REPEATED or any(inner.kind.effects for inner in rest):
             return super().emit_loop(op, *initial)
 
-        before, head, after, arms = self.block, Block(), Block(), (Block(), Block())
+        before, head, after, arms = (
+            self.block,
+            BasicBlock(),
+            BasicBlock(),
+            (BasicBlock(), BasicBlock()),
+        )
         self.jump(head)
         self.enter(head)
         carried = [self.phi((value, before)) for value in initial]

@@ -139,7 +139,7 @@ def finish(
     streams = {None if array.is_host else dlpack.current_stream(array.given) for array in foreign}
     if None in streams:
         try:
-            device.settle()
+            device.synchronize_implicitly()
         finally:
             staging.bring_back(written)
     else:

@@ -52,5 +52,5 @@ class Prologue:
 
 
 @functools.lru_cache(256)
-def _load(code: bytes, entry: str) -> llvm.Library:
-    return llvm.Library(code, [entry])
+def _load(code: bytes, entry: str) -> llvm.LoadedObject:
+    return llvm.LoadedObject(code, [entry])

@@ -23,7 +23,7 @@ from wootz.ir import ops
 from wootz.ir.analyses.pointers import writes
 from wootz.ir.core import Function, Role
 from wootz.ir.printer import function_text
-from wootz.launch import cliffs, log
+from wootz.launch import log, performance_warnings
 from wootz.launch.derivatives.capacity import FULL_TAPE
 from wootz.launch.prologue import Prologue
 from wootz.native import store
@@ -203,7 +203,7 @@ class Specialisation:
                 found = Variant(answers, before, *self.compile(function, device, target))
                 before.load()
             if target.has_slow_doubles and self.translation.hides_doubles:
-                cliffs.warn_of_doubles(function)
+                performance_warnings.warn_of_doubles(function)
             why = _OTHER_SIZES if variants else _OTHER_OVERLAP * any(self._variants.values())
             log.report("cache hit" if hits[0] else "compile", self.name, device, start, lambda: why)
         variants.append(found)

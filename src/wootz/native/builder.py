@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wootz.errors import Span
-from wootz.native.module import Block, Constant, Function, Instruction, Module, Value
+from wootz.native.module import BasicBlock, Constant, Function, Instruction, Module, Value
 from wootz.native.types import (
     I1,
     I32,
@@ -31,7 +31,7 @@ class Builder:
     def begin(self, function: Function) -> None:
         self.function = function
         self.span: Span | None = None
-        self.block = Block()
+        self.block = BasicBlock()
         function.blocks.append(self.block)
 
     def emit(self, opcode: str, type: Type, *operands: Value, **details: Any) -> Instruction:
@@ -130,21 +130,21 @@ class Builder:
 
     # Control
 
-    def enter(self, block: Block) -> None:
+    def enter(self, block: BasicBlock) -> None:
         """Place `block` last in the function and go on writing there."""
         self.function.blocks.append(block)
         self.block = block
 
-    def jump(self, target: Block) -> None:
+    def jump(self, target: BasicBlock) -> None:
         self.emit("br", VOID).targets = [target]
 
-    def branch(self, condition: Value, then: Block, otherwise: Block) -> None:
+    def branch(self, condition: Value, then: BasicBlock, otherwise: BasicBlock) -> None:
         self.emit("br", VOID, condition).targets = [then, otherwise]
 
     def ret(self, *value: Value) -> None:
         self.emit("ret", VOID, *value)
 
-    def phi(self, *incoming: tuple[Value, Block]) -> Instruction:
+    def phi(self, *incoming: tuple[Value, BasicBlock]) -> Instruction:
         phi = self.emit("phi", incoming[0][0].type, *(value for value, _ in incoming))
         phi.targets = [block for _, block in incoming]
         return phi
@@ -156,7 +156,7 @@ class Builder:
         otherwise: Callable[[], Sequence[Value]] = tuple,
     ) -> list[Value]:
         """Run one of two pieces of code, and merge the values that they give."""
-        blocks, merge = (Block(), Block()), Block()
+        blocks, merge = (BasicBlock(), BasicBlock()), BasicBlock()
         self.branch(condition, *blocks)
         arms = []
         for block, write in zip(blocks, (then, otherwise), strict=True):
@@ -172,7 +172,7 @@ class Builder:
         body: Callable[[Sequence[Value]], tuple[Value, Sequence[Value]]],
     ) -> Sequence[Value]:
         """Run `body` on its own results until the condition that it gives is false."""
-        before, head, after = self.block, Block(), Block()
+        before, head, after = self.block, BasicBlock(), BasicBlock()
         self.jump(head)
         self.enter(head)
         carried = [self.phi((value, before)) for value in initial]

@@ -111,7 +111,7 @@ def _generate(module: Module, machine: Machine, level: int, *, as_object: bool) 
         lib.LLVMPY_DisposeMemoryBuffer(code)
 
 
-class Library:
+class LoadedObject:
     """Object code loaded into this process. It is unloaded after this object goes.
 
     Symbols that it does not define come from `imports`, or else from the process.
@@ -183,7 +183,7 @@ class _Linker:
             cls._latest = cls()
         return cls._latest
 
-    def link(self, builder: Any, owner: Library) -> Any:
+    def link(self, builder: Any, owner: LoadedObject) -> Any:
         self._count += 1
         tracker = builder.link(self._jit, f"wootz{self._count}")
         close_after(owner, functools.partial(self._unload, tracker))

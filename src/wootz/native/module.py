@@ -75,11 +75,11 @@ class Instruction(Value):
         self.operands = operands
         self.details = details
         self.span = span
-        self.targets: list[Block] = []
+        self.targets: list[BasicBlock] = []
 
 
 @dataclass(eq=False)
-class Block:
+class BasicBlock:
     instructions: list[Instruction] = field(default_factory=list)
 
 
@@ -120,7 +120,7 @@ class Function(Value):
         self.name = name
         self.signature = signature
         self.parameters = [Parameter(type) for type in signature.parameters]
-        self.blocks: list[Block] = []
+        self.blocks: list[BasicBlock] = []
         self.attributes: list[str] = []
         self.convention = ""
         self.internal = False

@@ -7,7 +7,7 @@ import re
 import struct
 
 from wootz.native.module import (
-    Block,
+    BasicBlock,
     Constant,
     Function,
     Global,
@@ -56,7 +56,7 @@ def float_bits(type: Float, value: float) -> int:
 
 class _Printer:
     def __init__(self) -> None:
-        self.names: dict[Value | Block, str] = {}
+        self.names: dict[Value | BasicBlock, str] = {}
         self.nodes: list[str] = []
 
     def module(self, module: Module) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from wootz.errors import InternalError
 from wootz.native import llvm, store, words
 from wootz.native.builder import Builder
-from wootz.native.module import Block, Constant, Function, Module, Value
+from wootz.native.module import BasicBlock, Constant, Function, Module, Value
 from wootz.native.text import module_text
 from wootz.native.types import (
     DOUBLE,
@@ -50,7 +50,7 @@ _PREDICATES = {
 _C_TYPES = {"w": I64, "i": I32, "d": DOUBLE, "v": VOID}
 
 
-def load(source: ModuleType, imports: Mapping[str, int] | None = None) -> llvm.Library:
+def load(source: ModuleType, imports: Mapping[str, int] | None = None) -> llvm.LoadedObject:
     """The routines of a Python module as machine code, each exported under its own name."""
     machine = llvm.host()
 
@@ -59,7 +59,7 @@ def load(source: ModuleType, imports: Mapping[str, int] | None = None) -> llvm.L
         return llvm.object_code(llvm.optimise(text, machine), machine)
 
     code = store.remember(f"word code {source.__name__} {machine}", build)
-    return llvm.Library(code, _routines(source), imports)
+    return llvm.LoadedObject(code, _routines(source), imports)
 
 
 def translate(source: ModuleType, machine: llvm.Machine) -> Module:
@@ -103,7 +103,7 @@ class _Routine(Builder):
         self.machine = machine
         self.namespace: dict[str, Any] = routine.__globals__
         self.variables = {name: self.alloca(I64, 8) for name in routine.__code__.co_varnames}
-        self.loops: list[tuple[Block, Block]] = []
+        self.loops: list[tuple[BasicBlock, BasicBlock]] = []
 
     def define(self, definition: ast.FunctionDef) -> None:
         for argument, value in zip(definition.args.args, self.function.parameters, strict=True):
@@ -148,15 +148,15 @@ class _Routine(Builder):
                 self.count(target, [self.value(bound) for bound in bounds], body)
             case ast.Break() | ast.Continue():
                 self.jump(self.loops[-1][isinstance(node, ast.Break)])
-                self.enter(Block())
+                self.enter(BasicBlock())
             case ast.Return(value):
                 self.ret(self.value(value) if value else _word(0))
-                self.enter(Block())
+                self.enter(BasicBlock())
             case _:
                 raise self.refuse(node)
 
     def loop(self, test: Callable[[], Value], body: list[ast.stmt]) -> None:
-        head, inside, after = Block(), Block(), Block()
+        head, inside, after = BasicBlock(), BasicBlock(), BasicBlock()
         self.jump(head)
         self.enter(head)
         self.branch(test(), inside, after)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from wootz.recording.cycles import Block
+from wootz.recording.cycles import WithBlock
 from wootz.runtime import sharing, watching
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.watching import Footprint, Work
@@ -29,26 +29,28 @@ class Recording:
     """
 
     def __init__(self) -> None:
-        self._tape: _Tape | None = None
-        self._block: Block | None = None
+        self._recorder: _Recorder | None = None
+        self._block: WithBlock | None = None
         self._objection: str | None = None
         self._parts: list[tuple[Device, Callable[[int], None]]] | None = None
 
     def __enter__(self) -> Self:
-        if self._tape:
+        if self._recorder:
             raise RuntimeError("a recording is made once; call `wz.record()` again")
-        self._tape, self._block = _Tape(), Block()
-        watching.start(self._tape)
+        self._recorder, self._block = _Recorder(), WithBlock()
+        watching.start(self._recorder)
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        assert self._tape and self._block
-        watching.watchers.remove(self._tape)
+        assert self._recorder and self._block
+        watching.watchers.remove(self._recorder)
         block, self._block = self._block, None
         if error is None:
-            runs = itertools.groupby(self._tape.works, lambda w: (id(w.device), w.kind == "call"))
+            runs = itertools.groupby(
+                self._recorder.works, lambda w: (id(w.device), w.kind == "call")
+            )
             with watching.hidden():
-                if reason := next(block.objections(self._tape.seen), None):
+                if reason := next(block.objections(self._recorder.seen), None):
                     self._objection = f"the block at {block.place} cannot be replayed: it {reason}"
                 self._parts = [_part(list(works)) for _, works in runs]
 
@@ -57,13 +59,13 @@ class Recording:
 
         It is queued as launches are, and waits if they did: for another library's arrays.
         """
-        if self._tape is None or self._parts is None:
+        if self._recorder is None or self._parts is None:
             raise RuntimeError("a recording can be replayed only once its `with` block has run")
         if (times := operator.index(n)) < 0:
             raise ValueError(f"a recording cannot be replayed {n} times")
         if self._objection:
             raise RuntimeError(self._objection)
-        seen = self._tape.seen
+        seen = self._recorder.seen
         for reserve, count in seen.streams.items():
             reserve(count * times)
         for outer in watching.footprints():
@@ -73,12 +75,12 @@ class Recording:
         for _ in range(turns):
             for device, repeat in self._parts:
                 watching.call(device, "replay", functools.partial(repeat, each))
-        for device in self._tape.settled:
-            device.settle()
+        for device in self._recorder.awaited:
+            device.synchronize_implicitly()
 
     def __len__(self) -> int:
         """How many launches, copies and fills it holds."""
-        return len(self._tape.works) if self._tape else 0
+        return len(self._recorder.works) if self._recorder else 0
 
     def __repr__(self) -> str:
         return f"<wootz recording of {len(self)} step{'s' * (len(self) != 1)}>"
@@ -87,13 +89,13 @@ class Recording:
 def _part(works: list[Work]) -> tuple[Device, Callable[[int], None]]:
     """A run of work on one device, all or none of which that device can repeat by itself."""
     device = works[0].device
-    return device, (Device if works[0].kind == "call" else type(device)).repeater(device, works)
+    return device, (Device if works[0].kind == "call" else type(device)).replayer(device, works)
 
 
-class _Tape(watching.Watcher):
+class _Recorder(watching.Watcher):
     def __init__(self) -> None:
         self.works: list[Work] = []
-        self.settled: list[Device] = []
+        self.awaited: list[Device] = []
         self.seen = Footprint()
         self._thread = threading.get_ident()
 
@@ -112,8 +114,8 @@ class _Tape(watching.Watcher):
                 "wait for a result or read one, since a replay runs no Python to act on it",
                 "do that between replays",
             )
-        elif work.kind == "settle":
-            self.settled += [work.device] * all(work.device is not d for d in self.settled)
+        elif work.kind == "synchronize_implicitly":
+            self.awaited += [work.device] * all(work.device is not d for d in self.awaited)
         elif work.kind == "upload":
             self._keep_upload(work)
         elif work.kind in ("launch", "call") or work.arguments[-1]:

@@ -28,7 +28,7 @@ from wootz.runtime.base import Buffer
 from wootz.runtime.watching import Footprint
 
 
-class Block:
+class WithBlock:
     """The `with` block that the calling thread is entering."""
 
     def __init__(self) -> None:

@@ -180,7 +180,7 @@ class Device(ABC):
         else:
             launch.program.launch(launch.arguments, launch.groups, launch.group_size)
 
-    def repeater(self, works: Sequence[Work]) -> Callable[[int], None]:
+    def replayer(self, works: Sequence[Work]) -> Callable[[int], None]:
         """A function that queues these launches, copies and fills a number of times."""
 
         def repeat(times: int) -> None:
@@ -209,7 +209,7 @@ class Device(ABC):
         return result, lambda: (start, end)
 
     @watched
-    def settle(self) -> None:
+    def synchronize_implicitly(self) -> None:
         """`synchronize`, for the sake of another library's arrays and not to read a result."""
         self.synchronize()
 

@@ -1,4 +1,4 @@
-"""DLPack: arrays that other libraries lend to Wootz, and that Wootz lends to them."""
+"""DLPack: imports the arrays of other libraries, and exports Wootz's to them."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def device_of(device: Device) -> tuple[int, int]:
     return (CPU if device.is_host else METAL), 0
 
 
-class _Loan:
+class _ImportedTensor:
     """Gives a tensor back to its producer when the last view of it goes."""
 
     def __init__(self, deleter: int | None, address: int) -> None:
@@ -141,7 +141,7 @@ def _on_host(producer: Any, cls: type[S]) -> S:
 def give_back(producer: Any, view: Strided) -> None:
     """Let `producer` have what was written to the `view` that `borrow` gave for it."""
     if is_copied(producer):
-        capsule = lend(view, versioned=False, copied=False)
+        capsule = export(view, versioned=False, copied=False)
         producer.detach().copy_(sys.modules["torch"].from_dlpack(capsule))
 
 
@@ -175,14 +175,14 @@ def _borrow(producer: Any, cls: type[S], kind: int, ordinal: int) -> S:
             f"Wootz has no element type for {getattr(producer, 'dtype', 'this tensor')}"
         )
     _set_name(capsule, _USED_NAMES[versioned])
-    loan, dtype = _Loan(managed.deleter, address), _DTYPES[tensor.dtype]
+    owner, dtype = _ImportedTensor(managed.deleter, address), _DTYPES[tensor.dtype]
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = row_major(shape, dtype.itemsize)
     if tensor.strides:
         strides = tuple(stride * dtype.itemsize for stride in tensor.strides[: tensor.ndim])
     low, high = extent(shape, strides, dtype.itemsize)
     reused_on = None if device.name == "cpu" else current_stream(producer)
-    buffer = device.borrow(tensor.data + tensor.byte_offset + low, high - low, loan, reused_on)
+    buffer = device.borrow(tensor.data + tensor.byte_offset + low, high - low, owner, reused_on)
     # JAX's arrays must never change, though its capsules have no way to say so.
     frozen = (versioned and managed.flags & _READ_ONLY) or library(producer) in ("jax", "jaxlib")
     view = cls(buffer, -low, dtype, shape, strides, not frozen)
@@ -206,7 +206,7 @@ def current_stream(producer: Any) -> int | None:
     return None
 
 
-def lend(view: Strided, *, versioned: bool, copied: bool) -> Any:
+def export(view: Strided, *, versioned: bool, copied: bool) -> Any:
     """A capsule for `view`, which lives until the consumer has done with it."""
     if not (view._writable or versioned):
         raise BufferError("a read-only array needs DLPack 1 or later, which can say that it is")

@@ -1,4 +1,4 @@
-"""What runs when a lent tensor is given back, in word code.
+"""What runs when an exported tensor is given back, in word code.
 
 A consumer may call a deleter from any thread, while an exception is in flight, or as the
 interpreter shuts down. A ctypes callback survives none of those.

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from wootz.integers import cdiv
 from wootz.runtime.base import Buffer, Device
 
-Block = TypeVar("Block")
+B = TypeVar("B")
 
 
 def size_class(size: int) -> int:
@@ -20,7 +20,7 @@ def size_class(size: int) -> int:
     return max(cdiv(size, step), 1) * step
 
 
-class MemoryPool(Generic[Block]):
+class MemoryPool(Generic[B]):
     """Blocks of one kind of memory, by size class.
 
     `create` gives `None` when the device is full. `drain` waits until the device has finished
@@ -30,8 +30,8 @@ class MemoryPool(Generic[Block]):
 
     def __init__(
         self,
-        create: Callable[[int], Block | None],
-        destroy: Callable[[Block], None],
+        create: Callable[[int], B | None],
+        destroy: Callable[[B], None],
         drain: Callable[[], None],
         idle_limit: int,
     ) -> None:
@@ -39,10 +39,10 @@ class MemoryPool(Generic[Block]):
         self._destroy = destroy
         self._drain = drain
         self._idle_limit = idle_limit
-        self._free: defaultdict[int, list[Block]] = defaultdict(list)
+        self._free: defaultdict[int, list[B]] = defaultdict(list)
         self._made: defaultdict[int, list[None]] = defaultdict(list)
 
-    def take(self, size: int) -> Block | None:
+    def take(self, size: int) -> B | None:
         """A block of `size_class(size)` bytes, or `None` if there is no room even after a purge."""
         size = size_class(size)
         try:
@@ -60,7 +60,7 @@ class MemoryPool(Generic[Block]):
             self._made[size].append(None)
         return block
 
-    def give(self, block: Block, capacity: int) -> None:
+    def give(self, block: B, capacity: int) -> None:
         """Return a block of `capacity` bytes. It uses no global, since an exit clears those."""
         self._free[capacity].append(block)
 
@@ -95,13 +95,13 @@ class PooledBuffer(Buffer):
 
 
 class AddressPool(MemoryPool[int]):
-    """A pool whose blocks are addresses. Each small array operation waits for its `lend`."""
+    """A pool whose blocks are addresses. Each small array operation waits for its `allocate`."""
 
     @functools.cached_property
     def _shelf_for(self) -> Callable[[int], list[int]]:
         return functools.lru_cache(1024)(lambda size: self._free[size_class(size)])
 
-    def lend(self, device: Device, size: int) -> PooledBuffer | None:
+    def allocate(self, device: Device, size: int) -> PooledBuffer | None:
         """A buffer, or `None` if there is no room."""
         shelf = self._shelf_for(size)
         try:

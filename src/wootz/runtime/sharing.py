@@ -10,12 +10,12 @@ _shared: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary(
 """By a buffer's identity, something that holds it and lives as long as it is shared."""
 
 
-class _Loan(Buffer):
-    __slots__ = ("_lender",)
+class _ExportedBuffer(Buffer):
+    __slots__ = ("_original",)
 
-    def __init__(self, lender: Buffer) -> None:
-        super().__init__(lender.device, lender.address, lender.size)
-        self._lender = lender
+    def __init__(self, original: Buffer) -> None:
+        super().__init__(original.device, original.address, original.size)
+        self._original = original
 
 
 def share(buffer: Buffer) -> None:
@@ -23,9 +23,9 @@ def share(buffer: Buffer) -> None:
     _shared[id(buffer)] = buffer
 
 
-def lend(buffer: Buffer) -> Buffer:
+def export(buffer: Buffer) -> Buffer:
     """The same memory, for a borrower to hold. `buffer` is shared until that lets go."""
-    return _shared.setdefault(id(buffer), _Loan(buffer))
+    return _shared.setdefault(id(buffer), _ExportedBuffer(buffer))
 
 
 def is_shared(buffer: Buffer) -> bool:

@@ -83,7 +83,7 @@ watchers: list[Watcher] = []
 """The native way to a device, which none of these would see, is closed while there is one."""
 
 _thread = _Thread()
-_WAITS = ("synchronize", "settle")
+_WAITS = ("synchronize", "synchronize_implicitly")
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 
 

@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _listing(library: metallib.Library, always_arguments: bool) -> Iterator[str]:
+def _listing(library: metallib.Metallib, always_arguments: bool) -> Iterator[str]:
     system = f" for OS {_dotted(library.os_version)}" if any(library.os_version) else ""
     count = f"{len(library)} function{'s' * (len(library) != 1)}"
     yield f"metallib {_dotted(library.version)}{system}, {count}"

@@ -86,7 +86,7 @@ class AddressSpace:
     def add(self, buffer: MTLBuffer) -> None:
         extent, freed = (buffer.address, len(buffer.data)), self._freed
         with self._lock:
-            self._sweep()
+            self._drop_freed()
             if buffer.address in self._buffers:
                 raise Misuse(Rule.STORAGE, "two buffers are made of the same memory")
             bisect.insort(self._starts, buffer.address)
@@ -95,17 +95,17 @@ class AddressSpace:
 
     def find(self, address: int) -> MTLBuffer | None:
         with self._lock:
-            self._sweep()
+            self._drop_freed()
             after = bisect.bisect(self._starts, address)
             buffer = self._buffers[self._starts[after - 1]]() if after else None
         return buffer if buffer and address < buffer.address + len(buffer.data) else None
 
     def size(self) -> int:
         with self._lock:
-            self._sweep()
+            self._drop_freed()
             return self._size
 
-    def _sweep(self) -> None:
+    def _drop_freed(self) -> None:
         while self._freed:
             address, length = self._freed.pop()
             del self._starts[bisect.bisect_left(self._starts, address)]

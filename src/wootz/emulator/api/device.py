@@ -113,7 +113,7 @@ class MTLDevice(NSObject):
         output(error)
         return self._library(lambda: executor.open_metallib(data.content))
 
-    def _library(self, build: Callable[[], executor.Library]) -> Result[MTLLibrary]:
+    def _library(self, build: Callable[[], executor.KernelLibrary]) -> Result[MTLLibrary]:
         try:
             return MTLLibrary(self.system, build()), None
         except executor.BuildError as refusal:

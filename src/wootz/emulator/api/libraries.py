@@ -9,7 +9,7 @@ from wootz.emulator.api import constants as c
 from wootz.emulator.api.objects import NSError, NSObject, Result, output, since, unsigned
 from wootz.emulator.api.rules import Misuse, Rule
 from wootz.emulator.api.systems import System
-from wootz.emulator.executor import BuildError, FunctionConstant, Kernel, Library
+from wootz.emulator.executor import BuildError, FunctionConstant, Kernel, KernelLibrary
 
 _WIDTHS = {
     **dict.fromkeys([c.MTLDataTypeBool, c.MTLDataTypeChar, c.MTLDataTypeUChar], 1),
@@ -82,7 +82,7 @@ class MTLFunction(NSObject):
     """`values` is `None` until it is specialised."""
 
     def __init__(
-        self, system: System, library: Library, name: str, values: Mapping[int, bytes] | None
+        self, system: System, library: KernelLibrary, name: str, values: Mapping[int, bytes] | None
     ) -> None:
         super().__init__(system)
         self._library = library
@@ -103,7 +103,7 @@ class MTLFunction(NSObject):
 
 
 class MTLLibrary(NSObject):
-    def __init__(self, system: System, library: Library) -> None:
+    def __init__(self, system: System, library: KernelLibrary) -> None:
         super().__init__(system)
         self._library = library
 

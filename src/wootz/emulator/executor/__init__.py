@@ -11,7 +11,7 @@ MSL --clang--> AIR text <--LLVM's reader-- metallib
 
 from wootz.air.metallib import FunctionConstant
 from wootz.emulator.executor.kernel import Footprint, Kernel, Region
-from wootz.emulator.executor.library import Library, compile_source, open_metallib
+from wootz.emulator.executor.library import KernelLibrary, compile_source, open_metallib
 from wootz.emulator.executor.reports import ExecutionError
 from wootz.emulator.executor.signature import BufferArgument
 from wootz.emulator.msl.clang import BuildError
@@ -23,7 +23,7 @@ __all__ = [
     "Footprint",
     "FunctionConstant",
     "Kernel",
-    "Library",
+    "KernelLibrary",
     "Region",
     "compile_source",
     "open_metallib",

@@ -15,10 +15,10 @@ from wootz.air.syntax import closing, split
 from wootz.emulator.executor import views
 from wootz.emulator.executor.machine import target
 from wootz.emulator.executor.protocol import SITE_BITS
-from wootz.emulator.executor.reach import VARIABLE, Reach
+from wootz.emulator.executor.reachability import VARIABLE, Reachable
 from wootz.emulator.msl.assembly import (
     NAME,
-    Layout,
+    DataLayout,
     Metadata,
     Place,
     leading_type,
@@ -54,7 +54,7 @@ class Flat(NamedTuple):
 
 
 def flatten(
-    module: str, metadata: Metadata, kernel: str, reach: Reach, values: Mapping[str, bytes]
+    module: str, metadata: Metadata, kernel: str, reach: Reachable, values: Mapping[str, bytes]
 ) -> Flat:
     """`values` gives the bytes of the variables that hold function constants."""
     if reach.lines > _MOST_LINES:
@@ -84,7 +84,7 @@ def _variable(found: re.Match[str], module: str, values: Mapping[str, bytes]) ->
     content, *options = split(rest)
     type, initial = leading_type(content)
     if name in values:
-        data, size = values[name], Layout(module)[type]
+        data, size = values[name], DataLayout(module)[type]
         if len(data) not in (size.size, size.stride):
             raise BuildError(f"a function constant of {size.stride} bytes is given {len(data)}")
         content = f"[{len(data)} x i8] c{quote(data)}"

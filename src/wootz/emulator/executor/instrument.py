@@ -15,12 +15,12 @@ from wootz.emulator.executor import convergence, intrinsics, machine
 from wootz.emulator.executor.flatten import SETUP, Flat
 from wootz.emulator.executor.objects import Label, Objects
 from wootz.emulator.executor.protocol import LARGEST_VALUE, Storage
-from wootz.emulator.executor.reach import DEFINITION, VARIABLE
+from wootz.emulator.executor.reachability import DEFINITION, VARIABLE
 from wootz.emulator.executor.signature import BufferArgument, Signature
 from wootz.emulator.executor.views import View, Views
 from wootz.emulator.msl.assembly import (
     NAME,
-    Layout,
+    DataLayout,
     Place,
     bits,
     lanes,
@@ -72,7 +72,7 @@ class _Instrumenter:
         self.flat = flat
         self.signature = signature
         self.as_written = as_written
-        self.layout = Layout(flat.text)
+        self.layout = DataLayout(flat.text)
         self.objects = Objects(
             self.layout, [p for p in signature.parameters if isinstance(p, BufferArgument)]
         )

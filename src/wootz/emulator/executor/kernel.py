@@ -14,7 +14,7 @@ from wootz.emulator.executor.flatten import flatten
 from wootz.emulator.executor.instrument import Description, instrument
 from wootz.emulator.executor.objects import Label
 from wootz.emulator.executor.protocol import Access, Outcome
-from wootz.emulator.executor.reach import Reach
+from wootz.emulator.executor.reachability import Reachable
 from wootz.emulator.executor.reports import REPORT, Report
 from wootz.emulator.executor.signature import BufferArgument
 from wootz.emulator.executor.views import View
@@ -57,7 +57,7 @@ def build(
     if node is None:
         raise BuildError(f"the module of `{name}` has no kernel of that name in its metadata")
     entry = signature.signature(metadata, node)
-    reach, values = Reach(module, entry.symbol), {}
+    reach, values = Reachable(module, entry.symbol), {}
     for (index, constant, _), symbol, required in signature.constants(metadata):
         if index in constants:
             values[symbol] = constants[index]
@@ -92,7 +92,7 @@ class Kernel:
         self._source = source
         self._runtime = machine.runtime()
         try:
-            self._library = llvm.Library(code, _EXPORTS, self._runtime.symbols)
+            self._library = llvm.LoadedObject(code, _EXPORTS, self._runtime.symbols)
         except RuntimeError as error:
             raise BuildError(f"{beyond_emulator('this code')}\n{error}") from None
         self._slots = [(a.space == "threadgroup", a.slot) for a in description.arguments]

@@ -14,13 +14,13 @@ from wootz.air.metallib import FunctionConstant
 from wootz.emulator import msl
 from wootz.emulator.executor import kernel, signature
 from wootz.emulator.executor.kernel import Kernel
-from wootz.emulator.executor.reach import Reach
+from wootz.emulator.executor.reachability import Reachable
 from wootz.emulator.msl import assembly, clang
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 from wootz.native import llvm, store
 
 
-class Library(abc.ABC):
+class KernelLibrary(abc.ABC):
     """Named functions. Each method raises `KeyError` for a name that is not among `names`."""
 
     names: Sequence[str]
@@ -48,7 +48,7 @@ class Library(abc.ABC):
         """The tamed text of the module that defines a function."""
 
 
-class _Compiled(Library):
+class _Compiled(KernelLibrary):
     def __init__(self, source: str, module: bytes) -> None:
         self._source = source
         self._air = module
@@ -60,7 +60,7 @@ class _Compiled(Library):
         symbol = signature.signature(self._metadata, self._kernels[name]).symbol
         if not (variables := signature.constants(self._metadata)):
             return []
-        reach = Reach(self._module(name), symbol)
+        reach = Reachable(self._module(name), symbol)
         return [variable.constant for variable in variables if variable.symbol in reach]
 
     def _content(self, name: str) -> bytes:
@@ -70,8 +70,8 @@ class _Compiled(Library):
         return self._air.decode()
 
 
-class _Opened(Library):
-    def __init__(self, functions: metallib.Library) -> None:
+class _Opened(KernelLibrary):
+    def __init__(self, functions: metallib.Metallib) -> None:
         self._functions = functions
         self.names = list(functions)
 
@@ -89,17 +89,19 @@ class _Opened(Library):
         return assembly.tame(disassembly.disassemble(self._content(name)))
 
 
-def compile_source(source: str, *, language_version: tuple[int, int], fast_math: bool) -> Library:
+def compile_source(
+    source: str, *, language_version: tuple[int, int], fast_math: bool
+) -> KernelLibrary:
     """Compile a program in MSL. Raises `BuildError`."""
     key = f"emulator source {clang.identity()} {language_version} {fast_math} {source}"
     air = store.remember(key, lambda: msl.to_air(source, language_version, fast_math).encode())
     return _Compiled(source, air)
 
 
-def open_metallib(data: bytes) -> Library:
+def open_metallib(data: bytes) -> KernelLibrary:
     """Read a metallib's list of functions. Raises `BuildError`."""
     with _as_build_error():
-        return _Opened(metallib.Library(data))
+        return _Opened(metallib.Metallib(data))
 
 
 @contextmanager

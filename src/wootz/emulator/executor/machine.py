@@ -50,7 +50,7 @@ _CONVERSIONS = ["__extendhfsf2", "__truncsfhf2", "__truncdfhf2", "__truncsfbf2",
 
 
 class Runtime(NamedTuple):
-    library: llvm.Library
+    library: llvm.LoadedObject
     symbols: dict[str, int]
     launch: Any
     resume: Any
@@ -72,7 +72,7 @@ def runtime() -> Runtime:
     triple = llvm.host().triple
     key = f"emulator runtime {triple} {clang.identity()}"
     offered = [*re.findall(r"@(\w+)", DECLARATIONS), *_CONVERSIONS]
-    library = llvm.Library(
+    library = llvm.LoadedObject(
         store.remember(key, lambda: compile_runtime(triple)),
         [*offered, "emulator_launch", "emulator_resume", "emulator_report"],
     )

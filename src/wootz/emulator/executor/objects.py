@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wootz.emulator.executor.protocol import MOST_ARGUMENTS, TAG_SHIFT, VARIABLE_START, Storage
 from wootz.emulator.executor.signature import BufferArgument
-from wootz.emulator.msl.assembly import Layout, plain_name
+from wootz.emulator.msl.assembly import DataLayout, plain_name
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 
 _MOST_BYTES = {Storage.GROUP: 1 << 26, Storage.THREAD: 1 << 22, Storage.PROGRAM: 1 << 26}
@@ -24,7 +24,7 @@ class Label(NamedTuple):
 class Objects:
     """A kernel's objects. Number 0 stands for none, and its pointer arguments come next."""
 
-    def __init__(self, layout: Layout, arguments: list[BufferArgument]) -> None:
+    def __init__(self, layout: DataLayout, arguments: list[BufferArgument]) -> None:
         if len(arguments) > MOST_ARGUMENTS:
             raise BuildError(f"the kernel takes {len(arguments)} pointers, more than Metal allows")
         self.labels: list[Label] = []

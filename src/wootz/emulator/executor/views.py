@@ -11,7 +11,7 @@ import re
 from typing import NamedTuple
 
 from wootz.air.syntax import split
-from wootz.emulator.msl.assembly import NAME, Layout, plain_name
+from wootz.emulator.msl.assembly import NAME, DataLayout, plain_name
 
 _ASSIGNMENT = re.compile(r"  store (ptr addrspace\(3\) .*), ptr %(\w+), align ")
 _STEP = re.compile(
@@ -43,7 +43,7 @@ def mark(line: str, number: int) -> list[str]:
 class Views:
     """The pointers of one function, whose text has no address spaces."""
 
-    def __init__(self, body: str, layout: Layout) -> None:
+    def __init__(self, body: str, layout: DataLayout) -> None:
         self._layout = layout
         self._steps = {name: rest.partition(", !")[0] for name, rest in _STEP.findall(body)}
 

@@ -81,7 +81,7 @@ class Extent(NamedTuple):
         return self.size + -self.size % self.alignment
 
 
-class Layout(dict[str, Extent]):
+class DataLayout(dict[str, Extent]):
     """The extent of each type of a module."""
 
     def __init__(self, text: str) -> None:

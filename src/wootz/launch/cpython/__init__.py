@@ -19,7 +19,7 @@ from wootz.launch.arguments import members
 from wootz.launch.call import Invocation
 from wootz.launch.cpython.memory import Memory
 from wootz.launch.cpython.overflow import Overflows
-from wootz.launch.cpython.threads import Run
+from wootz.launch.cpython.threads import Scheduler
 from wootz.launch.staging import note_footprint
 from wootz.runtime import dlpack, watching
 from wootz.runtime.view import Strided, as_numpy
@@ -40,14 +40,14 @@ def launch(function: FunctionType, given: Invocation, device: Any, *, boundschec
             return translate_kernel(function, call.signature, boundscheck=boundscheck)
 
     def run() -> None:
-        if fault := Run(function.__name__, body, grid, Overflows(translate)).all_threads():
+        if fault := Scheduler(function.__name__, body, grid, Overflows(translate)).all_threads():
             device.status.keep(fault)
 
     note_footprint(arrays, [key for key, view in views.items() if view._writable])
     watching.call(device, function.__name__, run)
     if not all(isinstance(array.given, Strided) for array in arrays.values()):
         try:
-            device.settle()
+            device.synchronize_implicitly()
         finally:
             for array in arrays.values():
                 if array.view._writable:

@@ -18,7 +18,7 @@ from wootz.errors import CompileError, Span
 from wootz.frontend import source
 from wootz.frontend.captures import is_foreign, is_ours
 from wootz.frontend.source import lines_of
-from wootz.launch.cpython.carriers import Leave
+from wootz.launch.cpython.fibres import Leave
 
 Place: TypeAlias = tuple[tuple[int, int, int], ...]
 """A line, a column and an iteration for each loop and call. Earlier places compare as less."""

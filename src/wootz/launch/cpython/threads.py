@@ -19,7 +19,7 @@ from wootz.integers import cdiv
 from wootz.language import simd
 from wootz.language.threads import running
 from wootz.launch.cpython import places
-from wootz.launch.cpython.carriers import Carrier, Carriers
+from wootz.launch.cpython.fibres import Fibre, FibrePool
 from wootz.launch.cpython.operations import OPERATIONS, Mistake
 from wootz.launch.cpython.overflow import Overflows
 from wootz.launch.grid import Grid
@@ -49,7 +49,7 @@ class _Complaints(NamedTuple):
             self.overflows.judge(sys._getframe(1))
 
 
-class Run:
+class Scheduler:
     """One launch. `shape` is a group's, if the launch says what that is."""
 
     def __init__(
@@ -64,20 +64,20 @@ class Run:
         self.fault: BaseException | None = None
 
     def all_threads(self) -> BaseException | None:
-        """Gives the first fault. Threads that cannot wait for each other need no carriers."""
+        """Gives the first fault. Threads that cannot wait for each other need no fibres."""
         if self.shape is None:
             with _numpy_as_in_kernels(self):
                 for position in np.ndindex(self.grid.threads):
                     Thread(self, position).run()
             return self.fault
         counts = [cdiv(n, size) for n, size in zip(self.grid.threads, self.shape, strict=True)]
-        with closing(Carriers(self.tracer)) as carriers, closing(self.tracer):
+        with closing(FibrePool(self.tracer)) as fibres, closing(self.tracer):
             for index in np.ndindex(*counts):
-                Group(self, index, self.shape, carriers).run()
+                Group(self, index, self.shape, fibres).run()
         return self.fault
 
 
-def _numpy_as_in_kernels(launch: Run) -> Any:
+def _numpy_as_in_kernels(launch: Scheduler) -> Any:
     return np.errstate(all="ignore", divide="log", over="log", call=launch.complaints)
 
 
@@ -85,10 +85,14 @@ class Thread:
     """One of a kernel's threads. `number` is its flat number in its group."""
 
     def __init__(
-        self, launch: Run, position: tuple[int, ...], group: Group | None = None, number: int = 0
+        self,
+        launch: Scheduler,
+        position: tuple[int, ...],
+        group: Group | None = None,
+        number: int = 0,
     ) -> None:
         self.launch, self.position, self._group, self.number = launch, position, group, number
-        self.carrier: Carrier | None = None
+        self.fibre: Fibre | None = None
         self.wait: _Wait | None = None
         self.received: Any = None
         self.has_faulted = False
@@ -141,11 +145,11 @@ class Thread:
     def meet(self, combine: Combine, brought: Any, *, whole_group: bool) -> Any:
         """Wait for the group or for the active lanes, and give this thread's share."""
         self.group.is_unanimous = False
-        assert self.carrier
+        assert self.fibre
         frame = sys._getframe()
         self.wait = _Wait(whole_group, self.launch.tracer.place(frame), frame, combine, brought)
         try:
-            self.carrier.pause()
+            self.fibre.pause()
         finally:
             self.wait = None
             del frame
@@ -162,9 +166,9 @@ class Group:
     """
 
     def __init__(
-        self, launch: Run, index: tuple[int, ...], shape: tuple[int, ...], carriers: Carriers
+        self, launch: Scheduler, index: tuple[int, ...], shape: tuple[int, ...], fibres: FibrePool
     ) -> None:
-        self.index, self.shape, self.launch, self._carriers = index, shape, launch, carriers
+        self.index, self.shape, self.launch, self._fibres = index, shape, launch, fibres
         self.shared: dict[Any, Any] = {}
         self.is_unanimous = True
         self.problem: Exception | None = None
@@ -184,14 +188,14 @@ class Group:
         threads = []
         for thread in self._threads():
             threads.append(thread)
-            thread.carrier = self._carriers.take(functools.partial(_carry, thread))
-            thread.carrier.resume()
+            thread.fibre = self._fibres.take(functools.partial(_carry, thread))
+            thread.fibre.resume()
             if self.is_unanimous and self.launch.has_tiles and not thread.wait:
                 return
         while released := list(self._released(threads)):
             for thread in released:
-                assert thread.carrier
-                thread.carrier.resume()
+                assert thread.fibre
+                thread.fibre.resume()
 
     def _released(self, threads: list[Thread]) -> Iterator[Thread]:
         """Those that can go on, now that none is running. Lanes that are behind go first."""
@@ -233,8 +237,8 @@ def _meet(waits: dict[Thread, _Wait], peers: Sequence[Thread]) -> list[Thread]:
     met = list(waits)
     if any(peer.has_faulted for peer in peers):
         for thread in met:
-            assert thread.carrier
-            thread.carrier.must_leave = thread.has_faulted = True
+            assert thread.fibre
+            thread.fibre.must_leave = thread.has_faulted = True
         return met
     try:
         shares = waits[met[0]].combine(met, [wait.brought for wait in waits.values()])

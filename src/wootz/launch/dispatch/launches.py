@@ -15,7 +15,7 @@ from wootz.native.cpython import (
 from wootz.native.ptx import MAX_MAPS
 from wootz.native.words import Foreign, int32, routine, stack, word
 from wootz.runtime.cuda import MAX_GROUPS
-from wootz.runtime.cuda.maps import SPACE, describe
+from wootz.runtime.cuda.tensor_maps import SPACE, describe
 
 # The operands of each step. They end with the sizes that `count_groups` reads.
 NONE = 0

@@ -19,7 +19,7 @@ from wootz.runtime.view import Strided, as_numpy, extent
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
 
-class _Block:
+class _Allocation:
     """Memory that the function allocated, which its arrays now keep alive."""
 
     def __init__(self, address: int) -> None:
@@ -61,7 +61,7 @@ class _Arrays:
         self.arguments = arguments
         self.blocks = {}
         while block:
-            self.blocks[block + activation.BLOCK_HEADER] = _Block(block)
+            self.blocks[block + activation.BLOCK_HEADER] = _Allocation(block)
             block = ctypes.c_int64.from_address(block).value
 
     def make(
@@ -79,7 +79,7 @@ class _Arrays:
                 is_whole = not offset and (view._dtype, view._shape, view._strides) == layout
                 if is_whole and type(given) is not Strided:
                     return given
-            owner = sources, [sharing.lend(source.view._buffer) for source in sources]
+            owner = sources, [sharing.export(source.view._buffer) for source in sources]
         low, high = extent(shape, layout[2], dtype.itemsize)
         first = address + offset * dtype.itemsize
         buffer = device_of(self.arguments).borrow(first + low, high - low, owner)

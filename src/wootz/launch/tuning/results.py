@@ -32,7 +32,7 @@ def folder() -> Path | None:
     return Path(os.path.expanduser(os.environ.get("XDG_DATA_HOME") or usual), "wootz", "tuning")
 
 
-class Record:
+class ResultFile:
     """The file of one kernel's case on one device. `identity` is all that the result depends on."""
 
     def __init__(self, device: Device, kernel: str, case: str, identity: str) -> None:

@@ -25,17 +25,17 @@ from wootz.runtime.base import Device
 from wootz.runtime.cpu.host import thread_count
 from wootz.runtime.view import Strided, is_row_major
 
-MISFITS = (CompileError, DeviceError, ValueError, AssertionError)
+INFEASIBLE = (CompileError, DeviceError, ValueError, AssertionError)
 """How a configuration fails to fit: the compiler, the device or the launch refuses it, or the
 kernel's own `assert` does. Anything else is a mistake, which tuning must not hide."""
 
-_HEAT_SECONDS, _HEAT_RUNS = 0.02, 10
-_FINAL_SECONDS, _FINAL_ROUNDS = 0.2, 30
+_SCREENING_SECONDS, _SCREENING_RUNS = 0.02, 10
+_REFINING_SECONDS, _REFINING_ROUNDS = 0.2, 30
 _CLOSE = 1.5
-"""Those within this factor of the best go on to the final."""
+"""Those within this factor of the best are timed again, in turns."""
 
 
-class Entry(NamedTuple):
+class Candidate(NamedTuple):
     """A configuration, in words and as all the keywords of a launch."""
 
     label: str
@@ -61,7 +61,7 @@ class Trials:
     def _staged(self, value: Any) -> Any:
         return changed_leaves("", value, lambda _, leaf: self._views.get(id(leaf), leaf))
 
-    def rank(self, title: str, entries: Sequence[Entry]) -> dict[int, float]:
+    def rank(self, title: str, entries: Sequence[Candidate]) -> dict[int, float]:
         """The seconds of each entry that fits, by its position, the fastest first."""
         self._device.synchronize()  # An earlier launch's fault is no trial's.
         _say(f"wootz: tuning {title}")
@@ -72,25 +72,25 @@ class Trials:
         ]
         previews = self._compile(launches)
         times: dict[int, float] = {}
-        misfits: list[Exception] = []
+        refusals: list[Exception] = []
         for k, (label, _) in enumerate(entries):
             heading = f"  {k + 1}/{len(entries)} {label}:"
             try:
-                times[k] = self._heat(launches[k], previews[k].result())
+                times[k] = self._screen(launches[k], previews[k].result())
                 _say(f"{heading} {watching.duration(times[k])}")
             except Exception as error:
                 error.add_note(f"while tuning, with {label}")
-                if not isinstance(error, MISFITS):
+                if not isinstance(error, INFEASIBLE):
                     raise
-                misfits.append(error)
+                refusals.append(error)
                 reason = getattr(error, "cause", None) or str(error).partition("\n")[0]
                 _say(f"{heading} skipped: {reason}")
         if not times:
-            misfits[0].add_note(f"none of the {len(entries)} configurations fits")
-            raise misfits[0]
+            refusals[0].add_note(f"none of the {len(entries)} configurations fits")
+            raise refusals[0]
         close = [k for k, seconds in times.items() if seconds <= _CLOSE * min(times.values())]
         if len(close) > 1:
-            times.update(zip(close, self._final([launches[k] for k in close]), strict=True))
+            times.update(zip(close, self._refine([launches[k] for k in close]), strict=True))
         order = sorted(times, key=lambda k: (k not in close, times[k]))
         _say(f"wootz: chose {entries[order[0]].label}")
         return {k: times[k] for k in order}
@@ -105,7 +105,7 @@ class Trials:
 
         return run_all([partial(compiled, preview) for preview in previews], thread_count())
 
-    def _heat(self, keywords: dict[str, Any], preview: Preview) -> float:
+    def _screen(self, keywords: dict[str, Any], preview: Preview) -> float:
         self._prints |= preview.prints
         for view in preview.written:
             if view._writable and id(view) not in self._saved:
@@ -113,11 +113,13 @@ class Trials:
                 self._copy(copy, view)
                 self._saved[id(view)] = view, copy
         self._run(keywords)  # The first launch of any code is slow.
-        return min(self._run(keywords) for _ in _repeats(_HEAT_RUNS, _HEAT_SECONDS))
+        return min(self._run(keywords) for _ in _repeats(_SCREENING_RUNS, _SCREENING_SECONDS))
 
-    def _final(self, launches: list[dict[str, Any]]) -> list[float]:
+    def _refine(self, launches: list[dict[str, Any]]) -> list[float]:
         """They take turns, so that a change in the clock's speed or the load touches all alike."""
-        rounds = [list(map(self._run, launches)) for _ in _repeats(_FINAL_ROUNDS, _FINAL_SECONDS)]
+        rounds = [
+            list(map(self._run, launches)) for _ in _repeats(_REFINING_ROUNDS, _REFINING_SECONDS)
+        ]
         return list(map(statistics.median, zip(*rounds, strict=True)))
 
     def _run(self, keywords: dict[str, Any]) -> float:

@@ -16,8 +16,8 @@ from wootz.launch.parameters import LAUNCH_KEYWORDS, Parameters, const_parameter
 from wootz.launch.staging import choose_device
 from wootz.launch.tuning import callbacks
 from wootz.launch.tuning.cases import SHAPES, TYPES, VALUES, described, outline
-from wootz.launch.tuning.results import Record
-from wootz.launch.tuning.trials import Entry, Trials
+from wootz.launch.tuning.results import ResultFile
+from wootz.launch.tuning.trials import Candidate, Trials
 from wootz.native import locks
 from wootz.runtime import watching
 
@@ -50,12 +50,12 @@ class Tuner:
         self.details = dict.fromkeys([*self.consts, *named, "group_size"], VALUES)
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
-        launch = Launch(self, arguments, keywords)
+        launch = TunedLaunch(self, arguments, keywords)
         self.latest = config = (self.rankings.get(launch.case) or self._rank(launch))[0]
         self.kernel(*arguments, **launch.completed(config))
 
     def differentiate(self, method: str, arguments: Sequence[Any], keywords: Names) -> None:
-        launch = Launch(self, *_primals(arguments, keywords))
+        launch = TunedLaunch(self, *_primals(arguments, keywords))
         case = method, launch.case
         ranking = self.rankings.get(case) or self.rankings.get(launch.case) or self._rank(launch)
 
@@ -67,9 +67,9 @@ class Tuner:
             self.rankings[case] = [self.latest]
 
     def inspect(self, target: str, arguments: Sequence[Any], keywords: Names) -> str | bytes:
-        launch, known = Launch(self, arguments, keywords), []
+        launch, known = TunedLaunch(self, arguments, keywords), []
         with contextlib.suppress(DeviceError):  # Code can be shown for a device that is absent.
-            known = self.rankings.get(launch.case) or Contest(launch).on_disk()
+            known = self.rankings.get(launch.case) or TuningRun(launch).on_disk()
 
         def attempt(config: Names) -> Any:
             return self.kernel.inspect(*arguments, target=target, **launch.completed(config))
@@ -77,21 +77,21 @@ class Tuner:
         code: str | bytes = _first_that_fits([*known, *launch.candidates()], attempt)[1]
         return code
 
-    def _rank(self, launch: Launch) -> list[Names]:
+    def _rank(self, launch: TunedLaunch) -> list[Names]:
         with self._lock:
             if ranking := self.rankings.get(launch.case):
                 return ranking
-            contest = Contest(launch)
-            if contest.is_empty:
-                return contest.candidates
-            ranking = self.rankings.get(contest.identity) or contest.on_disk() or contest.run()
+            tuning = TuningRun(launch)
+            if tuning.is_empty:
+                return tuning.candidates
+            ranking = self.rankings.get(tuning.identity) or tuning.on_disk() or tuning.run()
             if len(self.rankings) > MAX_CASES:
                 self.rankings.clear()
-            self.rankings[launch.case] = self.rankings[contest.identity] = ranking
+            self.rankings[launch.case] = self.rankings[tuning.identity] = ranking
             return ranking
 
 
-class Launch:
+class TunedLaunch:
     """One launch of a tuned kernel. `given` has its arguments by name, with their defaults."""
 
     __slots__ = ("arguments", "case", "given", "keywords", "outlines", "tuner")
@@ -116,7 +116,7 @@ class Launch:
         self.case = (*given, *self.outlines, *places)
 
     def candidates(self) -> list[Names]:
-        """The configurations, without what the launch settles itself; and each only once."""
+        """The configurations, without what the launch gives itself; and each only once."""
         left = ({k: v for k, v in c.items() if k not in self.given} for c in self.tuner.configs)
         return list({_described(config): config for config in left}.values())
 
@@ -131,10 +131,10 @@ class Launch:
         return found
 
 
-class Contest:
+class TuningRun:
     """The choice among the candidates for one launch, when this process has not yet made it."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: TunedLaunch) -> None:
         self.launch, self.kernel = launch, launch.tuner.kernel
         self.candidates = launch.candidates()
         parameters = Parameters(self.kernel._function, LAUNCH_KEYWORDS)
@@ -149,7 +149,7 @@ class Contest:
             f"{name}: {view._dtype}{list(view._shape)}" for name, _, view, _ in self.arrays.values()
         )
         self.identity = self.device, parts  # A new lambda makes a new case, but not a new identity.
-        self.record = Record(self.device, self.kernel.__name__, self.case, "\n".join(parts))
+        self.file = ResultFile(self.device, self.kernel.__name__, self.case, "\n".join(parts))
 
     @property
     def is_empty(self) -> bool:
@@ -159,17 +159,17 @@ class Contest:
         return 0 in (sizes if isinstance(sizes, tuple | list) else [sizes])
 
     def on_disk(self) -> list[Names]:
-        return [self.candidates[k] for k in self.record.read(len(self.candidates))]
+        return [self.candidates[k] for k in self.file.read(len(self.candidates))]
 
     def run(self) -> list[Names]:
         if len(self.candidates) == 1 or self.device.name == "python":
             return self.candidates
-        entries = [Entry(_label(c), self.launch.completed(c)) for c in self.candidates]
+        entries = [Candidate(_label(c), self.launch.completed(c)) for c in self.candidates]
         title = f"`{self.kernel.__name__}` on {self.device}" + f" for {self.case}" * bool(self.case)
         with watching.hidden():
             trials = Trials(self.kernel._launcher, self.device, self.arrays, self.launch.arguments)
             times = trials.rank(title, entries)
-        self.record.write([(k, entries[k].label, seconds) for k, seconds in times.items()])
+        self.file.write([(k, entries[k].label, seconds) for k, seconds in times.items()])
         return [self.candidates[k] for k in times]
 
 

@@ -18,7 +18,7 @@ from wootz.native import activation, llvm, locks, status
 from wootz.runtime import reports
 from wootz.runtime.base import Buffer, Bytes, Device, Launch, Pointer, Program, StatusBuffer
 from wootz.runtime.cpu import host
-from wootz.runtime.cpu.pool import Pool
+from wootz.runtime.cpu.pool import WorkerPool
 from wootz.runtime.pool import AddressPool
 from wootz.runtime.watching import Interval, Work
 
@@ -44,7 +44,7 @@ class CpuBuffer(Buffer):
 class CpuProgram(Program):
     def __init__(self, device: CpuDevice, code: bytes, entry: str) -> None:
         self.device = device
-        self._library = llvm.Library(code, [entry], device.pool.imports(code))
+        self._library = llvm.LoadedObject(code, [entry], device.pool.imports(code))
         self.address = self._library[entry]
 
     def launch(self, arguments: Sequence[int | Pointer], groups: int, group_size: int) -> None:
@@ -119,7 +119,7 @@ class CpuStatus(StatusBuffer):
 
 
 class _Steps:
-    """Launches, copies and fills, as the table that the loop in `repeating.py` goes through."""
+    """Launches, copies and fills, as the table that the loop in `replay.py` goes through."""
 
     def __init__(self, device: CpuDevice, works: Sequence[Work]) -> None:
         self._device, self._works = device, works
@@ -134,7 +134,7 @@ class _Steps:
             else:
                 words, entry, size = (
                     _words(work.arguments),
-                    device.pool.repeating[work.kind],
+                    device.pool.replay_code[work.kind],
                     (1, 1),
                 )
             self._arguments.append(words)
@@ -171,8 +171,8 @@ class CpuDevice(Device):
         self._small = AddressPool(self._create, self._blocks.__delitem__, self.wait, _MOST_IDLE)
 
     @locks.once
-    def pool(self) -> Pool:
-        return Pool(self.threads, host.core_count(self.threads))
+    def pool(self) -> WorkerPool:
+        return WorkerPool(self.threads, host.core_count(self.threads))
 
     @locks.once
     def status(self) -> CpuStatus:
@@ -181,7 +181,7 @@ class CpuDevice(Device):
     def allocate(self, size: int, storage: str | None = None) -> Buffer:
         if storage is not None:
             raise ValueError("only Metal and the emulator have kinds of storage")
-        if 0 <= size <= _LARGEST_POOLED and (buffer := self._small.lend(self, size)):
+        if 0 <= size <= _LARGEST_POOLED and (buffer := self._small.allocate(self, size)):
             return buffer
         if not (found := _aligned(size)):
             gc.collect()
@@ -226,7 +226,7 @@ class CpuDevice(Device):
     def wait(self) -> None:
         pass
 
-    def repeater(self, works: Sequence[Work]) -> Callable[[int], None]:
+    def replayer(self, works: Sequence[Work]) -> Callable[[int], None]:
         return _Steps(self, works)
 
     def timed(self, work: Work) -> tuple[Any, Interval]:
@@ -251,7 +251,7 @@ class PythonDevice(CpuDevice):
         self._cpu = cpu
 
     @locks.once
-    def pool(self) -> Pool:
+    def pool(self) -> WorkerPool:
         return self._cpu.pool
 
 

@@ -28,7 +28,7 @@ _SERVICES = (
 _PRIVATISATION = ("wootz_begin_updates", "wootz_copy_of", "wootz_claim", "wootz_end_updates")
 
 
-class Pool:
+class WorkerPool:
     """The workers' code and memory. Workers outlive the interpreter, so neither is ever freed."""
 
     server: Callable[[int, int], int]
@@ -58,19 +58,19 @@ class Pool:
         return {"wootz_pool": self.address, "wootz_poll": self._code["poll"], **used}
 
     @locks.once
-    def services(self) -> llvm.Library:
+    def services(self) -> llvm.LoadedObject:
         from wootz.runtime.cpu import services
 
         return translate.load(services)
 
     @locks.once
-    def privatisation(self) -> llvm.Library:
+    def privatisation(self) -> llvm.LoadedObject:
         from wootz.runtime.cpu import privatisation
 
         return translate.load(privatisation, {"wootz_pool": self.address})
 
     @locks.once
-    def callbacks(self) -> llvm.Library:
+    def callbacks(self) -> llvm.LoadedObject:
         from wootz.runtime.cpu import callbacks
 
         return translate.load(callbacks, {"wootz_server": id(self.server)})
@@ -80,16 +80,16 @@ class Pool:
         return ctypes.PYFUNCTYPE(*[_WORD] * 6)(self.services["invoke"])
 
     @locks.once
-    def repeating(self) -> llvm.Library:
-        from wootz.runtime.cpu import repeating
+    def replay_code(self) -> llvm.LoadedObject:
+        from wootz.runtime.cpu import replay
 
-        code = translate.load(repeating)
+        code = translate.load(replay)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))  # The workers may be started by it.
         return code
 
     @locks.once
     def repeat(self) -> Any:
-        return ctypes.PYFUNCTYPE(*[_WORD] * 5)(self.repeating["repeat"])
+        return ctypes.PYFUNCTYPE(*[_WORD] * 5)(self.replay_code["repeat"])
 
     def size(self) -> int:
         """How many threads may work for the calling one, itself included."""

@@ -19,7 +19,7 @@ from typing import Any
 from wootz.errors import DeviceError
 from wootz.native.ptx import MAX_MAPS, Needs
 from wootz.runtime.base import Buffer, Bytes, Device, Pointer, Program
-from wootz.runtime.cuda import maps
+from wootz.runtime.cuda import tensor_maps
 from wootz.runtime.cuda.clock import Clock
 from wootz.runtime.cuda.driver import NOT_READY, OUT_OF_MEMORY, driver
 from wootz.runtime.cuda.graphs import Graphs
@@ -60,7 +60,7 @@ class BorrowedBuffer(Buffer):
 
 
 class CudaProgram(Program):
-    """`memory` is the group memory to ask for. `maps` is a table for `maps.describe`, if needed."""
+    """`memory` is the group memory to ask for. `maps` is any table for `tensor_maps.describe`."""
 
     def __init__(self, device: CudaDevice, module: int, entry: str, needs: Needs) -> None:
         self.device = device
@@ -70,7 +70,9 @@ class CudaProgram(Program):
         if needs.memory:
             device.driver.call("cuFuncSetAttribute", self.handle, _MOST_MEMORY, needs.memory)
         if needs.maps:
-            self.maps = maps.table_of(device.driver.address("cuTensorMapEncodeTiled"), needs.maps)
+            self.maps = tensor_maps.table_of(
+                device.driver.address("cuTensorMapEncodeTiled"), needs.maps
+            )
 
     def launch(self, arguments: Sequence[int | Pointer], groups: int, group_size: int) -> None:
         with self.device.current():
@@ -98,10 +100,10 @@ class CudaProgram(Program):
         places = (ctypes.c_int64 * (len(numbers) + MAX_MAPS))(*addresses)
         vars(places)["words"] = words  # It holds what it points at.
         if self.maps:
-            space = vars(places)["maps"] = (ctypes.c_int64 * maps.SPACE)()
+            space = vars(places)["maps"] = (ctypes.c_int64 * tensor_maps.SPACE)()
             table, start, end = map(ctypes.addressof, (self.maps, space, places))
             with self.device.current():
-                status = maps.describer()(table, first, start, end + 8 * len(numbers))
+                status = tensor_maps.describer()(table, first, start, end + 8 * len(numbers))
             self.device.driver.check("cuTensorMapEncodeTiled", status)
         return self.handle, groups, 1, 1, group_size, 1, 1, self.memory, places
 
@@ -170,7 +172,7 @@ class CudaDevice(Device):
     def allocate(self, size: int, storage: str | None = None) -> Buffer:
         if storage is not None:
             raise ValueError("only Metal and the emulator have kinds of storage")
-        buffer = self.pool.lend(self, size) if size <= self._capacity else None
+        buffer = self.pool.allocate(self, size) if size <= self._capacity else None
         if buffer is None:
             raise MemoryError(
                 f"{self.name} has no room for {size:,} bytes: Wootz holds "
@@ -255,7 +257,7 @@ class CudaDevice(Device):
         for destroy, handle in unused:
             self.call(destroy, handle)
 
-    def repeater(self, works: Sequence[Work]) -> Callable[[int], None]:
+    def replayer(self, works: Sequence[Work]) -> Callable[[int], None]:
         self.destroy_unused()
         graphs = Graphs(self, works)
 

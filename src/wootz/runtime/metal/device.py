@@ -160,7 +160,7 @@ class MetalDevice(Device):
     def wait(self) -> None:
         self._queue.wait()
 
-    def repeater(self, works: Sequence[Work]) -> Callable[[int], None]:
+    def replayer(self, works: Sequence[Work]) -> Callable[[int], None]:
         steps = [w.arguments[0].bound(self) if w.kind == "launch" else w.run for w in works]
 
         def repeat(times: int) -> None:

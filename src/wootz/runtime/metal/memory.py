@@ -19,7 +19,7 @@ from wootz.runtime.pool import MemoryPool
 
 
 @dataclass(slots=True, eq=False)
-class _Block:
+class _Allocation:
     """An `MTLBuffer`, and what is worth asking it only once."""
 
     handle: Handle
@@ -35,7 +35,12 @@ class MetalBuffer(Buffer):
     __slots__ = ("_block", "_pool", "capacity", "contents", "handle", "last_batch", "storage")
 
     def __init__(
-        self, device: Device, size: int, storage: str, block: _Block, pool: MemoryPool[_Block]
+        self,
+        device: Device,
+        size: int,
+        storage: str,
+        block: _Allocation,
+        pool: MemoryPool[_Allocation],
     ) -> None:
         self._block = block
         self._pool = pool
@@ -91,7 +96,7 @@ class Memory:
         modes = {"shared": self._shared, "private": frameworks.metal.MTLResourceStorageModePrivate}
         # Or the collector could take a block for garbage, along with a buffer that is about to
         # give it back to its pool.
-        self._blocks: set[_Block] = set()
+        self._blocks: set[_Allocation] = set()
         self._pools = {
             storage: MemoryPool(
                 functools.partial(self._create, mode), self._destroy, queue.drain, self._budget // 8
@@ -134,7 +139,7 @@ class Memory:
         used, idle = zip(*(pool.usage() for pool in self._pools.values()), strict=True)
         return sum(used), sum(idle)
 
-    def _create(self, mode: int, size: int) -> _Block | None:
+    def _create(self, mode: int, size: int) -> _Allocation | None:
         size = min(size, self._longest)
         if self._device.currentAllocatedSize() + size > self._budget:
             return None
@@ -145,18 +150,18 @@ class Memory:
         contents = None
         if mode == self._shared:
             contents = np.frombuffer(handle.contents().as_buffer(size), np.uint8)
-        block = _Block(handle, handle.gpuAddress(), size, contents)
+        block = _Allocation(handle, handle.gpuAddress(), size, contents)
         self._blocks.add(block)
         return block
 
-    def _destroy(self, block: _Block) -> None:
+    def _destroy(self, block: _Allocation) -> None:
         # A pool of its own lets the buffer go now, before the allocation that needs its room.
         with self._autorelease_pool():
             self._queue.evict(block.handle)
         self._blocks.remove(block)
 
 
-def _mark(block: _Block, size: int) -> None:
+def _mark(block: _Allocation, size: int) -> None:
     """Tell debuggers which part of a block is a buffer and which is the pool's rounding."""
     if block.marked != size:
         block.handle.removeAllDebugMarkers()

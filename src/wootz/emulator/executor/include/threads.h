@@ -192,9 +192,9 @@ static void run_group(void) {
     __builtin_memset(group_store.start, 0xFF, group_bytes);
     if (launch->races) order_new_group();
     do {
-        for (bool settled = false; !settled;) {
-            settled = true;
-            for (u32 base = 0; base < thread_count; base += LANES) settled &= advance(base);
+        for (bool quiescent = false; !quiescent;) {
+            quiescent = true;
+            for (u32 base = 0; base < thread_count; base += LANES) quiescent &= advance(base);
         }
         report_unwritten_read();
     } while (pass_barrier());

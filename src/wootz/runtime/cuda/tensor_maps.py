@@ -1,4 +1,4 @@
-"""Describes arrays to Hopper's copy engine at each launch, in word code for the dispatcher."""
+"""Tensor maps, which describe arrays to Hopper's TMA at each launch, in word code."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Lets a function stop half way and go on later, by giving it a thread of its own.
+"""Fibres: a function stops half way and goes on later, since it has a thread of its own.
 
 Only one thread runs at a time, so the order is fixed and a debugger has the terminal to itself.
 """
@@ -21,8 +21,8 @@ def _held_lock() -> Any:
     return lock
 
 
-class Carrier(threading.Thread):
-    def __init__(self, pool: Carriers) -> None:
+class Fibre(threading.Thread):
+    def __init__(self, pool: FibrePool) -> None:
         super().__init__(name="wootz kernel", daemon=True)
         self.task: Callable[[], None] | None = None
         self.must_leave = False
@@ -76,31 +76,31 @@ class Carrier(threading.Thread):
             self._turn.release()
 
 
-class Carriers:
+class FibrePool:
     """`trace` is the trace function of their tasks."""
 
     def __init__(self, trace: Any) -> None:
         self.trace = trace
-        self.idle: list[Carrier] = []
-        self.running: Carrier | None = None
+        self.idle: list[Fibre] = []
+        self.running: Fibre | None = None
         self.escaped: BaseException | None = None
         self.returned = _held_lock()
         self.is_closed = False
-        self._all: list[Carrier] = []
+        self._all: list[Fibre] = []
 
-    def take(self, task: Callable[[], None]) -> Carrier:
-        """A carrier that will start `task` at its first `resume`."""
+    def take(self, task: Callable[[], None]) -> Fibre:
+        """A fibre that will start `task` at its first `resume`."""
         if not self.idle:
-            self._all.append(Carrier(self))
+            self._all.append(Fibre(self))
             self.idle.append(self._all[-1])
-        carrier = self.idle.pop()
-        carrier.task = task
-        return carrier
+        fibre = self.idle.pop()
+        fibre.task = task
+        return fibre
 
     def close(self) -> None:
         """End all tasks. One is still running only after Ctrl-C, and must notice by itself."""
         self.is_closed = True
-        for carrier in self._all:
-            carrier.dismiss()
-            if carrier is not self.running:
-                carrier.join()
+        for fibre in self._all:
+            fibre.dismiss()
+            if fibre is not self.running:
+                fibre.join()

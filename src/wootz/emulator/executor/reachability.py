@@ -15,7 +15,7 @@ VARIABLE = re.compile(rf"^(@{NAME}) = (.*?)\b(global|constant) (.*)", re.MULTILI
 _DEEPEST_CALLS = 200
 
 
-class Reach:
+class Reachable:
     """The functions and variables that a kernel names, directly or through its calls.
 
     `constructors` compute the variables that depend on function constants, if it uses any.
