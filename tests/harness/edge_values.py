@@ -63,11 +63,10 @@ def _tabulate(functions, inputs, outputs):
 
 
 def assert_like_numpy(device, functions, *columns, ulps=0, signed_zeros=False):
-    """Each function has NumPy's type and values; but no doubles come out of no doubles."""
-    doubles = any(column.dtype.name in SINGLE for column in columns)
+    """Each function has NumPy's type and values; but singles on a device without doubles."""
     with np.errstate(all="ignore"):
         wanted = [np.asarray(function(*columns)) for function in functions]
-        if not doubles:
+        if not has_doubles(device):
             wanted = [w.astype(SINGLE.get(w.dtype.name, w.dtype)) for w in wanted]
     found = tuple(np.zeros_like(w) for w in wanted)
     _tabulate(tuple(functions), columns, found, grid=len(columns[0]), device=device)
