@@ -15,18 +15,7 @@ from wootz.native import locks as _locks  # noqa: F401  So that a fork waits for
 from wootz import metal
 from wootz.array.core import API_VERSIONS as _API_VERSIONS
 from wootz.array.core import Array
-from wootz.array.creation import (
-    asarray,
-    empty,
-    empty_like,
-    from_dlpack,
-    full,
-    full_like,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
+from wootz.array.creation import asarray, from_dlpack
 from wootz.array.namespace import functions as _functions
 from wootz.dtypes import (
     DType,
@@ -159,8 +148,7 @@ from wootz.language.elementwise import (
     where,
 )
 from wootz.language.loops import batch, worker
-from wootz.language.reductions import all, any, max, min, prod, sum
-from wootz.language.small import cross, dot, load, mat, matmul, vec
+from wootz.language.small import load, mat, vec
 from wootz.language.threads import Const, cdiv, grid_size, index, local_array
 from wootz.launch.kernel import Kernel, kernel
 from wootz.runtime.base import Device
@@ -170,40 +158,9 @@ from wootz.runtime.threads import threads, workers
 if TYPE_CHECKING:
     from wootz import fft, linalg, random
     from wootz import testing as testing
-    from wootz.array.algorithms.differences import diff
     from wootz.array.algorithms.folding import mapreduce, reduce
-    from wootz.array.algorithms.products import outer, tensordot, vecdot
     from wootz.array.algorithms.scanning import scan
-    from wootz.array.algorithms.searching import (
-        argmax,
-        argmin,
-        argwhere,
-        flatnonzero,
-        nonzero,
-        searchsorted,
-    )
-    from wootz.array.algorithms.sorting import (
-        argsort,
-        sort,
-        unique,
-        unique_all,
-        unique_counts,
-        unique_inverse,
-        unique_values,
-    )
-    from wootz.array.algorithms.statistics import (
-        count_nonzero,
-        cumprod,
-        cumsum,
-        cumulative_prod,
-        cumulative_sum,
-        mean,
-        std,
-        var,
-    )
-    from wootz.array.comparing import allclose, array_equal, isclose
     from wootz.array.fusion import fuse
-    from wootz.array.indexing import take, take_along_axis
     from wootz.array.inspection import (
         __array_namespace_info__,
         can_cast,
@@ -212,8 +169,51 @@ if TYPE_CHECKING:
         isdtype,
         result_type,
     )
-    from wootz.array.joining import concat, concatenate, hstack, repeat, roll, stack, vstack
-    from wootz.array.manipulation import (
+    from wootz.array.mapping import Ref
+    from wootz.interop import mlx as mlx
+    from wootz.interop import torch as torch
+    from wootz.launch.autotune import autotune
+    from wootz.numpy.contraction import einsum
+    from wootz.numpy.creation import (
+        arange,
+        empty,
+        empty_like,
+        eye,
+        full,
+        full_like,
+        linspace,
+        meshgrid,
+        ones,
+        ones_like,
+        tril,
+        triu,
+        zeros,
+        zeros_like,
+    )
+    from wootz.numpy.indexing import argwhere, flatnonzero, nonzero, take, take_along_axis
+    from wootz.numpy.joining import concat, concatenate, diff, hstack, repeat, roll, stack, vstack
+    from wootz.numpy.logic import allclose, array_equal, isclose
+    from wootz.numpy.padding import pad
+    from wootz.numpy.primitives import map
+    from wootz.numpy.products import cross, dot, matmul, outer, tensordot, trace, vecdot
+    from wootz.numpy.reductions import (
+        all,
+        any,
+        count_nonzero,
+        cumprod,
+        cumsum,
+        cumulative_prod,
+        cumulative_sum,
+        max,
+        mean,
+        median,
+        min,
+        prod,
+        std,
+        sum,
+        var,
+    )
+    from wootz.numpy.shapes import (
         atleast_1d,
         atleast_2d,
         broadcast_arrays,
@@ -233,11 +233,18 @@ if TYPE_CHECKING:
         transpose,
         unstack,
     )
-    from wootz.array.mapping import Ref, map
-    from wootz.array.patterns import arange, eye, linspace, meshgrid, tril, triu
-    from wootz.interop import mlx as mlx
-    from wootz.interop import torch as torch
-    from wootz.launch.autotune import autotune
+    from wootz.numpy.sorting import (
+        argmax,
+        argmin,
+        argsort,
+        searchsorted,
+        sort,
+        unique,
+        unique_all,
+        unique_counts,
+        unique_inverse,
+        unique_values,
+    )
     from wootz.profiling import Profile, Timing, benchmark, profile
     from wootz.recording import Recording, record
 
@@ -388,6 +395,7 @@ __all__ = [
     "divide",
     "dot",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "equal",
@@ -464,6 +472,7 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "metal",
     "min",
@@ -480,6 +489,7 @@ __all__ = [
     "ones",
     "ones_like",
     "outer",
+    "pad",
     "permute_dims",
     "pi",
     "popcount",
@@ -529,6 +539,7 @@ __all__ = [
     "tensordot",
     "threads",
     "tile",
+    "trace",
     "transpose",
     "tril",
     "triu",

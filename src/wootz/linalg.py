@@ -1,25 +1,30 @@
 """`wz.linalg`: linear algebra on stacks of matrices.
 
-The functions that come from the language also work on a kernel's vectors and matrices.
+All but `cholesky`, `matrix_rank`, `slogdet` and `svdvals` also work in compiled code.
 """
 
-from wootz.array.algorithms.linalg import (
-    LinAlgError,
-    cholesky,
+from numpy.linalg import LinAlgError
+
+from wootz.array.algorithms.linalg import cholesky, slogdet
+from wootz.array.algorithms.norms import matrix_rank
+from wootz.numpy.linalg import (
+    cross,
+    det,
     diagonal,
+    inv,
+    matmul,
     matrix_norm,
     matrix_power,
-    matrix_rank,
     matrix_transpose,
-    slogdet,
+    norm,
+    outer,
+    solve,
     svdvals,
     tensordot,
     trace,
     vecdot,
     vector_norm,
 )
-from wootz.language.linalg import det, inv, norm, outer, solve
-from wootz.language.small import cross, matmul
 
 __all__ = [
     "LinAlgError",

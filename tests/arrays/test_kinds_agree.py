@@ -56,6 +56,8 @@ def cases(*rows):
         ("array jit tile", "xp.var(x, 1, ddof=xp.uint8(200))"),
         ("array jit", "xp.roll(x, xp.uint8(1), 1)"),
         ("array jit", "xp.roll(x, xp.int8(-128), 1)"),
+        ("matrix tile", "xp.cross(x[:, :2], x[:, 1:]) + x[:, 0]"),
+        ("matrix tile", "xp.dot(x, x.reshape(2, 3, 1))"),
         ("array tile", "xp.concat(x)"),
         ("array tile", "xp.stack(x, 1)"),
         ("array jit tile", "xp.concat((x.astype(xp.float16), xp.int8(x), xp.uint8(abs(x))))"),
@@ -83,9 +85,7 @@ def test_values(device, kind, expression):
             OverflowError,
             None,
         ),
-        ("matrix tile", "xp.cross(x[:, :2], x[:, 1:]) + x[:, 0]", ValueError, "two vectors"),
         ("tile", "xp.cumulative_sum(x)", wz.CompileError, "`axis` must be given"),
-        ("tile", "xp.dot(x, x.reshape(2, 3, 1))", wz.CompileError, "use `@`"),
     ),
 )
 def test_errors(device, kind, expression, error, message):
@@ -97,8 +97,7 @@ def test_products_of_numpys_arrays():
     cube = np.arange(8).reshape(2, 2, 2)
     assert wz.dot(cube, cube).tolist() == np.dot(cube, cube).tolist()
     assert wz.matmul(cube, cube).tolist() == (cube @ cube).tolist()
-    with pytest.raises(ValueError, match="two vectors"):
-        wz.cross(X, X)
+    assert wz.cross(X, X[::-1]).tolist() == np.cross(X, X[::-1]).tolist()
 
 
 def test_clipping_by_nothing_gives_a_new_array():

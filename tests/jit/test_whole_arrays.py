@@ -191,7 +191,7 @@ def test_matrix_products():
 
     assert_like_python(products, (whole(5, 7), whole(7, 19), whole(7)))
     assert_like_python(products, (whole(2, 0, dtype="i"), whole(0, 5, dtype="f"), whole(0)))
-    with pytest.raises(ValueError, match="rows of 3 elements by columns of 4"):
+    with pytest.raises(ValueError, match=r"shapes \(2, 3\) and \(4, 2\) cannot be multiplied"):
         wz.jit(products)(whole(2, 3), whole(4, 2), whole(3))
 
 
@@ -199,7 +199,7 @@ def test_extremes_propagate_nan_and_need_an_element():
     x = whole(100_000)
     x[77_777] = np.nan
     assert_like_python(lambda x: (x.min(), x.max()), (x,))
-    with pytest.raises(ValueError, match="an empty array has no maximum"):
+    with pytest.raises(ValueError, match="zero-size array to reduction operation maximum"):
         wz.jit(lambda x: x.max())(x[:0])
 
 
@@ -239,10 +239,22 @@ def test_reshaping_gives_a_view():
         return x.ravel(), (x + 1).reshape((-1, n, 1))
 
     assert_like_python(regroup, (whole(4, 6), 3), (whole(1, 8), 2))
-    with pytest.raises(ValueError, match="an array of 24 elements cannot take this shape"):
+    with pytest.raises(ValueError, match="cannot reshape an array of size 24"):
         wz.jit(regroup)(whole(4, 6), 5)
-    with pytest.raises(ValueError, match="only a contiguous array can change its shape"):
-        wz.jit(regroup)(whole(4, 6).T, 3)
+
+
+def test_reshaping_copies_only_where_numpy_does():
+    def regroup(x, n):
+        rows = x.reshape(n, -1, 2)
+        rows[0] = 7
+        return rows
+
+    compiled = wz.jit(regroup)
+    for part in (np.s_[:, ::2], np.s_[::2], np.s_[:, :4], np.s_[::-1], np.s_[:, 2:3]):
+        for n in (1, 2, 4):
+            ours, theirs = whole(8, 8), whole(8, 8)
+            assert_same(compiled(ours[part], n), regroup(theirs[part], n))
+            assert_same(ours, theirs)
 
 
 def test_allocation():
@@ -324,5 +336,5 @@ def test_running_totals_and_rearrangements():
     assert wz.jit(lambda x: wz.map(max, x, 0))(np.array([-1, 2])).tolist() == [0, 2]
     with pytest.raises(ValueError, match=r"shapes \(2, 3\) and \(3, 2\) cannot be joined"):
         wz.jit(lambda x: wz.concat((x, x.T)))(whole(2, 3))
-    with pytest.raises(wz.CompileError, match="`sort` cannot be called in a compiled function"):
-        wz.jit(lambda x: np.sort(x))(whole(3))
+    with pytest.raises(wz.CompileError, match="`interp` cannot be called in a compiled function"):
+        wz.jit(lambda x: np.interp(x, x, x))(whole(3))

@@ -94,11 +94,11 @@ def test_a_singular_matrix_has_determinant_zero_and_no_finite_inverse(device, si
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: wz.linalg.det(wz.mat((x, x))), r"square matrix .* shape \(1, 2\)"),
+        (lambda x: wz.linalg.det(wz.mat((x, x))), r"square matrix, but the shape is \(1, 2\)"),
         (lambda x: wz.linalg.inv(wz.vec(x, x))[0], "square matrix"),
         (
             lambda x: wz.linalg.solve(wz.mat((x,)), (x, x))[0],
-            "1 rows, but the right-hand side has 2",
+            r"shapes \(1, 1\) and \(2,\) do not match",
         ),
     ],
 )

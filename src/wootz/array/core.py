@@ -152,9 +152,7 @@ class Array(Strided, Operators):
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
         """The elements in another shape: a view if one can reach them, and else a copy."""
-        if order != "C":
-            raise ValueError("an array is reshaped only in row-major order, 'C'")
-        return _call("reshape", self, shape[0] if len(shape) == 1 else shape, copy=copy)
+        return _call("reshape", self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> Array:
         """The view with the axes in this order; by default, reversed."""
@@ -333,6 +331,11 @@ class Array(Strided, Operators):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
         return functions["call_ufunc"](ufunc, method, *inputs, **options)
+
+    def __array_function__(
+        self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]
+    ) -> Any:
+        return functions["call_function"](function, arguments, keywords)
 
     __cuda_array_interface__ = property(lending.cuda_array_interface)
     __dlpack_device__ = lending.dlpack_device

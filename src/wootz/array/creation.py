@@ -1,8 +1,4 @@
-"""The functions that make arrays.
-
-Each takes `device=`, and on Metal `storage="shared"` or `"private"`. Python's floats become
-float64, but float32 on Metal, which has no float64.
-"""
+"""Makes a `wz.Array` of other data, or of one value."""
 
 from __future__ import annotations
 
@@ -14,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wootz.array.core import Array, allocate, from_host
-from wootz.array.engine.layouts import read_shape
 from wootz.array.engine.precision import held, read_dtype
 from wootz.array.namespace import functions
-from wootz.array.tiles import of_tiles_too
 from wootz.dtypes import DType, as_dtype
+from wootz.language.pickled import moved
 from wootz.runtime import dlpack, registry, sharing, watching
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
@@ -107,29 +102,33 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     return asarray(x, device=device or x.device, copy=copy)
 
 
-def empty(
-    shape: Shape, dtype: Any = None, *, device: DeviceLike | None = None, storage: str | None = None
-) -> Array:
-    """An array whose elements are not set."""
-    target = registry.device(device)
-    element = read_dtype(float if dtype is None else dtype, target)
-    return allocate(read_shape(shape), element, target, storage)
-
-
-def full(
-    shape: Shape,
+def filled(
+    like: Any,
+    shape: tuple[int, ...] | None,
     fill_value: Any,
-    dtype: Any = None,
-    *,
+    dtype: Any,
     device: DeviceLike | None = None,
     storage: str | None = None,
 ) -> Array:
-    """An array with `fill_value` in every element."""
+    """The primitive `full`."""
+    if like is not None:
+        is_array = hasattr(type(like), "__dlpack__")
+        model = from_dlpack(like) if is_array else asarray(like, device=device)
+        if device is None and (model is like or model.device.name != "cpu"):
+            device, storage = model.device, storage or model.storage
+        shape, dtype = (
+            model.shape if shape is None else shape,
+            model.dtype if dtype is None else dtype,
+        )
+    assert shape is not None
     target = registry.device(device)
-    value = plain(fill_value, None if dtype is None else read_dtype(dtype, target))
-    if dtype is None and not hasattr(fill_value, "dtype"):
+    element = None if dtype is None else read_dtype(dtype, target)
+    if fill_value is None and element:
+        return allocate(shape, element, target, storage)
+    value = plain(fill_value, element)
+    if not (element or hasattr(fill_value, "dtype")):
         value = value.astype(held(as_dtype(value.dtype), target).dtype)
-    array = empty(shape, value.dtype, device=target, storage=storage)
+    array = allocate(shape, as_dtype(value.dtype), target, storage)
     if len(pattern := set(value.tobytes())) == 1 and not value.ndim:
         if array.size:
             target.fill(array._pointer, pattern.pop(), array.nbytes)
@@ -138,64 +137,4 @@ def full(
     return array
 
 
-def zeros(
-    shape: Shape, dtype: Any = None, *, device: DeviceLike | None = None, storage: str | None = None
-) -> Array:
-    """An array of zeros."""
-    return full(shape, 0.0, dtype, device=device, storage=storage)
-
-
-def ones(
-    shape: Shape, dtype: Any = None, *, device: DeviceLike | None = None, storage: str | None = None
-) -> Array:
-    """An array of ones."""
-    return full(shape, 1.0, dtype, device=device, storage=storage)
-
-
-def _like(x: Any, dtype: Any, device: DeviceLike | None, storage: str | None) -> dict[str, Any]:
-    model = from_dlpack(x) if hasattr(type(x), "__dlpack__") else asarray(x, device=device)
-    if device is None and (model is x or model.device.name != "cpu"):
-        device, storage = model.device, storage or model.storage
-    return {
-        "shape": model.shape,
-        "dtype": model.dtype if dtype is None else dtype,
-        "device": device,
-        "storage": storage,
-    }
-
-
-def empty_like(
-    x: Any, /, dtype: Any = None, *, device: DeviceLike | None = None, storage: str | None = None
-) -> Array:
-    """`empty` with the shape, and by default the type and device, of `x`."""
-    return empty(**_like(x, dtype, device, storage))
-
-
-@of_tiles_too
-def full_like(
-    x: Any,
-    /,
-    fill_value: Any,
-    dtype: Any = None,
-    *,
-    device: DeviceLike | None = None,
-    storage: str | None = None,
-) -> Array:
-    """`full` with the shape, and by default the type and device, of `x`."""
-    return full(fill_value=fill_value, **_like(x, dtype, device, storage))
-
-
-@of_tiles_too
-def zeros_like(
-    x: Any, /, dtype: Any = None, *, device: DeviceLike | None = None, storage: str | None = None
-) -> Array:
-    """`zeros` with the shape, and by default the type and device, of `x`."""
-    return zeros(**_like(x, dtype, device, storage))
-
-
-@of_tiles_too
-def ones_like(
-    x: Any, /, dtype: Any = None, *, device: DeviceLike | None = None, storage: str | None = None
-) -> Array:
-    """`ones` with the shape, and by default the type and device, of `x`."""
-    return ones(**_like(x, dtype, device, storage))
+__getattr__ = moved("empty empty_like full full_like ones ones_like zeros zeros_like")

@@ -1,8 +1,7 @@
 """Indexing by masks and index arrays: gathers and scatters.
 
-A key is split into a basic part, which gives a view, and an index array for some of that view's
-axes. Each thread finds its element in the flat memory of the view, from a `Ramp` over the other
-axes and its own entry of each index array.
+A selection is a view, and an index array for some of its axes. Each thread finds its element in
+the flat memory of the view, from a `Ramp` over the other axes and its entry of each index array.
 """
 
 from __future__ import annotations
@@ -19,27 +18,24 @@ from wootz.array.copying import movable, stored_as
 from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray, plain
 from wootz.array.engine import layouts
-from wootz.array.engine.layouts import Layout, Ramp, read_axis
-from wootz.array.engine.operands import Ref, as_array
-from wootz.array.manipulation import along_axis
+from wootz.array.engine.layouts import Layout, Ramp
+from wootz.array.engine.operands import Ref
 from wootz.array.mapping import apply
-from wootz.array.namespace import functions
 from wootz.language import atomic
 from wootz.language.elementwise import minimum, where
+from wootz.language.pickled import moved
+from wootz.numpy.axes import broadcast_shapes
+from wootz.numpy.indexing import Selection, require_fit, select
 from wootz.runtime import view, watching
 from wootz.runtime.threads import threads
 
-__all__ = ["gather", "scatter", "take", "take_along_axis"]
+__all__ = ["gather", "scatter"]
 
 _LAST_INDEX = dtypes.int64.limits[1]
 
 
-class Selection(NamedTuple):
-    """Elements of `source`, in `shape`.
-
-    `indices` broadcast to `shape`, and pick along `axes`; errors call those `names`. Each other
-    axis of `source` runs along the axis of `shape` that `places` gives for it.
-    """
+class _Access(NamedTuple):
+    """A `Selection` whose `indices` pick along `axes`. `places` has the other axes."""
 
     source: Array
     shape: tuple[int, ...]
@@ -47,7 +43,14 @@ class Selection(NamedTuple):
     axes: Sequence[int]
     names: Sequence[int]
     places: dict[int, int]
-    may_repeat: bool = True
+    may_repeat: bool
+
+    @staticmethod
+    def of(selection: Selection) -> _Access:
+        source, shape, places, indices, names, may_repeat = selection
+        axes = [axis for axis, place in enumerate(places) if place is None]
+        others = {axis: place for axis, place in enumerate(places) if place is not None}
+        return _Access(source, shape, indices, axes, names, others, may_repeat)
 
     def operands(self, part: Array) -> list[Any]:
         """What `_address` needs for `part`, which has the shape of `source`; its memory first."""
@@ -78,7 +81,7 @@ class Selection(NamedTuple):
         value = value._viewed(layouts.broadcast(value._layout, self.shape))
         indices = [x.copy() if view.overlap(x, source) else x for x in self.indices]
         safe = self._replace(indices=indices)
-        picked = layouts.broadcast_shapes(*(x.shape for x in indices))
+        picked = broadcast_shapes(*(x.shape for x in indices))
         steps = zip(picked[::-1], value.strides[::-1], strict=False)
         is_contested = self.may_repeat and any(size > 1 and step for size, step in steps)
         # One worker stores in order, and sooner than all could agree. A replay would use them all.
@@ -142,7 +145,7 @@ def _has_won(latest: Any, turn: Any, axes: Any, *indices: Any) -> Any:
     return latest[_address(axes, indices)] == turn
 
 
-def _as_index(item: Any, x: Array) -> Array:
+def as_index(x: Array, item: Any) -> Array:
     """A mask or index array on the device of `x`."""
     if isinstance(item, Array):
         if item.device is not x.device and not item.device.is_host:
@@ -156,80 +159,24 @@ def _as_index(item: Any, x: Array) -> Array:
     return array
 
 
-def _check_on_host(item: Any, axis: int, size: int) -> None:
+def check_early(x: Array, item: Any, axis: int) -> None:
     """Raise at once for a bad index that the host can see."""
     if isinstance(item, Sequence | np.ndarray) and np.size(item):
         for index in (np.min(item), np.max(item)):
-            layouts.require_within(index, axis, size)
-
-
-def _expanded(x: Array, key: Any) -> tuple[list[tuple[Any, Any]], bool]:
-    """Each item of `key` as given and as read, with `...` written out; and whether the index
-    arrays and integers among them stand together.
-    """
-    given = key if isinstance(key, tuple) else (key,)
-    items = [(k, _as_index(k, x) if layouts.is_advanced(k) else k) for k in given]
-    picking = [at for at, k in enumerate(given) if not isinstance(k, slice | None | type(...))]
-    used = sum(k.ndim if _is_mask(k) else 1 for _, k in items if k is not None and k is not ...)
-    ellipsis = layouts.place_of_ellipsis(given, used, x.ndim)
-    items[ellipsis : ellipsis + 1] = [(None, slice(None))] * (x.ndim - used)
-    return items, picking[-1] - picking[0] < len(picking)
+            layouts.require_within(index, axis, x.shape[axis])
 
 
 def _is_mask(item: Any) -> bool:
     return isinstance(item, Array) and item.dtype is dtypes.bool_
 
 
-def _require_fit(mask: Array, x: Array, axis: int) -> None:
-    if mask.shape != (own := x.shape[axis : axis + mask.ndim]):
-        raise IndexError(
-            f"boolean index did not match indexed array: the mask has the shape {mask.shape}, "
-            f"and from axis {axis} the array has {own}"
-        )
+def read(source: Array, selection: Selection) -> Array:
+    return _Access.of(selection).read()
 
 
 def _select(x: Array, key: Any) -> Selection:
-    items, are_together = _expanded(x, key)
-    basic: list[Any] = []
-    indices: list[Array] = []
-    axes: list[int] = []
-    names: list[int] = []
-    axis, kept, first = 0, 0, None
-    for given, item in items:
-        if first is None and not (item is None or isinstance(item, slice)):
-            first = kept
-        if not isinstance(item, Array):
-            basic.append(item)
-            axis, kept = axis + (item is not None), kept + isinstance(item, slice | None)
-            continue
-        found = [item]
-        if _is_mask(item):
-            _require_fit(item, x, axis)
-            found = functions["nonzero"](item if item.ndim else item[None])
-        else:
-            _check_on_host(given, axis, x.shape[axis])
-        is_new_axis = _is_mask(item) and not item.ndim
-        basic += [None if is_new_axis else slice(None)] * len(found)
-        indices += found
-        axes += range(kept, kept + len(found))
-        names += range(axis, axis + len(found))
-        axis, kept = axis + len(found) - is_new_axis, kept + len(found)
-    try:
-        picked = layouts.broadcast_shapes(*(index.shape for index in indices))
-    except ValueError as error:
-        raise IndexError(f"shape mismatch: indexing {error}") from None
-    source = x[tuple(basic)]
-    others, cut = [k for k in range(source.ndim) if k not in axes], (first or 0) * are_together
-    sizes = [source.shape[k] for k in others]
-    return Selection(
-        source,
-        (*sizes[:cut], *picked, *sizes[cut:]),
-        [index[(..., *[None] * (len(others) - cut))] for index in indices],
-        axes,
-        names,
-        {k: place + len(picked) * (place >= cut) for place, k in enumerate(others)},
-        may_repeat=any(isinstance(item, Array) and not _is_mask(item) for _, item in items),
-    )
+    keys = key if isinstance(key, tuple) else (key,)
+    return select(x, keys, tuple(map(layouts.is_advanced, keys)))
 
 
 def gather(x: Array, key: Any) -> Array:
@@ -237,7 +184,7 @@ def gather(x: Array, key: Any) -> Array:
     selection = _select(x, key)
     if watching.is_recording():
         _refuse_view(key if isinstance(key, tuple) else (key,), selection.shape)
-    return selection.read()
+    return _Access.of(selection).read()
 
 
 def _refuse_view(keys: tuple[Any, ...], shape: tuple[int, ...]) -> None:
@@ -253,44 +200,14 @@ def scatter(x: Array, key: Any, value: Any) -> None:
     """`x[key] = value`, where the key has a mask or an index array."""
     new = stored_as(value, x)
     if new.size == 1 and new.ndim <= 1 and not isinstance(key, tuple):
-        key = _as_index(key, x) if getattr(key, "dtype", None) == dtypes.bool_ else key
+        key = as_index(x, key) if getattr(key, "dtype", None) == dtypes.bool_ else key
         if _is_mask(key):  # There is no need to find its elements, nor so to wait.
-            _require_fit(key, x, 0)
+            require_fit(key, x, 0)
             mask = key[(..., *[None] * (x.ndim - key.ndim))]
             for part, filler in zip(movable(x), movable(new.reshape(())), strict=True):
                 apply(where, [mask, filler, part], part)
             return
-    _select(x, key).write(new)
+    _Access.of(_select(x, key)).write(new)
 
 
-def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
-    """The elements at `indices` along `axis`; by default, of the flattened array."""
-    array = as_array(x).reshape(-1) if axis is None else as_array(x)
-    along, index = read_axis(axis or 0, array.ndim), _integers(indices, array)
-    _check_on_host(indices, along, array.shape[along])
-    return along_axis(array, along, index) if index.ndim else along_axis(array, along, index).copy()
-
-
-def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
-    """For each line of `x` along `axis`, the elements at the matching line of `indices`."""
-    array = as_array(x).reshape(-1) if axis is None else as_array(x)
-    along, index = read_axis(axis or 0, array.ndim), _integers(indices, array)
-    if index.ndim != array.ndim:
-        raise ValueError(
-            f"indices of shape {index.shape} need as many axes as the array of shape {array.shape}"
-        )
-    _check_on_host(indices, along, array.shape[along])
-    lines = (*array.shape[:along], 1, *array.shape[along + 1 :])
-    try:
-        shape = layouts.broadcast_shapes(lines, index.shape)
-    except ValueError as error:
-        raise IndexError(f"shape mismatch: indexing {error}") from None
-    places = {k: k for k in range(array.ndim) if k != along}
-    return Selection(array, shape, [index], [along], [along], places).read()
-
-
-def _integers(indices: Any, x: Array) -> Array:
-    index = _as_index(indices, x)
-    if _is_mask(index):
-        raise IndexError("these indices must be integers, not booleans")
-    return index
+__getattr__ = moved("take take_along_axis")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -12,25 +11,25 @@ import numpy as np
 
 from wootz.array.core import Array, Mould, allocate
 from wootz.array.creation import from_dlpack
-from wootz.array.engine import inference, layouts
+from wootz.array.engine import inference
 from wootz.array.engine.deferral import fusions, open_fusion
 from wootz.array.engine.layouts import Ramp
 from wootz.array.engine.memo import remember
 from wootz.array.engine.operands import Ref, device_of, on_one_device
 from wootz.array.engine.sweep import Sweep
-from wootz.array.tiles import of_tiles_too
-from wootz.dtypes import DType
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType
+from wootz.language.pickled import moved
 from wootz.launch import renaming
 from wootz.launch.arguments import is_array, members
+from wootz.numpy.axes import broadcast_shapes
+from wootz.numpy.elements import require_castable
 from wootz.runtime import view
 from wootz.runtime.base import Device
 
-__all__ = ["Ref", "map"]
+__all__ = ["Ref"]
 
 
 _NUMBERS = (float, int, complex, np.generic)
-_KINDS = {"b": 0, "u": 1, "i": 2, "f": 3, "c": 4}
 
 
 class Recipe:
@@ -54,7 +53,7 @@ class Recipe:
         self.family = renaming.outline(f), device.name, types
         arrays = [x for x in operands if isinstance(x, Array)]
         shapes = [x.shape for x in operands if isinstance(x, Array | Ramp)]
-        self.shape = layouts.broadcast_shapes(*shapes)
+        self.shape = broadcast_shapes(*shapes)
         self.storage = arrays[0].storage if arrays else None
         self.paths = tuple(path for path, _ in inference.numbers_in(self.type))
         self.has_refs = any(isinstance(operand, Ref) for operand in operands)
@@ -71,7 +70,7 @@ class Recipe:
             if not casts:
                 require_castable(dtype, target.dtype)
             inference.element_type(target)
-            if layouts.broadcast_shapes(self.shape, target.shape) != target.shape:
+            if broadcast_shapes(self.shape, target.shape) != target.shape:
                 raise ValueError(
                     f"a result of shape {self.shape} cannot be stored in shape {target.shape}"
                 )
@@ -121,14 +120,6 @@ class Recipe:
         if self.has_refs:
             values = [value.value if isinstance(value, Ref) else value for value in values]
         sweep.run(self.f, values)
-
-
-def require_castable(source: DType, target: DType) -> None:
-    """NumPy's rule for `out=`: a result may lose precision, but not its kind."""
-    if _KINDS[source.kind] > _KINDS[target.kind]:
-        raise TypeError(
-            f"cannot cast the result from {source} to {target} with casting rule 'same_kind'"
-        )
 
 
 def _clashes(target: Array, operand: Any) -> bool:
@@ -229,7 +220,7 @@ def apply(
     if fusions and (fusion := open_fusion()):
         run = functools.partial(apply, out=out, checked=checked, casts=casts, device=device)
         return fusion.consume(run, f, operands, out)
-    forms = *builtins.map(form_of, operands), out is not None and form_of(out)
+    forms = *map(form_of, operands), out is not None and form_of(out)
     key = id(getattr(f, "__code__", f) if checked else f), checked, casts, *forms
     recipe = _recipes.get(key)
     if not (recipe and recipe.suits(f)):
@@ -239,16 +230,9 @@ def apply(
         device, (*operands, _) = on_one_device(given, device)
         recipe = Recipe(f, device, operands, out, checked=checked, casts=casts)
         is_fixed = any(isinstance(x, Array) for x in (*given, out))
-        if is_fixed and None not in forms and all(builtins.map(operator.is_, given, operands)):
+        if is_fixed and None not in forms and all(map(operator.is_, given, operands)):
             remember(_recipes, key, recipe)
     return recipe.new(*operands) if out is None else recipe.into(out, operands)
-
-
-def stored(result: Array, out: Any) -> Any:
-    """`result`, or if there is an `out` of its shape, that with `result` in it."""
-    if out is not None and np.shape(out) != result.shape:
-        raise ValueError(f"a result of shape {result.shape} cannot be stored in {np.shape(out)}")
-    return result if out is None else apply(itself, [result], out)
 
 
 def itself(value: Any) -> Any:
@@ -265,14 +249,14 @@ def _into_foreign(f: Callable[..., Any], operands: Sequence[Any], out: Any, chec
     return out
 
 
-@of_tiles_too
-def map(f: Callable[..., Any], /, *args: Any, out: Any = None) -> Any:
-    """`f` of the matching elements of the broadcast `args`, in one kernel.
-
-    `f` is any scalar function in the kernel language. Numbers, tuples, dataclasses and vectors are
-    passed to it as they are, and so is an array in a `wz.Ref`. If it returns a tuple or dataclass,
-    the result is one of arrays; a vector or matrix adds axes at the end.
-    """
+def map_checked(f: Callable[..., Any], /, *args: Any, out: Any = None) -> Any:
     if not callable(f):
         raise TypeError(f"`wz.map` takes a function first, not a {type(f).__name__}")
     return apply(f, args, out, checked=True)
+
+
+def store(result: Array, out: Any) -> None:
+    apply(itself, [result], out)
+
+
+__getattr__ = moved("map")

@@ -1,4 +1,4 @@
-"""Finds the functions on arrays by name, and loads their modules on first use."""
+"""Finds what a `wz.Array` does for a function, and loads the module that has it on first use."""
 
 from __future__ import annotations
 
@@ -6,45 +6,46 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from wootz.language.generic import Generic
+from wootz.numpy.dispatch import ArrayFunction
+
 MODULES = (
     "elementwise",
-    "mapping",
-    "manipulation",
     "copying",
-    "patterns",
-    "inspection",
     "indexing",
-    "joining",
-    "comparing",
+    "mapping",
+    "inspection",
     "protocols",
     "fusion",
-    "algorithms.statistics",
     "algorithms.folding",
     "algorithms.scanning",
-    "algorithms.searching",
-    "algorithms.products",
-    "algorithms.sorting",
-    "algorithms.differences",
 )
-"""Each offers the names in its `__all__`."""
+"""Each offers the names in its `__all__`, which only a `wz.Array` has or which act on elements."""
 
 
 def find(name: str) -> Any:
-    """What `wootz.<name>` is for arrays. "linalg.det" is `det` in `algorithms/linalg.py`."""
-    home, _, own = name.rpartition(".")
-    for candidate in [f"algorithms.{home}"] if home else MODULES:
+    """What `wootz.<name>` is for arrays."""
+    for candidate in MODULES:
         module = import_module(f"wootz.array.{candidate}")
-        if own in module.__all__:
-            return getattr(module, own)
-        if candidate == "elementwise" and (ufunc := module.ufunc(name)):
-            return ufunc
+        if name in module.__all__:
+            return getattr(module, name)
+        if candidate == "elementwise" and (found := module.ufunc(name) or _of_numpy(name)):
+            return found
     raise LookupError(f"arrays have no function `{name}`")
 
 
-class _Functions(dict[str, Callable[..., Any]]):
-    def __missing__(self, name: str) -> Any:
-        return self.setdefault(name, find(name))
+def _of_numpy(name: str) -> Callable[..., Any] | None:
+    from wootz.numpy.catalogue import FUNCTIONS
+
+    return FUNCTIONS.get(name)
 
 
-functions = _Functions()
-"""`find` with a memory."""
+class _Functions(dict[str | Generic, Callable[..., Any]]):
+    def __missing__(self, key: str | Generic) -> Any:
+        if isinstance(key, str):
+            return self.setdefault(key, find(key))
+        return self.setdefault(key, import_module("wootz.array.eager").implementation(key))
+
+
+functions = ArrayFunction.default = _Functions()
+"""By name, or for one of `wootz.numpy` by the function itself."""

@@ -43,9 +43,7 @@ def _family(name: str) -> tuple[Callable[[Any, Any], Array], ...]:
 
 def _method(name: str) -> Callable[..., Any]:
     def method(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        # NumPy's functions pass these on to a method, whether or not they were given.
-        given = {k: v for k, v in keywords.items() if v is not None or k not in ("out", "dtype")}
-        return self._wootz_functions[name](self, *arguments, **given)
+        return functions[name](self, *arguments, **keywords)
 
     method.__name__, method.__doc__ = name, f"`wz.{name}` of this array."
     return method
@@ -101,5 +99,5 @@ class Operators:
     nonzero, searchsorted = _method("nonzero"), _method("searchsorted")
     prod, sum = _method("prod"), _method("sum")
     ravel, squeeze, swapaxes = _method("ravel"), _method("squeeze"), _method("swapaxes")
-    repeat, take = _method("repeat"), _method("take")
+    repeat, take, trace = _method("repeat"), _method("take"), _method("trace")
     std, var = _method("std"), _method("var")

@@ -13,20 +13,18 @@ import numpy as np
 from wootz import dtypes
 from wootz.array.copying import movable
 from wootz.array.core import Array, allocate, from_host
-from wootz.array.creation import zeros
-from wootz.array.engine.layouts import Ramp, read_shape
-from wootz.array.engine.operands import as_array, as_arrays, device_of
+from wootz.array.engine.layouts import Ramp
+from wootz.array.engine.operands import device_of
 from wootz.array.engine.precision import held, read_dtype
-from wootz.array.manipulation import broadcast_to, diagonal
-from wootz.array.mapping import apply
+from wootz.array.mapping import apply, itself
 from wootz.dtypes import DType
 from wootz.language.elementwise import floor, where
+from wootz.language.pickled import moved
+from wootz.numpy.creation import stepped
 from wootz.runtime import registry
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
 from wootz.subclasses import require_plain
-
-__all__ = ["arange", "eye", "linspace", "meshgrid", "tril", "triu"]
 
 _LAST_EXACT_DOUBLE = 1 << 53
 
@@ -48,12 +46,7 @@ def _number(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else value
 
 
-def _stepped(k: Any, start: Any, step: Any) -> Any:
-    # The choice keeps the product from fusing with the sum, so that NumPy's zeros are exact.
-    return start + where(k == 0, 0, k * step)
-
-
-def arange(
+def ranged(
     start: Any,
     /,
     stop: Any = None,
@@ -82,11 +75,11 @@ def arange(
         numbers = [start, step]
     else:
         numbers = [float(start), float(start + step - start)]
-    return _tabulated(_stepped, numbers, size, element, target)
+    return _tabulated(stepped, numbers, size, element, target)
 
 
 def _spaced(k: Any, start: Any, step: Any, last: Any, stop: Any) -> Any:
-    return where(k == last, stop, _stepped(k, start, step))
+    return where(k == last, stop, stepped(k, start, step))
 
 
 def _spaced_down(k: Any, start: Any, step: Any, last: Any, stop: Any) -> Any:
@@ -102,7 +95,7 @@ def _spaced_exactly(k: Any, start: Any, step: Any, rest: Any, steps: Any) -> Any
     return start + k * step + k * rest // steps
 
 
-def linspace(
+def spaced(
     start: Any,
     stop: Any,
     /,
@@ -118,7 +111,7 @@ def linspace(
     if size < 0:
         raise ValueError(f"the number of samples, {size}, cannot be negative")
     element = read_dtype(type(start * 1.0 + stop) if dtype is None else dtype, target)
-    steps, spaced = max(size - bool(endpoint), 1), _spaced_down if element.is_integer else _spaced
+    steps, f = max(size - bool(endpoint), 1), _spaced_down if element.is_integer else _spaced
     are_whole = element.is_integer and isinstance(start, int) and isinstance(stop, int)
     if are_whole and max(abs(start), abs(stop)) > _LAST_EXACT_DOUBLE:
         step, rest = divmod(stop - start, steps)
@@ -128,61 +121,27 @@ def linspace(
         return _tabulated(_spaced_exactly, numbers, size, element, target)
     start, stop = start * 1.0, stop * 1.0
     if cmath.isinf(stop - start) and not element.is_integer:
-        start, stop, spaced = start / 2, stop / 2, _spaced_widely
+        start, stop, f = start / 2, stop / 2, _spaced_widely
     numbers = [start, (stop - start) / steps, size - 1 if endpoint and size > 1 else -1, stop]
-    return _tabulated(spaced, numbers, size, element, target)
+    return _tabulated(f, numbers, size, element, target)
 
 
-def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
-    k: int = 0,
-    dtype: Any = None,
-    *,
-    device: DeviceLike | None = None,
-) -> Array:
-    """A matrix with ones on the diagonal `k`, counted upwards, and zeros elsewhere."""
-    result = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype, device=device)
-    diagonal(result, operator.index(k))[...] = 1
-    return result
+def iota(like: Array, size: int) -> Array:
+    return _tabulated(itself, [], size, dtypes.int64, like.device)
 
 
 def _between(x: Any, diagonal: Any, low: Any, high: Any) -> Any:
     return where((low <= diagonal) & (diagonal <= high), x, x.dtype(0))
 
 
-def _band(x: Any, low: float, high: float) -> Array:
-    array = as_array(x)
-    if not array.ndim:
-        raise ValueError("a 0-d array has no triangle")
-    shape = array.shape if array.ndim > 1 else array.shape * 2
-    result = allocate(shape, array.dtype, array.device, array.storage)
-    limits = [int(np.clip(float(k), -shape[-2], shape[-1])) for k in (low, high)]
-    for target, part in zip(movable(result), movable(array), strict=True):
-        apply(_between, [part, Ramp(shape[-2:], (-1, 1)), *limits], target)
+def triangle(x: Array, k: int, is_lower: bool) -> Array:
+    """One kernel, which also moves doubles on a device that cannot compute with them."""
+    result, (rows, columns) = allocate(x.shape, x.dtype, x.device, x.storage), x.shape[-2:]
+    k = max(-rows, min(k, columns))
+    limits = (-rows, k) if is_lower else (k, columns)
+    for target, part in zip(movable(result), movable(x), strict=True):
+        apply(_between, [part, Ramp((rows, columns), (-1, 1)), *limits], target)
     return result
 
 
-def tril(x: Any, /, k: int = 0) -> Array:
-    """Each matrix of `x` with zeros above the diagonal `k`."""
-    return _band(x, -math.inf, operator.index(k))
-
-
-def triu(x: Any, /, k: int = 0) -> Array:
-    """Each matrix of `x` with zeros below the diagonal `k`."""
-    return _band(x, operator.index(k), math.inf)
-
-
-def meshgrid(*arrays: Any, indexing: str = "xy") -> list[Array]:
-    """Each vector's value at every point of their grid. "xy" exchanges the first two axes."""
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f"`indexing` must be 'xy' or 'ij', not {indexing!r}")
-    vectors, axes = [x.reshape(-1) for x in as_arrays(*arrays)], list(range(len(arrays)))
-    if indexing == "xy" and len(axes) > 1:
-        axes[:2] = 1, 0
-    shape = read_shape([len(vectors[axis]) for axis in axes])
-    return [
-        broadcast_to(x[(..., *[None] * (len(axes) - 1 - axis))], shape).copy()
-        for x, axis in zip(vectors, axes, strict=True)
-    ]
+__getattr__ = moved("arange eye linspace meshgrid tril triu")

@@ -1,7 +1,10 @@
-"""How NumPy sees an array: its ufuncs, and its way of printing."""
+"""How NumPy sees an array: its functions and ufuncs, and its way of printing."""
 
 from __future__ import annotations
 
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,23 +14,37 @@ from wootz.array import elementwise
 from wootz.array.core import Array
 from wootz.array.creation import asarray
 from wootz.array.engine.operands import as_arrays, device_of
-from wootz.array.manipulation import along_axis
 from wootz.array.namespace import functions
+from wootz.numpy.axes import along_axis
+from wootz.numpy.catalogue import SPELLINGS
+from wootz.numpy.reducers import REDUCERS
 
-__all__ = ["call_ufunc", "elements_as_text"]
+__all__ = ["call_function", "call_ufunc", "elements_as_text"]
 
 _OWN_NAMES = {"power": "pow"}
 _FOLDS = {
-    "reduce": {
-        "add": "sum",
-        "multiply": "prod",
-        "maximum": "max",
-        "minimum": "min",
-        "logical_and": "all",
-        "logical_or": "any",
-    },
+    "reduce": {reducer.ufunc: name for name, reducer in REDUCERS.items()},
     "accumulate": {"add": "cumsum", "multiply": "cumprod"},
 }
+
+
+def call_function(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """One of NumPy's other functions: Wootz's own, if it has one that takes these arguments, and
+    else NumPy's, which reads the elements on the host.
+    """
+    ours = elementwise.where if function is np.where else SPELLINGS.get(function)
+    if ours and _takes(ours, len(arguments), *keywords):
+        return ours(*arguments, **keywords)
+    return function.__wrapped__(*arguments, **keywords)
+
+
+@functools.lru_cache(1024)
+def _takes(function: Callable[..., Any], count: int, /, *names: str) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:

@@ -11,10 +11,10 @@ import functools
 from collections.abc import Callable
 
 from wootz import dtypes
-from wootz.array.algorithms.products import matmul
 from wootz.array.core import Array
 from wootz.array.engine.deferral import open_fusion
 from wootz.native.library_calls import Request, ticket_for
+from wootz.numpy.products import matmul
 from wootz.runtime import registry, watching
 from wootz.runtime.view import extent
 

@@ -11,7 +11,8 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
-from wootz.language import reductions
+import numpy as np
+
 from wootz.language.threads import outside_kernel
 
 __all__ = [
@@ -140,7 +141,7 @@ def pull_back(f: Function, primals: Any, cotangent: Any) -> Any:
 
 def require_same(a: Any, b: Any) -> None:
     is_alike = getattr(a, "shape", ()) == getattr(b, "shape", ())
-    if not (is_alike and reductions.all((a == b) | ((a != a) & (b != b)))):
+    if not (is_alike and np.all((a == b) | ((a != a) & (b != b)))):
         raise RuntimeError("a pullback's function cannot write an array that overlaps another")
 
 

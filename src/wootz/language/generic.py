@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar, overload
+from typing import Any, TypeAlias, TypeVar, cast
 
 from wootz.subclasses import require_plain
 
@@ -29,7 +29,7 @@ class Generic(ABC):
         """The call that has no `wz.Array` in it."""
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        functions = _functions_of([*arguments, *keywords.values()] if keywords else arguments)
+        functions = functions_of([*arguments, *keywords.values()] if keywords else arguments)
         function = self.on_host if functions is None else functions[self.name]
         return function(*arguments, **keywords)
 
@@ -37,11 +37,15 @@ class Generic(ABC):
         return f"wootz.{self.name}"
 
 
-def _functions_of(values: Iterable[Any]) -> Mapping[str, Callable[..., Any]] | None:
+Functions: TypeAlias = Mapping[str | Generic, Callable[..., Any]]
+"""What a kind of array does for each elementwise name, and for each of NumPy's other functions."""
+
+
+def functions_of(values: Iterable[Any]) -> Functions | None:
     for value in values:
-        found: Mapping[str, Callable[..., Any]] | None = getattr(value, "_wootz_functions", None)
+        found: Functions | None = getattr(value, "_wootz_functions", None)
         if found is None and type(value) in (list, tuple):
-            found = _functions_of(value)
+            found = functions_of(value)
         if found is not None:
             return found
     return None
@@ -51,8 +55,8 @@ class _Written(Generic):
     __wrapped__: Callable[..., Any]
     is_inlined = True
 
-    def __init__(self, function: Callable[..., Any], name: str | None) -> None:
-        super().__init__(name or function.__name__)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function.__name__)
         functools.update_wrapper(self, function)
 
     def on_host(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -63,10 +67,6 @@ class _Written(Generic):
         return self.__name__
 
 
-@overload
-def generic(function: F, /) -> F: ...
-@overload
-def generic(*, name: str) -> Callable[[F], F]: ...
-def generic(function: Any = None, /, *, name: str | None = None) -> Any:
-    """Hand calls on a `wz.Array` to the array function `name`, which is by default its own."""
-    return _Written(function, name) if function else functools.partial(_Written, name=name)
+def generic(function: F, /) -> F:
+    """Hand calls on a `wz.Array` to the array function of the same name."""
+    return cast(F, _Written(function))

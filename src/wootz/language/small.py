@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from wootz.language.generic import generic
+from wootz.language.pickled import moved
 from wootz.subclasses import changes_meaning, require_plain
 
 MAX_LANES = 16
@@ -26,6 +26,7 @@ class SmallValue(np.ndarray[Any, Any]):
     """A vector or matrix on the host. One made of Python's numbers is `weak`, as they are."""
 
     weak = False
+    __array_priority__ = 1
 
     def __array_finalize__(self, source: Any) -> None:
         self.weak = getattr(source, "weak", False) and self.dtype.name in _WEAK_DTYPES
@@ -34,7 +35,7 @@ class SmallValue(np.ndarray[Any, Any]):
         plain = {k: np.asarray(v) if isinstance(v, SmallValue) else v for k, v in kwargs.items()}
         if "out" in kwargs:
             plain["out"] = tuple(map(np.asarray, kwargs["out"]))
-            return getattr(ufunc, method)(*_met(inputs), **plain)
+            return getattr(ufunc, method)(*met(inputs), **plain)
         return on_values(functools.partial(getattr(ufunc, method), **plain), *inputs)
 
     def __getitem__(self, key: Any) -> Any:
@@ -84,14 +85,14 @@ def on_values(function: Callable[..., Any], *operands: Any) -> Any:
             return array.item() if weak and array.dtype != bool else array[()]
         return _value(result, weak) if small and has_small_shape(result.shape) else result
 
-    return adopt(function(*_met(values)))
+    return adopt(function(*met(values)))
 
 
 def is_weak(value: Any) -> bool:
     return type(value) in _PYTHON_NUMBERS or (isinstance(value, SmallValue) and value.weak)
 
 
-def _met(values: Sequence[Any]) -> list[Any]:
+def met(values: Sequence[Any]) -> list[Any]:
     """`values` with each small one as a plain array: if it is weak, of the type that it meets."""
     typed = [v.dtype for v in values if isinstance(v, np.ndarray | np.generic) and not is_weak(v)]
 
@@ -109,6 +110,13 @@ def _value(array: np.ndarray[Any, Any], weak: bool) -> SmallValue:
     return value
 
 
+def as_value(x: Any, weak: bool = False) -> Any:
+    """An array as a vector or matrix; or a number or a sequence, which is weak if Python's are."""
+    if isinstance(x, tuple | list):
+        return _from_sequence(x)
+    return _value(np.asarray(x), weak or type(x) in _PYTHON_NUMBERS)
+
+
 def _from_sequence(items: Sequence[Any]) -> Any:
     shape = np.shape(items)
     require_plain(items)
@@ -117,7 +125,7 @@ def _from_sequence(items: Sequence[Any]) -> Any:
     return vec(*items) if len(shape) == 1 else mat(*items)
 
 
-def _require_small(shape: tuple[int, ...]) -> None:
+def require_small(shape: tuple[int, ...]) -> None:
     if not has_small_shape(shape):
         raise ValueError(
             f"a vector or matrix has 1 to {MAX_LANES} numbers along each of 1 or 2 axes, "
@@ -126,7 +134,7 @@ def _require_small(shape: tuple[int, ...]) -> None:
 
 
 def _build(items: list[Any]) -> SmallValue:
-    _require_small(np.shape(items))
+    require_small(np.shape(items))
     numbers = [number for row in items for number in row] if np.ndim(items) == 2 else items
     dtype = np.result_type(*numbers)
     return _value(np.array(items, dtype), weak=all(map(is_weak, numbers)))
@@ -149,7 +157,7 @@ def mat(*rows: Any) -> Any:
 def load(array: Any, shape: int | tuple[int, int]) -> Any:
     """The leading elements of a 1-d array as a vector, or of a 2-d one as a matrix."""
     sizes = shape if isinstance(shape, tuple) else (shape,)
-    _require_small(sizes)
+    require_small(sizes)
     require_plain(array)
     leading = np.asarray(array)[np.ix_(*map(range, sizes))]
     if leading.shape != sizes:
@@ -157,24 +165,4 @@ def load(array: Any, shape: int | tuple[int, int]) -> Any:
     return _value(leading, weak=False)
 
 
-@generic
-def dot(a: Any, b: Any) -> Any:
-    """The sum of the products of two vectors' components; for matrices, `a @ b`."""
-    return on_values(np.dot if np.ndim(b) > 2 else np.matmul, a, b)
-
-
-@generic
-def matmul(x1: Any, x2: Any, /) -> Any:
-    """`x1 @ x2`, in and out of kernels."""
-    return on_values(np.matmul, x1, x2)
-
-
-@generic(name="linalg.cross")
-def cross(a: Any, b: Any) -> Any:
-    """The cross product of two vectors of 3; of two vectors of 2, its one component."""
-    if getattr(a, "ndim", 1) > 1 or getattr(b, "ndim", 1) > 1:
-        raise ValueError("`cross` takes two vectors here; for rows of them, use a `wz.Array`")
-    if len(a) == len(b) == 2:
-        return a[0] * b[1] - a[1] * b[0]
-    (ax, ay, az), (bx, by, bz) = a, b
-    return vec(ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx)
+__getattr__ = moved("cross dot matmul")

@@ -14,17 +14,18 @@ from typing import Any, TypeAlias
 
 from wootz import dtypes
 from wootz.array.algorithms import fourier
-from wootz.array.algorithms.statistics import inexact, widened
+from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
 from wootz.array.creation import zeros
-from wootz.array.engine import layouts
 from wootz.array.engine.operands import as_array
 from wootz.array.engine.precision import held, read_dtype, require_supported
-from wootz.array.joining import roll
-from wootz.array.manipulation import moveaxis
 from wootz.dtypes import DType, real_part
 from wootz.language.threads import index
 from wootz.launch.kernel import kernel
+from wootz.numpy.axes import read_axes, read_axis
+from wootz.numpy.joining import roll
+from wootz.numpy.reducers import widened
+from wootz.numpy.shapes import moveaxis
 from wootz.runtime import registry
 from wootz.runtime.registry import DeviceLike
 
@@ -93,7 +94,7 @@ class _Lines:
     def __init__(self, x: Any, axis: int) -> None:
         x = as_array(x)
         require_supported(x.dtype, x.device)
-        self.axis = layouts.read_axis(axis, x.ndim)
+        self.axis = read_axis(axis, x.ndim)
         self.moved = moveaxis(x, self.axis, -1)
         self.count, self.length = math.prod(self.moved.shape[:-1]), self.moved.shape[-1]
         self.complex = dtypes.promote(widened(inexact(x.dtype, x.device)), dtypes.complex64)
@@ -154,7 +155,7 @@ def _steps(x: Array, s: Sizes, axes: Sizes) -> list[tuple[int | None, int]]:
         axes = range(-(x.ndim if s is None else len(s)), 0)
     if s is not None and len(s) != len(axes):
         raise ValueError(f"the shape {tuple(s)} and the axes {tuple(axes)} differ in length")
-    own = [layouts.read_axis(axis, x.ndim) for axis in axes]
+    own = [read_axis(axis, x.ndim) for axis in axes]
     pairs = zip([None] * len(own) if s is None else s, own, strict=True)
     return [(x.shape[axis] if n == -1 else n, axis) for n, axis in pairs]
 
@@ -254,5 +255,5 @@ def ifftshift(x: Any, /, axes: Any = None) -> Array:
 
 
 def _shifted(x: Array, axes: Any, sign: int) -> Array:
-    own = layouts.read_axes(axes, x.ndim)
+    own = read_axes(axes, x.ndim)
     return roll(x, tuple(sign * (x.shape[k] // 2) for k in own), axis=own)

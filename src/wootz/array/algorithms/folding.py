@@ -26,6 +26,7 @@ from wootz.language import group, simd
 from wootz.language.summation import in_pairs
 from wootz.language.threads import cdiv
 from wootz.launch import renaming
+from wootz.numpy.axes import broadcast_shapes, read_axes
 from wootz.runtime.base import Device
 from wootz.runtime.view import row_major
 
@@ -152,8 +153,8 @@ class Fold:
         type, self.result = self.typing.accumulator, self.typing.result
         self.device, self.count, self.storage = device, count, arrays[0].storage
 
-        shape = layouts.broadcast_shapes(*(x.shape for x in arrays))
-        axes = sorted(layouts.read_axes(axis if shape or axis not in (0, -1) else None, len(shape)))
+        shape = broadcast_shapes(*(x.shape for x in arrays))
+        axes = sorted(read_axes(axis if shape or axis not in (0, -1) else None, len(shape)))
         kept = [k for k in range(len(shape)) if k not in axes]
         sizes = tuple(shape[k] for k in kept)
         self.shape = (

@@ -7,14 +7,14 @@ import math
 from typing import Any, NamedTuple
 
 from wootz import dtypes
-from wootz.array.algorithms.statistics import reduced, widened
+from wootz.array.algorithms.statistics import reduce
 from wootz.array.core import Array, allocate
-from wootz.array.mapping import itself
 from wootz.dtypes import DType
 from wootz.integers import ceil_power
 from wootz.language import group, tile
 from wootz.language.threads import Const, cdiv, index
 from wootz.launch.kernel import kernel
+from wootz.numpy.reducers import widened
 from wootz.runtime.base import Device
 
 _NARROW, _SHALLOW = 8, 64
@@ -49,7 +49,7 @@ def multiply_matrices(a: Array, b: Array, count: int | None) -> Array:
     _by_tiles(left, right, c, share, tiling, flipped, groups=groups)
     if not share:
         return c
-    total: Array = reduced("sum", itself, [c], 0, dtype=tiling.total)
+    total = reduce(c, "sum", (0,), False, tiling.total)
     return total.astype(a.dtype, copy=False)
 
 

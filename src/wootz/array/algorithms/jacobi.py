@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from wootz.array.algorithms.statistics import squared_magnitude
 from wootz.array.core import Array
 from wootz.language import group, simd
 from wootz.language.elementwise import copysign, hypot, rsqrt, sqrt
 from wootz.launch.kernel import kernel
+from wootz.numpy.elements import squared_magnitude
 
 _MAX_SWEEPS = 60
 """Convergence is quadratic, and takes about ten."""

@@ -19,13 +19,6 @@ def key_of(value: Any, descending: Any = False) -> tuple[Any, ...]:
     return nans, _word(value.real, descending), _word(value.imag, descending)
 
 
-def exceeds(a: Any, b: Any) -> Any:
-    """`a > b`, where complex numbers compare by their real parts first."""
-    if a.dtype.kind != "c":
-        return a > b
-    return (a == a) & (b == b) & ((a.real > b.real) | ((a.real == b.real) & (a.imag > b.imag)))
-
-
 def word_bits(dtype: DType) -> tuple[int, ...]:
     """The width of each word of a key."""
     return (8, dtype.bits // 2, dtype.bits // 2) if dtype.kind == "c" else (dtype.bits,)

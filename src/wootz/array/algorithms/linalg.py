@@ -7,53 +7,28 @@ wait for the device, so that they can raise NumPy's `LinAlgError`.
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from wootz.array import manipulation
-from wootz.array.algorithms import products, statistics
+from wootz.array.algorithms import statistics
 from wootz.array.algorithms.elimination import eliminate, substitute
-from wootz.array.algorithms.norms import matrix_norm, matrix_rank, norm, svdvals, vector_norm
-from wootz.array.algorithms.products import matmul, tensordot, vecdot
-from wootz.array.algorithms.statistics import inexact, widened
+from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
-from wootz.array.creation import zeros
-from wootz.array.engine import layouts
-from wootz.array.engine.operands import as_array, as_arrays
+from wootz.array.engine.operands import as_array
 from wootz.array.engine.precision import require_supported
-from wootz.array.manipulation import matrix_transpose, moveaxis
-from wootz.array.mapping import apply
+from wootz.array.inspection import result_type
 from wootz.dtypes import DType, bool_, real_part
-from wootz.language import small
 from wootz.language.elementwise import ldexp, log, sqrt, where
+from wootz.language.pickled import moved
 from wootz.language.threads import Const, index
 from wootz.launch.kernel import kernel
+from wootz.numpy.axes import broadcast_shapes
+from wootz.numpy.linalg import diagonal, square
+from wootz.numpy.reducers import widened
 
-__all__ = [
-    "LinAlgError",
-    "cholesky",
-    "cross",
-    "det",
-    "diagonal",
-    "inv",
-    "matmul",
-    "matrix_norm",
-    "matrix_power",
-    "matrix_rank",
-    "matrix_transpose",
-    "norm",
-    "outer",
-    "slogdet",
-    "solve",
-    "svdvals",
-    "tensordot",
-    "trace",
-    "vecdot",
-    "vector_norm",
-]
+__all__ = ["cholesky", "slogdet"]
 
 
 class SlogdetResult(NamedTuple):
@@ -62,11 +37,7 @@ class SlogdetResult(NamedTuple):
 
 
 def _square(given: Any) -> Array:
-    x = as_array(given)
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise LinAlgError(
-            f"the last two axes must hold a square matrix, but the shape is {x.shape}"
-        )
+    x: Array = square(as_array(given))
     require_supported(x.dtype, x.device)
     return x
 
@@ -95,34 +66,15 @@ class _System:
         return solutions
 
 
-def solve(x1: Any, x2: Any, /) -> Array:
-    """The `x` for which `x1 @ x` is `x2`: one vector, or a stack of matrices."""
-    a, b = as_arrays(x1, x2)
-    a, right = _square(a), b[:, None] if b.ndim == 1 else b
-    if b.ndim < 1 or right.shape[-2] != a.shape[-1]:
-        raise ValueError(f"solve: the shapes {a.shape} and {b.shape} do not match")
-    batch = layouts.broadcast_shapes(a.shape[:-2], right.shape[:-2])
-    system = _System(a, batch, right.shape[-1], products.common_type(a, b))
-    system.right[...] = right
-    return system.solved()[..., 0] if b.ndim == 1 else system.solved()
-
-
-def inv(x: Any, /) -> Array:
-    """The inverse."""
-    x = _square(x)
-    system = _System(x, x.shape[:-2], x.shape[-1], x.dtype)
-    system.right[...] = _identity(x.shape[-1:] * 2, system.work)
+def solution(a: Array, b: Array) -> Array:
+    require_supported(b.dtype, b.device)
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    system = _System(_square(a), batch, b.shape[-1], result_type(a, b))
+    system.right[...] = b
     return system.solved()
 
 
-def _identity(shape: tuple[int, ...], like: Array) -> Array:
-    result = zeros(shape, like.dtype, device=like.device, storage=like.storage)
-    result.reshape(math.prod(shape[:-2]), shape[-1] ** 2)[:, :: shape[-1] + 1] = 1
-    return result
-
-
-def det(x: Any, /) -> Array:
-    """The determinant."""
+def determinant(x: Array) -> Array:
     return _determinants(_square(x))[0]
 
 
@@ -199,47 +151,4 @@ def _scale_columns(work: Any, factor: Any, upper: Const) -> None:
     factor[m, row, column] = work[m, j, i] * root if i > j else where(i == j, root, 0)
 
 
-def matrix_power(x: Any, n: int, /) -> Array:
-    """`x` multiplied by itself `n` times; for a negative `n`, its inverse."""
-    x, n = _square(x), operator.index(n)
-    if n == 0:
-        return _identity(x.shape, x)
-    square, result = inv(x) if n < 0 else x.copy(), None
-    for bit, digit in enumerate(reversed(f"{abs(n):b}")):
-        square = matmul(square, square) if bit else square
-        if digit == "1":
-            result = square if result is None else matmul(result, square)
-    assert result is not None
-    return result
-
-
-def diagonal(x: Any, /, *, offset: int = 0) -> Array:
-    """The diagonal of each matrix, or the one that lies `offset` above it."""
-    return manipulation.diagonal(x, offset, -2, -1)
-
-
-def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
-    """The sum of `diagonal`."""
-    return statistics.sum(diagonal(x, offset=offset), -1, dtype)
-
-
-def outer(x1: Any, x2: Any, /) -> Any:
-    """The matrix of the products of each element of one vector with each of another."""
-    a, b = as_arrays(x1, x2)
-    if (a.ndim, b.ndim) != (1, 1):
-        raise ValueError(f"outer: two vectors are needed, not shapes {a.shape} and {b.shape}")
-    return products.outer(a, b)
-
-
-def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
-    """The cross products of the vectors of 3 that lie along `axis`."""
-    given = as_arrays(x1, x2)
-    a, b = (moveaxis(x, axis, -1) for x in given)
-    if (a.shape[-1], b.shape[-1]) != (3, 3):
-        shapes = " and ".join(str(x.shape) for x in given)
-        raise ValueError(f"cross: the shapes {shapes} must both have 3 along axis {axis}")
-    return moveaxis(apply(_cross, [x[..., k] for x in (a, b) for k in range(3)]), -1, axis)
-
-
-def _cross(*components: Any) -> Any:
-    return small.cross(components[:3], components[3:])
+__getattr__ = moved("diagonal matrix_power trace", "wootz.linalg:")

@@ -7,17 +7,19 @@ sums the counts, and moves the tiles. No group waits for another.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from wootz.array.algorithms.keys import key_of, word_bits
 from wootz.array.algorithms.lines import kind_of
-from wootz.array.algorithms.statistics import cumulative_sum
 from wootz.array.core import Array, allocate
+from wootz.array.engine.precision import require_supported
 from wootz.dtypes import int32, int64, uint32, uint64
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import popcount, where
 from wootz.language.threads import Const, cdiv, index
 from wootz.launch.kernel import kernel
+from wootz.numpy.reductions import cumulative_sum
 
 _BITS = 8
 _DIGITS = 1 << _BITS
@@ -31,7 +33,14 @@ _STAGED_BYTES = 20 * 1024
 """What Metal's group memory has left beside the counts."""
 
 
-def sort_rows(x: Array, descending: bool, *, with_order: bool) -> tuple[Array, Any]:
+def sort(x: Array, descending: bool, with_order: bool) -> tuple[Array, Array | None]:
+    require_supported(x.dtype, x.device)
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    values, order = _sort_rows(rows, descending, with_order=with_order)
+    return values.reshape(x.shape), order.reshape(x.shape) if with_order else None
+
+
+def _sort_rows(x: Array, descending: bool, *, with_order: bool) -> tuple[Array, Any]:
     """The sorted rows, and if it is wanted the column from which each element came."""
     (rows, length), device = x.shape, x.device
 

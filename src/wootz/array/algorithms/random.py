@@ -13,13 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wootz import dtypes
-from wootz.array.algorithms.sorting import argsort
-from wootz.array.algorithms.statistics import widened
 from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray, plain
-from wootz.array.engine import layouts
 from wootz.array.engine.precision import held, read_dtype, require_supported
-from wootz.array.manipulation import along_axis
 from wootz.array.mapping import apply
 from wootz.dtypes import DType, float32, float64, int64, uint64
 from wootz.language.datatypes import finfo
@@ -39,6 +35,9 @@ from wootz.language.threads import cdiv, index
 from wootz.launch.arguments import is_array
 from wootz.launch.kernel import kernel
 from wootz.native import locks
+from wootz.numpy.axes import along_axis, broadcast_shapes, read_axis, read_shape
+from wootz.numpy.reducers import widened
+from wootz.numpy.sorting import argsort
 from wootz.runtime import registry, watching
 from wootz.runtime.registry import DeviceLike
 
@@ -160,7 +159,7 @@ class Generator:
         if isinstance(x, int | np.integer):
             return argsort(self.integers(1 << 64, size=max(x, 0), dtype=uint64))
         x = asarray(x, device=self.device)
-        axis = layouts.read_axis(axis, x.ndim)
+        axis = read_axis(axis, x.ndim)
         return along_axis(x, axis, self.permutation(x.shape[axis]))
 
     def _float(self, dtype: Any) -> DType:
@@ -171,7 +170,7 @@ class Generator:
         return element
 
     def _draw(self, draw: Any, size: Any, dtype: DType, *parameters: Any) -> Array:
-        result = allocate(() if size is None else layouts.read_shape(size), dtype, self.device)
+        result = allocate(() if size is None else read_shape(size), dtype, self.device)
         blocks = cdiv(result.size, _LANES * _DRAWS)
         streams, is_recorded = blocks * _LANES, watching.is_recording()
         first = self._hand_over(streams) if is_recorded else uint64(self._reserve(streams))
@@ -211,9 +210,9 @@ def restore(version: int, key: int, used: int, device: DeviceLike) -> Generator:
 
 
 def _shape(size: Any, *parameters: Any) -> tuple[int, ...]:
-    shape = layouts.broadcast_shapes(*map(np.shape, parameters))
-    wanted = shape if size is None else layouts.read_shape(size)
-    if layouts.broadcast_shapes(shape, wanted) != wanted:
+    shape = broadcast_shapes(*map(np.shape, parameters))
+    wanted = shape if size is None else read_shape(size)
+    if broadcast_shapes(shape, wanted) != wanted:
         raise ValueError(f"parameters of shape {shape} cannot give an array of shape {wanted}")
     return wanted
 

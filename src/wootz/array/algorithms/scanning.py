@@ -23,6 +23,7 @@ from wootz.array.engine.memo import remember
 from wootz.frontend.signature import ArgumentType
 from wootz.language import simd
 from wootz.launch import renaming
+from wootz.numpy.axes import broadcast_shapes, read_axis
 from wootz.runtime.base import Device
 
 __all__ = ["scan"]
@@ -41,7 +42,7 @@ def scan(op: Any, x: Any, /, axis: int | None = None) -> Any:
     accumulators.require_functions(op)
     f, leaves = accumulators.taken_apart(x)
     if axis is None:
-        shape = layouts.broadcast_shapes(*(leaf.shape for leaf in leaves))
+        shape = broadcast_shapes(*(leaf.shape for leaf in leaves))
         leaves = [leaf._viewed(layouts.broadcast(leaf._layout, shape)) for leaf in leaves]
         leaves = [leaf.reshape(-1) for leaf in leaves]
     return accumulate(f, op, leaves, 0 if axis is None else axis)
@@ -87,8 +88,8 @@ class Scan:
         self.device, self.storage = arrays[0].device, arrays[0].storage
         self.typing = accumulators.Typing((f, op, None), [None, *arrays], len(arrays), self.device)
         self.type = self.typing.accumulator
-        self.shape = shape = layouts.broadcast_shapes(*(x.shape for x in shaped))
-        axis = layouts.read_axis(axis, len(shape))
+        self.shape = shape = broadcast_shapes(*(x.shape for x in shaped))
+        axis = read_axis(axis, len(shape))
         order = [*(k for k in range(len(shape)) if k != axis), axis]
         self.steps = None
         if 0 not in shape:

@@ -7,43 +7,30 @@ from typing import Any
 
 from wootz import dtypes
 from wootz.array.algorithms.folding import fold
-from wootz.array.algorithms.keys import exceeds, key_of
-from wootz.array.algorithms.statistics import cumulative_sum, flat_unless, widened
+from wootz.array.algorithms.keys import key_of
 from wootz.array.core import Array, allocate
-from wootz.array.engine import layouts
-from wootz.array.engine.operands import Ref, as_array, as_arrays
+from wootz.array.engine.operands import Ref, as_array
 from wootz.array.engine.precision import held, require_supported
-from wootz.array.mapping import apply, stored
-from wootz.array.tiles import of_tiles_too
+from wootz.array.mapping import apply
 from wootz.dtypes import DType, int32, int64, uint32
 from wootz.language import group, simd
 from wootz.language.elementwise import popcount, where
+from wootz.language.pickled import moved
 from wootz.language.threads import cdiv
 from wootz.launch.kernel import kernel
-
-__all__ = ["argmax", "argmin", "argwhere", "flatnonzero", "nonzero", "searchsorted"]
+from wootz.numpy.dispatch import Shape
+from wootz.numpy.reducers import exceeds, widened
+from wootz.numpy.reductions import cumulative_sum
+from wootz.numpy.shapes import flat_unless
 
 _GROUP_SIZE = 128
 _STEPS = 16
 
 
-@of_tiles_too
-def argmax(x: Any, /, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
-    """The index of the first greatest element, or of the first NaN; by default a flat index."""
-    return stored(_extreme("argmax", as_array(x), axis, keepdims), out)
-
-
-@of_tiles_too
-def argmin(x: Any, /, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
-    """The index of the first least element, or of the first NaN; by default a flat index."""
-    return stored(_extreme("argmin", as_array(x), axis, keepdims), out)
-
-
-def _extreme(name: str, x: Array, axis: int | None, keepdims: bool) -> Any:
-    lined = flat_unless(axis, x)
-    own = layouts.read_axis(0 if axis is None else axis, lined.ndim)
-    if not (length := lined.shape[own]):
-        raise ValueError(f"attempt to get {name} of an empty sequence")
+def first_extreme(x: Array, name: str, axes: Shape, keepdims: bool) -> Any:
+    """One pass, which carries each value with its index."""
+    lined, own = flat_unless(axes[0] if len(axes) == 1 else None, x)
+    length = lined.shape[own]
     f, op = _contest(name, widened(x.dtype), int32 if length < 1 << 31 else int64)
     options: Any = {"finish": _winner, "commutative": True, "numbered": True}
     found = fold(f, op, [lined], axis=own, keepdims=keepdims, **options)
@@ -58,9 +45,9 @@ def _contest(name: str, dtype: DType, integer: DType) -> tuple[Any, Any]:
     def better(a: Any, b: Any, in_order: bool = False) -> Any:
         (x, i), (y, j) = a, b
         if in_order and dtype.kind != "c":
-            loses = ~(y <= x if name == "argmax" else y >= x) & (x == x)
+            loses = ~(y <= x if name == "max" else y >= x) & (x == x)
         else:
-            beaten = exceeds(y, x) if name == "argmax" else exceeds(x, y)
+            beaten = exceeds(y, x) if name == "max" else exceeds(x, y)
             loses = beaten | where(j < i, (x == y) | (y != y), (y != y) & (x == x))
         return where(loses, y, x), where(loses, j, i)
 
@@ -71,21 +58,8 @@ def _winner(best: Any) -> Any:
     return int64(best[1])
 
 
-def nonzero(x: Any, /) -> tuple[Array, ...]:
-    """For each axis, the indices of the true elements in row-major order. It waits to count."""
-    x = as_array(x)
-    if not x.ndim:
-        raise ValueError("a 0-d array has no indices for `nonzero` to give; use `atleast_1d`")
-    return tuple(argwhere(x).T)
-
-
-def flatnonzero(x: Any, /) -> Array:
-    """The indices of the true elements in the flattened array."""
-    return nonzero(as_array(x).reshape(-1))[0]
-
-
-def argwhere(x: Any, /) -> Array:
-    """A row of indices for each true element."""
+def true_places(x: Any, /) -> Array:
+    """`argwhere`, by ballots."""
     x = as_array(x)
     require_supported(x.dtype, x.device)
     flat, groups = x.reshape(-1), cdiv(x.size, _GROUP_SIZE * _STEPS)
@@ -139,19 +113,7 @@ def _set_bit(bits: Any, rank: Any) -> Any:
     return place
 
 
-def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Any:
-    """Where each of `x2` would go in the sorted `x1`: before its equals, or on the right after."""
-    if side not in ("left", "right"):
-        raise ValueError(f'`side` must be "left" or "right", not {side!r}')
-    table, wanted, *order = as_arrays(x1, x2, *([] if sorter is None else [sorter]))
-    if table.ndim != 1:
-        raise ValueError(f"the sorted array must have one axis, but its shape is {table.shape}")
-    if order:
-        if not order[0].dtype.is_integer:
-            raise TypeError(f"`sorter` must hold integers, not {order[0].dtype}")
-        if order[0].shape != table.shape:
-            raise ValueError(f"`sorter` has shape {order[0].shape}, and the array {table.shape}")
-        table = table[order[0]]
+def bisect(table: Array, wanted: Array, side: str) -> Any:
     require_supported(table.dtype, table.device)
     dtype = held(dtypes.promote(table.dtype, wanted.dtype), table.device)
     is_mixed = table.dtype.is_integer and wanted.dtype.is_integer and not dtype.is_integer
@@ -176,3 +138,6 @@ def _bisection(dtype: DType | None, side: str) -> Any:
         return int64(low)
 
     return bisect
+
+
+__getattr__ = moved("argmax argmin argwhere flatnonzero nonzero searchsorted")

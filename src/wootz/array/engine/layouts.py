@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-
+from wootz.language.pickled import moved
 from wootz.runtime import watching
 from wootz.runtime.view import Strided, is_row_major, row_major
 
 _SIMPLE = frozenset([int, slice])
-_SEQUENCES = (tuple, list, Sequence)
 
 
 class Layout(NamedTuple):
@@ -35,26 +31,6 @@ class Ramp:
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
         self.shape = shape
         self._layout = Layout(0, shape, strides)
-
-
-def read_shape(shape: Any) -> tuple[int, ...]:
-    if type(shape) is int:
-        return (shape,)
-    return tuple(map(operator.index, shape if has_items(shape) else [shape]))
-
-
-def has_items(value: Any) -> bool:
-    return isinstance(value, _SEQUENCES) or bool(getattr(value, "shape", ()))
-
-
-def read_axis(axis: Any, ndim: int) -> int:
-    """`axis` counted from the front, or NumPy's `AxisError`."""
-    return normalize_axis_index(operator.index(axis), ndim)
-
-
-def read_axes(axes: Any, ndim: int) -> tuple[int, ...]:
-    """One axis or several, each once, counted from the front; for `None`, all."""
-    return tuple(range(ndim)) if axes is None else normalize_axis_tuple(axes, ndim)
 
 
 def is_advanced(item: Any) -> bool:
@@ -138,19 +114,6 @@ def broadcast(layout: Layout, shape: tuple[int, ...]) -> Layout:
     return Layout(layout.offset, shape, tuple(0 if own == 1 else stride for own, stride in axes))
 
 
-def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
-    """The shape to which arrays of these shapes broadcast."""
-    sizes = [1] * max(map(len, shapes), default=0)
-    for shape in shapes:
-        for axis, size in enumerate(shape, len(sizes) - len(shape)):
-            if sizes[axis] == 1:
-                sizes[axis] = size
-            elif size not in (1, sizes[axis]):
-                listed = " ".join(str(tuple(shape)) for shape in shapes)
-                raise ValueError(f"operands could not be broadcast together with shapes {listed}")
-    return tuple(sizes)
-
-
 def collapsed(
     shape: Sequence[int], strides: Sequence[Sequence[int]]
 ) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
@@ -203,11 +166,4 @@ def retyped(layout: Layout, old: int, new: int) -> Layout:
     return Layout(offset, (*shape[:-1], shape[-1] * old // new), (*strides[:-1], new))
 
 
-@functools.lru_cache(1024)
-def resolved_shape(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
-    """`shape` for `size` elements, with its one -1 worked out."""
-    known = math.prod(n for n in shape if n != -1)
-    found = tuple(size // known if n == -1 and known else n for n in shape)
-    if shape.count(-1) > 1 or min(found, default=0) < 0 or math.prod(found) != size:
-        raise ValueError(f"cannot reshape an array of size {size} into shape {shape}")
-    return found
+__getattr__ = moved("broadcast_shapes")

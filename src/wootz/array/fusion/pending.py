@@ -11,17 +11,18 @@ from typing import Any, Self, TypeVar
 
 from wootz.array.algorithms import statistics
 from wootz.array.core import Array
-from wootz.array.engine import layouts
 from wootz.array.engine.deferral import fusions
 from wootz.array.engine.layouts import Layout
 from wootz.array.engine.operands import Ref
 from wootz.array.fusion.graph import Frame, Node, Program, reached, reductions_in
 from wootz.array.fusion.replay import Tape
 from wootz.array.fusion.schedule import MAX_ARRAYS, MAX_NODES, Schedule
-from wootz.array.manipulation import squeeze
-from wootz.array.mapping import require_castable
 from wootz.dtypes import DType
 from wootz.launch.arguments import members
+from wootz.numpy.axes import broadcast_shapes, read_axes
+from wootz.numpy.elements import require_castable
+from wootz.numpy.reducers import widened
+from wootz.numpy.shapes import squeeze
 from wootz.runtime import sharing, view, watching
 from wootz.runtime.base import Buffer, Device, Launch, Pointer
 
@@ -176,12 +177,11 @@ class Fusion(watching.Watcher):
 
     def reduced(self, name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None) -> Array:
         """The reduction `name` of an array that has elements and axes."""
-        lift, op, identity, result = statistics.rule(name, x.dtype, dtype, x.device)
-        frame = Frame(x.shape, tuple(sorted(layouts.read_axes(axis, x.ndim))))
-        wide = statistics.widened(result)
-        if identity is None:
-            low, high = (-math.inf, math.inf) if wide.kind in "fc" else wide.limits
-            identity = low if name == "max" else high
+        lift, op, identity, result = statistics.rule(
+            "sum" if name == "mean" else name, x.dtype, dtype, x.device
+        )
+        frame = Frame(x.shape, tuple(sorted(read_axes(axis, x.ndim))))
+        wide = widened(result)
         lifted = self.pending(self.node(x.shape, wide, lift, [x]), x)
         node = self.node(frame.kept, wide, (op, wide(identity)), [lifted])
         node.frame = frame
@@ -268,7 +268,7 @@ class Fusion(watching.Watcher):
 
 
 _row_major = functools.lru_cache(256)(view.row_major)
-_broadcast_shapes = functools.lru_cache(256)(layouts.broadcast_shapes)
+_broadcast_shapes = functools.lru_cache(256)(broadcast_shapes)
 
 
 def _node_of(value: Any) -> Any:

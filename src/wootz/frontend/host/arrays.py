@@ -26,8 +26,10 @@ class WholeArrays(LazyArrays):
 
         batches.run_batch(self.cx, loop, batch, iteration)
 
-    def reduce(self, name: str, x: Object, axis: Object, keepdims: bool) -> Object:
-        return folds.reduce(self, name, x, axis, keepdims)
+    def reduce(
+        self, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType
+    ) -> Object:
+        return folds.reduce(self, x, name, axes, keepdims, dtype)
 
     def matmul(self, a: Object, b: Object) -> Object:
         return folds.matmul(self, a, b)

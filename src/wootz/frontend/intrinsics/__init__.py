@@ -9,13 +9,22 @@ from types import BuiltinMethodType
 import numpy as np
 
 from wootz.dtypes import DType
-from wootz.frontend.intrinsics import cooperation, host, maths, python, sequences, threads, tiles
+from wootz.frontend.intrinsics import (
+    arrays,
+    cooperation,
+    host,
+    maths,
+    python,
+    sequences,
+    threads,
+    tiles,
+)
 from wootz.frontend.intrinsics.derivatives import rules, transforms
 from wootz.frontend.intrinsics.table import BUILTINS
 from wootz.frontend.operations.views import as_operand
 from wootz.frontend.values import Builtin, Object
 from wootz.language.elementwise import Elementwise
-from wootz.language.reductions import Reduction
+from wootz.numpy.dispatch import ArrayFunction
 
 __all__ = [
     "cooperation",
@@ -41,8 +50,8 @@ def find(callee: Object) -> Builtin | None:
     if isinstance(callee, np.ufunc):
         found = maths.ufunc(callee.__name__)
         return found and Builtin(found.name, maths.as_in_numpy(found.implementation))
-    if isinstance(callee, Reduction):
-        return maths.reduction(callee.__name__)
+    if isinstance(callee, ArrayFunction):
+        return arrays.inlined(callee)
     is_method = isinstance(callee, BuiltinMethodType) and isinstance(callee.__self__, str | tuple)
     # Importing `ml_dtypes` takes longer than compiling a kernel, so that is left to who needs it.
     if is_method or callee is getattr(sys.modules.get("ml_dtypes"), "finfo", np.finfo):

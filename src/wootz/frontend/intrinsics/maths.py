@@ -13,15 +13,17 @@ from types import ModuleType
 import numpy as np
 
 from wootz import dtypes
+from wootz.frontend.arrays.errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.python import to_python_float
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import arithmetic, containers, numbers, small, views
 from wootz.frontend.overflow import checks
-from wootz.frontend.values import Builtin, NumberType, Object, View, describe, is_number, number
+from wootz.frontend.values import Builtin, Object, View, describe, is_number, number
 from wootz.ir.builder import FALSE
-from wootz.language import composite, elementwise, linalg, math_module
+from wootz.language import composite, elementwise, math_module
 from wootz.language import small as small_values
+from wootz.numpy import indexing
 
 _MAX_FOLDED_FACTORS = 1000
 _NUMPY_NAMES = {
@@ -76,19 +78,9 @@ def as_in_numpy(function: Callable[..., Object]) -> Callable[..., Object]:
 
     @functools.wraps(function)
     def call(cx: Context, /, *arguments: Object, **keywords: Object) -> Object:
-        result = function(cx, *arguments, **keywords)
-        is_weak_int = is_number(result) and numbers.type_of(cx, result) == numbers.INT
-        return numbers.as_type(cx, result, NumberType(dtypes.int64)) if is_weak_int else result
+        return numbers.as_numpy_int(cx, function(cx, *arguments, **keywords))
 
     return call
-
-
-@functools.cache
-def reduction(name: str) -> Builtin:
-    def call(cx: Context, x: Object, axis: Object = None, *, keepdims: Object = False) -> Object:
-        return small.reduce(cx, name, x, axis, keepdims=keepdims)
-
-    return Builtin(name, call)
 
 
 def _alias(
@@ -102,15 +94,19 @@ def _alias(
 
 for _name in ("real", "imag"):
     _alias(getattr(np, _name), ufunc(_name))
-for _name in small.REDUCTIONS:
-    _alias(getattr(np, _name), reduction(_name), as_in_numpy)
 
 
-_alias(np.where, ufunc("where"), as_in_numpy)
-_alias(elementwise.where, ufunc("where"))
+def _where(cx: Context, condition: Object, /, *choices: Object) -> Object:
+    if not choices:
+        return cx.call(indexing.nonzero, condition)
+    chooser = ufunc("where")
+    assert chooser
+    return chooser.implementation(cx, condition, *choices)
+
+
+implements(np.where)(as_in_numpy(_where))
+implements(elementwise.where)(_where)
 _alias(elementwise.pow, ufunc("pow"))
-_alias(np.amin, reduction("min"), as_in_numpy)
-_alias(np.amax, reduction("max"), as_in_numpy)
 
 
 @implements(elementwise.clip)
@@ -149,7 +145,8 @@ implements(np.round, np.around)(as_in_numpy(_round))
 @implements(operator.index)
 def _index(cx: Context, x: Object, /) -> Object:
     if not is_number(x) or numbers.type_of(cx, x).dtype.kind not in "biu":
-        cx.fail(f"an integer is needed here, not {describe(x)}", "convert it with `int()`")
+        error = TypeError(f"an integer is needed here, not {describe(x)}")
+        refuse(cx, error, "convert it with `int()`")
     return numbers.to_python_int(cx, x)
 
 
@@ -234,18 +231,27 @@ _define_module(cmath, math_module.CMATH, _to_python_complex)
 # Vectors and matrices
 
 
+def _small_shape(cx: Context, shape: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        small_values.require_small(shape)
+    except ValueError as error:
+        refuse(cx, error)
+    return shape
+
+
 @implements(small_values.vec)
 def _vec(cx: Context, *items: Object) -> Object:
     flat = [
         n for item in items for n in ([item] if is_number(item) else containers.listed(cx, item))
     ]
-    return small.make(cx, (len(flat),), flat)
+    return small.make(cx, _small_shape(cx, (len(flat),)), flat)
 
 
 @implements(small_values.mat)
 def _mat(cx: Context, *rows: Object) -> Object:
     if any(map(is_number, rows)):
         cx.fail("each row of a matrix must be a vector or a tuple")
+    _small_shape(cx, (len(rows), *(small.as_small(cx, rows[0]).shape if rows else ())))
     return small.as_small(cx, rows)
 
 
@@ -254,11 +260,3 @@ def _load(cx: Context, array: Object, shape: Object) -> Object:
     if not isinstance(array, View | np.ndarray):
         cx.fail(f"`wz.load` reads from an array, not from {describe(array)}")
     return views.load_small(cx, views.as_view(cx, array), containers.static_shape(cx, shape))
-
-
-implements(np.dot, np.matmul, small_values.matmul)(lambda cx, a, b, /: small.matmul(cx, a, b))
-implements(small_values.dot)(lambda cx, a, b: small.matmul(cx, a, b))
-implements(np.cross)(functools.partial(_call, small_values.cross))
-implements(np.outer)(functools.partial(_call, linalg.outer))
-for _name in linalg.__all__:
-    implements(getattr(np.linalg, _name))(functools.partial(_call, getattr(linalg, _name)))

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wootz.dtypes import int32
+from wootz.frontend.arrays.tile import Tiles
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import use_tiles
-from wootz.frontend.operations import containers, numbers, views
-from wootz.frontend.tiles import lifting, shapes
-from wootz.frontend.values import Object, Tile, View, describe, is_number, number
+from wootz.frontend.operations import containers, numbers, small, views
+from wootz.frontend.tiles import lifting
+from wootz.frontend.values import Object, Small, Tile, View, describe, is_number, number
 from wootz.ir import ops, tiles
 from wootz.ir.builder import TRUE
 from wootz.ir.types import Space, dtype_of, pointer_of
@@ -30,13 +30,12 @@ def _shape(cx: Context, shape: Object) -> tuple[int, ...]:
 def _full(cx: Context, shape: Object, value: Object, dtype: Object = None) -> Object:
     sizes, value = _shape(cx, shape), views.as_operand(cx, value)
     element = numbers.type_of(cx, value).dtype if dtype is None else numbers.as_dtype(cx, dtype)
-    return shapes.broadcast_to(cx, lifting.converted(cx, value, element), sizes)
+    return Tiles(cx).full(sizes, value, element)
 
 
 @implements(tile.arange)
 def _arange(cx: Context, n: Object) -> Object:
-    shape = _shape(cx, cx.static_int(n, "the length"))
-    return Tile((cx.b(tiles.arange, type=TileType(int32, shape)),))
+    return Tiles(cx).iota(*_shape(cx, cx.static_int(n, "the length")))
 
 
 def _array(cx: Context, array: Object, *, is_written: bool = False) -> View:
@@ -94,17 +93,18 @@ def _load(cx: Context, array: Object, offset: Object, shape: Object, fill: Objec
         cx.b(tiles.load, *window.operands, part, type=TileType(dtype_of(part.type), covered))
         for window, part in zip(windows, fills, strict=True)
     )
-    return shapes.in_shape(cx, Tile(tuple(parts)), sizes)
+    return lifting.in_shape(cx, Tile(tuple(parts)), sizes)
 
 
 def _store(adds: bool, cx: Context, array: Object, offset: Object, tile: Object) -> None:
     view = _array(cx, array, is_written=True)
+    tile = small.as_tile(cx, tile) if isinstance(tile, Small) else tile
     if not isinstance(tile, Tile):
         cx.fail(f"a tile is needed here, not {describe(tile)}", "make one with `wz.tile.full`")
     if adds and view.dtype.bits < 32:
         cx.fail(f"there is no atomic `add` on {view.dtype}", "use an array of 32-bit elements")
     windows, covered = _windows(cx, view, offset, tile.shape)
-    for window, part in zip(windows, lifting.converted(cx, tile, view.dtype).parts, strict=True):
+    for window, part in zip(windows, small.converted(cx, tile, view.dtype).parts, strict=True):
         cx.b.effect(tiles.store, *window.operands, tiles.reshaped(cx.b, part, covered), adds=adds)
 
 
@@ -134,7 +134,7 @@ def _places(cx: Context, view: View, indices: Object, *others: Object) -> tuple[
 def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Object:
     view, fill = _array(cx, array), views.as_operand(cx, fill)
     inside, *addresses = _places(cx, view, indices, fill)
-    fills = shapes.broadcast_to(cx, lifting.converted(cx, fill, view.dtype), inside.shape)
+    fills = lifting.splat(cx, small.converted(cx, fill, view.dtype), inside.shape)
     return Tile(
         tuple(
             cx.b(tiles.gather, view.pointer, *address.parts, *inside.parts, part)
@@ -147,6 +147,6 @@ def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Ob
 def _scatter(cx: Context, array: Object, indices: Object, tile: Object) -> None:
     view, tile = _array(cx, array, is_written=True), views.as_operand(cx, tile)
     inside, *addresses = _places(cx, view, indices, tile)
-    values = shapes.broadcast_to(cx, lifting.converted(cx, tile, view.dtype), inside.shape)
+    values = lifting.splat(cx, small.converted(cx, tile, view.dtype), inside.shape)
     for address, part in zip(addresses, values.parts, strict=True):
         cx.b.effect(tiles.scatter, view.pointer, *address.parts, *inside.parts, part, adds=False)

@@ -16,7 +16,7 @@ from wootz.errors import CompileError
 from wootz.frontend.context import Context, NeedsConstant
 from wootz.frontend.operations import numbers, objects, small, spills, views
 from wootz.frontend.syntax import control
-from wootz.frontend.tiles import shapes
+from wootz.frontend.tiles import indexing as tile_indexing
 from wootz.frontend.values import (
     Instance,
     Items,
@@ -40,6 +40,7 @@ from wootz.frontend.values import (
 )
 from wootz.ir import ops
 from wootz.ir.core import Value, constant
+from wootz.numpy import indexing
 
 MAX_UNROLLED = 4096
 MAX_TABULATED = 1 << 16
@@ -218,13 +219,35 @@ def _as_table(
     return constants, type, np.array([numbers.cast(cx, c, type.dtype) for c in constants])
 
 
+def _arrays_in(
+    cx: Context, container: Object, key: Object
+) -> tuple[tuple[Object, ...], tuple[bool, ...]] | None:
+    """The items of `key`, and which of them are masks or arrays of indices; `None` if none is."""
+    if not (isinstance(container, Tile | Small | np.ndarray) or cx.host_for(container)):
+        return None
+    if isinstance(container, np.ndarray) and is_static(key):
+        return None
+
+    def is_array(item: Object) -> bool:
+        if isinstance(item, Small):
+            return isinstance(container, Tile | Small)
+        is_shaped = isinstance(item, Tile | View | LazyArray | np.ndarray) and bool(item.shape)
+        return is_shaped or is_list(item) or type(item) is tuple
+
+    items = key if isinstance(key, tuple) else (key,)
+    found = tuple(map(is_array, items))
+    return (items, found) if any(found) else None
+
+
 def get(cx: Context, container: Object, key: Object) -> Object:
     """`container[key]`."""
     container = cx.in_memory(container)
     if method := objects.special_method(cx, container, "__getitem__"):
         return cx.call(method, key)
+    if arrays := _arrays_in(cx, container, key):
+        return cx.call(indexing.gathered, container, *arrays)
     if isinstance(container, Tile):
-        return shapes.subscript(cx, container, key)
+        return tile_indexing.subscript(cx, container, key)
     if isinstance(container, np.ndarray | Small) and is_static(key):
         grid = small.as_grid(cx, container) if isinstance(container, Small) else container
         found = _on_host(cx, lambda: grid[key])
@@ -233,12 +256,7 @@ def get(cx: Context, container: Object, key: Object) -> Object:
         view = views.select(cx, views.as_view(cx, container), key)
         return view if key is ... else views.load(cx, view)
     if isinstance(container, Small) and isinstance(key, tuple):
-        if len(key) > len(container.shape):
-            cx.fail(f"too many indices: {describe(container)} is given {len(key)}")
-        if isinstance(key[0], slice) and len(key) == 2:
-            return get(cx, get(cx, objects.attribute(cx, container, "T"), key[1]), key[0])
-        first = get(cx, container, key[0])
-        return get(cx, first, key[1]) if len(key) == 2 else first
+        return _component(cx, container, key)
     if isinstance(container, dict) and isinstance(key, Scalar):
         return _entry(cx, container, key)
     if isinstance(container, dict | str | type):
@@ -253,6 +271,19 @@ def get(cx: Context, container: Object, key: Object) -> Object:
         part = _on_host(cx, lambda: listed(cx, container)[key])
         return new_list(part) if is_list(container) else tuple(part)
     return _item(cx, container, key)
+
+
+def _component(cx: Context, value: Small, key: tuple[Object, ...]) -> Object:
+    """`value[key]`, by the first of the key's items that is known only at run time."""
+    keys = views.spelt_out(cx, value, key)
+    at = next(k for k, item in enumerate(keys) if not is_static(item))
+    grid = np.moveaxis(small.as_grid(cx, value), sum(item is not None for item in keys[:at]), 0)
+    picked = get(cx, small.from_grid(cx, grid), keys.pop(at))
+    return (
+        get(cx, picked, tuple(keys))
+        if grid.ndim > 1
+        else small.make(cx, (1,) * len(keys), [picked])
+    )
 
 
 def _on_host(cx: Context, lookup: Callable[[], Object]) -> Object:
@@ -324,14 +355,16 @@ def _choose(cx: Context, container: Object, choices: Sequence[Object], place: Va
 
 def _store(cx: Context, array: View, key: Object, value: Object) -> None:
     host = cx.host if views.is_writable(array) else None
-    if host and isinstance(key, View | LazyArray) and key.dtype is bool_ and is_number(value):
-        if len(key.shape) != len(array.shape):
-            cx.fail(f"{describe(key)} cannot be the mask of {describe(array)}")
+    is_mask = isinstance(key, View | LazyArray) and key.dtype is bool_
+    if host and is_mask and is_number(value) and len(key.shape) == len(array.shape):
         for ours, theirs in zip(array.shape, key.shape, strict=True):
             message = "a mask's axis of {} does not match the array's of {}"
             cx.check(cx.b(ops.eq, ours, theirs), IndexError, message, theirs, ours)
         fill = numbers.from_parts(numbers.parts(cx, value, array.dtype), weak=False)
         host.assign(array, small.apply(cx, "where", key, fill, array))
+        return
+    if host and (arrays := _arrays_in(cx, array, key)):
+        cx.call(indexing.assign, array, *arrays, value)
         return
     target = views.select(cx, array, key)
     if host and (cx.host_for(value) or (target.shape and is_number(value))):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from wootz import dtypes
 from wootz.frontend.captures import MISSING
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, small, views
-from wootz.frontend.tiles import functions as tile_functions
-from wootz.frontend.tiles import shapes
 from wootz.frontend.values import (
     Builtin,
     LazyArray,
@@ -21,17 +18,11 @@ from wootz.frontend.values import (
     Small,
     Tile,
     View,
-    is_static,
     number,
 )
-from wootz.language import elementwise, math_module, whole
-
-
-def of_tile(cx: Context, tile: Tile, name: str) -> Object:
-    if name in ("T", "mT"):
-        return (shapes.transpose if name == "T" else shapes.swapaxes)(cx, tile)
-    method = tile_functions.named(name)
-    return Method(method, tile) if method else of_numeric(cx, tile, name)
+from wootz.language import elementwise, math_module
+from wootz.numpy import shapes
+from wootz.numpy.catalogue import METHODS
 
 
 def of_numeric(cx: Context, owner: Object, name: str) -> Object:
@@ -52,29 +43,19 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
             return number(views.size(cx, owner), weak=True)
         case "size", _:
             return int(np.prod(shape))
-        case "T", View():
-            return replace(owner, shape=owner.shape[::-1], strides=owner.strides[::-1])
-        case "T", LazyArray():
-            return of_numeric(cx, cx.in_memory(owner), name)
-        case "T", _ if shape:
-            return owner.T if is_static(owner) else small.from_grid(cx, small.as_grid(cx, owner).T)
+        case "T" | "mT", _ if shape:
+            return cx.call(shapes.transpose if name == "T" else shapes.matrix_transpose, owner)
         case "item", _ if not shape:
             return Builtin(name, lambda cx: _as_python(cx, views.as_operand(cx, owner)))
-        case _, View() if not (cx.host or name in small.REDUCTIONS):
+        case _ if name in METHODS:
+            return Method(METHODS[name], owner)
+        case _, View() if not (cx.host or small.fixed_shape(owner)):
             return MISSING
         case "real" | "imag", View() if name == "real" or dtype.kind == "c":
             return views.part(cx, owner, name)
         case "fill", View():
             return Builtin(name, lambda cx, value: views.store(cx, owner, value))
-        case "mean" | "dot" | "ravel", View() | LazyArray():
-            return Method(getattr(np, name), owner)
-        case "argmax" | "argmin" | "cumprod" | "cumsum" | "flatten" | "std" | "var", (
-            View() | LazyArray()
-        ):
-            return Method(whole.FUNCTIONS[name], owner)
-        case "reshape", View() | LazyArray():
-            return Builtin(name, functools.partial(_reshape, owner))
-        case "copy", View() | LazyArray():
+        case "copy", _:
             return Builtin(name, lambda cx: small.elementwise(cx, lambda item: item, owner))
         case "real" | "imag", _:
             return small.apply(cx, name, owner)
@@ -85,22 +66,20 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
         case "view", _ if not isinstance(owner, View | LazyArray):
             return Method(elementwise.bitcast, owner)
         case "astype", _:
-            return Builtin(name, lambda cx, dtype: cx.call(numbers.as_dtype(cx, dtype), owner))
+            return Builtin(name, functools.partial(_converted, owner))
         case "x" | "y" | "z" | "w", Small() | np.ndarray() if (
             len(shape) == 1 and "xyzw".index(name) < shape[0]
         ):
             return small.as_grid(cx, owner)["xyzw".index(name)]
-    if name in small.REDUCTIONS:
-        return Builtin(
-            name, lambda cx, *rest, **named: small.reduce(cx, name, owner, *rest, **named)
-        )
     return MISSING
-
-
-def _reshape(array: Object, cx: Context, first: Object, /, *more: Object) -> Object:
-    return cx.call(np.reshape, array, (first, *more) if more else first)
 
 
 def _as_python(cx: Context, value: Object) -> Object:
     kind = numbers.type_of(cx, value).dtype.kind
     return cx.call({"b": bool, "f": float, "c": complex}.get(kind, int), value)
+
+
+def _converted(x: Object, cx: Context, dtype: Object, *, copy: Object = True) -> Object:
+    element = numbers.as_dtype(cx, dtype)
+    is_kept = copy is False and isinstance(x, View | LazyArray) and x.dtype is element
+    return x if is_kept else cx.call(element, x)

@@ -136,16 +136,10 @@ def as_dtype(cx: Context, spec: Object) -> DType:
     cx.fail(f"an element type such as `wz.float32` is needed here, not {describe(spec)}")
 
 
-def accumulator(type: NumberType, name: str) -> NumberType:
-    """The type in which the reduction `name` works: NumPy's, and float32 for 16-bit floats."""
-    dtype = type.dtype
-    if name in ("any", "all"):
-        return NumberType(dtypes.bool_)
-    if name in ("min", "max") or dtype.kind == "c":
-        return type
-    if dtype.is_float:
-        return NumberType(dtypes.promote(dtype, dtypes.float32), type.weak)
-    return NumberType(dtypes.uint64 if dtype.kind == "u" else dtypes.int64, type.weak)
+def as_numpy_int(cx: Context, value: Object) -> Object:
+    """`value`, but an int64 for a Python int, which a narrower type would wrap."""
+    is_weak_int = is_number(value) and type_of(cx, value) == INT
+    return as_type(cx, value, NumberType(int64)) if is_weak_int else value
 
 
 def are_weak_constants(*values: Object) -> bool:

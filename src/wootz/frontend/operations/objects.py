@@ -59,9 +59,7 @@ def find_attribute(cx: Context, owner: Object, name: str) -> Object:
         return getattr(owner, name)
     if isinstance(owner, Enum):
         found = _of_host(cx, owner, name)
-    elif isinstance(owner, Tile):
-        found = methods.of_tile(cx, owner, name)
-    elif is_number(owner) or isinstance(owner, View | LazyArray | Small | np.ndarray):
+    elif is_number(owner) or isinstance(owner, View | LazyArray | Small | Tile | np.ndarray):
         found = methods.of_numeric(cx, owner, name)
     elif isinstance(owner, dict):
         found = _of_dict(owner, name)
@@ -165,7 +163,7 @@ def _of_class(cx: Context, classes: Sequence[type], name: str, instance: Object)
 
 def _of_host(cx: Context, owner: Any, name: str) -> Object:
     if isinstance(owner, ModuleType):
-        if is_ours(owner.__name__) or name not in vars(owner):
+        if cx.frame.in_library or is_ours(owner.__name__) or name not in vars(owner):
             return getattr(owner, name, MISSING)
         return cx.captures.adopt(cx.captures.watch(Read.ENTRY, vars(owner), name))
     found = getattr(owner, name, MISSING)

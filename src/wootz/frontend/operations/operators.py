@@ -39,6 +39,7 @@ from wootz.frontend.values import (
 from wootz.ir import ops
 from wootz.ir.core import Value, constant
 from wootz.language import iterables
+from wootz.numpy import products
 
 
 class Operator(NamedTuple):
@@ -123,10 +124,10 @@ def binary(cx: Context, op: Operator, a: Object, b: Object) -> Object:
                 return result
         is_product = op.symbol == "@" and hasattr(a, "shape") and hasattr(b, "shape")
         pairs = ((a, b), (b, a))
-        spreads = any((small.is_small(v) or cx.host_for(v)) and _is_sequence(w) for v, w in pairs)
+        spreads = any(_is_array(cx, v) and _is_sequence(w) for v, w in pairs)
         if not (is_product or spreads):
             return _on_others(cx, op, a, b)
-    return small.matmul(cx, a, b) if op.symbol == "@" else small.apply(cx, op.ufunc, a, b)
+    return cx.call(products.matmul, a, b) if op.symbol == "@" else small.apply(cx, op.ufunc, a, b)
 
 
 def _special(cx: Context, receiver: Object, name: str, other: Object) -> Object:
@@ -176,6 +177,10 @@ def compare(cx: Context, node: ast.cmpop, a: Object, b: Object) -> Object:
 def _is_numeric(cx: Context, value: Object) -> bool:
     is_value = is_number(value) or isinstance(value, Small | Tile | np.ndarray)
     return is_value or bool(cx.host_for(value) or small.fixed_shape(value))
+
+
+def _is_array(cx: Context, value: Object) -> bool:
+    return small.is_small(value) or isinstance(value, Tile) or bool(cx.host_for(value))
 
 
 def _read_beside(cx: Context, operand: Object, other: Object) -> Object:

@@ -16,7 +16,7 @@ from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, overlap, small
 from wootz.frontend.values import LazyArray, Object, Small, Tile, View, describe, is_number, number
 from wootz.ir import ops
-from wootz.ir.builder import FALSE, TRUE
+from wootz.ir.builder import FALSE, TRUE, Builder
 from wootz.ir.core import Value, constant, literal
 from wootz.ir.types import Pointer, Space, pointer_of
 from wootz.language.small import has_small_shape
@@ -29,6 +29,14 @@ def packed(pointer: Value, dtype: DType, shape: Sequence[int]) -> View:
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     sizes, steps = (tuple(constant(int64, n) for n in ns) for ns in (shape, strides))
     return View(dtype, pointer, ZERO, sizes, steps)
+
+
+def row_major(b: Builder, shape: Sequence[Value]) -> list[Value]:
+    """The number of elements, and then the strides."""
+    products: list[Value] = [ONE]
+    for size in reversed(shape):
+        products.insert(0, b(ops.mul, products[0], size))
+    return products
 
 
 def allocate(cx: Context, space: Space, shape: Sequence[int], dtype: DType) -> View:
@@ -68,7 +76,7 @@ def row(cx: Context, view: View, index: Value) -> View:
     return View(view.dtype, view.pointer, offset, view.shape[1:], view.strides[1:])
 
 
-def spelt_out(cx: Context, x: View | Tile, key: Object) -> list[Object]:
+def spelt_out(cx: Context, x: View | Tile | Small, key: Object) -> list[Object]:
     """The items of `key`, with a whole slice for each axis that it leaves out."""
     keys = list(key) if isinstance(key, tuple) else [key]
     used = sum(item is not None and item is not ... for item in keys)

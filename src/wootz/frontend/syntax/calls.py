@@ -15,13 +15,11 @@ from wootz.dtypes import DType
 from wootz.frontend import intrinsics, source
 from wootz.frontend.captures import Read, is_foreign, is_ours
 from wootz.frontend.forecast import Forecaster
-from wootz.frontend.intrinsics.host import on_arrays
 from wootz.frontend.operations import objects
 from wootz.frontend.state import RESULT, Clash, Exit
 from wootz.frontend.syntax import control, names
 from wootz.frontend.syntax.expressions import evaluate
 from wootz.frontend.syntax.statements import run_block
-from wootz.frontend.tiles.functions import find as on_tiles
 from wootz.frontend.values import (
     Builtin,
     Closure,
@@ -43,12 +41,10 @@ from wootz.ir.core import Region
 
 MAX_CALL_DEPTH = 100
 
-_ALLOCATORS = ("zeros", "empty", "ones", "full", "zeros_like", "empty_like", "ones_like")
 _HINTS = {
     **dict.fromkeys(
         ("breakpoint", "set_trace"), 'to debug a kernel, launch it with `device="python"`'
     ),
-    **dict.fromkeys(_ALLOCATORS, "use `wz.local_array`"),
     **dict.fromkeys(("array", "asarray"), "use `wz.vec`, `wz.mat`, a tuple or `wz.local_array`"),
     **dict.fromkeys(("random", "rand", "randn", "randint", "uniform"), "use `wz.random.stream`"),
 }
@@ -69,7 +65,6 @@ class Interpreter(Forecaster):
 
     def perform(self, callee: Object, /, *arguments: Object, **keywords: Object) -> Object:
         builtin = callee if isinstance(callee, Builtin) else None
-        builtin = builtin or on_tiles(self, callee, arguments) or on_arrays(self, callee, arguments)
         if builtin := builtin or intrinsics.find(callee):
             return self._call_builtin(builtin, arguments, keywords)
         if getattr(type(callee), "is_inlined", False):
@@ -245,7 +240,7 @@ def _is_for_host(function: FunctionType) -> bool:
         return True
     if is_ours(module):
         is_public = getattr(sys.modules["wootz"], function.__name__, None) is function
-        return is_public and not module.startswith("wootz.language")
+        return is_public and not module.startswith(("wootz.language", "wootz.numpy"))
     return is_foreign(module)
 
 

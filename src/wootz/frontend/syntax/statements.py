@@ -210,7 +210,8 @@ def _update(cx: Context, node: ast.AugAssign) -> None:
             with update.accessing(holder):
                 old = containers.get(cx, holder, key)
             new = combined(old)
-            if not (new is old and isinstance(holder, View)):  # A view is updated in place.
+            is_view = isinstance(holder, View) and isinstance(old, View)
+            if not (new is old and is_view and old.pointer is holder.pointer):  # It was in place.
                 with update.accessing(holder):
                     containers.put(cx, holder, key, new)
 

@@ -1,1 +1,1 @@
-"""Tiles in the front end: their arithmetic, shapes, reductions and products."""
+"""Tiles in the front end: their arithmetic, and their indexing."""

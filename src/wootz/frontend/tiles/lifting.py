@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from wootz.dtypes import bool_, int64
+from wootz.frontend.arrays.errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
 from wootz.frontend.overflow import checks
@@ -22,6 +23,7 @@ from wootz.ir.core import Op, Region, Value, constant, undefined
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Pointer, dtype_of, pointer_of, shape_of, tile_of
 from wootz.language.tile import MAX_AXES, MAX_ELEMENTS
+from wootz.numpy.axes import broadcast_shapes
 
 
 def checked_shape(cx: Context, shape: Sequence[int]) -> tuple[int, ...]:
@@ -41,11 +43,26 @@ def common_shape(cx: Context, operands: Sequence[Object]) -> tuple[int, ...]:
         if not (is_number(operand) or isinstance(operand, Tile)):
             hint = "read it with `wz.tile.load`" if hasattr(operand, "shape") else None
             cx.fail(f"a tile cannot be combined with {describe(operand)}", hint)
-    given = [operand for operand in operands if isinstance(operand, Tile)]
+    shapes = [operand.shape for operand in operands if isinstance(operand, Tile)]
+    return checked_shape(cx, broadcast(cx, shapes))
+
+
+def broadcast(cx: Context, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
     try:
-        return checked_shape(cx, np.broadcast_shapes(*(tile.shape for tile in given)))
-    except ValueError:
-        cx.fail(f"{' and '.join(map(describe, given))} cannot be broadcast together")
+        return broadcast_shapes(*shapes)
+    except ValueError as error:
+        refuse(cx, error)
+
+
+def in_shape(cx: Context, x: Tile, shape: Sequence[int]) -> Object:
+    if shape:
+        checked_shape(cx, shape)
+    return each_part(x, lambda part: tiles.reshaped(cx.b, part, shape))
+
+
+def splat(cx: Context, x: Object, shape: Sequence[int]) -> Object:
+    """A number or tile, repeated to fill a `shape` that it is known to fit."""
+    return elementwise(cx, lambda item: item, x, shape=shape) if shape else x
 
 
 def each_part(tile: Tile, function: Callable[[Value], Value]) -> Object:
@@ -97,13 +114,6 @@ def apply(cx: Context, function: Callable[..., Object], *operands: Object) -> Ob
 
 def cast(cx: Context, value: Object, dtype: Object) -> Object:
     return apply(cx, lambda item: numbers.cast(cx, item, dtype), value)
-
-
-def converted(cx: Context, value: Object, dtype: Object) -> Object:
-    """A number or tile as it would be stored in an array of `dtype`."""
-    return apply(
-        cx, lambda item: numbers.from_parts(numbers.parts(cx, item, dtype), weak=False), value
-    )
 
 
 class _Lifter(Rewriter):

@@ -10,32 +10,38 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wootz import dtypes
+from wootz.language.small import met
 from wootz.launch.cpython.memory import Typed, converted
+from wootz.numpy.catalogue import METHODS, SPELLINGS
 
 if TYPE_CHECKING:
     from wootz.launch.cpython.threads import Thread
 
-_TOTALS = ("sum", "prod", "cumsum", "cumprod", "cumulative_sum", "cumulative_prod", "mean")
 _DIVISIONS = (np.floor_divide, np.remainder, np.divmod)
 
 
 class Tile(Typed):
     """A value, which `+=` rebinds. All that NumPy makes of one is one too."""
 
+    is_tile = True
+    __array_priority__ = 2
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if ufunc is np.matmul:
-            return _tiled(_product(*_plain(inputs)))
+        if method == "__call__" and ufunc in SPELLINGS:
+            return SPELLINGS[ufunc](*inputs, **options)
         if ufunc in _DIVISIONS and method == "__call__":
             _require_divisor(*_plain(inputs))
-        function = getattr(ufunc, method)
-        is_total = method != "__call__" and ufunc in (np.add, np.multiply)
-        return _tiled((_total if is_total else operator.call)(function, *_plain(inputs), **options))
+        return _tiled(getattr(ufunc, method)(*_plain(met(inputs)), **options))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        apply: Any = _total if function.__name__ in _TOTALS else operator.call
-        return _tiled(
-            apply(_product if function is np.dot else function, *_plain(arguments), **options)
-        )
+        if function in SPELLINGS:
+            return SPELLINGS[function](*arguments, **options)
+        return _tiled(function(*_plain(arguments), **options))
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in METHODS:
+            return functools.partial(METHODS[name], self)
+        return super().__getattribute__(name)
 
     def _rebind(self, other: Any) -> Any:
         return NotImplemented
@@ -45,9 +51,6 @@ class Tile(Typed):
 
     def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
         return _tiled(dtypes.as_dtype(dtype)(np.asarray(self)))
-
-    def mean(self, *arguments: Any, **options: Any) -> Any:
-        return np.mean(self, *arguments, **options)
 
 
 def _require_divisor(a: Any, b: Any) -> None:
@@ -67,43 +70,6 @@ def _tiled(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
     return value.view(Tile) if value.ndim else value[()]
-
-
-def _total(function: Any, x: Any, *arguments: Any, **options: Any) -> Any:
-    """A total of 16-bit floats is kept in float32 until it is whole."""
-    dtype = dtypes.as_dtype(x.dtype)
-    if not (dtype.is_float and dtype.bits == 16) or options.get("dtype") is not None:
-        return function(x, *arguments, **options)
-    return function(x.astype(np.float32), *arguments, **options).astype(dtype)
-
-
-def _product(a: Any, b: Any) -> Any:
-    dtype = dtypes.promote(dtypes.as_dtype(a.dtype), dtypes.as_dtype(b.dtype))
-    if dtype.bits < 32 and dtype.kind != "b":
-        dtype = dtypes.float32 if dtype.is_float else dtypes.int32
-    return a.astype(dtype) @ b.astype(dtype)
-
-
-def _function(thread: Thread, name: str, arguments: tuple[Any, ...], options: Any) -> Any:
-    """The array function `name`, if it is given a tile; and else `NotImplemented`."""
-    subjects = [*arguments, *(v for a in arguments if isinstance(a, tuple | list) for v in a)]
-    if not any(isinstance(subject, Tile) for subject in subjects):
-        return NotImplemented
-    if name != "map":
-        return getattr(np, name)(*arguments, **options)
-    f, *operands = arguments
-    shape = np.broadcast_shapes(*(x.shape for x in operands if isinstance(x, Tile)))
-    spread = [np.broadcast_to(x, shape) if isinstance(x, Tile) else x for x in operands]
-    results = [
-        f(*[x[at] if isinstance(x, Tile) else x for x in spread]) for at in np.ndindex(shape)
-    ]
-
-    def gathered(items: Any) -> Any:
-        if isinstance(items[0], tuple):
-            return tuple(map(gathered, zip(*items, strict=True)))
-        return _tiled(np.array(items, np.result_type(*set(items))).reshape(shape))
-
-    return gathered(results)
 
 
 def _full(thread: Thread, shape: Any, value: Any, dtype: Any) -> Any:
@@ -183,5 +149,4 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **{f"tile.{name}": functools.partial(for_the_group, f) for name, f in _ACCESSES.items()},
     "tile.full": _full,
     "tile.arange": _arange,
-    "tile.function": _function,
 }

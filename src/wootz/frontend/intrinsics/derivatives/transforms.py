@@ -28,7 +28,7 @@ from wootz.ir.core import Effect, Op, Region, Value, constant
 from wootz.ir.tiles import involves_tiles
 from wootz.ir.types import Pointer, Space, Type, dtype_of, shape_of
 from wootz.language import derivatives as language
-from wootz.language import reductions
+from wootz.numpy import reductions
 
 
 @implements(language.derive)

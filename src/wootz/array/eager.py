@@ -1,0 +1,72 @@
+"""What a `wz.Array` does for NumPy's functions: each call runs kernels at once.
+
+It has the primitives, and tuned kernels for a few steps that the primitives would take in several
+passes. For all else it runs the source in `wootz.numpy`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from wootz.array import creation, indexing, mapping, patterns, views
+from wootz.array.algorithms import linalg, norms, products, radix, searching, statistics
+from wootz.array.elementwise import Ufunc
+from wootz.array.engine import operands
+from wootz.array.engine.precision import read_dtype
+from wootz.array.inspection import result_type
+from wootz.numpy import creation as making
+from wootz.numpy import elements, elimination, logic, primitives, reductions, shapes, sorting
+from wootz.numpy import indexing as selecting
+from wootz.numpy import linalg as matrices
+from wootz.numpy import products as multiplying
+from wootz.numpy.dispatch import body_of
+
+Table = dict[Callable[..., Any], Callable[..., Any]]
+
+PRIMITIVES: Table = {
+    primitives.as_array: operands.as_array,
+    primitives.as_arrays: operands.as_arrays,
+    primitives.common_type: result_type,
+    primitives.named_type: lambda x, spec: read_dtype(spec, x.device),
+    primitives.iota: patterns.iota,
+    primitives.full: creation.filled,
+    primitives.map: mapping.map_checked,
+    primitives.reduce: statistics.reduce,
+    primitives.scan: statistics.scan,
+    primitives.matmul: products.multiply,
+    primitives.sort: radix.sort,
+    primitives.view: views.view,
+    primitives.reshape: views.reshape,
+    primitives.concat: views.concat,
+    primitives.gather: operator.getitem,
+    primitives.scatter: operator.setitem,
+}
+TUNED: Table = {
+    elements.store: mapping.store,
+    shapes.read_only: views.read_only,
+    making.arange: patterns.ranged,
+    making.linspace: patterns.spaced,
+    making.triangle: patterns.triangle,
+    selecting.as_index: indexing.as_index,
+    selecting.check_early: indexing.check_early,
+    selecting.read: indexing.read,
+    selecting.argwhere: searching.true_places,
+    sorting.first_extreme: searching.first_extreme,
+    sorting.bisect: searching.bisect,
+    reductions.count_true: statistics.count_true,
+    reductions.average: statistics.average,
+    reductions.spread: statistics.spread,
+    multiplying.inner: products.inner,
+    multiplying.cross_product: products.cross_product,
+    logic.is_near: Ufunc("isclose", body_of(logic.is_near)).call,
+    matrices.power_mean: norms.power_mean,
+    matrices.svdvals: norms.singular_values,
+    elimination.determinant: linalg.determinant,
+    elimination.solution: linalg.solution,
+}
+
+
+def implementation(function: Callable[..., Any]) -> Callable[..., Any]:
+    return PRIMITIVES.get(function) or TUNED.get(function) or body_of(function)

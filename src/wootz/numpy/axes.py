@@ -1,0 +1,71 @@
+"""Reading axes and shapes, and the rule of broadcasting."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from wootz.numpy.dispatch import Axes, Shape, Tensor, compile_time
+
+
+@compile_time("an axis")
+def read_axis(axis: int, ndim: int) -> int:
+    """`axis` counted from the front, or NumPy's `AxisError`."""
+    return normalize_axis_index(operator.index(axis), ndim)
+
+
+@compile_time("an axis")
+def read_axes(axes: Axes | None, ndim: int) -> tuple[int, ...]:
+    """One axis or several, each once, counted from the front; for `None`, all."""
+    if axes is None:
+        return tuple(range(ndim))
+    if type(axes) is int or not isinstance(axes, Sequence | np.ndarray):
+        return (read_axis(axes, ndim),)
+    return normalize_axis_tuple(axes, ndim)
+
+
+@compile_time("an axis")
+def other_axes(axes: Sequence[int], ndim: int) -> tuple[int, ...]:
+    return tuple([axis for axis in range(ndim) if axis not in axes])
+
+
+def has_items(value: object) -> bool:
+    return isinstance(value, (tuple, list, Sequence)) or len(getattr(value, "shape", ())) > 0
+
+
+def read_shape(shape: Tensor) -> Shape:
+    if type(shape) is int:
+        return (shape,)
+    return tuple(map(operator.index, shape if has_items(shape) else (shape,)))
+
+
+def resized(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """`shape` with `sizes` in the place of that of `axis`."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def sizes_of(shape: Shape, axes: Sequence[int]) -> Shape:
+    return tuple([shape[axis] for axis in axes])
+
+
+def along_axis(x: Tensor, axis: int, key: object) -> Tensor:
+    """`x` indexed by `key` along `axis`."""
+    return x[(*(slice(None),) * axis, key, ...)]
+
+
+def broadcast_shapes(*shapes: Axes) -> Shape:
+    """The shape to which arrays of these shapes broadcast."""
+    common: Shape = ()
+    for given in shapes:
+        shape = given if type(given) is tuple else read_shape(given)
+        a, b = (1,) * (len(shape) - len(common)) + common, (1,) * (len(common) - len(shape)) + shape
+        for m, n in zip(a, b):  # noqa: B905
+            if m != n and m != 1 and n != 1:
+                raise ValueError(
+                    f"operands could not be broadcast together with shapes {common} {shape}"
+                )
+        common = tuple([n if m == 1 else m for m, n in zip(a, b)])  # noqa: B905
+    return common

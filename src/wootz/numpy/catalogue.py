@@ -1,0 +1,86 @@
+"""The public functions by name, and the functions and methods of NumPy's that they stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wootz.language import elementwise
+from wootz.numpy import (
+    contraction,
+    creation,
+    indexing,
+    joining,
+    linalg,
+    logic,
+    padding,
+    primitives,
+    products,
+    reductions,
+    shapes,
+    sorting,
+)
+from wootz.numpy.dispatch import Tensor
+
+Function = Callable[..., Any]
+
+MODULES = (
+    creation,
+    shapes,
+    joining,
+    padding,
+    indexing,
+    reductions,
+    sorting,
+    logic,
+    products,
+    contraction,
+)
+
+FUNCTIONS: dict[str, Function] = {
+    **{name: getattr(module, name) for module in MODULES for name in module.__all__},
+    "map": primitives.map,
+}
+"""By their names in `wootz`."""
+
+SPELLINGS: dict[Function, Function] = {
+    **{getattr(np, name): function for name, function in FUNCTIONS.items() if hasattr(np, name)},
+    **{getattr(np.linalg, name): getattr(linalg, name) for name in (*linalg.__all__, "svdvals")},
+    np.amin: reductions.min,
+    np.amax: reductions.max,
+    np.copy: lambda x, /: primitives.as_array(x).copy(),
+    np.ndim: lambda x, /: primitives.as_array(x).ndim,
+    np.shape: lambda x, /: primitives.as_array(x).shape,
+    np.size: lambda x, /: primitives.as_array(x).size,
+}
+"""By NumPy's own function."""
+
+
+def _reshape(x: Tensor, /, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+    return shapes.reshape(x, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+
+def _transpose(x: Tensor, /, *axes: Any) -> Tensor:
+    is_one = len(axes) == 1 and not isinstance(axes[0], int)
+    return shapes.transpose(x, axes[0] if is_one else axes if axes else None)
+
+
+def _flatten(x: Tensor, /) -> Tensor:
+    return shapes.reshape(x, -1, copy=True)
+
+
+def _sort(x: Tensor, /, axis: int = -1, kind: str | None = None, *, stable: bool = True) -> None:
+    x[...] = sorting.sort(x, axis, kind)
+
+
+METHODS: dict[str, Function] = {
+    **{name: function for name, function in FUNCTIONS.items() if hasattr(np.ndarray, name)},
+    "clip": elementwise.clip,
+    "round": elementwise.round,
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "flatten": _flatten,
+    "sort": _sort,
+}

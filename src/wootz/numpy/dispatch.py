@@ -1,0 +1,127 @@
+"""How a call of an array function finds the kind of array that it is for.
+
+In CPython there are two kinds. NumPy's arrays stand for a kernel's values, on the host and on the
+"python" device. All else is a `wz.Array`, or is made one. The front end has kinds of its own.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast, overload
+
+import numpy as np
+
+from wootz.language.generic import Functions, Generic, functions_of
+from wootz.language.small import SmallValue
+from wootz.language.threads import running
+from wootz.subclasses import require_plain
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Tensor: TypeAlias = Any
+"""An array of any kind, or what can be made one. In compiled code it has no class at all."""
+DTypeLike: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = int | Sequence[int]
+
+
+class _Call(threading.local):
+    is_on_values = False
+
+
+_call = _Call()
+
+
+class ArrayFunction(Generic):
+    """A function that a kind of array may implement itself. For any other, `body` runs.
+
+    Given only NumPy's arrays, one that `keeps_numpy` gives NumPy's; the others give a `wz.Array`.
+    A subclass with a meaning of its own, as a masked array has, needs one that `keeps_masks`.
+    """
+
+    default: ClassVar[Functions]
+    """The functions of `wz.Array`, which registers them."""
+
+    def __init__(
+        self, body: Callable[..., Any], name: str | None, keeps_numpy: bool, keeps_masks: bool
+    ) -> None:
+        super().__init__(name or body.__name__)
+        functools.update_wrapper(self, body)
+        self.body, self.keeps_numpy, self.keeps_masks = body, keeps_numpy, keeps_masks
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        functions = functions_of([*arguments, *keywords.values()] if keywords else arguments)
+        function = self.on_host if functions is None else functions[self]
+        return function(*arguments, **keywords)
+
+    def on_host(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if _call.is_on_values:
+            return self.body(*arguments, **keywords)
+        if not (self.keeps_numpy or running.thread or _are_values(arguments)):
+            return self.default[self](*arguments, **keywords)
+        if not self.keeps_masks:
+            require_plain(*arguments, *keywords.values())
+        _call.is_on_values = True
+        try:
+            with np.errstate(all="ignore"):
+                return self.body(*arguments, **keywords)
+        finally:
+            _call.is_on_values = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By its public name, which outlasts the layout of the package."""
+        import pkgutil
+
+        return pkgutil.resolve_name, (f"wootz:{self.name}",)
+
+
+def _are_values(arguments: Iterable[object]) -> bool:
+    """Whether there are arrays, and all are vectors or matrices."""
+    items = [v for given in arguments for v in (given if type(given) in (list, tuple) else [given])]  # type: ignore[attr-defined]
+    arrays = [item for item in items if hasattr(type(item), "__dlpack__")]
+    return bool(arrays) and all(isinstance(array, SmallValue) for array in arrays)
+
+
+@overload
+def array_function(body: F, /) -> F: ...
+@overload
+def array_function(
+    *, name: str | None = None, keeps_numpy: bool = False, keeps_masks: bool = False
+) -> Callable[[F], F]: ...
+def array_function(
+    body: F | None = None,
+    /,
+    *,
+    name: str | None = None,
+    keeps_numpy: bool = False,
+    keeps_masks: bool = False,
+) -> F | Callable[[F], F]:
+    """Make an `ArrayFunction`. `name` is its path from `wootz`, if that is not its own."""
+
+    def decorate(body: F) -> F:
+        return cast(F, ArrayFunction(body, name, keeps_numpy, keeps_masks))
+
+    return decorate(body) if body else decorate
+
+
+def body_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    assert isinstance(function, ArrayFunction)
+    return function.body
+
+
+COMPILE_TIME: dict[Callable[..., Any], str] = {}
+
+
+def compile_time(what: str) -> Callable[[F], F]:
+    """Mark a function that the front end calls and does not inline, so that it may be any Python.
+
+    `what` names the arguments, for the error when they are known only at run time.
+    """
+
+    def register(function: F) -> F:
+        COMPILE_TIME[function] = what
+        return function
+
+    return register

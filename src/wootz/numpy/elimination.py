@@ -1,0 +1,139 @@
+"""Gaussian elimination with partial pivoting. A singular matrix gives infinities and NaNs.
+
+One thread's matrix is eliminated a number at a time. Any other is eliminated a column at a time,
+by operations on whole arrays, which makes it Gauss and Jordan's.
+"""
+
+from __future__ import annotations
+
+from wootz.dtypes import as_dtype, float32
+from wootz.language.elementwise import where
+from wootz.language.slopes import smooth_if
+from wootz.language.small import mat
+from wootz.language.threads import local_array
+from wootz.numpy import primitives, reductions
+from wootz.numpy.axes import broadcast_shapes
+from wootz.numpy.dispatch import Tensor, array_function
+from wootz.numpy.elements import cast, inexact
+from wootz.numpy.joining import concat
+from wootz.numpy.primitives import common_type, iota, is_matrix
+from wootz.numpy.reducers import widened
+from wootz.numpy.shapes import broadcast_to
+from wootz.numpy.sorting import argmax
+
+_MAX_UNROLLED = 4
+"""A larger matrix is eliminated by loops over memory, since unrolled code grows as the cube."""
+_SINGULAR = "cannot differentiate `det` at this singular matrix"
+
+
+@array_function
+def determinant(x: Tensor, /) -> Tensor:
+    matrix = inexact(x)
+    if not is_matrix(matrix):
+        dtype = as_dtype(matrix.dtype)
+        return cast(_by_columns(cast(matrix, widened(dtype)))[1], dtype)
+    size, a = len(matrix), _widened(matrix)
+    if size == 2:
+        result = _minor(a, 0, 0, 1)
+    elif size == 3:
+        result = a[0, 0] * _minor(a, 1, 1, 2) - a[0, 1] * _minor(a, 1, 0, 2)
+        result += a[0, 2] * _minor(a, 1, 0, 1)
+    else:
+        rows = _workspace(a, ())
+        result = _eliminate(rows, size, size)
+        for k in _steps(size, 0, size):
+            result *= rows[k][k]
+        # Elimination skips what lies below a zero pivot, and its derivative would too.
+        result = smooth_if(all(rows[k][k] != 0 for k in range(size - 1)), result, _SINGULAR)
+    return type(matrix[0, 0])(result)
+
+
+@array_function
+def solution(a: Tensor, b: Tensor, /) -> Tensor:
+    """The matrices `x` for which `a @ x` is `b`."""
+    matrix, size, width = inexact(a), a.shape[-1], a.shape[-1] + b.shape[-1]
+    if not (is_matrix(matrix) and is_matrix(b)):
+        dtype, batch = common_type(matrix, b), broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        sides = [broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, b)]
+        return cast(_by_columns(concat(sides, -1, dtype=widened(dtype)))[0][..., size:], dtype)
+    one = type(matrix[0, 0] * b[0, 0])(1)
+    rows = _workspace(_widened(matrix * one), _widened(b * one))
+    _eliminate(rows, size, width)
+    for j in _steps(size, size, width):
+        for k in _steps(size, size - 1, -1, -1):
+            rows[k][j] /= rows[k][k]
+            for i in _steps(size, 0, k):
+                rows[i][j] -= rows[i][k] * rows[k][j]
+    return mat(*[[type(one)(rows[i][j]) for j in range(size, width)] for i in range(size)])
+
+
+def _by_columns(work: Tensor) -> tuple[Tensor, Tensor]:
+    """`work` with its leading square made the identity, and that square's determinant."""
+    size, dtype = work.shape[-2], as_dtype(work.dtype)
+    rows = iota(work, size)[:, None]
+    product = primitives.full(work, (*work.shape[:-2], 1, 1), 1, dtype)
+    is_whole = product != 0
+    for k in range(size):
+        sizes = where(rows < k, -1, _magnitude(work[..., k, None]))
+        is_pivot = rows == argmax(sizes, -2, keepdims=True)
+        chosen = reductions.sum(where(is_pivot, work, 0), -2, keepdims=True)
+        work = where(is_pivot, work[..., k, None, :], work)
+        pivot = chosen[..., k, None]
+        product = where(is_whole, product * where(is_pivot[..., k, None, :], pivot, -pivot), 0)
+        is_whole = is_whole & ((pivot != 0) | (k == size - 1))
+        scaled = chosen / pivot
+        work = where(rows == k, scaled, work - work[..., k, None] * scaled)
+    product = primitives.map(lambda holds, x: smooth_if(holds, x, _SINGULAR), is_whole, product)
+    return work, product[..., 0, 0] if work.ndim > 2 else product[0, 0]
+
+
+def _eliminate(rows: Tensor, size: int, width: int) -> Tensor:
+    """Gaussian elimination with partial pivoting; gives the sign of the permutation.
+
+    Each larger pivot is swapped in as it is met, so that no index depends on the data.
+    """
+    sign = 1
+    for k in _steps(size, 0, size):
+        for i in _steps(size, k + 1, size):
+            if _magnitude(rows[i][k]) > _magnitude(rows[k][k]):
+                sign = -sign
+                for j in _steps(size, k, width):
+                    rows[i][j], rows[k][j] = rows[k][j], rows[i][j]
+        pivot = where(rows[k][k] == 0, 1, rows[k][k])  # Below a zero pivot, all is zero already.
+        for i in _steps(size, k + 1, size):
+            factor = rows[i][k] / pivot
+            for j in _steps(size, k + 1, width):
+                rows[i][j] -= factor * rows[k][j]
+    return sign
+
+
+def _workspace(matrix: Tensor, beside: Tensor) -> Tensor:
+    """Rows that can be assigned to: those of `matrix`, each followed by one of `beside`."""
+    size, extra = len(matrix), beside.shape[1] if len(beside) else 0
+    if size <= _MAX_UNROLLED:
+        return [[*matrix[i], *(beside[i] if extra else ())] for i in range(size)]
+    rows = local_array((size, size + extra), matrix.dtype)
+    rows[:, :size] = matrix
+    if extra:
+        rows[:, size:] = beside
+    return rows
+
+
+def _steps(size: int, *bounds: int) -> Tensor:
+    """A range, as a tuple where the loop over it is to be unrolled."""
+    return tuple(range(*bounds)) if size <= _MAX_UNROLLED else range(*bounds)
+
+
+def _minor(a: Tensor, row: int, left: int, right: int) -> Tensor:
+    return a[row, left] * a[row + 1, right] - a[row, right] * a[row + 1, left]
+
+
+def _magnitude(z: Tensor) -> Tensor:
+    return abs(z.real) + abs(z.imag)
+
+
+def _widened(x: Tensor) -> Tensor:
+    """`x` in at least 32 bits. On the host it is made typed, to divide by zero as in a kernel."""
+    if x.itemsize == 2:
+        return x.astype(float32)
+    return x.astype(x.dtype) if getattr(x, "weak", False) else x

@@ -1,0 +1,146 @@
+"""Primitives in terms of simpler ones, for the kinds of array in compiled code that lack them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from wootz.dtypes import DType, as_dtype, int64
+from wootz.language.derivatives import stop_gradient
+from wootz.language.elementwise import where
+from wootz.numpy import primitives
+from wootz.numpy.axes import along_axis
+from wootz.numpy.creation import empty
+from wootz.numpy.dispatch import Shape, Tensor
+from wootz.numpy.indexing import take, take_along_axis
+from wootz.numpy.joining import concat, stack
+from wootz.numpy.reducers import Combine
+from wootz.numpy.shapes import broadcast_to
+from wootz.numpy.sorting import precedes
+
+# For values, whose sizes are known at compile time
+
+
+def bitonic_masks(size: int) -> list[int]:
+    """The stages of Batcher's bitonic sort. In each, element `i` meets element `i ^ mask`.
+
+    Every comparison puts the lesser first, so one whose partner is past the end can be left out.
+    """
+    merges = range((size - 1).bit_length())
+    return [(2 << k) - 1 if j == k else 1 << j for k in merges for j in range(k, -1, -1)]
+
+
+def bitonic_sort(
+    x: Tensor, descending: bool, with_order: bool, masks: Iterable[int]
+) -> tuple[Tensor, Tensor]:
+    own = primitives.iota(x, x.shape[-1])
+    order = broadcast_to(own, x.shape)
+    for mask in masks:
+        partner = where((own ^ mask) < len(own), own ^ mask, own)
+        other, is_lower = take(x, partner, -1), own < partner
+        is_before, is_after = precedes(other, x, descending), precedes(x, other, descending)
+        swaps = where(is_lower, is_before, is_after)
+        if with_order:
+            theirs = take(order, partner, -1)
+            swaps = swaps | (~is_before & ~is_after & ((theirs < order) == is_lower))
+            order = where(swaps, theirs, order)
+        x = where(swaps, other, x)
+    return x, int64(order)
+
+
+def reduce_by_halves(x: Tensor, combine: Combine, axis: int) -> Tensor:
+    """The total along `axis`, which is left with size 1."""
+    half = x.shape[axis] // 2
+    if half == 0:
+        return x
+    pairs = primitives.map(
+        combine, along_axis(x, axis, slice(half)), along_axis(x, axis, slice(half, 2 * half))
+    )
+    rest = (
+        concat((pairs, along_axis(x, axis, slice(-1, None))), axis) if x.shape[axis] % 2 else pairs
+    )
+    return reduce_by_halves(rest, combine, axis)
+
+
+def scan_by_doubling(x: Tensor, combine: Combine, axis: int, reach: int = 1) -> Tensor:
+    """Hillis and Steele's scan."""
+    if reach >= x.shape[axis]:
+        return x
+    later = primitives.map(
+        combine, along_axis(x, axis, slice(-reach)), along_axis(x, axis, slice(reach, None))
+    )
+    joined = concat((along_axis(x, axis, slice(reach)), later), axis)
+    return scan_by_doubling(joined, combine, axis, 2 * reach)
+
+
+def stacked_products(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
+    """`a @ b`, by the members along the first axis of the batch."""
+    rank = max(a.ndim, b.ndim)
+
+    def member(x: Tensor, n: int) -> Tensor:
+        return x[n % len(x)] if x.ndim == rank else x
+
+    return stack([member(a, n) @ member(b, n) for n in range(shape[0])])
+
+
+# For memory
+
+
+def looped_products(a: Tensor, b: Tensor, shape: Shape, dtype: DType) -> Tensor:
+    result, batch = empty(shape, dtype), shape[: max(a.ndim, b.ndim) - 2]
+    left, right = broadcast_to(a, batch + a.shape[-2:]), broadcast_to(b, batch + b.shape[-2:])
+    for at in np.ndindex(batch):
+        result[at] = left[at] @ right[at]
+    return result
+
+
+def looped_concat(parts: Sequence[Tensor], axis: int, shape: Shape, dtype: DType) -> Tensor:
+    result, start = empty(shape, dtype), 0
+    for x in parts:
+        along_axis(result, axis, slice(start, start + x.shape[axis]))[...] = x
+        start += x.shape[axis]
+    return result
+
+
+def looped_scan(x: Tensor, combine: Combine, axis: int, dtype: DType) -> Tensor:
+    """Each step takes all that lies after `axis` at once."""
+    totals = empty(x.shape, dtype)
+    totals[...] = x
+    for outer in np.ndindex(x.shape[:axis]):
+        line = totals[(*outer, ...)]
+        for k in range(1, x.shape[axis]):
+            for inner in np.ndindex(x.shape[axis + 1 :]):
+                line[(k, *inner)] = combine(line[(k - 1, *inner)], line[(k, *inner)])
+    return totals
+
+
+def looped_scatter(x: Tensor, indices: Sequence[Tensor], values: Tensor) -> None:
+    """`values` has the shape of the result. The indices are copied, since `x` may overlap them."""
+    places = [broadcast_to(index.copy(), values.shape) for index in indices]
+    for at in np.ndindex(values.shape):
+        x[tuple([index[at] for index in places])] = values[at]
+
+
+def merge_sort(x: Tensor, descending: bool) -> tuple[Tensor, Tensor]:
+    """Bottom up, between two buffers."""
+    size, order = x.shape[-1], empty(x.shape, int64)
+    keys, places = empty((2, size), as_dtype(x.dtype)), empty((2, size), int64)
+    for line in np.ndindex(x.shape[:-1]):
+        for k in range(size):
+            keys[0, k], places[0, k] = stop_gradient(x[(*line, k)]), k
+        side, width = 0, 1
+        while width < size:
+            for start in range(0, size, 2 * width):
+                middle, end = min(start + width, size), min(start + 2 * width, size)
+                i, j = start, middle
+                for k in range(start, end):
+                    first, second = keys[side, min(i, end - 1)], keys[side, min(j, end - 1)]
+                    is_right = (j < end) & ((i == middle) | precedes(second, first, descending))
+                    keys[1 - side, k] = where(is_right, second, first)
+                    places[1 - side, k] = places[side, where(is_right, j, i)]
+                    i, j = i + int(not is_right), j + int(is_right)
+            side, width = 1 - side, 2 * width
+        for k in range(size):
+            order[(*line, k)] = places[side, k]
+    return take_along_axis(x, order, -1), order
