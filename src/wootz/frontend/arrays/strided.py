@@ -33,7 +33,7 @@ class Strided(Vectors):
 
     def equal(self, a: Value, b: Value) -> Value:
         """Whether two sizes or strides agree, which is usually so for the whole launch."""
-        return TRUE if a is b else self.cx.b(ops.settle, self.cx.b(ops.eq, a, b))
+        return TRUE if a is b else self.cx.b(ops.specialise_on, self.cx.b(ops.eq, a, b))
 
     def view(self, x: Object, places: Places, shape: Sizes) -> Object:
         b, sizes = self.cx.b, self.sizes(shape)
