@@ -39,9 +39,13 @@ class HostFunction(Compiled):
 
         return HostLauncher(self._function, Options(**self._options), Array, serve)
 
-    def inspect(self, /, *arguments: Any, target: str = "ir", **keywords: Any) -> str:
-        """The code that this call would run: "ir", "llvm" or "asm"."""
-        return self._launcher.inspect(target, arguments, keywords)
+    def inspect(
+        self, /, *arguments: Any, target: str = "ir", after: str | None = None, **keywords: Any
+    ) -> str:
+        """The code that this call would run: "ir", "llvm" or "asm"; or its IR `after` a pass."""
+        from wootz.launch.inspection import Query
+
+        return str(self._launcher.inspect(Query(target, after), arguments, keywords))
 
 
 @overload

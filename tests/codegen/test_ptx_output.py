@@ -12,7 +12,6 @@ from harness.metal_kernels import samples
 
 import wootz as wz
 from wootz.compiler.targets import Cuda
-from wootz.launch import inspection
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +28,8 @@ def ptxas():
 
 @pytest.mark.parametrize("name", samples())
 @pytest.mark.parametrize("capability", [75, 90])
-def test_ptxas_assembles_it(ptxas, capability, name, monkeypatch, tmp_path):
-    monkeypatch.setattr(inspection, "target_for", lambda form, device: Cuda(capability))
-    ptx = samples()[name].inspect("ptx")
+def test_ptxas_assembles_it(ptxas, capability, name, tmp_path):
+    ptx = samples()[name].inspect("ptx", arch=f"sm_{capability}")
     (tmp_path / "kernel.ptx").write_text(ptx)
     command = [ptxas, f"-arch={Cuda(capability).machine.cpu}", "kernel.ptx"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

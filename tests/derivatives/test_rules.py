@@ -8,7 +8,7 @@ from harness import apply
 from harness.calculus import assert_close, differences, floats, normal
 
 import wootz as wz
-from wootz.ir import mma, ops, tiles
+from wootz.ir import derivatives, mma, ops, tiles
 from wootz.ir.core import OpKind
 from wootz.passes.derivatives import collectives, rules, tile_algebra
 
@@ -35,6 +35,7 @@ def test_every_operation_is_accounted_for():
         f"{WITHOUT_FLOATS} {STRUCTURAL} {REFUSED} {DECIDED_EARLIER} {MADE_BY_LATER_PASSES}".split()
     )
     listed += [kind.name for kind in vars(mma).values() if isinstance(kind, OpKind)]
+    listed += [kind.name for kind in vars(derivatives).values() if isinstance(kind, OpKind)]
     assert set(ops.KINDS) - ruled - set(listed) == set()
 
 

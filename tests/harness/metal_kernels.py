@@ -19,8 +19,8 @@ class Sample(NamedTuple):
     arguments: tuple
     grid: Any = N
 
-    def inspect(self, target):
-        return self.kernel.inspect(*self.arguments, grid=self.grid, target=target)
+    def inspect(self, target, **options):
+        return self.kernel.inspect(*self.arguments, grid=self.grid, target=target, **options)
 
 
 def columns(*dtypes):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import wootz as wz
-from wootz.compiler import emit, pipeline
+from wootz.compiler import driver, pipeline
 from wootz.compiler.targets import Cpu, Cuda, Metal
 from wootz.errors import InternalError
 from wootz.ir import ops
@@ -53,10 +53,8 @@ def is_written(kinds, target):
     dtypes = (wz.bool, wz.int8, wz.uint32, wz.int64, wz.float16, wz.float32)
     try:
         with pipeline.compiling():
-            function, layout = pipeline.lower(
-                applying(kinds, dtypes), Geometry(1), target, fastmath=False
-            )
-            return bool(emit.assembly(function, layout.group_size, target))
+            code, _ = driver.lower(applying(kinds, dtypes), Geometry(1), target, fastmath=False)
+            return bool(target.binary(code))
     except (InternalError, LookupError):
         return False
 

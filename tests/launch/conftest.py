@@ -2,7 +2,7 @@ import collections
 
 import pytest
 
-from wootz.compiler import pipeline
+from wootz.compiler import driver
 from wootz.launch import parameters, specialise
 
 
@@ -22,5 +22,5 @@ def work(monkeypatch):
 
     count("general", parameters.Parameters, "bind")
     count("translations", specialise, "translate_kernel")
-    count("builds", pipeline, "build")
+    count("builds", driver, "build")
     return counts

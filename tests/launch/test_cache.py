@@ -9,7 +9,7 @@ from wootz.native import store
 
 PROGRAM = """
 import numpy as np, wootz as wz
-from wootz.compiler import emit
+from wootz.compiler import driver
 
 def helper():
     return 4
@@ -20,8 +20,8 @@ helpers, table = [helper], np.int32([10, 20])
 def run(out):
     out[0] = helpers[0]() + table[wz.index()]
 
-compiled, original = [], emit.binary
-emit.binary = lambda *arguments: compiled.append(1) or original(*arguments)
+compiled, original = [], driver.lower
+driver.lower = lambda *given, **named: compiled.append(1) or original(*given, **named)
 run(out := np.zeros(1, np.int32), grid=1)
 print(out[0], len(compiled))
 """

@@ -6,11 +6,11 @@ The threads run in step, so what they touched is noted until a barrier or a prox
 """
 
 import itertools
+from unittest import mock
 
 import numpy as np
 
-from wootz.compiler import pipeline, tiles
-from wootz.compiler.targets import Cuda
+from wootz.compiler import manager, pipeline
 from wootz.dtypes import BY_NAME
 from wootz.ir import ops
 from wootz.ir.core import Constant
@@ -24,23 +24,21 @@ def run(kernel, *arguments, capability, **launch):
     """Launch on NumPy's arrays, and give the names of the operations that ran."""
     ran = set()
 
-    def interpret(form, specialisation, numbers, target):
-        geometry = specialisation.translation.geometry
+    def interpret(query, translate):
+        specialisation, numbers, _ = translate()
+        geometry, steps = specialisation.translation.geometry, pipeline.LOWERING
+        end = steps.index(pipeline.PASSES["lower_tiles_to_threads"]) + 1
         with pipeline.compiling():
-            passes = pipeline.Run(specialisation.specialised(numbers)[0])
-            size = tiles.to_threads(passes, geometry, target)
-            passes(pipeline.merge_group_arrays, target.for_tiles.memory)
+            function = specialisation.specialised(numbers).function
+            c = manager.Compilation(function, geometry, specialisation.target)
+            manager.run([*steps[:end], pipeline.PASSES["merge_group_arrays"]], c)
         counts = (total // each for total, each in zip(numbers, geometry.group_shape, strict=False))
         for position in itertools.product(*map(range, counts)):
             with np.errstate(all="ignore"):
-                Group(size, position, numbers, ran).run(passes.function)
+                Group(c.group_size, position, numbers, ran).run(c.function)
 
-    saved = inspection.code, inspection.target_for
-    inspection.code, inspection.target_for = interpret, lambda form, device: Cuda(capability)
-    try:
-        kernel.inspect(*arguments, target="ptx", **launch)
-    finally:
-        inspection.code, inspection.target_for = saved
+    with mock.patch.object(inspection, "show", interpret):
+        kernel.inspect(*arguments, arch=f"sm_{capability}", **launch)
     return ran
 
 

@@ -11,7 +11,6 @@ from tiles import hopper
 
 import wootz as wz
 from wootz.compiler.targets import Cuda
-from wootz.launch import inspection
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 matmul = runpy.run_path(str(EXAMPLES / "matmul.py"))["matmul"]
@@ -190,14 +189,12 @@ def test_ptxas_takes_the_examples_without_spilling_or_stalling(
     ptxas,  # noqa: F811
     capability,
     wanted,
-    monkeypatch,
     tmp_path,
 ):
-    monkeypatch.setattr(inspection, "target_for", lambda form, device: Cuda(capability))
-    a, q = normal(256, 256), normal(1, 1, 256, 64)
+    a, q, arch = normal(256, 256), normal(1, 1, 256, 64), f"sm_{capability}"
     programs = [
-        matmul.inspect(a, a, a, target="ptx", groups=(4, 4)),
-        attention.inspect(q, q, q, q, 64, True, target="ptx", groups=(1, 1, 4)),
+        matmul.inspect(a, a, a, target="ptx", arch=arch, groups=(4, 4)),
+        attention.inspect(q, q, q, q, 64, True, target="ptx", arch=arch, groups=(1, 1, 4)),
     ]
     for ptx in programs:
         assert all(instruction in ptx for instruction in wanted)

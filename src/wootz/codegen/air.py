@@ -43,7 +43,7 @@ _VOLATILE = Constant(I1, 1)
 def air_module(function: core.Function, group_size: int, *, overlapping: bool) -> Module:
     """Without `overlapping`, Metal is told that no written buffer shares memory with another.
 
-    Requires: `on_gpu` has run, with one lane.
+    Requires: `place_on_gpu` has run, with one lane.
     """
     emitter = _AirEmitter(function)
     emitter.define(function)

@@ -65,6 +65,10 @@ def is_scheduled(function: core.Function) -> bool:
     return any(op.kind is ops.scratch for op in function.body.walk())
 
 
+def is_left_to_vectorize(function: core.Function) -> bool:
+    return not any(isinstance(value.type, Lanes) for value in function.body.uses())
+
+
 class _HostEmitter(GatherEmitter):
     spaces: ClassVar = dict.fromkeys(Space, 0)
     callee_attributes = _ATTRIBUTES

@@ -74,7 +74,7 @@ _DEEPEST_BRANCH = 32
 def msl_source(function: Function, group_size: int, *, overlapping: bool) -> str:
     """Metal assumes that buffers do not overlap; with `overlapping`, accesses are volatile.
 
-    Requires: `on_gpu` has run, with one lane.
+    Requires: `place_on_gpu` has run, with one lane.
     """
     return _Writer(function, overlapping).source(group_size)
 

@@ -1,6 +1,6 @@
 """Respells the PTX that NVIDIA's assembler compiles wrongly (`ptxas` 12.9 and 13.0).
 
-LLVM makes these instructions out of other arithmetic, so only its output can be mended.
+LLVM makes these instructions out of other arithmetic, so only its output can be corrected.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _RESPELLINGS = (
 )
 
 
-def mended(ptx: str) -> str:
+def work_around_errata(ptx: str) -> str:
     for wrong, right in _RESPELLINGS:
         ptx = re.sub(wrong, right, ptx)
     return ptx

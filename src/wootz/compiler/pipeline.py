@@ -1,34 +1,30 @@
-"""The passes, in order, and the reasons for that order."""
+"""Every pass, in order, and the reasons for that order.
+
+Kernels, host functions and their tasks all go through this one list. A pass that is not for all of
+them has a condition, which asks the target for a capability and never for its vendor.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import gc
-import json
-import math
-import os
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 from wootz import library
-from wootz.codegen import names, ptx
-from wootz.codegen.host import is_scheduled
-from wootz.compiler import emit, tiles
+from wootz.codegen.host import is_left_to_vectorize, is_scheduled
+from wootz.compiler import decisions
+from wootz.compiler.manager import FRONTEND, Compilation, Decision, Pass, Step, run_aside
 from wootz.compiler.refusals import refuse_unsupported
-from wootz.compiler.targets import Cpu, Cuda, Metal, Target
-from wootz.frontend.kernel import Translation, translate_routine
-from wootz.integers import cdiv, lowest_bit
-from wootz.ir import derivatives
-from wootz.ir.analyses.cost import UNKNOWN, cost_of
-from wootz.ir.analyses.lanes import is_one_chain, lanes_pay, works_on_bytes
+from wootz.compiler.targets import Target
+from wootz.frontend.host.function import OUT_OF_MEMORY
+from wootz.frontend.kernel import translate_routine
+from wootz.ir.analyses.cost import UNKNOWN
 from wootz.ir.core import Effect, Function, Geometry
-from wootz.ir.printer import function_text
+from wootz.ir.derivatives import REQUESTS
 from wootz.ir.tiles import has_tiles
-from wootz.ir.verifier import verify
-from wootz.language import group, simd
-from wootz.native import locks, store
+from wootz.native import locks
 from wootz.passes.accesses.align import align_accesses
 from wootz.passes.accesses.periodic import hide_periodic_indices
 from wootz.passes.accesses.prefetch import ONE_PASS, SEVERAL_PASSES, fetch_ahead
@@ -40,7 +36,8 @@ from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.inlining import inline_calls, outline_routines
 from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.collisions.overlaps import decide_overlaps
-from wootz.passes.collisions.privatisation import Job, privatise
+from wootz.passes.collisions.privatisation import mark_privatisable, privatise
+from wootz.passes.collisions.scratch import check_scratch
 from wootz.passes.collisions.updates import commit_updates, resolve_updates, separate_updates
 from wootz.passes.cooperation.aggregate import aggregate_atomics
 from wootz.passes.cooperation.arena import merge_group_arrays
@@ -50,240 +47,268 @@ from wootz.passes.cooperation.collectives import lower_group_operations, lower_s
 from wootz.passes.cooperation.warps import name_members
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requests import expand_derivatives
-from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
+from wootz.passes.doubles.hoist import hoist_doubles, round_parameters
+from wootz.passes.doubles.narrow import narrow_doubles
 from wootz.passes.faults.flags import lower_faults
-from wootz.passes.faults.reports import has_reports, lower_reports
+from wootz.passes.faults.reports import lower_reports
+from wootz.passes.host.any_of import serialise_short_circuits
+from wootz.passes.host.gil import release_gil
+from wootz.passes.host.outline import outline_batches
+from wootz.passes.host.partitioning import partition_work
+from wootz.passes.host.preserve import preserve_allocations
+from wootz.passes.host.reductions import check_batches
 from wootz.passes.ranges.checks import remove_checks
 from wootz.passes.ranges.narrow import narrow_integers
-from wootz.passes.ranges.prover import Oracle
 from wootz.passes.ranges.speculate import speculate_on_indices
 from wootz.passes.safepoints import insert_safepoints
-from wootz.passes.threads import placement
-from wootz.passes.tiles.simplify import specialise_windows
+from wootz.passes.threads.placement import place_on_gpu, place_on_workers
+from wootz.passes.tiles.cpu.barrier_insertion import insert_barriers_at_tiles
+from wootz.passes.tiles.cpu.lowering import lower_tiles_to_loops
+from wootz.passes.tiles.gpu.barrier_insertion import insert_barriers_between_accesses
+from wootz.passes.tiles.gpu.lowering import lower_tiles_to_threads
+from wootz.passes.tiles.simplify import drop_barriers, fuse_accumulation, specialise_windows
 from wootz.passes.vector_variants import offer_vector_variants
 
 _RECURSION_LIMIT = 20_000
 
 
-class KernelInfo(NamedTuple):
-    """What a launch needs to know of compiled code.
-
-    A work item covers `item` threads of the grid, and a GPU's group runs `items_per_group` items
-    with `group_size` threads. `cost` guesses the operations in an item. With `reports`, the status
-    buffer and the first site's number follow the kernel's own parameters.
-    """
-
-    entry: str
-    item: tuple[int, ...]
-    items_per_group: int
-    group_size: int
-    cost: int
-    reports: bool
-
-
-class Binary(NamedTuple):
-    layout: KernelInfo
-    code: bytes
-
-
-class Run:
-    """Applies passes to a function. With `WOOTZ_VERIFY` set, it checks the result of each."""
-
-    def __init__(self, function: Function) -> None:
-        self.function = function
-        self.verifies = bool(os.environ.get("WOOTZ_VERIFY"))
-        if self.verifies:
-            verify(function, "the front end")
-
-    def __call__(self, run: Callable[..., Function], *arguments: Any, **options: Any) -> None:
-        self.function = run(self.function, *arguments, **options)
-        if self.verifies:
-            verify(self.function, run.__name__)
-
-
-def prepare(
-    translation: Translation, target: Target, overlaps: Overlaps = ()
-) -> LaunchRequirements:
-    """Clean up the front end's work, and refuse what cannot be compiled.
-
-    Gives what the derivatives in it need of a launch, whose site is the one after its own.
-    """
-    requirements = LaunchRequirements(
-        translation.function, translation.geometry, overlaps, len(translation.sites)
-    )
-    function, geometry = translation.function, translation.geometry
-    decide_overlaps(function, requirements.keeps_apart)
-    if function.body.has(*derivatives.REQUESTS):
-        commit_updates(function, geometry, requirements.keeps_apart)
-    run = Run(expand_derivatives(function, requirements))
-    run(separate_updates, geometry, requirements.keeps_apart)
-    run(remove_dead_code)
-    if not translation.geometry.block_level:
-        run(check_barriers)
-    refuse_unsupported(translation, target)
-    return requirements
-
-
-def specialise(function: Function, geometry: Geometry, oracle: Oracle) -> Function:
-    """The variant of a prepared kernel for the launches that give the oracle's answers."""
-    run = Run(function)
-    run(remove_checks, oracle)
-    run(resolve_updates, geometry, oracle)
-    if has_tiles(function):
-        run(specialise_windows, oracle)
-    run(remove_dead_code)
-    return run.function
-
-
-def lower(
-    function: Function, geometry: Geometry, target: Target, *, fastmath: bool
-) -> tuple[Function, KernelInfo]:
-    """From a specialised kernel to IR that an emitter can take."""
-    run = Run(function)
-    run(outline_routines, routine, target.inline_budget)
-    size, memory = math.prod(geometry.group_size or (group.DEFAULT_SIZE,)), target.group_memory
-    is_tiled = geometry.block_level or has_tiles(function)
-    if is_tiled and isinstance(target, Cuda | Metal):
-        size, memory = tiles.to_threads(run, geometry, target), target.for_tiles.memory
-    elif is_tiled:
-        tiles.keep_whole(run, geometry)
-    # Narrowing learns from the checks that are left, so it runs before they are lowered.
-    run(narrow_integers)
-    run(remove_dead_code)
-    # Loops and checks are easiest to weigh before they are lowered.
-    is_serial = isinstance(target, Cpu) and not (
-        geometry.cooperative or lanes_pay(run.function.body, geometry.rank)
-    )
-    job = Job.of(run.function.body, size if geometry.block_level else 1)
-    if isinstance(target, Cpu) and not is_tiled:
-        speculate(run, narrows=True)
-    # Collectives count as barriers for faults; what they are lowered to must not be masked.
-    run(lower_faults, geometry, memory)
-    run(lower_group_operations, geometry, routine)
-    if not isinstance(target, Cpu):
-        run(aggregate_atomics, geometry, size)
-        run(lower_simd_operations, size, routine, has_reductions=isinstance(target, Metal))
-    run(lower_atomics, target.adds_floats_in, target.atomic_bits, target.atomic_size)
-    # Everything above may add group arrays, and arithmetic that is not legal.
-    run(merge_group_arrays, memory)
-    lanes = (
-        placement.lanes_for_wide_access(run.function, geometry) if isinstance(target, Cuda) else 1
-    )
-    cost, reports = cost_of(run.function.body), has_reports(run.function)
-    run(
-        legalize,
-        routine,
-        target.converts,
-        ptx.native_instructions(target.capability, fastmath=fastmath)
-        if isinstance(target, Cuda)
-        else {},
-    )
-    if isinstance(target, Metal):
-        run(sidestep_divisions)
-    run(remove_dead_code)
-    if target.has_fma:
-        # Fusing needs to see every use of a product, and no dead ones.
-        run(fuse_multiply_add)
-    run(inline_calls)
-
-    if isinstance(target, Cpu):
-        if is_serial or geometry.cooperative:
-            lanes = 1 if is_serial else _lanes_in_group(run.function, geometry, target)
-            vectors = placement.Vectors(lanes, target.has_masks)
-        else:
-            vectors = vectors_for(run.function, geometry.rank, target)
-        lanes = vectors.lanes
-        run(placement.on_workers, geometry, vectors)
-        run(privatise, job, placement.item_of(geometry, lanes))
-        if is_tiled:
-            tiles.to_loops(run, target, routine)
-        if (geometry.cooperative or target.has_masks) and not is_scheduled(run.function):
-            run(fetch_ahead, SEVERAL_PASSES if geometry.cooperative else ONE_PASS)
-    else:
-        run(placement.on_gpu, geometry, lanes, size)
-        if isinstance(target, Cuda):
-            # Only now is there a branch for the threads past the grid's end.
-            run(name_members, size)
-            if not is_tiled:  # A tile's loads have such a path already.
-                run(unguard_loads)
-            run(align_accesses)
-            run(widen_accesses)
-    # A vector's lanes report one at a time, so reports are expanded only now.
-    run(lower_reports)
-    run(remove_dead_code)
-    if isinstance(target, Cpu) and emit.is_left_to_vectorize(run.function):
-        run(hide_periodic_indices)
-
-    item = placement.item_of(geometry, lanes)
-    per_group = 1 if geometry.cooperative or isinstance(target, Cpu) else size
-    cost *= 1 if geometry.block_level else cdiv(math.prod(item), lanes)
-    if isinstance(target, Cpu) and (cost >= UNKNOWN or job.updates):  # Else the pool polls.
-        run(insert_safepoints)
-    if isinstance(target, Cpu):
-        run(offer_vector_variants, target.register_size)
-    return run.function, KernelInfo(
-        names.identifier(function.name), item, per_group, size, cost, reports
-    )
-
-
-def speculate(run: Run, *, narrows: bool) -> None:
-    """After the choice of lanes, which would weigh both versions of the code."""
-    if narrows and run.function.effects & Effect.FAULTS:
-        run(reuse_loads)
-    before = run.function
-    run(speculate_on_indices)
-    if narrows and run.function is not before:
-        run(narrow_integers)
-        run(remove_dead_code)
-
-
-def build(function: Function, geometry: Geometry, target: Target, *, fastmath: bool) -> Binary:
-    """Compile a specialised kernel, or find it in the cache.
-
-    The key is the IR itself, so nothing that the kernel reads from the host can be left out of it.
-    """
-
-    def compile_entry() -> bytes:
-        lowered, layout = lower(function, geometry, target, fastmath=fastmath)
-        return json.dumps(layout).encode() + b"\n" + emit.binary(lowered, layout.group_size, target)
-
-    text = function_text(function, spans=isinstance(target, Metal))
-    key = f"{target} {geometry} {fastmath}\n{text}"
-    header, _, code = store.remember(key, compile_entry).partition(b"\n")
-    entry, item, *rest = json.loads(header)
-    return Binary(KernelInfo(entry, tuple(item), *rest), code)
-
-
 @functools.cache
-def routine(name: str, *arguments: Any, group_size: int | None = None) -> Function:
-    run = Run(translate_routine(library.find(name), arguments, group_size))
-    run(remove_dead_code)
-    run(remove_checks, lambda condition: False)
-    run(narrow_integers)
-    run(remove_dead_code)
-    return run.function
+def routine(name: str, *arguments: object, group_size: int | None = None) -> Function:
+    """A routine of the library, which is the same for every target."""
+    function = translate_routine(library.find(name), arguments, group_size)
+    return run_aside(_FOR_ROUTINES, Compilation(function, Geometry(0), Target()))
 
 
-def vectors_for(function: Function, rank: int, target: Cpu) -> placement.Vectors:
-    """For threads that do not cooperate, and that gain from lanes."""
-    if any("privatise" in op.attributes for op in function.body.walk()):
-        return placement.Vectors(target.lanes // 2, target.has_masks)  # Each lane is taken out.
-    if rank == 1 and works_on_bytes(function.body):
-        return placement.Vectors(2 * min(target.register_size, 32), target.has_masks, target.lanes)
-    if not target.has_masks and is_one_chain(function.body, rank):
-        return placement.Vectors(2 * target.lanes, False, target.lanes // 2)
-    return placement.Vectors(target.lanes, target.has_masks)
+def kernel(c: Compilation) -> bool:
+    return c.is_kernel
 
 
-def _lanes_in_group(function: Function, geometry: Geometry, target: Cpu) -> int:
-    if function.effects & Effect.CONVERGES:
-        return simd.size
-    # A vector that stays within one row of the group finds its elements side by side.
-    *rows, row = geometry.group_shape
-    within_row = lowest_bit(row)
-    return (
-        min(target.lanes, within_row) if math.prod(rows) > 1 and within_row >= 8 else target.lanes
-    )
+def host_code(c: Compilation) -> bool:
+    return not c.is_kernel
+
+
+def simt(c: Compilation) -> bool:
+    return c.target.is_simt
+
+
+def on_workers(c: Compilation) -> bool:
+    """Whether it is a kernel or task whose threads the CPU's workers will share out."""
+    return not c.target.is_simt and (c.is_kernel or c.task is not None)
+
+
+def narrows(c: Compilation) -> bool:
+    """Scalar host code gains nothing from 32 bits, and LLVM's own vectorizer would lose."""
+    return c.is_kernel or (c.task is not None and c.task.on_lanes)
+
+
+def speculates(c: Compilation) -> bool:
+    return not (c.target.is_simt or c.is_tiled)
+
+
+def prefetches(c: Compilation) -> bool:
+    gains = on_workers(c) and (c.geometry.cooperative or c.target.has_masks)
+    return gains and not is_scheduled(c.function)
+
+
+def left_to_llvm(c: Compilation) -> bool:
+    """Whether LLVM's loop vectorizer will see it."""
+    return not c.target.is_simt and (not c.is_kernel or is_left_to_vectorize(c.function))
+
+
+def may_run_long(c: Compilation) -> bool:
+    """Between the items of any other kernel, the pool polls for signals."""
+    return not c.is_kernel or decisions.cost_of_item(c) >= UNKNOWN or c.job.updates > 0
+
+
+PREPARATION: tuple[Step, ...] = (
+    # It reads the marks of updates, before any is decided.
+    Pass(check_scratch, when=host_code),
+    Pass(decide_overlaps, lambda c: [c.requirements.keeps_apart]),
+    # A derivative must know which updates are atomic.
+    Pass(
+        commit_updates,
+        lambda c: [c.geometry, c.requirements.keeps_apart],
+        when=lambda c: c.function.body.has(*REQUESTS),
+    ),
+    # No later pass knows the operations of derivatives.
+    Pass(expand_derivatives, lambda c: [c.requirements]),
+    # Dead code goes before the refusals, so that nothing is refused that would not run.
+    Pass(separate_updates, lambda c: [c.geometry, c.requirements.keeps_apart], cleans=True),
+    Pass(check_barriers, when=lambda c: not c.geometry.block_level),
+    Pass(refuse_unsupported, lambda c: [c.target, c.definition]),
+    Pass(check_batches, when=host_code),
+    # It asks that arrays be apart, which the launch of a `vjp` or `jvp` would not see to.
+    Pass(
+        mark_privatisable,
+        lambda c: [c.geometry, c.requirements.keeps_apart],
+        when=lambda c: not (c.target.is_simt or c.is_derivative),
+    ),
+)
+"""Once for each signature. All of these work in place."""
+
+SPECIALISATION: tuple[Step, ...] = (
+    # First, as it makes the copy that the others change.
+    Pass(remove_checks, lambda c: [c.oracle]),
+    Pass(resolve_updates, lambda c: [c.geometry, c.oracle]),
+    Pass(specialise_windows, lambda c: [c.oracle], when=lambda c: has_tiles(c.function)),
+    Pass(remove_dead_code),
+    # Narrowing leaves roundings of invariants, which are then hoisted with the rest.
+    Pass(narrow_doubles, lambda c: [c.oracle], when=kernel),
+    Pass(round_parameters, when=kernel),
+    Pass(
+        hoist_doubles,
+        lambda c: [c.target.max_parameters if c.target.has_doubles else None],
+        when=kernel,
+        keeps=Compilation.keep_prologue,
+    ),
+)
+"""Once for each set of answers about the launch. The result is the cache's key."""
+
+ARITHMETIC: tuple[Step, ...] = (
+    Pass(
+        legalize,
+        lambda c: [routine, c.target.converts, c.target.instructions(fastmath=c.fastmath)],
+        cleans=True,
+    ),
+    # Only now are divisions unsigned, and by no power of two.
+    Pass(sidestep_divisions, when=lambda c: c.target.miscompiles_divisions),
+    # It must see every use of a product, and no dead ones.
+    Pass(fuse_multiply_add, when=lambda c: c.target.has_fma),
+    # After fusing, so that a routine rounds alike whether or not it is inlined.
+    Pass(inline_calls),
+)
+"""The part of `LOWERING` that the elements of a CPU's tiles go through later, by themselves."""
+
+LOWERING: tuple[Step, ...] = (
+    # It counts the source's uses, before tasks, tiles and loops are split or copied.
+    Pass(outline_routines, lambda c: [routine, c.target.inline_budget]),
+    # Host functions. A task gets its scopes along with the rest of its body, so it is split last.
+    Pass(serialise_short_circuits, when=host_code),
+    Pass(preserve_allocations, when=host_code),
+    Pass(release_gil, when=host_code),
+    Pass(
+        outline_batches,
+        lambda c: [OUT_OF_MEMORY, c.target.lanes],
+        when=host_code,
+        keeps=Compilation.keep_tasks,
+    ),
+    # Tiles. A GPU's become threads' code at once; the passes below leave a CPU's whole.
+    Decision(decisions.size_groups, when=kernel),
+    Pass(fuse_accumulation, when=lambda c: c.is_tiled, cleans=True),
+    # A block-level kernel faults as one, so no thread needs to hear of another's fault.
+    Pass(drop_barriers, when=lambda c: c.geometry.block_level),
+    Pass(
+        lower_faults,
+        lambda c: [c.geometry],
+        when=lambda c: c.geometry.block_level,
+        alias="lower_block_faults",
+    ),
+    Pass(
+        insert_barriers_at_tiles,
+        when=lambda c: c.is_tiled and not (c.target.is_simt or c.geometry.block_level),
+    ),
+    Decision(decisions.size_groups_for_tiles, when=lambda c: c.is_tiled and simt(c)),
+    Pass(
+        insert_barriers_between_accesses,
+        lambda c: [c.geometry],
+        when=lambda c: c.is_tiled and simt(c),
+    ),
+    Pass(
+        lower_tiles_to_threads,
+        lambda c: [c.geometry, c.group_size, c.target.for_tiles],
+        when=lambda c: c.is_tiled and simt(c),
+        cleans=True,
+    ),
+    # Integers. Narrowing learns from the checks that are left, so it runs before they are lowered.
+    Pass(narrow_integers, when=narrows),
+    Pass(remove_dead_code, alias="remove_unused_widths"),
+    # Loops and checks are easiest to weigh as they are, and before speculation doubles them.
+    Decision(decisions.weigh_for_workers, when=on_workers),
+    Pass(
+        reuse_loads,
+        when=lambda c: speculates(c) and narrows(c) and c.function.effects & Effect.FAULTS,
+    ),
+    Pass(speculate_on_indices, when=speculates),
+    Pass(
+        narrow_integers,
+        when=lambda c: c.was_rewritten and narrows(c),
+        cleans=True,
+        alias="narrow_speculated_integers",
+    ),
+    # Cooperation. Collectives count as barriers for faults, and what they become is not masked.
+    Pass(lower_faults, lambda c: [c.geometry, c.group_memory]),
+    Pass(lower_group_operations, lambda c: [c.geometry, routine]),
+    # Each of these makes operations that the next one lowers.
+    Pass(aggregate_atomics, lambda c: [c.geometry, c.group_size], when=simt),
+    Pass(
+        lower_simd_operations,
+        lambda c: [c.group_size, routine, c.target.has_simd_reductions],
+        when=simt,
+    ),
+    Pass(
+        lower_atomics,
+        lambda c: [c.target.adds_floats_in, c.target.atomic_bits, c.target.atomic_size],
+    ),
+    # Everything above may add group arrays, and arithmetic that is not legal.
+    Pass(merge_group_arrays, lambda c: [c.group_memory], when=kernel),
+    # Legal code has no `for`, and so no count of its trips.
+    Decision(decisions.choose_access_width, when=lambda c: c.target.has_wide_accesses),
+    Decision(decisions.measure, when=kernel),
+    *ARITHMETIC,
+    # Threads on a CPU. The vectorizer takes only legal code, which is also what decides its width.
+    Decision(decisions.choose_vectors, when=on_workers),
+    Pass(
+        place_on_workers,
+        lambda c: [c.geometry, c.vectors],
+        when=lambda c: on_workers(c) and not c.task,
+    ),
+    Pass(partition_work, lambda c: [c.task, c.vectors], when=lambda c: c.task),
+    # It wraps the loop that those two have made.
+    Pass(privatise, lambda c: [c.job, None if c.task else decisions.item(c)], when=on_workers),
+    # Only now does each operation on tiles run once for its group.
+    Pass(
+        lower_tiles_to_loops,
+        lambda c: [c.target.core, functools.partial(_legal_element, c.target)],
+        when=lambda c: c.is_tiled and not simt(c),
+    ),
+    Pass(
+        fetch_ahead,
+        lambda c: [SEVERAL_PASSES if c.geometry.cooperative else ONE_PASS],
+        when=prefetches,
+    ),
+    # Threads on a GPU.
+    Pass(place_on_gpu, lambda c: [c.geometry, c.vectors.lanes, c.group_size], when=simt),
+    # Only now is there a branch for the threads past the grid's end.
+    Pass(name_members, lambda c: [c.group_size], when=lambda c: c.target.needs_member_masks),
+    # A tile's loads have such a path already.
+    Pass(unguard_loads, when=lambda c: c.target.has_few_predicates and not c.is_tiled),
+    Pass(align_accesses, when=lambda c: c.target.has_wide_accesses),
+    # It reads the alignments, and needs the neighbours that unguarding has brought together.
+    Pass(widen_accesses, when=lambda c: c.target.has_wide_accesses),
+    # A vector's lanes report one at a time, so reports are expanded only now.
+    Pass(lower_reports, cleans=True),
+    # The rest is for LLVM on the CPU, and comes last so that no other pass meets it.
+    Pass(hide_periodic_indices, when=left_to_llvm),
+    Pass(insert_safepoints, when=lambda c: not simt(c) and may_run_long(c)),
+    # A loop with a safepoint is not vectorized.
+    Pass(offer_vector_variants, lambda c: [c.target.register_size], when=lambda c: not simt(c)),
+)
+"""For what is not in the cache."""
+
+PASSES = {s.name: s for s in (*PREPARATION, *SPECIALISATION, *LOWERING) if isinstance(s, Pass)}
+STAGES = (FRONTEND, *PASSES)
+"""What the IR can be shown after."""
+
+_FOR_ROUTINES: tuple[Step, ...] = (
+    Pass(remove_dead_code),
+    PASSES["remove_checks"],
+    Pass(narrow_integers, cleans=True),
+)
+
+
+def _legal_element(target: Target, element: Function) -> Function:
+    """It uses values from around it, which the verifier would refuse."""
+    return run_aside(ARITHMETIC, Compilation(element, Geometry(0), target, verifies=False))
 
 
 _compiling = locks.new()

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from wootz.compiler.targets import Target
 from wootz.dtypes import float64
-from wootz.errors import CompileError
-from wootz.frontend.kernel import Translation
+from wootz.errors import CompileError, Span
 from wootz.ir import ops, tiles
 from wootz.ir.analyses.invariance import Invariants
-from wootz.ir.core import Role
+from wootz.ir.core import Function, Role
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of, pointer_of
 from wootz.passes.cooperation.arena import allocations, bytes_of, too_much_memory
 from wootz.passes.doubles.hoist import REPORTS
@@ -16,8 +15,8 @@ from wootz.passes.doubles.hoist import REPORTS
 MAX_TABLE_BYTES = 1 << 24
 
 
-def refuse_unsupported(translation: Translation, target: Target) -> None:
-    function, definition = translation.function, translation.span
+def refuse_unsupported(function: Function, target: Target, definition: Span | None) -> Function:
+    """Requires: no dead code. Ensures: nothing that the target lacks and no pass could build."""
     if len(function.parameters) > target.max_parameters:
         raise CompileError(
             f"the arguments fill {len(function.parameters):,} words, "
@@ -26,7 +25,7 @@ def refuse_unsupported(translation: Translation, target: Target) -> None:
             hint="gather them into fewer arrays",
         )
     if not target.has_doubles:
-        _refuse_doubles(translation, f"{target.title} has no float64 or complex128")
+        _refuse_doubles(function, definition, f"{target.title} has no float64 or complex128")
     for op in function.body.walk():
         is_atomic = op.kind is ops.atomic or (op.kind in tiles.WRITES and op.attributes["adds"])
         if is_atomic and 64 not in target.atomic_bits and "update" not in op.attributes:
@@ -54,17 +53,17 @@ def refuse_unsupported(translation: Translation, target: Target) -> None:
     arrays = allocations(function, Space.THREAD)
     if (total := sum(map(bytes_of, arrays))) > target.thread_memory:
         raise too_much_memory("local", arrays, total, target.thread_memory)
+    return function
 
 
-def _refuse_doubles(translation: Translation, cause: str) -> None:
+def _refuse_doubles(function: Function, definition: Span | None, cause: str) -> None:
     """All but those that the host can work out."""
-    function = translation.function
     python_floats = set(function.having(Role.PYTHON_FLOAT))
     for parameter in function.parameters:
         if _is_double(parameter.type) and parameter not in python_floats:
             raise CompileError(
                 f"{cause}, but the argument `{parameter.name}` is one",
-                translation.span,
+                definition,
                 hint="convert it to float32 or complex64, with `.astype(np.float32)` for instance",
             )
     invariants = Invariants(set(function.parameters))

@@ -15,8 +15,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wootz.dtypes import DType, float32
+from wootz.ir import ops
 from wootz.ir.builder import Builder
-from wootz.ir.core import Op, OpKind, Region, Value, defined_in
+from wootz.ir.core import Op, Region, Value, defined_in
 from wootz.ir.types import dtype_of
 
 
@@ -24,25 +25,27 @@ def _is_request(op: Op) -> bool:
     return len(op.regions) == 1
 
 
-jvp = OpKind("jvp", _is_request)
+jvp = ops.define("jvp", _is_request)
 """Also takes a tangent for each input, and gives one for each output."""
-vjp = OpKind("vjp", _is_request)
+vjp = ops.define("vjp", _is_request)
 """Also takes a cotangent for each output, and gives one for each input."""
-jacobian = OpKind("jacobian", _is_request)
+jacobian = ops.define("jacobian", _is_request)
 """Gives for each output its derivative by each input."""
 
 REQUESTS = (jvp, vjp, jacobian)
 
-detach = OpKind("detach", lambda op: len(op.operands) == 1, lambda types: types[0])
+detach = ops.define("detach", lambda op: len(op.operands) == 1, result=lambda types: types[0])
 """Its operand, as a constant."""
 
-graft = OpKind("graft", lambda op: len(op.operands) == 2, lambda types: types[0])
+graft = ops.define("graft", lambda op: len(op.operands) == 2, result=lambda types: types[0])
 """The value of its first operand, with the derivatives of its second."""
 
-chain = OpKind("chain", lambda op: len(op.operands) == 2, lambda types: types[0], commutes=True)
+chain = ops.define(
+    "chain", lambda op: len(op.operands) == 2, result=lambda types: types[0], commutes=True
+)
 """The chain rule's product: zero if either factor is, even if the other is infinite or NaN."""
 
-custom = OpKind("custom", lambda op: "rule" in op.attributes)
+custom = ops.define("custom", lambda op: "rule" in op.attributes)
 """Takes a function's outputs, its `inputs` inputs and what `rule` captures; gives the outputs.
 
 `rule` is a closed region that takes the same inputs and captures. It then takes the inputs'

@@ -33,10 +33,10 @@ def size_of(function: Function) -> int:
 
 
 class Module:
-    """`functions` has the `entry` and then all that it calls, each with a symbol of its own."""
+    """`functions` has the `entries` and then all that they call, each with a symbol of its own."""
 
-    def __init__(self, entry: Function) -> None:
-        self.functions = [entry]
+    def __init__(self, *entries: Function) -> None:
+        self.functions = list(entries)
         self.symbols: dict[Function, str] = {}
         taken: Counter[str] = Counter()
         for function in self.functions:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from wootz import dtypes
-from wootz.ir import mma, ops, overflow, tiles  # noqa: F401 (each adds to `ops.KINDS`)
+from wootz.ir import derivatives, mma, ops, overflow, tiles  # noqa: F401 (they define kinds)
 from wootz.ir.core import Axes, Function, Op, Region, Role, Signature, Value, constant
 from wootz.ir.types import Lanes, Pointer, Space, Tile, Type, dtype_of, scalar_of
 
@@ -23,7 +23,12 @@ _WORDS = {"True": True, "False": False, "undefined": None}
 
 
 def parse_function(text: str) -> Function:
-    """The first function of a module. Raises `ValueError`, with the line, for other text."""
+    """The first function of a module."""
+    return parse_module(text)[0]
+
+
+def parse_module(text: str) -> list[Function]:
+    """The functions, in the text's order. Raises `ValueError`, with the line, for other text."""
     parser = _Parser(text.strip())
     try:
         return parser.module()
@@ -38,21 +43,23 @@ class _Parser:
         self.tokens = [m["token"] for m in _TOKEN.finditer(text + "\n") if m["token"]]
         self.position = 0
         self.values: dict[str, Value] = {}
+        self.labels: dict[str, Region] = {}
         self.functions: dict[str, Function] = {}
         self.undefined: dict[str, int] = {}
 
-    def module(self) -> Function:
+    def module(self) -> list[Function]:
+        defined = []
         while self.position < len(self.tokens):
             if not self.accept("\n"):
                 self.expect("function")
-                function, self.values = self.symbol(), {}
+                function, self.values, self.labels = self.symbol(), {}, {}
                 del self.undefined[function.name]
                 self.function(function)
-        if self.undefined:
-            self.position = min(self.undefined.values())
+                defined.append(function)
+        if self.undefined or not defined:
+            self.position = min(self.undefined.values(), default=1)
             raise KeyError
-        entry, *_ = self.functions.values()
-        return entry
+        return defined
 
     def function(self, function: Function) -> None:
         roles: dict[Value, Role] = {}
@@ -149,6 +156,10 @@ class _Parser:
         self.expect("=")
         if self.accept("@"):
             return name, self.symbol()
+        if self.accept("["):
+            values = [] if self.peek() == "]" else self.listed(self.operand)
+            self.expect("]")
+            return name, values
         text = [self.take()]
         while text.count("(") > text.count(")"):
             text.append(self.take())
@@ -170,14 +181,18 @@ class _Parser:
             results = self.listed(self.definition)
             self.expect("=")
         kind = ops.KINDS[self.take()]
-        operands = [] if self.peek() in "[({\n" else self.listed(self.operand)
+        operands = [] if self.peek() in "[({^\n" else self.listed(self.operand)
         attributes = {}
         if self.accept("["):
             attributes = dict(self.listed(self.attribute))
             self.expect("]")
-        regions = []
+        if self.accept("rule"):
+            attributes["rule"] = self.block(self.bracketed(self.definition))
+        label, regions = self.take() if self.accept("^") else "", []
         while self.peek() in "({":
             regions.append(self.block(self.bracketed(self.definition)))
+        if label:
+            regions = [self.labels.setdefault(label, *regions) if regions else self.labels[label]]
         op = Op(kind, operands, (), attributes, regions)
         op.results = results
         for result in results:

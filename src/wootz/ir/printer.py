@@ -7,15 +7,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from wootz.ir.core import Constant, Function, Op, Region, Value
+from wootz.ir.derivatives import REQUESTS
 from wootz.ir.module import Module
 
 
-def function_text(function: Function, *, spans: bool = False) -> str:
-    """`function`, and then the rest of its module.
+def function_text(function: Function, *tasks: Function, spans: bool = False) -> str:
+    """`function`, any `tasks` of it, and then the rest of their module.
 
     With `spans`, each operation's source position follows it as a comment.
     """
-    module = Module(function)
+    module = Module(function, *tasks)
     return "\n".join(_Printer(module, spans).function(member) for member in module.functions)
 
 
@@ -26,6 +27,7 @@ class _Printer:
         self.lines: list[str] = []
         self.names: dict[Value, str] = {}
         self.counts: Counter[str] = Counter()
+        self.labels: dict[Region, str] = {}
 
     def function(self, function: Function) -> str:
         roles, arrays = function.signature
@@ -67,10 +69,19 @@ class _Printer:
         if region.results:
             self.lines.append(f"{indent}yield {self.use(region.results)}")
 
+    def attribute(self, value: object) -> str:
+        if type(value) is Function:
+            return f"@{self.symbols[value]!r}"
+        if type(value) is list:  # Of values, some of which may have been dead.
+            return f"[{self.use([v for v in value if v in self.names])}]"
+        return repr(value)
+
     def op(self, op: Op, indent: str) -> None:
+        rule = op.attributes.get("rule")
         attributes = ", ".join(
-            f"{name}=@{self.symbols[value]!r}" if type(value) is Function else f"{name}={value!r}"
+            f"{name}={self.attribute(value)}"
             for name, value in op.attributes.items()
+            if name != "rule"
         )
         operands = self.use(op.operands)
         words = [
@@ -81,8 +92,19 @@ class _Printer:
         ]
         line = indent + " ".join(filter(None, words))
         comment = f"  # {op.span.file!r}:{op.span.line}" if self.spans and op.span else ""
-        for region in op.regions:
+        if op.kind in REQUESTS:  # Several may share a region, which is written once.
+            (region,) = op.regions
+            if region in self.labels:
+                self.lines.append(f"{line} {self.labels[region]}{comment}")
+                return
+            self.labels[region] = f"^{len(self.labels)}"
+            line += f" {self.labels[region]}"
+        outer = self.names
+        if rule:  # It is closed, but its arguments may be the very values that it captures.
+            line, self.names = f"{line} rule", {}
+        for region in [rule] if rule else op.regions:
             self.lines.append(f"{line} {self.opening(region)}{comment}")
             self.region(region, indent + "  ")
             line, comment = indent + "}", ""
+        self.names = outer
         self.lines.append(line + comment)

@@ -10,11 +10,13 @@ from collections.abc import Sequence
 
 from wootz.dtypes import DType
 from wootz.errors import InternalError
-from wootz.ir import ops
+from wootz.ir import derivatives, ops
 from wootz.ir.core import Constant, Effect, Function, Op, Region, Value, literal
 from wootz.ir.module import Module, named_in
 from wootz.ir.printer import function_text
 from wootz.ir.types import Pointer, Type, scalar_of
+
+_WITH_REGIONS = (ops.if_, *ops.LOOPS, *derivatives.REQUESTS)
 
 
 class _Malformed(Exception):
@@ -59,14 +61,28 @@ class _Verifier:
     def __init__(self) -> None:
         self.defined: set[Value] = set()
         self.visible: set[Value] = set()
+        self.requested: set[Region] = set()
 
     def region(self, region: Region) -> None:
         self.define(region.arguments, None)
+        self.block(region)
+
+    def rule(self, region: Region) -> None:
+        """Its arguments may be the very values that it captures."""
+        self.visible.update(region.arguments)
+        self.block(region)
+
+    def block(self, region: Region) -> None:
         for op in region.ops:
             self.use(op.operands, op.kind.name)
             self.type_check(op)
             for inner in op.regions:
-                self.region(inner)
+                if inner not in self.requested:
+                    self.region(inner)
+            if op.kind in derivatives.REQUESTS:  # Several may share their region.
+                self.requested.update(op.regions)
+            elif op.kind is derivatives.custom:
+                _Verifier().rule(op.attributes["rule"])
             self.define(op.results, op)
         self.use(region.results, "yield")
         for position, op in enumerate(region.ops):
@@ -92,7 +108,7 @@ class _Verifier:
             accepted = op.kind.accepts(op)
         except (AssertionError, IndexError, KeyError, ValueError):
             accepted = False
-        if not accepted or (op.regions and op.kind not in (ops.if_, ops.loop, ops.for_)):
+        if not accepted or (op.regions and op.kind not in _WITH_REGIONS):
             operands, results = (
                 ", ".join(str(v.type) for v in vs) for vs in (op.operands, op.results)
             )

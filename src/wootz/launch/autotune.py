@@ -90,11 +90,21 @@ class TunedKernel(Kernel):
         object.__setattr__(self, "__call__", self._tuner.launch)
         self._tuner.launch(*arguments, **keywords)
 
-    def inspect(self, /, *arguments: Any, target: str = "ir", **launch: Any) -> Any:
+    def inspect(
+        self,
+        /,
+        *arguments: Any,
+        target: str = "ir",
+        after: str | None = None,
+        arch: str | None = None,
+        derivative: str | None = None,
+        **launch: Any,
+    ) -> Any:
         """The code of the choice that has been made for this launch, or else of the first
         configuration that fits. Nothing is timed.
         """
-        return self._tuner.inspect(target, arguments, launch)
+        query = {"target": target, "after": after, "arch": arch, "derivative": derivative}
+        return self._tuner.inspect(query, arguments, launch)
 
     def vjp(self, /, *arguments: Any, **launch: Any) -> None:
         """As a kernel's, with the fastest configuration whose derivative fits."""

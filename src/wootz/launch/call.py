@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from wootz.compiler.targets import Metal
 from wootz.frontend.signature import SMALL, Signature, StaticType
 from wootz.integers import cdiv
 from wootz.ir.core import Geometry
@@ -36,21 +35,27 @@ class Invocation(NamedTuple):
     def staged(self, device: Device) -> tuple[Staging, Call]:
         """With its arrays on `device`."""
         staging = Staging(device, self.arrays)
-        return staging, Call(self, staging.views, on_cuda=device.is_cuda)
+        return staging, Call(self, staging.views, wants_alignment=device.wants_alignment)
 
-    def in_place(self, *, on_cuda: bool) -> Call:
-        return Call(self, {key: array.view for key, array in self.arrays.items()}, on_cuda=on_cuda)
+    def in_place(self, *, wants_alignment: bool) -> Call:
+        return Call(
+            self,
+            {key: array.view for key, array in self.arrays.items()},
+            wants_alignment=wants_alignment,
+        )
 
 
 class Call:
     """The arguments as code sees them: a `signature`, and a number for each parameter."""
 
-    def __init__(self, given: Invocation, views: dict[int, Strided], *, on_cuda: bool) -> None:
+    def __init__(
+        self, given: Invocation, views: dict[int, Strided], *, wants_alignment: bool
+    ) -> None:
         bound, positional, grid, _ = given
         self.bound = bound
         self.grid = grid
         self.views = views
-        flattener = Flattener(grid.threads, views, wants_alignment=on_cuda)
+        flattener = Flattener(grid.threads, views, wants_alignment=wants_alignment)
         types = tuple(
             (name, StaticType(value) if is_const else flattener.add(name, value))
             for name, value, _, is_const in bound
@@ -114,20 +119,20 @@ class Call:
     def may_alias(self, specialisation: Specialisation) -> bool:
         """Whether a written array overlaps another, on a target whose code must be told so."""
         views = self.views
-        return isinstance(specialisation.target, Metal) and any(
+        return specialisation.target.assumes_no_aliasing and any(
             other != position and overlap(views[self.arrays[position]], views[key])
             for position in specialisation.written
             for other, key in self.arrays.items()
         )
 
     def run(self, device: Device, specialisation: Specialisation, variant: Variant) -> None:
-        layout = variant.layout
+        info = variant.info
         words = variant.prologue.words(self.numbers)
         items = math.prod(
-            [cdiv(total, size) for total, size in zip(self.grid.threads, layout.item, strict=True)]
+            [cdiv(total, size) for total, size in zip(self.grid.threads, info.item, strict=True)]
         )
-        sizes = cdiv(items, layout.items_per_group), layout.group_size
-        first_site = specialisation.first_site if layout.reports else 0
+        sizes = cdiv(items, info.items_per_group), info.group_size
+        first_site = specialisation.first_site if info.reports else 0
         device.launch(Launch(specialisation.name, variant.program, words, first_site, *sizes))
 
 

@@ -1,61 +1,90 @@
-"""`Kernel.inspect`: the code for any target, on any machine."""
+"""`inspect`: the code for any target on any machine, and the IR after any pass."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from wootz.compiler import emit, pipeline
+from wootz.compiler import driver, manager, pipeline
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.errors import DeviceError
+from wootz.ir.core import Function
 from wootz.ir.printer import function_text
+from wootz.launch.arguments import ArrayArgument
 from wootz.launch.specialise import Specialisation, target_of
 from wootz.runtime import registry
-from wootz.runtime.base import Device
+from wootz.runtime.base import Device, Pointer
 from wootz.runtime.cpu import host
 
-FORMS = ("ir", "msl", "air", "metallib", "ptx", "llvm", "asm")
+
+class Query(NamedTuple):
+    """The `form` and the `arch` choose the target. With `after`, the IR is shown in any case."""
+
+    form: str = "ir"
+    after: str | None = None
+    arch: str | None = None
+
+    def target(self, device: Device | str | None, arrays: Iterable[ArrayArgument] = ()) -> Target:
+        """The device's own, or the arrays', if that has the form; else the oldest that has."""
+        own = (array.view._buffer.device for array in arrays)
+        stand_ins = _stand_ins()
+        targets = [_target_of(device or next(own, "cpu"), stand_ins), *stand_ins.values()]
+        require_form(self.form, targets[1:])
+        if self.arch is not None:
+            targets = [Cuda.named(self.arch)]
+            require_form(self.form, targets, f"with `arch={self.arch!r}`, ")
+        return next(target for target in targets if self.form in ("ir", *target.forms))
 
 
-def target_for(form: str, device: Device | str | None) -> Target:
-    """The target that has `form`: the device's own if it is of that kind, and else the oldest."""
-    if form not in FORMS:
-        raise ValueError(f"`target` must be one of {', '.join(map(repr, FORMS))}, not {form!r}")
-    own = _own_target(device)
-    if form == "ptx":
-        return own if isinstance(own, Cuda) else Cuda()
-    if form == "ir" and own:
-        return own
-    if form in ("ir", "llvm", "asm"):
-        return Cpu(host.machine())
-    metal = own if isinstance(own, Metal) else Metal()
-    return dataclasses.replace(metal, compiler="msl" if form == "msl" else "air")
+class Example(NamedTuple):
+    """A launch that is not made: its function, translated afresh, and its first `numbers`."""
+
+    specialisation: Specialisation
+    numbers: Sequence[float | Pointer]
+    overlapping: bool = False
 
 
-def _own_target(device: Device | str | None) -> Target | None:
-    if device is None or device == "cpu":
-        return None
-    with contextlib.suppress(DeviceError):
-        return target_of(registry.device(device))
-    kind = str(device).partition(":")[0]
-    if kind not in ("cuda", "metal", "emulator"):
-        raise DeviceError(f"there is no device {device!r}")
-    return Cuda() if kind == "cuda" else Metal()
+def require_form(form: str, targets: Iterable[Target], condition: str = "") -> None:
+    forms = list(dict.fromkeys(["ir", *(own for target in targets for own in target.forms)]))
+    _require_among(forms, form, f"{condition}`target`")
 
 
-def code(
-    form: str, specialisation: Specialisation, numbers: Sequence[Any], target: Target
-) -> str | bytes:
-    with pipeline.compiling():
-        function = specialisation.specialised(numbers).function
-        if form == "ir":
-            return function_text(function)
+def show(query: Query, translate: Callable[[], Example]) -> str | bytes:
+    if query.after is not None:
+        _require_among(pipeline.STAGES, query.after, "`after`")
+    texts: list[str] = []
+
+    def observe(name: str, functions: list[Function]) -> None:
+        if name == query.after:
+            texts.append(function_text(*functions))
+
+    with manager.observing(observe):
+        specialisation, numbers, overlapping = translate()
         geometry, fastmath = specialisation.translation.geometry, specialisation.options.fastmath
-        lowered, layout = pipeline.lower(function, geometry, target, fastmath=fastmath)
-        if form == "llvm":
-            assert isinstance(target, Cpu)
-            return str(emit.optimised(lowered, layout.group_size, target))
-        write = emit.binary if form == "metallib" else emit.assembly
-        return write(lowered, layout.group_size, target)
+        hidden = [0] * (len(specialisation.translation.function.parameters) - len(numbers))
+        target = specialisation.target.with_overlap(overlapping)
+        with pipeline.compiling():
+            function = specialisation.specialised([*numbers, *hidden]).function
+            if texts or (query.form == "ir" and query.after is None):
+                return texts[-1] if texts else function_text(function)
+            code, _ = driver.lower(function, geometry, target, fastmath=fastmath)
+            return texts[-1] if texts else target.emit(query.form, code)
+
+
+def _require_among(names: Sequence[str], name: str, what: str) -> None:
+    if name not in names:
+        raise ValueError(f"{what} must be one of {', '.join(map(repr, names))}, not {name!r}")
+
+
+def _stand_ins() -> dict[str, Target]:
+    """For each kind of device, a target that needs no such device."""
+    return {"metal": Metal(), "emulator": Metal(), "cuda": Cuda(), "cpu": Cpu(host.machine())}
+
+
+def _target_of(device: Device | str, stand_ins: dict[str, Target]) -> Target:
+    with contextlib.suppress(DeviceError):
+        return stand_ins["cpu"] if device == "cpu" else target_of(registry.device(device))
+    if (kind := str(device).partition(":")[0]) not in stand_ins:
+        raise DeviceError(f"there is no device {device!r}")
+    return stand_ins[kind]

@@ -60,13 +60,32 @@ class Kernel(Compiled):
     def inspect(self, /, *arguments: Any, target: Literal["metallib"], **launch: Any) -> bytes: ...
     @overload
     def inspect(self, /, *arguments: Any, target: str = "ir", **launch: Any) -> str: ...
-    def inspect(self, /, *arguments: Any, target: str = "ir", **launch: Any) -> str | bytes:
+    def inspect(
+        self,
+        /,
+        *arguments: Any,
+        target: str = "ir",
+        after: str | None = None,
+        arch: str | None = None,
+        derivative: Literal["vjp", "jvp"] | None = None,
+        **launch: Any,
+    ) -> str | bytes:
         """The code that this launch would run, on any machine.
 
-        `target` is "ir", "msl", "air", "metallib", "ptx", or for the CPU "llvm" or "asm".
+        `target` is "ir", "msl", "air", "metallib", "ptx", or for the CPU "llvm" or "asm". With
+        `after`, it gives that target's IR after the pass of that name. `arch` names an NVIDIA GPU,
+        as "sm_90a" does. With `derivative`, the arguments and the code are those of `vjp` or `jvp`.
         Without `grid=` or `groups=`, the launch is of one group.
         """
-        return self._launcher.inspect(target, arguments, launch)
+        from wootz.launch.inspection import Query
+
+        query = Query(target, after, arch)
+        if derivative is None:
+            return self._launcher.inspect(query, arguments, launch)
+        if derivative not in ("vjp", "jvp"):
+            raise ValueError(f"`derivative` must be 'vjp' or 'jvp', not {derivative!r}")
+        launcher = self._backward if derivative == "vjp" else self._forward
+        return launcher.inspect(query, arguments, launch)
 
     def vjp(self, /, *arguments: Any, **launch: Any) -> None:
         """Launch the kernel, and then carry gradients back through it.

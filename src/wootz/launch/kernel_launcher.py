@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wootz.compiler.targets import Cuda, Metal
 from wootz.frontend.captures import is_ours
-from wootz.frontend.context import LaunchMismatch
-from wootz.launch import inspection
 from wootz.launch.call import finish
-from wootz.launch.grid import read_group_size
+from wootz.launch.inspection import Example, Query
 from wootz.launch.launcher import Launcher
 from wootz.launch.specialise import Specialisation
 from wootz.launch.staging import choose_device
@@ -67,7 +63,7 @@ class KernelLauncher(Launcher[Specialisation]):
     def preview(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Preview:
         """Translate the kernel for a launch whose arrays are on its device."""
         given, device = self._bind(arguments, keywords), keywords["device"]
-        call = given.in_place(on_cuda=device.is_cuda)
+        call = given.in_place(wants_alignment=device.wants_alignment)
         found = call.fitting(self._specialisation(device, call.signature))
         written, overlapping = call.validate(found, given.arrays), call.may_alias(found)
         hidden = [0] * (len(found.translation.function.parameters) - len(call.numbers))
@@ -77,31 +73,11 @@ class KernelLauncher(Launcher[Specialisation]):
             lambda: found.variant(device, [*call.numbers, *hidden], overlapping=overlapping),
         )
 
-    def inspect(
-        self, form: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> str | bytes:
-        if keywords.get("grid") is None and keywords.get("groups") is None:
-            return self._inspect_one_group(form, arguments, keywords)
+    def _example(
+        self, query: Query, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Example:
         given = self._bind(arguments, keywords)
-        own = [array.view._buffer.device for array in given.arrays.values()]
-        target = inspection.target_for(form, keywords.get("device") or next(iter(own), None))
-        call = given.in_place(on_cuda=isinstance(target, Cuda))
-        specialisation = call.fitting(
-            Specialisation(self._function, call.signature, self._options, target)
-        )
-        if isinstance(target, Metal):
-            target = dataclasses.replace(target, overlapping=call.may_alias(specialisation))
-        return inspection.code(form, specialisation, call.numbers, target)
-
-    def _inspect_one_group(
-        self, form: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> str | bytes:
-        """The code for one group, with as many axes as the kernel asks for."""
-        size = read_group_size(keywords.get("group_size") or self._group_size)
-        mismatches = []
-        for rank in range(len(size or (1,)), 4):
-            try:
-                return self.inspect(form, arguments, keywords | {"groups": (1,) * rank})
-            except LaunchMismatch as mismatch:
-                mismatches.append(mismatch)
-        raise mismatches[0]
+        target = query.target(keywords.get("device"), given.arrays.values())
+        call = given.in_place(wants_alignment=target.has_wide_accesses)
+        found = call.fitting(Specialisation(self._function, call.signature, self._options, target))
+        return Example(found, call.numbers, call.may_alias(found))

@@ -10,14 +10,16 @@ from types import FunctionType
 from typing import Any, ClassVar, Generic, TypeVar
 
 from wootz.frontend.captures import Guard
+from wootz.frontend.context import LaunchMismatch
 from wootz.frontend.signature import ArgumentType, CompoundType, Signature, StaticType
-from wootz.launch import log, renaming
+from wootz.launch import inspection, log, renaming
 from wootz.launch.arguments import find_arrays
 from wootz.launch.call import Invocation
 from wootz.launch.derivatives.capacity import TapeCapacity
 from wootz.launch.dispatch.plans import Plans
-from wootz.launch.grid import Grid, read_grid
+from wootz.launch.grid import Grid, read_grid, read_group_size
 from wootz.launch.guarded import GuardedCache
+from wootz.launch.inspection import Example, Query
 from wootz.launch.parameters import LAUNCH_KEYWORDS, Parameters
 from wootz.launch.specialise import Options, Specialisation, target_of
 from wootz.runtime.base import Device
@@ -47,6 +49,28 @@ class Launcher(ABC, Generic[S]):
     @abstractmethod
     def launch(self, /, *arguments: Any, **keywords: Any) -> Any:
         """The general way, for a call that none of the `plans` fits."""
+
+    @abstractmethod
+    def _example(
+        self, query: Query, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Example:
+        """Translate the function for a call, and for the target that `query` asks about."""
+
+    def inspect(
+        self, query: Query, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> str | bytes:
+        """Without a grid, the code is that of one group with as many axes as a kernel asks for."""
+        has_grid = keywords.get("grid") is not None or keywords.get("groups") is not None
+        if has_grid or "grid" not in self.keywords:
+            return inspection.show(query, lambda: self._example(query, arguments, keywords))
+        size = read_group_size(keywords.get("group_size") or self._group_size)
+        mismatches = []
+        for rank in range(len(size or (1,)), 4):
+            try:
+                return self.inspect(query, arguments, {**keywords, "groups": (1,) * rank})
+            except LaunchMismatch as mismatch:
+                mismatches.append(mismatch)
+        raise mismatches[0]
 
     def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Invocation:
         bound, positional = self._parameters.bind(arguments, keywords)

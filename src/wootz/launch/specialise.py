@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, Self
 
-from wootz.compiler import emit, pipeline, prologue
-from wootz.compiler.pipeline import Binary, KernelInfo
+from wootz.compiler import driver, pipeline
+from wootz.compiler.driver import Binary, KernelInfo
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.dtypes import float32
 from wootz.errors import Span
@@ -27,7 +27,6 @@ from wootz.launch import log, performance_warnings
 from wootz.launch.derivatives.capacity import FULL_TAPE
 from wootz.launch.prologue import Prologue
 from wootz.native import store
-from wootz.passes.collisions.privatisation import mark_privatisable
 from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.runtime import reports
@@ -36,7 +35,6 @@ from wootz.runtime.base import Device, Program
 MAX_VARIANTS = 4
 """Past this many, a launch takes any variant that is right for it, though it may check more."""
 
-_SUFFIXES = {"msl": ".metal", "air": ".ll"}
 _OTHER_SIZES = "with these sizes and numbers, other checks can be left out"
 _OTHER_OVERLAP = "whether the arrays overlap has changed"
 
@@ -59,7 +57,7 @@ class Variant(NamedTuple):
 
     answers: dict[Polynomial, bool]
     prologue: Prologue
-    layout: KernelInfo
+    info: KernelInfo
     program: Program
 
     def suits(self, numbers: Sequence[Any]) -> bool:
@@ -74,13 +72,13 @@ class Variant(NamedTuple):
         )
 
 
-def target_of(device: Any, *, overlapping: bool = False) -> Target:
+def target_of(device: Any) -> Target:
     if device.is_host:
         return Cpu(device.machine)
     if device.is_cuda:
         return Cuda(device.capability)
     version = min(device.language_version, (3, 2))
-    return Metal(device.compiler, version, overlapping, device.has_matrices)
+    return Metal(device.compiler, version, has_matrices=device.has_matrices)
 
 
 class Specialisation:
@@ -126,10 +124,7 @@ class Specialisation:
 
     def translate(self, signature: Signature) -> Translation:
         translation = self.interpret(signature)
-        self.requirements = pipeline.prepare(translation, self.target, self.overlaps)
-        if isinstance(self.target, Cpu):
-            function = translation.function
-            mark_privatisable(function, function.body, self.requirements.keeps_apart)
+        self.requirements = driver.prepare(translation, self.target, self.overlaps)
         return translation._replace(sites=[*translation.sites, FULL_TAPE])
 
     def sharing(self, overlaps: Overlaps) -> Self:
@@ -142,8 +137,8 @@ class Specialisation:
         self, function: Function, device: Device, target: Target
     ) -> tuple[KernelInfo, Program]:
         geometry, fastmath = self.translation.geometry, self.options.fastmath
-        binary = pipeline.build(function, geometry, target, fastmath=fastmath)
-        return binary.layout, _load(device, binary)
+        binary = driver.build(function, geometry, target, fastmath=fastmath)
+        return binary.info, _load(device, binary)
 
     def rebound(self, signature: Signature, guards: tuple[Guard, ...]) -> Self:
         """The same code for other compile-time arguments, right for as long as `guards` hold."""
@@ -165,11 +160,8 @@ class Specialisation:
         def oracle(question: Polynomial) -> bool:
             return numbers is not None and answers.setdefault(question, question.at(numbers) >= 0)
 
-        geometry = self.translation.geometry
-        function = pipeline.specialise(self.translation.function, geometry, oracle)
-        if not geometry.rank:  # A host function has no threads to spare.
-            return Specialised(function, Prologue(), answers)
-        function, hoisted = prologue.split(function, oracle, self.target)
+        prepared, geometry = self.translation.function, self.translation.geometry
+        function, hoisted = driver.specialise(prepared, geometry, self.target, oracle)
         rounded = {p for p in function.having(Role.PYTHON_FLOAT) if p.type is float32}
         singles = [k for k, parameter in enumerate(function.parameters) if parameter in rounded]
         return Specialised(function, Prologue(singles, hoisted), answers)
@@ -179,11 +171,11 @@ class Specialisation:
         with pipeline.compiling():
             function = self.specialised(numbers).function
             texts = {".ir": function_text(function)}
-            if not isinstance(target, Cpu):
+            if target.source:
                 geometry, fastmath = self.translation.geometry, self.options.fastmath
-                lowered, layout = pipeline.lower(function, geometry, target, fastmath=fastmath)
-                suffix = _SUFFIXES[target.compiler] if isinstance(target, Metal) else ".ptx"
-                texts[suffix] = emit.assembly(lowered, layout.group_size, target)
+                code, _ = driver.lower(function, geometry, target, fastmath=fastmath)
+                form, suffix = target.source
+                texts[suffix] = str(target.emit(form, code))
         return texts
 
     def variant(self, device: Device, numbers: Sequence[Any], *, overlapping: bool) -> Variant:
@@ -196,7 +188,7 @@ class Specialisation:
             (wide for v in variants if is_full and (wide := v.widened()).suits(numbers)), None
         )
         if not found:
-            target, start = target_of(device, overlapping=overlapping), time.perf_counter()
+            target, start = target_of(device).with_overlap(overlapping), time.perf_counter()
             log.dump(self.name, lambda: self.texts(None if is_full else numbers, target))
             with pipeline.compiling(), store.lookups() as hits:
                 function, before, answers = self.specialised(None if is_full else numbers)
@@ -212,6 +204,6 @@ class Specialisation:
 
 @functools.lru_cache(256)
 def _load(device: Device, binary: Binary) -> Program:
-    program = device.load(binary.code, binary.layout.entry)
-    program.cost = binary.layout.cost
+    program = device.load(binary.code, binary.info.entry)
+    program.cost = binary.info.cost
     return program

@@ -17,6 +17,9 @@ from wootz.native.handles import close_after, concurrent, guarded, unlocked
 _LIBRARIES_PER_LINKER = 64
 _USUAL_LEVEL = 2
 
+TIDYING = ("sroa", "simplify_cfg", "instruction_combine")
+"""For scheduled or simple code, where LLVM's usual passes would only add to the time to compile."""
+
 
 class Machine(NamedTuple):
     """A processor that LLVM can write code for."""

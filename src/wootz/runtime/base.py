@@ -110,6 +110,12 @@ class Device(ABC):
     is_cuda = False
     """Whether it is one of NVIDIA's GPUs."""
 
+    wants_alignment = False
+    """Whether its code is specialised on the alignment of arrays, for wide accesses."""
+
+    has_forward_progress = False
+    """Whether a group that has started is sure to go on, so that another may wait for it."""
+
     has_doubles = True
     """Whether its kernels can use float64. Any device can store and move them."""
 

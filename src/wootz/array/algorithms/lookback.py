@@ -34,7 +34,7 @@ _ABSENT, _TILE, _PREFIX = range(3)
 
 def suits(type: ArgumentType, device: Device) -> bool:
     is_real = isinstance(type, ScalarType) and type.dtype.kind != "c" and type.dtype.bits >= 32
-    return is_real and device.is_cuda
+    return is_real and device.has_forward_progress
 
 
 class LookBack:

@@ -28,7 +28,7 @@ from wootz.runtime.view import Strided, as_numpy
 def launch(function: FunctionType, given: Invocation, device: Any, *, boundscheck: bool) -> None:
     """Host arrays are used where they are. A fault waits, as on any device, with its traceback."""
     bound, positional, grid, arrays = given
-    call = given.in_place(on_cuda=False)  # Refuses what no device can take.
+    call = given.in_place(wants_alignment=False)  # Refuses what no device can take.
     views = call.views
     memories = {key: as_numpy(view).view(Memory) for key, view in views.items()}
     values = [b.value if b.is_const else _with_memories(b.value, memories) for b in bound]

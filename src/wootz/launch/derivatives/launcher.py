@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from wootz.compiler import pipeline
-from wootz.compiler.targets import Metal, Target
+from wootz.compiler import driver
+from wootz.compiler.targets import Target
 from wootz.dtypes import int32
 from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArgumentType, CompoundType, Signature
@@ -25,6 +25,7 @@ from wootz.launch.derivatives.capacity import FULL_TAPE
 from wootz.launch.derivatives.shadows import Pair, Shadows
 from wootz.launch.dispatch.steps import KEEP_WORDS, SAME_WORDS
 from wootz.launch.dispatch.writer import NoPlan, Placed, Writer
+from wootz.launch.inspection import Example, Query
 from wootz.launch.launcher import Launcher
 from wootz.launch.parameters import Bound
 from wootz.launch.specialise import Options, Specialisation, Variant
@@ -64,7 +65,7 @@ class _Derivative(Specialisation):
         commit_updates(kernel.function, kernel.geometry, is_apart)
         sites = [*kernel.sites, Site(kernel.span, (), _tape_overflow), FULL_TAPE]
         translation = kernel._replace(function=self.transformed(kernel), sites=sites)
-        self.requirements = pipeline.prepare(translation, self.target)
+        self.requirements = driver.prepare(translation, self.target, is_derivative=True)
         return translation
 
     def transformed(self, kernel: Translation) -> Function:
@@ -102,7 +103,10 @@ class DerivativeLauncher(Launcher[_Derivative]):
         super().__init__(*parts)
         self._backward = backward
 
-    def launch(self, /, *arguments: Any, **keywords: Any) -> None:
+    def _bind_duals(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Invocation, dict[str, Dual], list[Bound]]:
+        """The call on the primals; its duals, by name; and its arguments as they were given."""
         given: dict[str, Dual] = {}
         whole, positional = self._parameters.bind(arguments, keywords)
         bound = [
@@ -112,15 +116,30 @@ class DerivativeLauncher(Launcher[_Derivative]):
         if not given:
             raise TypeError("a kernel's derivative needs at least one argument that is a `wz.Dual`")
         extra = [Bound(f"{name}.shadow", dual.shadow, None, False) for name, dual in given.items()]
-        grid, arrays = self._grid(keywords), find_arrays([*bound, *extra])
+        arrays = find_arrays([*bound, *extra])
+        return Invocation(bound, positional, self._grid(keywords), arrays), given, whole
+
+    def _example(
+        self, query: Query, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Example:
+        invocation, given, _ = self._bind_duals(arguments, keywords)
+        target = query.target(keywords.get("device"), invocation.arrays.values())
+        views, _ = _plain({key: array.view for key, array in invocation.arrays.items()}, given)
+        call = Call(invocation, views, wants_alignment=target.has_wide_accesses)
+        request = _request(duals.pairs_of(call, given, views), self._backward)
+        found = _Derivative(self._function, call.signature, self._options, target, request)
+        tapes = [word for tape in found.derived.tapes for word in (0, tape.entries or 0)]
+        pointers = len(found.translation.function.parameters) - len(call.numbers) - len(tapes)
+        numbers = [*call.numbers, *[0] * pointers, *tapes]
+        return Example(found, numbers, _may_alias(target, views.values()))
+
+    def launch(self, /, *arguments: Any, **keywords: Any) -> None:
+        invocation, given, whole = self._bind_duals(arguments, keywords)
+        grid, arrays = invocation.grid, invocation.arrays
         device = choose_device(keywords.get("device"), arrays.values())
         staging = Staging(device, arrays)
-        views = {key: shadows.plain(view) for key, view in staging.views.items()}
-        primals = views.keys() & {id(dual.primal) for dual in given.values()}
-        repeating = [key for key in primals if shadows.repeats_elements(views[key])]
-        for key in repeating:
-            views[key] = shadows.copy_of(views[key])  # Each index has a gradient of its own.
-        call = Call(Invocation(bound, positional, grid, arrays), views, on_cuda=device.is_cuda)
+        views, repeating = _plain(staging.views, given)
+        call = Call(invocation, views, wants_alignment=device.wants_alignment)
         pairs = duals.pairs_of(call, given, views)
         if 0 in grid.threads:
             return
@@ -150,6 +169,23 @@ class DerivativeLauncher(Launcher[_Derivative]):
                 )
         finally:
             finish(device, arrays, staging, changing)
+
+
+def _plain(
+    staged: Mapping[int, Strided], given: Mapping[str, Dual]
+) -> tuple[dict[int, Strided], list[int]]:
+    """The arrays as a derivative takes them, and the keys of those that had to be copied."""
+    views = {key: shadows.plain(view) for key, view in staged.items()}
+    primals = views.keys() & {id(dual.primal) for dual in given.values()}
+    repeating = [key for key in primals if shadows.repeats_elements(views[key])]
+    for key in repeating:
+        views[key] = shadows.copy_of(views[key])  # Each index has a gradient of its own.
+    return views, repeating
+
+
+def _may_alias(target: Target, views: Iterable[Strided]) -> bool:
+    pairs = itertools.combinations(views, 2)
+    return target.assumes_no_aliasing and any(itertools.starmap(overlap, pairs))
 
 
 def _require_writable(arrays: list[ArrayArgument]) -> None:
@@ -243,9 +279,7 @@ class _Run:
     def run(self, code: Specialisation, views: list[Strided], words: list[Any]) -> Variant:
         self.call.numbers += [*(view._pointer for view in views), *words]
         everything = [*views, *(pair.primal for pair in self.pairs.values() if pair.primal)]
-        overlapping = isinstance(code.target, Metal) and any(
-            itertools.starmap(overlap, itertools.combinations(everything, 2))
-        )
+        overlapping = _may_alias(code.target, everything)
         variant = code.variant(self.device, self.call.numbers, overlapping=overlapping)
         self.call.run(self.device, code, variant)
         return variant
@@ -285,7 +319,7 @@ class _Writer(Writer):
             name, primal, shadow = run.pairs[position]
             assert shadow
             given = self.given[name].shadow
-            type = array_type(shadow, wants_alignment=self.device.is_cuda)
+            type = array_type(shadow, wants_alignment=self.device.wants_alignment)
             if primal and array_type(primal, wants_alignment=False).unit_stride != type.unit_stride:
                 raise NoPlan
             self.array(self.shadows[id(given)], given, type)

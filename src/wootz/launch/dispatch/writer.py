@@ -253,7 +253,7 @@ class Writer:
             steps.UNIT_STRIDE: type.unit_stride,
             steps.ALIGNED: type.aligned,
             steps.IS_SMALL: type.small,
-            steps.WANTS_ALIGNMENT: self.device.is_cuda,
+            steps.WANTS_ALIGNMENT: self.device.wants_alignment,
             steps.WRITTEN: id(value) in self.written,
         }
         common = (
@@ -330,10 +330,10 @@ class Writer:
     def launch(self, call: Call, variant: Variant, *, waits: bool) -> None:
         self.conditions(variant)
         self.prologue(call, variant.prologue)
-        layout, program, device = variant.layout, variant.program, self.device
+        info, program, device = variant.info, variant.program, self.device
         self.address(program)
-        first_site = self.specialisation.first_site if layout.reports else 0
-        sizes = layout.items_per_group, len(layout.item), *layout.item
+        first_site = self.specialisation.first_site if info.reports else 0
+        sizes = info.items_per_group, len(info.item), *info.item
         if isinstance(device, CpuDevice) and isinstance(program, CpuProgram):
             if self.specialisation.prints:
                 raise NoPlan
@@ -341,22 +341,22 @@ class Writer:
                 # An earlier launch's fault is raised by any call that waits, the general way.
                 waiting = self.attribute(self.own_object(device.status._waiting), "__dict__")
                 self.step(steps.EQUAL, waiting, self.address(_NOTHING))
-            receiver = self.address(_receiver(device, waits)) if layout.reports else 0
+            receiver = self.address(_receiver(device, waits)) if info.reports else 0
             where = device.pool.launch_address, device.pool.address, program.address
-            self.step(steps.ON_CPU, id(None), *where, layout.cost, receiver, first_site, *sizes)
+            self.step(steps.ON_CPU, id(None), *where, info.cost, receiver, first_site, *sizes)
         elif isinstance(device, CudaDevice) and isinstance(program, CudaProgram):
-            if layout.reports:
+            if info.reports:
                 self.step(steps.NUMBER, device.status.pointer.buffer.address)
                 self.step(steps.NUMBER, first_site)
             calls = map(device.driver.address, ("cuCtxGetCurrent", "cuLaunchKernel"))
-            touched = device.status.touched.ctypes.data if layout.reports else 0
+            touched = device.status.touched.ctypes.data if info.reports else 0
             self.step(
                 steps.ON_CUDA,
                 id(None),
                 *calls,
                 device.context,
                 program.handle,
-                layout.group_size,
+                info.group_size,
                 touched,
                 program.memory,
                 ctypes.addressof(program.maps) if program.maps else 0,

@@ -9,32 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from wootz.compiler import host, pipeline
-from wootz.compiler.pipeline import KernelInfo
-from wootz.compiler.targets import Cpu, Target
+from wootz.compiler import driver
 from wootz.frontend.captures import Observations
 from wootz.frontend.host.function import Result, translate_function
 from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArrayType, Signature
-from wootz.ir.core import Function
-from wootz.ir.printer import function_text
 from wootz.launch.arguments import ArrayArgument, as_words
 from wootz.launch.call import Call
 from wootz.launch.dispatch import host_calls, steps
 from wootz.launch.dispatch.writer import NoPlan, Writer
 from wootz.launch.grid import Grid
 from wootz.launch.host.results import device_of, receive
+from wootz.launch.inspection import Example, Query, require_form
 from wootz.launch.launcher import Launcher
 from wootz.launch.specialise import Options, Specialisation, Variant, target_of
 from wootz.launch.staging import Staging
-from wootz.native import llvm
 from wootz.runtime import watching
-from wootz.runtime.base import Device, Program
 from wootz.runtime.cpu import CpuDevice, CpuProgram
 from wootz.runtime.view import Strided
 
 _NO_GRID = Grid((), None, ())
-_FORMS = ("ir", "llvm", "asm")
 _PYTHON_NUMBERS = {"f": host_calls.FLOAT, "i": host_calls.INT, "b": host_calls.BOOL}
 
 
@@ -42,19 +36,11 @@ class HostSpecialisation(Specialisation):
     result: Result
 
     def translate(self, signature: Signature) -> Translation:
-        assert isinstance(self.target, Cpu)
         translation, self.result = translate_function(
             self.kernel, signature, boundscheck=self.options.boundscheck
         )
-        self.requirements = host.prepare(translation, self.target, self.overlaps)
+        self.requirements = driver.prepare(translation, self.target, self.overlaps)
         return translation
-
-    def compile(
-        self, function: Function, device: Device, target: Target
-    ) -> tuple[KernelInfo, Program]:
-        assert isinstance(target, Cpu) and isinstance(device, CpuDevice)
-        layout = KernelInfo(host.entry_name(function), (), 1, 1, 1, reports=True)
-        return layout, device.load(host.build(function, target), layout.entry)
 
 
 class HostLauncher(Launcher[HostSpecialisation]):
@@ -78,9 +64,9 @@ class HostLauncher(Launcher[HostSpecialisation]):
     def _grid(self, keywords: Mapping[str, Any]) -> Grid:
         return _NO_GRID
 
-    def _prepare(
+    def _stage(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
-    ) -> tuple[CpuDevice, dict[int, ArrayArgument], Staging, Call, HostSpecialisation]:
+    ) -> tuple[CpuDevice, dict[int, ArrayArgument], Staging, Call]:
         given = self._bind(arguments, keywords)
         arrays = given.arrays
         cpu = device_of(array.view for array in arrays.values())
@@ -91,7 +77,12 @@ class HostLauncher(Launcher[HostSpecialisation]):
                     f"{device}; use `.to_device`, or write a kernel"
                 )
         assert isinstance(cpu, CpuDevice)
-        staging, call = given.staged(cpu)
+        return cpu, arrays, *given.staged(cpu)
+
+    def _prepare(
+        self, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[CpuDevice, dict[int, ArrayArgument], Staging, Call, HostSpecialisation]:
+        cpu, arrays, staging, call = self._stage(arguments, keywords)
         specialisation = call.fitting(self._specialisation(cpu, call.signature))
         return cpu, arrays, staging, call, specialisation
 
@@ -124,20 +115,13 @@ class HostLauncher(Launcher[HostSpecialisation]):
         """What the code for this call has read of the host's objects."""
         return Observations(self._prepare(arguments, {})[-1].translation.guards)
 
-    def inspect(self, form: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:
-        if form not in _FORMS:
-            raise ValueError(
-                f"`target` must be one of {', '.join(map(repr, _FORMS))}, not {form!r}"
-            )
-        cpu, _, _, call, specialisation = self._prepare(arguments, keywords)
-        target = target_of(cpu)
-        assert isinstance(target, Cpu)
-        with pipeline.compiling():
-            function = specialisation.specialised(call.numbers).function
-            if form == "ir":
-                return function_text(function)
-            module = host.optimised(function, target)
-            return str(module) if form == "llvm" else llvm.assembly(module, target.machine)
+    def _example(
+        self, query: Query, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Example:
+        cpu, _, _, call = self._stage(arguments, keywords)
+        require_form(query.form, [target := target_of(cpu)])
+        fresh = HostSpecialisation(self._function, call.signature, self._options, target)
+        return Example(call.fitting(fresh), call.numbers)
 
 
 class _HostWriter(Writer):

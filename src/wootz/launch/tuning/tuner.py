@@ -66,13 +66,14 @@ class Tuner:
         if launch.case in self.rankings:
             self.rankings[case] = [self.latest]
 
-    def inspect(self, target: str, arguments: Sequence[Any], keywords: Names) -> str | bytes:
-        launch, known = TunedLaunch(self, arguments, keywords), []
+    def inspect(self, query: Names, arguments: Sequence[Any], keywords: Names) -> str | bytes:
+        launch, known = TunedLaunch(self, *_primals(arguments, keywords)), []
         with contextlib.suppress(DeviceError):  # Code can be shown for a device that is absent.
-            known = self.rankings.get(launch.case) or TuningRun(launch).on_disk()
+            chosen = self.rankings.get((query["derivative"], launch.case))
+            known = chosen or self.rankings.get(launch.case) or TuningRun(launch).on_disk()
 
         def attempt(config: Names) -> Any:
-            return self.kernel.inspect(*arguments, target=target, **launch.completed(config))
+            return self.kernel.inspect(*arguments, **query, **launch.completed(config, keywords))
 
         code: str | bytes = _first_that_fits([*known, *launch.candidates()], attempt)[1]
         return code

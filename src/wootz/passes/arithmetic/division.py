@@ -13,15 +13,16 @@ from wootz.ir import ops
 from wootz.ir.core import Function, Op, Value, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of
+from wootz.passes.dead_code import remove_dead_code
 
 _ROUNDS_UP = range(2**32 - 128, 2**32)
 
 
 def sidestep_divisions(function: Function) -> Function:
     """Requires: `legalize` has run, so that divisions are unsigned, and by no power of two."""
-    return (
-        _Sidestepper().function(function) if any(map(_is_risky, function.body.walk())) else function
-    )
+    if not any(map(_is_risky, function.body.walk())):
+        return function
+    return remove_dead_code(_Sidestepper().function(function))
 
 
 def _is_risky(op: Op) -> bool:

@@ -23,6 +23,7 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import (
     Axes,
     Function,
+    Geometry,
     Op,
     Region,
     Role,
@@ -37,6 +38,7 @@ from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import polling
 from wootz.native import privatisation as record
 from wootz.passes.collisions.updates import IsApart, updates_in
+from wootz.passes.host import outermost_batches
 from wootz.passes.vectorize import identity
 
 _USUAL_TRIPS = 32
@@ -47,12 +49,20 @@ _BLIND = (ops.assume, ops.address)
 """What takes a pointer and does not look at its memory."""
 
 
-def mark_privatisable(function: Function, team: Region, is_apart: IsApart) -> None:
-    """Give the attribute `privatise` to updates and atomics of `team`, in place.
+def mark_privatisable(function: Function, geometry: Geometry, is_apart: IsApart) -> Function:
+    """Requires: no dead code. Ensures, in place: the updates and atomics that a worker need not
+    make atomic have the attribute `privatise`.
 
     It is "copy" where the array is only ever combined with by one operator. If there are none such,
     it is "alone" for the author's `+=` and its kin.
     """
+    batches = (loop.regions[0] for loop in outermost_batches(function.body))
+    for team in [function.body] if geometry.rank else batches:
+        _mark(function, team, is_apart)
+    return function
+
+
+def _mark(function: Function, team: Region, is_apart: IsApart) -> None:
     updates = list(updates_in(team))
     if not (updates or team.has(ops.atomic)) or team.has(ops.fence):
         return

@@ -26,7 +26,7 @@ def lower_group_operations(
 
 
 def lower_simd_operations(
-    function: Function, group_size: int, library: RoutineLookup, *, has_reductions: bool
+    function: Function, group_size: int, library: RoutineLookup, has_reductions: bool
 ) -> Function:
     """Ensures: shuffles move uint32s. Reductions and scans are left only with `has_reductions`,
     and only on 32-bit numbers among which there is no NaN to keep.

@@ -40,16 +40,17 @@ def round_parameters(function: Function) -> Function:
     return _replaced(function, new)
 
 
-def hoist_doubles(function: Function, most: int | None = None) -> Function | None:
-    """Gives the prologue, if there is work for one. It takes the kernel's parameters and a pointer,
-    at which it stores a word for each parameter that the kernel has gained.
+def hoist_doubles(function: Function, limit: int | None = None) -> tuple[Function, Function | None]:
+    """Also gives the prologue, if there is work for one. It takes the kernel's parameters and a
+    pointer, at which it stores a word for each parameter that the kernel has gained.
 
-    Ensures, in place, unless that takes more than the `most` words: no operation on invariant
+    Ensures, in place, unless that takes it past `limit` parameters: no operation on invariant
     doubles alone; a parameter is a float64 only where it meets a thread's own double; an invariant
     double is reported as an int64 of its bits.
     """
     if not any(value.type is float64 for value in function.body.uses()):
-        return None
+        return function, None
+    most = None if limit is None else limit - len(function.parameters)
     invariants = Invariants(set(function.parameters))
     _report_bits(function, invariants)
     hoisted = [value for value in frontier(function, invariants) if value.op][:most]
@@ -59,7 +60,7 @@ def hoist_doubles(function: Function, most: int | None = None) -> Function | Non
     used = set(_replaced(function, gained).body.uses())
     unused = (p for p in function.parameters if p.type is float64 and p not in used)
     function.replace_parameters({p: Value(int64, p.name) for p in unused})
-    return prologue
+    return function, prologue
 
 
 def frontier(function: Function, invariants: Invariants) -> list[Value]:

@@ -43,7 +43,7 @@ def item_of(geometry: Geometry, lanes: int) -> tuple[int, ...]:
     return geometry.group_shape if geometry.cooperative else (*[1] * (geometry.rank - 1), lanes)
 
 
-def on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Function:
+def place_on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Function:
     """Ensures: the function takes a `RANGE` of items, and runs those."""
     lanes = vectors.lanes
     work = WorkItems(function, geometry, lanes)
@@ -65,7 +65,7 @@ def on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Func
     return placed
 
 
-def on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) -> Function:
+def place_on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) -> Function:
     """Ensures: the only positions are `launched_group` and `thread_index`."""
     work = WorkItems(function, geometry, lanes)
     b = work.b

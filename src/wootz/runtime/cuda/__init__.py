@@ -113,6 +113,8 @@ class CudaProgram(Program):
 
 class CudaDevice(Device):
     is_cuda = True
+    wants_alignment = True
+    has_forward_progress = True
 
     def __init__(self, ordinal: int) -> None:
         self.driver = cuda = driver()

@@ -36,7 +36,7 @@ from wootz.passes.tiles.cpu.transposition import transpose
 from wootz.passes.tiles.cpu.windows import Cover, atomic_add
 
 
-def lower_tiles(function: Function, core: Core, legalize: Legalize) -> Function:
+def lower_tiles_to_loops(function: Function, core: Core, legalize: Legalize) -> Function:
     """Requires: legal code but for the tiles, whose operations run once for each group.
 
     Ensures: no tile. `legalize` makes the code for an element ready for the vectorizer.

@@ -42,7 +42,9 @@ _SPARED = (0, 32 * 1024)
 """What a loop's buffers leave for its scratch: nothing, unless that proves too little."""
 
 
-def lower_tiles(function: Function, geometry: Geometry, size: int, hardware: Hardware) -> Function:
+def lower_tiles_to_threads(
+    function: Function, geometry: Geometry, size: int, hardware: Hardware
+) -> Function:
     """Requires: barriers are inserted, and a block-level kernel has no `check`.
 
     Ensures: no tile. The code is for a group of `size` threads.

@@ -1,0 +1,86 @@
+"""The pipeline's heuristics. Each weighs the IR at the point where that is easiest."""
+
+from __future__ import annotations
+
+import math
+
+from wootz.compiler.manager import Compilation
+from wootz.compiler.targets import Target
+from wootz.integers import cdiv, lowest_bit
+from wootz.ir.analyses.cost import cost_of
+from wootz.ir.analyses.lanes import is_one_chain, lanes_pay, works_on_bytes
+from wootz.ir.core import Effect, Function
+from wootz.ir.tiles import has_tiles
+from wootz.language import group, simd
+from wootz.passes.collisions.privatisation import Job
+from wootz.passes.faults.reports import has_reports
+from wootz.passes.threads.placement import Vectors, item_of, lanes_for_wide_access
+from wootz.passes.tiles.gpu.dot import choose_group_size
+
+
+def size_groups(c: Compilation) -> None:
+    c.is_tiled = c.geometry.block_level or has_tiles(c.function)
+    c.group_size = math.prod(c.geometry.group_size or (group.DEFAULT_SIZE,))
+    c.group_memory = c.target.group_memory
+
+
+def size_groups_for_tiles(c: Compilation) -> None:
+    asked = math.prod(c.geometry.group_shape)
+    c.group_size = choose_group_size(c.function) if c.geometry.any_size else asked
+    c.group_memory = c.target.for_tiles.memory
+
+
+def weigh_for_workers(c: Compilation) -> None:
+    """Whether lanes would gain nothing, and how much there is to share out."""
+    geometry, body = c.geometry, c.function.body
+    if c.task:
+        c.is_serial = not c.task.on_lanes
+    else:
+        c.is_serial = not (geometry.cooperative or lanes_pay(body, geometry.rank))
+    c.job = Job.of(body, c.group_size if geometry.block_level else 1)
+
+
+def measure(c: Compilation) -> None:
+    c.cost, c.reports = cost_of(c.function.body), has_reports(c.function)
+
+
+def choose_access_width(c: Compilation) -> None:
+    c.vectors = Vectors(lanes_for_wide_access(c.function, c.geometry), False)
+
+
+def choose_vectors(c: Compilation) -> None:
+    if c.is_serial:
+        c.vectors = Vectors(1, c.target.has_masks)
+    elif c.geometry.cooperative:
+        c.vectors = Vectors(_lanes_in_group(c), c.target.has_masks)
+    else:
+        c.vectors = _vectors_for(c.function, (c.task or c.geometry).rank, c.target)
+
+
+def item(c: Compilation) -> tuple[int, ...]:
+    """The threads of one work item, along each axis."""
+    return item_of(c.geometry, c.vectors.lanes)
+
+
+def cost_of_item(c: Compilation) -> int:
+    return c.cost * (1 if c.geometry.block_level else cdiv(math.prod(item(c)), c.vectors.lanes))
+
+
+def _vectors_for(function: Function, rank: int, target: Target) -> Vectors:
+    """For threads that do not cooperate, and that gain from lanes."""
+    if any("privatise" in op.attributes for op in function.body.walk()):
+        return Vectors(target.lanes // 2, target.has_masks)  # Each lane is taken out.
+    if rank == 1 and works_on_bytes(function.body):
+        return Vectors(2 * min(target.register_size, 32), target.has_masks, target.lanes)
+    if not target.has_masks and is_one_chain(function.body, rank):
+        return Vectors(2 * target.lanes, False, target.lanes // 2)
+    return Vectors(target.lanes, target.has_masks)
+
+
+def _lanes_in_group(c: Compilation) -> int:
+    if c.function.effects & Effect.CONVERGES:
+        return simd.size
+    # A vector that stays within one row of the group finds its elements side by side.
+    *rows, row = c.geometry.group_shape
+    lanes, within_row = c.target.lanes, lowest_bit(row)
+    return min(lanes, within_row) if math.prod(rows) > 1 and within_row >= 8 else lanes
