@@ -1,23 +1,29 @@
 """Turns bitcode of unknown origin into LLVM text, at no risk to this process.
 
-LLVM's reader trusts its input: a corrupt module can make it abort, loop or ask for all memory.
-So it runs in a child process, under limits. This file is also that child's program, and
-therefore imports nothing of Wootz at the top: the child has only llvmlite to load.
+LLVM's reader trusts its input: a corrupt module can make it abort, loop or ask for all memory. So
+each module is read by a process of its own, which the fork server in `reader.py` makes.
 """
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import os
+import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
 
-__all__ = ["disassemble", "disassemble_all", "is_bitcode"]
+from wootz.air import reader
+from wootz.air.errors import FormatError
+from wootz.air.syntax import printable
+
+__all__ = ["disassemble", "is_bitcode"]
 
 _SECONDS = 20.0
-_MEMORY = 1 << 30
-_LONGEST_TEXT = 64 << 20
-_REFUSED = 3
+
+_idle: defaultdict[int, list[subprocess.Popen[bytes]]] = defaultdict(list)
+"""The servers that no thread is using, by the process that started them."""
 
 
 def is_bitcode(data: bytes) -> bool:
@@ -27,58 +33,46 @@ def is_bitcode(data: bytes) -> bool:
 
 def disassemble(bitcode: bytes, *, seconds: float = _SECONDS) -> str:
     """The verified text of a module, with opaque pointers. Raises `FormatError` if it has none."""
-    return disassemble_all([bitcode], seconds=seconds)[0]
-
-
-def disassemble_all(modules: Sequence[bytes], *, seconds: float = _SECONDS) -> list[str]:
-    """`disassemble` for several modules, which share one child process and its limits."""
-    from wootz.air.errors import FormatError
-    from wootz.air.syntax import printable
-
-    if not all(map(is_bitcode, modules)):
+    if not is_bitcode(bitcode):
         raise FormatError("not LLVM bitcode: it starts with neither of the two signatures")
-    request = b"".join(len(module).to_bytes(8, "little") + module for module in modules)
-    # The child finds llvmlite where this process would, however its path came about.
-    command = [sys.executable, "-I", "-S", __file__, *filter(None, sys.path)]
+    server = _take_server()
+    assert server.stdin and server.stdout
     try:
-        child = subprocess.run(command, input=request, capture_output=True, timeout=seconds)
-    except subprocess.TimeoutExpired:
-        raise FormatError(f"LLVM did not finish reading the bitcode in {seconds:g} s") from None
-    if child.returncode == 0:
-        return child.stdout.decode(errors="replace").split("\0")[:-1]
-    lines = child.stderr.decode(errors="replace").strip().splitlines() or ["it gave no reason"]
-    problem = "corrupt bitcode" if child.returncode == _REFUSED else "LLVM's reader died"
+        reader.send(server.stdin.fileno(), round(seconds * 1e6), bitcode)
+        status, output = reader.receive(server.stdout)
+    except BaseException as error:
+        _stop(server)
+        if isinstance(error, EOFError | BrokenPipeError):
+            raise FormatError("LLVM's reader died: it gave no reason") from None
+        raise
+    _idle[os.getpid()].append(server)
+    text = output.decode(errors="replace")
+    if status == 0:
+        return text
+    if status == -signal.SIGALRM:
+        raise FormatError(f"LLVM did not finish reading the bitcode in {seconds:g} s")
+    lines = text.strip().splitlines() or ["it gave no reason"]
+    problem = "corrupt bitcode" if status == reader.REFUSED else "LLVM's reader died"
     raise FormatError(f"{problem}: {printable(lines[-1][:200])}")
 
 
-def _serve() -> None:
-    """Read modules, each after its length, and write their texts, each before a NUL."""
-    sys.path[:] = sys.argv[1:]
-    import resource
-
-    import llvmlite.binding as llvm
-
-    for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, _MEMORY)):
-        # macOS may refuse to limit memory, and a limit that is lower already cannot be raised.
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(limit, (value, value))
-    written = 0
-    while length := sys.stdin.buffer.read(8):
-        bitcode = sys.stdin.buffer.read(int.from_bytes(length, "little"))
-        try:
-            module = llvm.parse_bitcode(bitcode, llvm.create_context())
-            module.verify()
-        except RuntimeError as error:
-            reason = str(error).removeprefix("LLVM bitcode parsing error").strip()
-            print(reason.partition("\n")[0], file=sys.stderr)
-            sys.exit(_REFUSED)
-        text = str(module).encode()
-        written += len(text)
-        if written > _LONGEST_TEXT:
-            print(f"its text would be over {_LONGEST_TEXT >> 20} MiB long", file=sys.stderr)
-            sys.exit(_REFUSED)
-        sys.stdout.buffer.write(text + b"\0")
+def _take_server() -> subprocess.Popen[bytes]:
+    with contextlib.suppress(IndexError):
+        while (server := _idle[os.getpid()].pop()).poll() is not None:
+            _stop(server)
+        return server
+    # It finds llvmlite where this process would, however its path came about.
+    command = [sys.executable, "-I", "-S", reader.__file__, *filter(None, sys.path)]
+    pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere, process_group=0)
 
 
-if __name__ == "__main__":
-    _serve()
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    with server:
+        server.kill()
+
+
+@atexit.register
+def _stop_all() -> None:
+    for server in _idle.pop(os.getpid(), ()):
+        _stop(server)

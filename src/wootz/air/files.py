@@ -7,14 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wootz.air import metallib
-from wootz.air.disassembly import disassemble, disassemble_all, is_bitcode
+from wootz.air.disassembly import disassemble, is_bitcode
 from wootz.air.errors import FormatError
 from wootz.air.syntax import printable
 
 __all__ = ["function_texts", "open_air"]
-
-# One child process's share: enough to hide its start, little enough to keep within its limits.
-_BATCH_MODULES, _BATCH_BYTES = 64, 2 << 20
 
 
 def open_air(path: Path) -> metallib.Metallib | str:
@@ -36,26 +33,10 @@ def function_texts(library: metallib.Metallib, names: Sequence[str]) -> Iterator
     for name in names:
         if name not in library:
             raise FormatError(f"the library has no function `{printable(name)}`")
-    batch: dict[str, bytes] = {}
     for name in names:
-        batch[name] = library[name].bitcode()
-        if len(batch) == _BATCH_MODULES or sum(map(len, batch.values())) >= _BATCH_BYTES:
-            yield from _disassemble_batch(batch)
-            batch = {}
-    if batch:
-        yield from _disassemble_batch(batch)
-
-
-def _disassemble_batch(modules: dict[str, bytes]) -> Iterator[tuple[str, str]]:
-    try:
-        texts = disassemble_all(list(modules.values()))
-    except FormatError:  # Go through them singly, to name the one at fault.
-        return zip(modules, map(_disassemble_one, modules, modules.values()), strict=True)
-    return zip(modules, texts, strict=True)
-
-
-def _disassemble_one(name: str, module: bytes) -> str:
-    try:
-        return disassemble(module)
-    except FormatError as error:
-        raise FormatError(f"`{printable(name)}`: {error}") from None
+        bitcode = library[name].bitcode()
+        try:
+            text = disassemble(bitcode)
+        except FormatError as error:
+            raise FormatError(f"`{printable(name)}`: {error}") from None
+        yield name, text
