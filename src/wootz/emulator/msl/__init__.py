@@ -7,12 +7,17 @@ is declarations of `air.*` intrinsics, so the executor cannot tell this AIR from
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import re
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from wootz.emulator.msl import assembly, clang, rules, source
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 from wootz.emulator.msl.signatures import Signatures
+from wootz.native import store
 
 __all__ = ["SOURCE_NAME", "to_air"]
 
@@ -21,25 +26,19 @@ SOURCE_NAME = "program_source"
 
 _INCLUDE = Path(__file__).with_name("include")
 _LANGUAGE = """
-    -triple nvptx64 -x c++ -nostdsysteminc -nobuiltininc -include language.h -fno-builtin -fno-rtti
+    -triple nvptx64 -x c++ -nostdsysteminc -nobuiltininc -fno-builtin -fno-rtti
     -fno-threadsafe-statics -flax-vector-conversions=none -ffp-contract=on
     -ffloat16-excess-precision=none -fbfloat16-excess-precision=none -ferror-limit 5
     -Wno-everything -Werror=return-type -Werror=vla -Werror=c++11-narrowing
     -fbracket-depth 256 -fno-spell-checking -fno-diagnostics-show-option -fno-diagnostics-fixit-info
 """
 _OUTPUT = """
-    -emit-llvm -disable-O0-optnone -disable-llvm-verifier -debug-info-kind=standalone
+    -disable-O0-optnone -disable-llvm-verifier -debug-info-kind=standalone
     -gno-column-info -fdebug-compilation-dir=.
 """
-_PARTS = {
-    "precise": "precise",
-    "fast": "fast",
-    "atomic": "atomic|memory_order|thread_scope",
-    "simd": r"simd_|##",
-    "quad": r"quad_|##",
-    "simdgroup": r"simdgroup_matrix|8x8",
-    "matrix": r"\bmatrix\s*<|[234]x[234]\b",
-}
+_PRELUDE = ("-include", "language.h")
+_LIBRARY = "#include <metal_stdlib>\n"
+_OPENS_WITH_LIBRARY = re.compile(rf"(?:\s|//[^\\\n]*\n)*{_LIBRARY}")
 _MODULO = r"= call \1 @emulator.modulo.\1(\1 \2, \1 \3)"
 _MODULO_DECLARATIONS = """
 declare i32 @emulator.modulo.i32(i32, i32)
@@ -61,21 +60,20 @@ _LEFT_OUT = re.compile(
 def to_air(text: str, language_version: tuple[int, int], fast_math: bool) -> str:
     """The AIR for a program in MSL, tamed as `assembly.tame` does. Raises `BuildError`."""
     major, minor = language_version
-    options = [
+    options = (
         *_LANGUAGE.split(),
         f"-I{_INCLUDE}",
         f"-std=c++{17 if major >= 4 else 14}",
         f"-D__METAL_VERSION__={100 * major + 10 * minor}",
-        *(f"-D__NAMES_{part}" for part, names in _PARTS.items() if re.search(names, text)),
         *(["-D__FAST_MATH__"] if fast_math else []),
-    ]
+    )
     program = f'#line 1 "{SOURCE_NAME}"\n{source.translate(text)}\n'
     try:
-        output = clang.run([*options, *_OUTPUT.split()], program).decode(errors="replace")
+        output = _compile(text, program, options).decode(errors="replace")
     except BuildError as error:
         raise BuildError(_explain(str(error))) from None
     if re.search(r"\bbfloat|[\d.]bf\b", text):
-        rules.check_bfloat(_syntax_tree(program, options))
+        rules.check_bfloat(_syntax_tree(program, [*options, *_PRELUDE]))
 
     module = assembly.tame(output).replace("addrspace(4)", "addrspace(2)")
     metadata = assembly.Metadata(module)
@@ -88,7 +86,25 @@ def to_air(text: str, language_version: tuple[int, int], fast_math: bool) -> str
     return module + _MODULO_DECLARATIONS + assembly.tame(signatures.text)
 
 
-def _syntax_tree(program: str, options: list[str]) -> str:
+def _compile(text: str, program: str, options: tuple[str, ...]) -> bytes:
+    if _OPENS_WITH_LIBRARY.match(text):
+        with contextlib.suppress(OSError), tempfile.NamedTemporaryFile(suffix=".pch") as header:
+            header.write(_precompiled(options))
+            header.flush()
+            precompiled = ["-include-pch", header.name, "-fno-validate-pch"]
+            return clang.run([*options, *precompiled, *_OUTPUT.split(), "-emit-llvm"], program)
+    return clang.run([*options, *_PRELUDE, *_OUTPUT.split(), "-emit-llvm"], program)
+
+
+@functools.cache
+def _precompiled(options: tuple[str, ...]) -> bytes:
+    """Reading the library's text takes clang twice as long as all the rest of a small kernel."""
+    arguments = [*options, *_PRELUDE, *_OUTPUT.split(), "-emit-pch"]
+    key = f"emulator header {clang.identity()} {options}"
+    return store.remember(key, lambda: clang.run(arguments, _LIBRARY))
+
+
+def _syntax_tree(program: str, options: Sequence[str]) -> str:
     """Clang's dump of a program, which a namespace sets apart from the much larger library."""
     enclosed = f"#include <metal_stdlib>\nnamespace __program {{\n{program}}}"
     try:

@@ -44,11 +44,8 @@ void simdgroup_barrier(mem_flags) __asm("air.simdgroup.barrier");
     bool of##_any(bool) __asm("air." #of "_any");                                       \
     bool of##_is_first() __asm("air." #of "_is_first");
 
-#ifdef __NAMES_quad
 __COLLECTIVES(quad)
-#endif
 
-#ifdef __NAMES_simd
 __COLLECTIVES(simd)
 __SHUFFLE_AND_FILL(simd_shuffle_and_fill_up)
 __SHUFFLE_AND_FILL(simd_shuffle_and_fill_down)
@@ -69,9 +66,7 @@ class simd_vote {
 };
 __INLINE simd_vote simd_ballot(bool vote) { return simd_vote(__ballot(vote)); }
 __INLINE simd_vote simd_active_threads_mask() { return simd_ballot(true); }
-#endif
 
-#ifdef __NAMES_simdgroup
 // A lane holds two elements. AIR pads them to 64; the executor takes either.
 #define __MATRIX "air.simdgroup_matrix_8x8_"
 #define __MATRIX_ELEMENT(T, suffix)                                                                \
@@ -127,9 +122,7 @@ template <class D, class A, class B>
 __INLINE void simdgroup_multiply(__matrix<D> &d, __matrix<A> a, __matrix<B> b) {
     simdgroup_multiply_accumulate(d, a, b, make_filled_simdgroup_matrix<D, 8, 8>(0));
 }
-#endif
 
-#ifdef __NAMES_atomic
 enum memory_order {
     memory_order_relaxed = 0,
 #if __METAL_VERSION__ >= 410
@@ -214,4 +207,3 @@ __ATOMIC(float, "", "f32", threadgroup, "air.atomic.local.")
 #endif
 __UPDATE(void, min, "air.atomic.global.min.u.i64", ulong, device)
 __UPDATE(void, max, "air.atomic.global.max.u.i64", ulong, device)
-#endif

@@ -27,12 +27,8 @@
     float sincos(float, float &) __asm("air.sincos.f32");                                      \
     half sincos(half, half &) __asm("air.sincos.f16");
 
-#ifdef __NAMES_precise
 namespace precise { __MATHS("") }
-#endif
-#ifdef __NAMES_fast
 namespace fast { __MATHS("fast_") }
-#endif
 #ifdef __FAST_MATH__
 __MATHS("fast_")
 #else
