@@ -23,7 +23,7 @@ def lanes(body, threads=32, dtype=np.int64):
     ("expression", "expected"),
     [
         ("simd_sum(l)", LANE.sum()),
-        ("simd_mma(l < 5 ? l + 1 : 1)", 120),
+        ("simd_product(l < 5 ? l + 1 : 1)", 120),
         ("simd_min(l - 9)", -9),
         ("simd_max(uint(l - 9))", 2**32 - 1),
         ("simd_max(char(-l - 1))", -1),
