@@ -68,3 +68,18 @@ def scaling(device):
         )
     for count in counts[1:]:
         yield Result(f"mandelbrot 2048², {count} threads", draws[count], "1 thread", draws[1])
+
+
+@wz.jit
+def product(a, b):
+    return a @ b
+
+
+@row("cpu")
+def host_product(device):
+    for size in (512, 1024):
+        host = normal(size, size)
+        a = wz.asarray(host, device=device)
+        check("wootz", product(a, a).numpy(), host.astype(np.float64) @ host)
+        runs = {"wootz": lambda a=a: product(a, a), "wz.Array": lambda a=a: a @ a}
+        yield from against(f"{size} x {size} `@` in wz.jit", wall_times(runs), {"wz.Array": 0.85})

@@ -87,14 +87,6 @@ def stacked_products(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
 # For memory
 
 
-def looped_products(a: Tensor, b: Tensor, shape: Shape, dtype: DType) -> Tensor:
-    result, batch = empty(shape, dtype), shape[: max(a.ndim, b.ndim) - 2]
-    left, right = broadcast_to(a, batch + a.shape[-2:]), broadcast_to(b, batch + b.shape[-2:])
-    for at in np.ndindex(batch):
-        result[at] = left[at] @ right[at]
-    return result
-
-
 def looped_concat(parts: Sequence[Tensor], axis: int, shape: Shape, dtype: DType) -> Tensor:
     result, start = empty(shape, dtype), 0
     for x in parts:

@@ -54,8 +54,6 @@ class HostArrays(Strided):
         return self._cast(totals, result)
 
     def matmul(self, a: Object, b: Object, shape: Sizes, dtype: DType) -> Object:
-        if max(len(a.shape), len(b.shape)) > 2:
-            return self.cx.call(expansions.looped_products, a, b, shape, dtype)
         return self.host.matmul(a, b)
 
     def sort(self, x: Object, descending: bool, with_order: bool) -> Object:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from wootz.dtypes import DType
 from wootz.frontend.context import Loop
-from wootz.frontend.host import batches, folds, memory
+from wootz.frontend.host import batches, memory, products, reductions
 from wootz.frontend.host.lazy import LazyArrays
 from wootz.frontend.operations import views
 from wootz.frontend.operations.overlap import may_clobber, space_of
@@ -29,10 +29,10 @@ class WholeArrays(LazyArrays):
     def reduce(
         self, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType
     ) -> Object:
-        return folds.reduce(self, x, name, axes, keepdims, dtype)
+        return reductions.reduce(self, x, name, axes, keepdims, dtype)
 
     def matmul(self, a: Object, b: Object) -> Object:
-        return folds.matmul(self, a, b)
+        return products.matmul(self, a, b)
 
     def full(self, shape: Sequence[Value], dtype: DType, value: Object) -> View:
         """A new array with `value` throughout, or with `None` anything."""

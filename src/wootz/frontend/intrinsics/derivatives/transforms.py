@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wootz.frontend.context import Context
+from wootz.frontend.context import Context, Mode
 from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.intrinsics.derivatives.integers import as_meant
 from wootz.frontend.intrinsics.derivatives.pullbacks import vjp_of_arrays
@@ -50,7 +50,7 @@ def _derive(cx: Context, f: Object, options: Object, arguments: Object, keywords
 
     chosen = tuple(arguments[k] for k in positions)
     inputs, shadows = snapshot(cx, as_meant(cx, call, chosen, has_aux))
-    trace = Trace(cx, call, inputs, has_aux)
+    trace = Trace(cx, call, inputs, has_aux, Mode.REVERSE if is_gradient else None)
     if is_gradient and not is_number(trace.output):
         cx.fail(
             f"a gradient is that of one number, but the function returns {describe(trace.output)}",
@@ -114,7 +114,7 @@ def _jvp(cx: Context, f: Object, primals: Object, tangents: Object) -> Object:
 
     trees.mapped(cx, seed, inputs, tangents)
     changes = [*trees.floats(cx, tangents, like=inputs), *pointers_of(shadows)]
-    trace = Trace(cx, call, inputs, has_aux=False)
+    trace = Trace(cx, call, inputs, has_aux=False, mode=Mode.FORWARD)
     result, found = trace.run(derivatives.jvp, changes, trace.tangent_types)
     return result, trace.tangent(result, found)
 

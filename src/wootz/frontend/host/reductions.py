@@ -1,4 +1,4 @@
-"""Reductions and products of whole arrays."""
+"""Reductions of whole arrays."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from wootz.dtypes import DType
 from wootz.frontend.context import Context
 from wootz.frontend.host.batches import over_shape
 from wootz.frontend.host.lazy import LazyArrays, Position
-from wootz.frontend.operations import arithmetic, numbers
+from wootz.frontend.operations import numbers
 from wootz.frontend.operations.views import ONE
 from wootz.frontend.values import Object
 from wootz.ir.core import Value
@@ -17,9 +17,9 @@ from wootz.numpy.reducers import REDUCERS, widened
 
 
 def reduce(
-    formulas: LazyArrays, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType
+    host: LazyArrays, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType
 ) -> Object:
-    cx, source = formulas.cx, formulas.operand(x)
+    cx, source = host.cx, host.operand(x)
     rank, reduced = len(source.shape), sorted(axes)
     kept = [a for a in range(rank) if keepdims or a not in reduced]
     lengths = [source.shape[a] for a in reduced]
@@ -27,36 +27,15 @@ def reduce(
     def at(outer: Position) -> Object:
         def term(inner: Position) -> Object:
             places = dict(zip([*kept, *reduced], [*outer, *inner], strict=True))
-            return formulas.element(source, source.shape, [places[a] for a in range(rank)])
+            return host.element(source, source.shape, [places[a] for a in range(rank)])
 
-        return _fold(cx, name, dtype, lengths, term, along_rows=rank - 1 in reduced)
+        return fold(cx, name, dtype, lengths, term, along_rows=rank - 1 in reduced)
 
     shape = [ONE if a in reduced else source.shape[a] for a in kept]
-    return formulas.stored(formulas.generated(shape, at)) if kept else at(())
+    return host.stored(host.generated(shape, at)) if kept else at(())
 
 
-def matmul(formulas: LazyArrays, a: Object, b: Object) -> Object:
-    cx, left, right = formulas.cx, formulas.operand(a), formulas.operand(b)
-    (*rows, length), (_, *columns) = left.shape, right.shape
-    if rows or columns:  # Each element is then read many times.
-        left, right = map(formulas.materialised, (left, right))
-    dtype = dtypes.promote(left.dtype, right.dtype)
-    wide = widened(dtype)
-
-    def at(outer: Position) -> Object:
-        def term(inner: Position) -> Object:
-            x = formulas.element(left, left.shape, [*outer[: len(rows)], *inner])
-            y = formulas.element(right, right.shape, [*inner, *outer[len(rows) :]])
-            return arithmetic.apply(cx, "multiply", *(numbers.cast(cx, v, wide) for v in (x, y)))
-
-        total = _fold(cx, "sum", wide, [length], term, along_rows=not columns)
-        return numbers.cast(cx, total, dtype)
-
-    shape = [*rows, *columns]
-    return formulas.stored(formulas.generated(shape, at)) if shape else at(())
-
-
-def _fold(
+def fold(
     cx: Context,
     name: str,
     dtype: DType,
