@@ -7,7 +7,7 @@ tuple is a tuple, whatever it holds.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
@@ -18,8 +18,9 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.errors import Span
 from wootz.frontend.source import Definition, Source
-from wootz.ir.core import Constant, Op, Region, Value
+from wootz.ir.core import Constant, Op, Value
 from wootz.ir.types import dtype_of, shape_of
+from wootz.language.graph import Node
 from wootz.language.small import has_small_shape
 
 Object: TypeAlias = Any
@@ -221,27 +222,26 @@ class Batch:
     stride: bool
 
 
-@dataclass(eq=False, slots=True)
-class LazyArray:
-    """A node of a whole-array expression, which has not been computed. See `host/lazy.py`.
+class LazyArray(Node[Value, View]):
+    """A whole-array expression that has not been computed. See `host/lazy.py`.
 
-    `body` takes an element of each operand, or with none the position, and yields this array's
-    element from `start` on. It may load from `reads`. `writes` counts the writes to memory before
-    the node, `loops` those that have computed it, and `view` holds it once it is in memory.
+    Its function may load from `reads`. `writes` counts the writes to memory before it, `cost` the
+    operations in it as a tree, and `loops` those that have computed it.
     """
 
-    dtype: DType
-    shape: tuple[Value, ...]
-    operands: tuple[View | LazyArray, ...] = field(repr=False)
-    body: Region
-    start: int
-    reads: tuple[View, ...]
-    cost: int
-    span: Span | None
-    writes: int
-    born: int
-    loops: int = 0
-    view: View | None = None
+    def __init__(
+        self,
+        shape: tuple[Value, ...],
+        dtype: DType,
+        function: Callable[..., Object],
+        inputs: Sequence[object],
+        span: Span | None,
+        writes: int,
+    ) -> None:
+        super().__init__(shape, dtype, function, inputs)
+        self.span, self.writes, self.born, self.loops = span, writes, next(clock), 0
+        self.cost: int = 1 + sum(x.cost for x in inputs if isinstance(x, LazyArray))
+        self.reads: Sequence[View] = ()
 
 
 @dataclass(frozen=True, slots=True)

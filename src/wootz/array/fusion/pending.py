@@ -14,10 +14,11 @@ from wootz.array.core import Array
 from wootz.array.engine.deferral import fusions
 from wootz.array.engine.layouts import Layout
 from wootz.array.engine.operands import Ref
-from wootz.array.fusion.graph import Frame, Node, Program, reached, reductions_in
+from wootz.array.fusion.graph import Deferred, KernelProgram, reductions_in
 from wootz.array.fusion.replay import Tape
-from wootz.array.fusion.schedule import MAX_ARRAYS, MAX_NODES, Schedule
+from wootz.array.fusion.schedule import MAX_ARRAYS, MAX_NODES, MAX_STAGES, Schedule
 from wootz.dtypes import DType
+from wootz.language.graph import Domain, reached
 from wootz.launch.arguments import members
 from wootz.numpy.axes import broadcast_shapes, read_axes
 from wootz.numpy.elements import require_castable
@@ -41,7 +42,7 @@ class Pending(Array):
 
     __slots__ = ()
 
-    _pending: tuple[Node, Fusion, Device, str | None]
+    _pending: tuple[Deferred, Fusion, Device, str | None]
 
     def __getattr__(self, name: str) -> Any:
         if name not in _UNSET:
@@ -127,7 +128,7 @@ class Fusion(watching.Watcher):
 
     # Deferring
 
-    def pending(self, node: Node, like: Array, strides: tuple[int, ...] | None = None) -> Array:
+    def pending(self, node: Deferred, like: Array, strides: tuple[int, ...] | None = None) -> Array:
         array = object.__new__(Pending)
         array._pending = node, self, like.device, like.storage
         array._dtype, array._shape, array._offset, array._writable = node.dtype, node.shape, 0, True
@@ -138,9 +139,16 @@ class Fusion(watching.Watcher):
 
     def node(
         self, shape: tuple[int, ...], dtype: DType, function: Any, operands: Sequence[Any]
-    ) -> Node:
+    ) -> Deferred:
         self._bit <<= 1
-        node = Node(shape, dtype, function, [_node_of(x) for x in operands], self._bit)
+        node = Deferred(shape, dtype, function, [_node_of(x) for x in operands])
+        node.lineage, node.reads = self._bit, {}
+        for source in node.inputs:
+            if type(source) is Deferred:
+                node.lineage |= source.lineage
+                node.reads |= source.reads
+                if source.stages > node.stages:
+                    node.stages = source.stages
         is_large = node.lineage.bit_count() > MAX_NODES or len(node.reads) > MAX_ARRAYS
         if is_large and (waiting := [x for x in operands if type(x) is Pending]):
             self.compute(waiting)
@@ -180,14 +188,16 @@ class Fusion(watching.Watcher):
         lift, op, identity, result = statistics.rule(
             "sum" if name == "mean" else name, x.dtype, dtype, x.device
         )
-        frame = Frame(x.shape, tuple(sorted(read_axes(axis, x.ndim))))
+        domain = Domain(x.shape, tuple(sorted(read_axes(axis, x.ndim))))
         wide = widened(result)
+        if type(x) is Pending and (source := x._pending[0]).stages >= MAX_STAGES:
+            self.compute([y for y in self._waiting() if y._pending[0].lineage & source.lineage])
         lifted = self.pending(self.node(x.shape, wide, lift, [x]), x)
-        node = self.node(frame.kept, wide, (op, wide(identity)), [lifted])
-        node.frame = frame
+        node = self.node(domain.kept, wide, op, [lifted])
+        node.domain, node.identity, node.stages = domain, wide(identity), node.stages + 1
         total = self.pending(node, x)
         if not keepdims:
-            total = squeeze(total, frame.axes)
+            total = squeeze(total, domain.axes)
         if name == "mean":
             total = total / (x.size // total.size)
         total = self.elementwise(result, [total], result)
@@ -209,7 +219,7 @@ class Fusion(watching.Watcher):
         self._protect([x._buffer for x in written])
         self.compute([x for x in operands if type(x) is Pending and reductions_in([_node_of(x)])])
         if Pending in map(type, operands):
-            program = Program(max(x.ndim for x in operands if isinstance(x, Array)))
+            program = KernelProgram(max(x.ndim for x in operands if isinstance(x, Array)))
             first = [program.operand(None) for _ in range(lead)]
             f = program.function([*first, *(program.add(_node_of(x)) for x in operands)], f)
             operands = program.operands[lead:]
@@ -274,12 +284,16 @@ _broadcast_shapes = functools.lru_cache(256)(broadcast_shapes)
 def _node_of(value: Any) -> Any:
     if type(value) is Pending:
         return value._pending[0]
-    return Node(value._shape, value._dtype).settle(value) if isinstance(value, Array) else value
+    if not isinstance(value, Array):
+        return value
+    leaf = Deferred(value._shape, value._dtype)
+    leaf.become_leaf(value)
+    return leaf
 
 
-def _leaves(root: Node) -> list[Any]:
+def _leaves(root: Deferred) -> list[Any]:
     """The buffers that `root` reads as it now stands, since parts of it may have been computed."""
-    nodes = reached([root], {}).values()
+    nodes = reached([root], Deferred)
     return [node.array._buffer for node in nodes if node.array is not None]
 
 

@@ -16,12 +16,13 @@ from wootz.array.algorithms.lines import Lines, Place, Split, Spread
 from wootz.array.core import Array, Mould
 from wootz.array.engine import layouts
 from wootz.array.engine.memo import remember
-from wootz.array.fusion.graph import Frame, Program, Run, evaluated, value_of
+from wootz.array.fusion.graph import KernelProgram, Run
 from wootz.array.mapping import form_of
 from wootz.dtypes import DType
 from wootz.integers import ceil_power
 from wootz.ir.ops import MATHS
 from wootz.language import simd
+from wootz.language.graph import Domain, evaluated, value_of
 from wootz.language.threads import cdiv
 from wootz.runtime.base import Device
 
@@ -29,6 +30,8 @@ _MAX_TERMS = 2048
 """That one thread adds in turn. More would lose accuracy."""
 _MAX_HELD = 16
 """Elements of each operand that a GPU's thread keeps in registers, to read a row only once."""
+_MAX_STEPS = 2048
+"""That a kernel's code holds, counting each pass and each held element."""
 _SMALL = 1 << 16
 """So few elements take less time than a second launch, however few threads share them."""
 _ENOUGH_THREADS = {True: 1 << 7, False: 1 << 14}
@@ -54,23 +57,23 @@ class Setup(NamedTuple):
 _plans: dict[Any, Run | None] = {}
 
 
-def launcher(program: Program, outputs: tuple[Output, ...], frame: Frame) -> Run | None:
+def launcher(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -> Run | None:
     """What computes the outputs; or `None` where the rows are too few or scattered for this way."""
-    key = tuple(program.steps), outputs, frame, *map(form_of, program.operands)
+    key = tuple(program.steps), outputs, domain, *map(form_of, program.operands)
     if (run := _plans.get(key, ...)) is ...:
-        remember(_plans, key, run := _plan(program, outputs, frame))
+        remember(_plans, key, run := _plan(program, outputs, domain))
     return run
 
 
-def _plan(program: Program, outputs: tuple[Output, ...], frame: Frame) -> Run | None:
+def _plan(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -> Run | None:
     steps, operands = tuple(program.steps), program.operands
     first = next(x for x in operands if isinstance(x, Array))
     device = first.device
     moulds = [
-        Mould.packed(device, dtype, frame.kept if is_small else frame.shape, first.storage)
+        Mould.packed(device, dtype, domain.kept if is_small else domain.shape, first.storage)
         for _, dtype, is_small in outputs
     ]
-    spreads = _as_rows([*operands, *moulds], frame)
+    spreads = _as_rows([*operands, *moulds], domain)
     if not spreads:
         return None
     lead = lines.leader(spreads[: len(operands)])
@@ -78,9 +81,11 @@ def _plan(program: Program, outputs: tuple[Output, ...], frame: Frame) -> Run | 
     team = _team(length, device) if lines.has_long_runs(lead) else 1
     each, count = cdiv(length, team), math.prod(outer)
     is_idle = count * team < _ENOUGH_THREADS[device.is_host] and count * length > _SMALL
-    if each > _MAX_TERMS or is_idle:
+    length_of_code = len(steps) + sum(k for k, step in enumerate(steps) if step[2] is not None)
+    if each > _MAX_TERMS or is_idle or length_of_code > _MAX_STEPS:
         return None
     is_held = each <= _MAX_HELD and team > 1 and not device.is_host
+    is_held &= length_of_code * ceil_power(each) <= _MAX_STEPS
     parked = _parking(program, outputs) if device.is_host else None
     setup = Setup(steps, outputs, ceil_power(each) if is_held else 0, parked)
     family = id(device), *[getattr(x, "dtype", type(x)) for x in operands]
@@ -94,7 +99,7 @@ def _plan(program: Program, outputs: tuple[Output, ...], frame: Frame) -> Run | 
     return run
 
 
-def _parking(program: Program, outputs: tuple[Output, ...]) -> tuple[int, int] | None:
+def _parking(program: KernelProgram, outputs: tuple[Output, ...]) -> tuple[int, int] | None:
     """A row stays in a CPU's cache, where to read a value back costs less than a maths function."""
     steps = list(program.steps)
     last = _last_reduction(steps)
@@ -121,17 +126,17 @@ def _team(length: int, device: Device) -> int:
     return simd.size if device.is_host or length <= simd.size * _MAX_HELD else lines.GROUP_SIZE
 
 
-def _as_rows(values: Sequence[Any], frame: Frame) -> list[Spread | None] | None:
+def _as_rows(values: Sequence[Any], domain: Domain) -> list[Spread | None] | None:
     """Each array with the reduced axes as one last axis, if they can be merged in all."""
-    kept = [axis for axis in range(len(frame.shape)) if axis not in frame.axes]
+    kept = [axis for axis in range(len(domain.shape)) if axis not in domain.axes]
     wide = {
-        k: layouts.broadcast(layouts.Layout(0, value._shape, value._strides), frame.shape)
+        k: layouts.broadcast(layouts.Layout(0, value._shape, value._strides), domain.shape)
         for k, value in enumerate(values)
         if isinstance(value, Array | Mould)
     }
     sizes, steps = layouts.collapsed(
-        [frame.shape[axis] for axis in frame.axes],
-        [layouts.permuted(layout, frame.axes).strides for layout in wide.values()],
+        [domain.shape[axis] for axis in domain.axes],
+        [layouts.permuted(layout, domain.axes).strides for layout in wide.values()],
     )
     if len(sizes) != 1:
         return None

@@ -17,12 +17,15 @@ from wootz.array.algorithms.folding import fold
 from wootz.array.core import Array
 from wootz.array.engine.layouts import Layout
 from wootz.array.fusion import rows
-from wootz.array.fusion.graph import Frame, Misfit, Node, Places, Program, Run, reductions_in
+from wootz.array.fusion.graph import Deferred, KernelProgram, Run, reductions_in
 from wootz.array.fusion.replay import Tape
 from wootz.array.mapping import apply, itself
+from wootz.language.graph import CannotFuse, Domain, Places
 
-MAX_NODES, MAX_ARRAYS = 128, 32
-"""A larger graph is cut, so that a kernel's arguments and its compile time stay small."""
+MAX_NODES, MAX_ARRAYS, MAX_STAGES = 128, 32, 4
+"""A larger graph is cut, so that a kernel's arguments and its compile time stay small. Its stages
+are the reductions that wait for one another, each of which goes over the graph again.
+"""
 
 
 class Schedule:
@@ -31,9 +34,9 @@ class Schedule:
     def __init__(self, tape: Tape | None) -> None:
         self._tape = tape
 
-    def compute(self, nodes: Sequence[Node]) -> None:
+    def compute(self, nodes: Sequence[Deferred]) -> None:
         """Give each node its array."""
-        batch: list[Node] = []
+        batch: list[Deferred] = []
         for root in {id(base): base for base in map(_base, nodes)}.values():
             if len(batch) + len({key for node in batch for key in node.reads}) >= MAX_ARRAYS:
                 self._compute(batch)
@@ -43,29 +46,31 @@ class Schedule:
         for node in nodes:
             _view(node)
 
-    def _compute(self, roots: list[Node]) -> None:
+    def _compute(self, roots: list[Deferred]) -> None:
         roots = [root for root in roots if root.array is None]
         while roots and (reductions := reductions_in(roots)):
-            frame = reductions[0].frame
-            assert frame
-            fitting = [root for root in roots if _fits(root, frame)]
-            small = [root for root in fitting if root.shape != frame.shape]
-            if not (self._reduce(fitting, frame) or self._reduce(small, frame)):
-                inner = [r for r in reductions if r.frame == frame and not reductions_in(r.inputs)]
-                self._fold(inner, inner, frame)
+            domain = reductions[0].domain
+            assert domain
+            fitting = [root for root in roots if _fits(root, domain)]
+            small = [root for root in fitting if root.shape != domain.shape]
+            if not (self._reduce(fitting, domain) or self._reduce(small, domain)):
+                inner = [
+                    r for r in reductions if r.domain == domain and not reductions_in(r.inputs)
+                ]
+                self._fold(inner, inner, domain)
             roots = [root for root in roots if root.array is None]
         for shape in dict.fromkeys(root.shape for root in roots):
             self._sweep([root for root in roots if root.shape == shape])
 
-    def _launch(self, run: Run, operands: Sequence[Any], roots: Sequence[Node]) -> None:
+    def _launch(self, run: Run, operands: Sequence[Any], roots: Sequence[Deferred]) -> None:
         arrays = run(operands)
         if self._tape:
             self._tape.write(run, operands, arrays)
         for root, array in zip(roots, arrays, strict=True):
-            root.settle(array if array.shape == root.shape else array.reshape(root.shape))
+            root.become_leaf(array if array.shape == root.shape else array.reshape(root.shape))
 
-    def _sweep(self, roots: Sequence[Node]) -> None:
-        program = Program(len(roots[0].shape))
+    def _sweep(self, roots: Sequence[Deferred]) -> None:
+        program = KernelProgram(len(roots[0].shape))
         results = [program.add(root) for root in roots]
         if len(roots) > 1:
             run: Run = functools.partial(apply, program.function(results))
@@ -73,32 +78,34 @@ class Schedule:
             run = functools.partial(_applied, program.function(results, itself))
         self._launch(run, program.operands, roots)
 
-    def _reduce(self, roots: Sequence[Node], frame: Frame) -> bool:
+    def _reduce(self, roots: Sequence[Deferred], domain: Domain) -> bool:
         """Compute `roots` and their reductions at once, if they can be."""
         reductions = reductions_in(roots)
-        if {node.frame for node in reductions} != {frame}:
+        if {node.domain for node in reductions} != {domain}:
             return False
-        are_small = [root.shape != frame.shape or frame.shape == frame.kept for root in roots]
-        with contextlib.suppress(Misfit):
+        are_small = [root.shape != domain.shape or domain.shape == domain.kept for root in roots]
+        with contextlib.suppress(CannotFuse):
             if all(are_small) and not any(reductions_in(node.inputs) for node in reductions):
-                self._fold(roots, reductions, frame)
+                self._fold(roots, reductions, domain)
                 return True
-            program = Program(len(frame.shape), frame)
-            results = [program.add(root, _places(root, frame)) for root in roots]
+            program = KernelProgram(len(domain.shape), domain)
+            results = [program.add(root, _places(root, domain)) for root in roots]
             outputs = zip(results, (root.dtype for root in roots), are_small, strict=True)
-            if run := rows.launcher(program, tuple(outputs), frame):
+            if run := rows.launcher(program, tuple(outputs), domain):
                 self._launch(run, program.operands, roots)
                 return True
         return False
 
-    def _fold(self, roots: Sequence[Node], reductions: Sequence[Node], frame: Frame) -> None:
-        before, after = Program(len(frame.shape)), Program(len(frame.shape))
-        f = before.function([before.add(node.inputs[0]) for node in reductions])
-        op = _pairwise(tuple(node.function[0] for node in reductions))
+    def _fold(
+        self, roots: Sequence[Deferred], reductions: Sequence[Deferred], domain: Domain
+    ) -> None:
+        before, after = KernelProgram(len(domain.shape)), KernelProgram(len(domain.shape))
+        f = before.function([before.add(node.base) for node in reductions])
+        op = _pairwise(tuple(node.function for node in reductions))
         for node in reductions:
             after.given(node, after.operand(None))
-        finish = _on_totals(after.function([after.add(r, _places(r, frame)) for r in roots]))
-        options = {"axis": frame.axes, "keepdims": True, "finish": finish, "commutative": True}
+        finish = _on_totals(after.function([after.add(r, _places(r, domain)) for r in roots]))
+        options = {"axis": domain.axes, "keepdims": True, "finish": finish, "commutative": True}
         run = functools.partial(_folded, f, op, len(before.operands), options)
         self._launch(run, [*before.operands, *after.operands[len(reductions) :]], roots)
 
@@ -111,31 +118,31 @@ def _folded(f: Any, op: Any, count: int, options: Any, operands: Sequence[Any]) 
     return fold(f, op, operands[:count], extras=operands[count:], **options)
 
 
-def _base(node: Node) -> Node:
-    return node if node.axes is None else _base(node.inputs[0])
+def _base(node: Deferred) -> Deferred:
+    return node if node.axes is None else _base(node.base)
 
 
-def _view(node: Node) -> Array:
+def _view(node: Deferred) -> Array:
     if node.axes is not None:
-        base = _view(node.inputs[0])
+        base = _view(node.base)
         strides = tuple(0 if axis is None else base.strides[axis] for axis in node.axes)
-        node.settle(base._viewed(Layout(base._offset, node.shape, strides)))
+        node.become_leaf(base._viewed(Layout(base._offset, node.shape, strides)))
     assert node.array is not None
     return node.array
 
 
-def _places(root: Node, frame: Frame) -> Places:
-    """Where the axes of a result lie in `frame`, if it has dropped the reduced ones."""
-    rank = len(frame.shape)
-    kept = tuple(axis - rank for axis in range(rank) if axis not in frame.axes)
+def _places(root: Deferred, domain: Domain) -> Places:
+    """Where the axes of a result lie in `domain`, if it has dropped the reduced ones."""
+    rank = len(domain.shape)
+    kept = tuple(axis - rank for axis in range(rank) if axis not in domain.axes)
     return None if len(root.shape) == rank else kept
 
 
-def _fits(root: Node, frame: Frame) -> bool:
-    """Whether `root` has an element for each that `frame` reads, or for each that it gives."""
-    places = _places(root, frame)
+def _fits(root: Deferred, domain: Domain) -> bool:
+    """Whether `root` has an element for each that `domain` reads, or for each that it gives."""
+    places = _places(root, domain)
     shapes = (
-        [frame.shape, frame.kept] if places is None else [[frame.shape[k or 0] for k in places]]
+        [domain.shape, domain.kept] if places is None else [[domain.shape[k or 0] for k in places]]
     )
     return root.shape in map(tuple, shapes)
 

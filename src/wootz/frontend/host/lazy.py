@@ -1,7 +1,8 @@
 """Expressions on whole arrays, as a graph whose nodes are shared.
 
-An elementwise operation gives a lazy array: its operands, and its scalar function as IR. A loop
-that stores or reduces one computes each node that it reaches once, so a whole graph fuses into it.
+An elementwise operation gives a lazy array: a node of `language/graph.py`, whose scalar function
+has been traced to IR. A loop that stores or reduces one computes each node that it reaches once, so
+a whole graph fuses into it.
 
 A node must instead be kept in memory if what it reads may change before it is used, if it is needed
 as a real array, or if too many loops would compute it. That shows only later, so the translation
@@ -14,7 +15,9 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from itertools import islice
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,12 +29,13 @@ from wootz.frontend.host import memory
 from wootz.frontend.host.batches import over_shape
 from wootz.frontend.host.broadcasting import Broadcaster
 from wootz.frontend.operations import numbers, small, views
-from wootz.frontend.values import LazyArray, NumberType, Object, View, clock, is_number
+from wootz.frontend.values import LazyArray, NumberType, Object, View, is_number
 from wootz.ir import ops
 from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Effect, Op, OpKind, Region, Value
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Space, Type
+from wootz.language.graph import Node, Program, evaluated, reached, value_of
 
 Position: TypeAlias = Sequence[Value]
 
@@ -92,6 +96,7 @@ class LazyArrays:
         self.is_draft = False
         self.b = cx.b = _OrderingBuilder(cx, self.flush)
         self.shapes = Broadcaster(cx)
+        self._leaves: dict[View, Node[Value, View]] = {}
         # Cutting the graph again would only move the cut, an operation at a time.
         self._may_cut = not kept
 
@@ -111,7 +116,7 @@ class LazyArrays:
             # In a loop that began since, a later write would come before the next iteration.
             is_repeated = any(attempt.start > value.born for attempt in cx.passes)
             is_stale = is_repeated or value.writes != self.b.writes
-            return self.demand(value) if is_stale or value.view else value
+            return self.demand(value) if is_stale or value.array else value
         if isinstance(value, View | np.ndarray):
             return views.as_view(cx, value)
         if is_number(value):
@@ -125,11 +130,12 @@ class LazyArrays:
 
     def demand(self, array: LazyArray) -> View:
         """Note that `array` should have been kept in memory, and give a stand-in."""
-        if array.view is None:
+        view = array.array
+        if view is None:
             self.kept.add(array.span)
             self.is_draft = True
-            array.view = memory.allocate(self.cx, array.shape, array.dtype)
-        return array.view
+            array.become_leaf(view := memory.allocate(self.cx, array.shape, array.dtype))
+        return view
 
     # Building the graph
 
@@ -144,7 +150,7 @@ class LazyArrays:
         def compute(body: Region) -> Object:
             return function(*(x if is_number(x) else _argument(body, x.dtype) for x in operands))
 
-        return self._nodes(shape, compute, [*map(self._fusable, arrays)])
+        return self._traced(shape, compute, [*map(self._fusable, arrays)])
 
     def generated(
         self, shape: Position, at: Callable[[Position], Object], reads: Sequence[View] = ()
@@ -156,72 +162,74 @@ class LazyArrays:
             return at(body.arguments)
 
         self.flush()
-        return self._nodes(shape, compute, (), reads)
+        return self._traced(shape, compute, [_Positions(shape)], reads)
 
-    def _nodes(
+    def _traced(
         self,
         shape: Position,
         compute: Callable[[Region], Object],
-        operands: Sequence[View | LazyArray],
+        inputs: Sequence[object],
         reads: Sequence[View] = (),
     ) -> Object:
-        """Trace `compute` once, and make a node of each of its results."""
+        """Run `compute` once, and make an array of each of its results."""
         cx, b, body = self.cx, self.b, Region()
         pending, b.pending = b.pending, {}
-        starts: list[tuple[DType, int]] = []
         try:
             with b.inside(body), self.unseen():
                 result = compute(body)
-                for item in result if isinstance(result, tuple) else [result]:
-                    type = NumberType(numbers.type_of(cx, item).dtype)
-                    starts.append((type.dtype, len(body.results)))
+                items = result if isinstance(result, tuple) else [result]
+                types = [NumberType(numbers.type_of(cx, item).dtype) for item in items]
+                for item, type in zip(items, types, strict=True):
                     body.results += numbers.parts(cx, numbers.as_type(cx, item, type), type.dtype)
         finally:
             b.pending = pending
         if any(op.effects & Effect.READS for op in body.ops):
             self.flush()
-        made = [self._node(shape, body, *start, operands, reads) for start in starts]
-        arrays = [self._keep(node) if node.span in self.kept else node for node in made]
-        return tuple(arrays) if isinstance(result, tuple) else arrays[0]
+        function = functools.partial(_replayed, cx, body, types, isinstance(result, tuple))
+        node = self._node(shape, types[0].dtype, function, inputs)
+        node.reads = reads
+        if not isinstance(result, tuple):
+            return self._kept_if_wanted(node)
+        parts = (self._node(shape, t.dtype, itemgetter(k), [node]) for k, t in enumerate(types))
+        return tuple(map(self._kept_if_wanted, parts))
 
     def _node(
         self,
         shape: Position,
-        body: Region,
         dtype: DType,
-        start: int,
-        operands: Sequence[View | LazyArray],
-        reads: Sequence[View],
+        function: Callable[..., Object],
+        inputs: Sequence[object],
     ) -> LazyArray:
-        below = sum(x.cost for x in operands if isinstance(x, LazyArray))
-        return LazyArray(
-            *(dtype, (*shape,), (*operands,), body, start, (*reads,)),
-            cost=min(1 + below, _CHEAP + 1),
-            span=self.b.span,
-            writes=self.b.writes,
-            born=next(clock),
-        )
+        node = LazyArray((*shape,), dtype, function, inputs, self.b.span, self.b.writes)
+        node.cost = min(node.cost, _CHEAP + 1)
+        return node
 
-    def _fusable(self, array: View | LazyArray) -> View | LazyArray:
-        """`array`, or the node that is still to fill it."""
-        if isinstance(array, View) and array.pointer in self.b.pending:
+    def _fusable(self, array: View | LazyArray) -> Node[Value, View]:
+        """`array` as a node: for a pending one, that which is still to fill it."""
+        if isinstance(array, LazyArray):
+            return array
+        if array.pointer in self.b.pending:
             node, whole = self.b.pending[array.pointer]
             if array == whole:
                 return node
             self.flush()
-        return array
+        if array not in self._leaves:
+            self._leaves[array] = Node(array.shape, array.dtype)
+            self._leaves[array].become_leaf(array)
+        return self._leaves[array]
 
     # Storing
 
     def stored(self, value: Object) -> View:
         """A new array that holds `value`."""
-        source, body = self._fusable(self.operand(value)), Region()
-        _argument(body, source.dtype)
-        body.results += body.arguments
-        return self._keep(self._node(source.shape, body, source.dtype, 0, [source], ()))
+        source = self._fusable(self.operand(value))
+        return self._keep(self._node(source.shape, source.dtype, lambda item: item, [source]))
 
     def materialised(self, source: Object) -> View:
         return source if isinstance(source, View) else self.stored(source)
+
+    def _kept_if_wanted(self, node: LazyArray) -> View | LazyArray:
+        return self._keep(node) if node.span in self.kept else node
 
     def _keep(self, node: LazyArray) -> View:
         view = memory.allocate(self.cx, node.shape, node.dtype)
@@ -241,7 +249,7 @@ class LazyArrays:
             with self.unseen():
                 self._fill(shape, {view: node for node, view in groups[shape].items()})
             for node, view in groups[shape].items():
-                node.view = view
+                node.become_leaf(view)
         self.b.span = span
 
     def fill(self, target: View, source: Object) -> Sequence[Value]:
@@ -271,29 +279,29 @@ class LazyArrays:
     def elements(
         self, sources: Sequence[Object], shape: Position, position: Position
     ) -> list[Object]:
-        cx, b, span = self.cx, self.b, self.b.span
-        parts: dict[View | LazyArray, Sequence[Value]] = {}
-        results: dict[Region, list[Value]] = {}
-        arrays = [source for source in sources if not is_number(source)]
-        for array in _postorder(arrays, self._is_computed_again):
-            if isinstance(array, View) or array.view:
-                view = array if isinstance(array, View) else self.demand(array)
-                own = self.shapes.position_in(view.shape, shape, position)
-                parts[array] = numbers.parts(cx, views.load(cx, self.at(view, own)), view.dtype)
-                continue
-            if array.body not in results:
-                arguments = [part for operand in array.operands for part in parts[operand]]
-                arguments = arguments or self.shapes.position_in(array.shape, shape, position)
-                results[array.body] = Rewriter(b).region(array.body, arguments)
-                b.span = span
-            parts[array] = results[array.body][array.start :][: 1 + (array.dtype.kind == "c")]
-        return [x if is_number(x) else numbers.from_parts([*parts[x]], weak=False) for x in sources]
+        roots = [x if is_number(x) else self._fusable(x) for x in sources]
+        program: Program[Value, View] = Program()
+        for node in reached(roots, LazyArray, self._is_computed):  # In order, so as not to recurse.
+            program.add(node)
+        results = [*map(program.add, roots)]
 
-    def _is_computed_again(self, node: LazyArray) -> bool:
+        def load(number: int) -> Object:
+            operand = program.operands[number]
+            if not isinstance(operand, View | _Positions):
+                return operand
+            own = self.shapes.position_in(operand.shape, shape, position)
+            return views.load(self.cx, self.at(operand, own)) if isinstance(operand, View) else own
+
+        operands = _OnDemand(load)
+        values = evaluated([*program.steps], operands)
+        return [value_of(number, values, operands) for number in results]
+
+    def _is_computed(self, node: LazyArray) -> bool:
+        """Count a loop that needs `node`, and give whether it must compute it."""
         node.loops += 1
         if self._may_cut and node.loops > _MAX_LOOPS and node.cost > _CHEAP:
             self.demand(node)
-        return node.view is None
+        return node.array is None
 
     def at(self, view: View, position: Position) -> View:
         return functools.reduce(functools.partial(views.row, self.cx), position, view)
@@ -301,13 +309,44 @@ class LazyArrays:
     def reads_of(self, source: Object) -> list[View]:
         """The memory that computing `source` reads."""
         self.flush()
-        found: list[View] = []
-        for array in _postorder([] if is_number(source) else [source], lambda node: not node.view):
-            if isinstance(array, View):
-                found.append(array)
-            else:
-                found += [array.view] if array.view else array.reads
-        return list(dict.fromkeys(found))
+        if not isinstance(source, LazyArray):
+            return [source] * isinstance(source, View)
+        leaves = [node.array for node in reached([source], Node) if node.array]
+        loaded = [view for node in reached([source], LazyArray) for view in node.reads]
+        return list(dict.fromkeys([*leaves, *loaded]))
+
+
+class _Positions(NamedTuple):
+    """An operand whose element is its own position."""
+
+    shape: Position
+
+
+class _OnDemand(dict[int, Object]):
+    """Loads each operand where it is first used, which keeps few of them in registers."""
+
+    def __init__(self, load: Callable[[int], Object]) -> None:
+        self.load = load
+
+    def __missing__(self, number: int) -> Object:
+        return self.setdefault(number, self.load(number))
+
+
+def _replayed(
+    cx: Context, body: Region, types: Sequence[NumberType], is_tuple: bool, *elements: Object
+) -> Object:
+    """The results of a traced function for these elements, or for a position."""
+    arguments: list[Value] = []
+    for x in elements:
+        arguments += (
+            x if isinstance(x, list) else numbers.parts(cx, x, numbers.type_of(cx, x).dtype)
+        )
+    span = cx.b.span
+    parts = iter(Rewriter(cx.b).region(body, arguments))
+    cx.b.span = span
+    counts = (1 + (type.dtype.kind == "c") for type in types)
+    results = tuple(numbers.from_parts([*islice(parts, n)], weak=False) for n in counts)
+    return results if is_tuple else results[0]
 
 
 def _argument(body: Region, dtype: DType) -> Object:
@@ -315,20 +354,3 @@ def _argument(body: Region, dtype: DType) -> Object:
     parts = [Value(dtypes.real_part(dtype)) for _ in range(1 + (dtype.kind == "c"))]
     body.arguments += parts
     return numbers.from_parts(parts, weak=False)
-
-
-def _postorder(
-    roots: Sequence[View | LazyArray], is_opened: Callable[[LazyArray], bool]
-) -> Iterator[View | LazyArray]:
-    """Each array that `roots` reach, once, and after its operands."""
-    seen: set[View | LazyArray] = set()
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        array, is_ready = stack.pop()
-        if is_ready:
-            yield array
-        elif array not in seen:
-            seen.add(array)
-            stack.append((array, True))
-            if isinstance(array, LazyArray) and is_opened(array):
-                stack += [(operand, False) for operand in reversed(array.operands)]
