@@ -105,7 +105,7 @@ class DeviceError(RuntimeError):
 
 
 class RaceError(RuntimeError):
-    """The emulator saw a data race, or a read of group memory that nothing had written."""
+    """The emulator saw a data race, or a read of shared memory that nothing had written."""
 
 
 class PerformanceWarning(Warning):

@@ -63,9 +63,10 @@ def jit(
     boundscheck: bool = True,
     fastmath: bool = False,
 ) -> HostFunction | Callable[[Callable[..., Any]], HostFunction]:
-    """Compile a function for the CPU, as `@wz.jit` or with the options of `@wz.kernel`.
+    """Compile a function for the CPU, as `@wz.jit` or with options.
 
-    It may allocate arrays, work on whole arrays, run `wz.batch` loops, and return what it likes.
+    It may allocate arrays, work on whole arrays, run `wz.batch` loops, and return results.
+    `boundscheck` is as for `wz.kernel`, and `fastmath` changes nothing.
     """
     make = functools.partial(HostFunction, boundscheck=boundscheck, fastmath=fastmath)
     return make if function is None else make(function)

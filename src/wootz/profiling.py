@@ -156,7 +156,7 @@ class Timing(float):
 
     @property
     def median(self) -> float:
-        """The same, as a plain float."""
+        """The median of the samples, as a plain float."""
         return float(self)
 
     @property

@@ -1,4 +1,4 @@
-"""Atomic operations on one element of a device or group array.
+"""Atomic operations on one element in global or shared memory.
 
 Each gives the element's old value. They are relaxed: only `fence` orders them with other accesses.
 """

@@ -62,7 +62,7 @@ def value_and_grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -
 
 
 def grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
-    """A function that gives the gradient of `f`; with `has_aux`, and `f`'s second result."""
+    """A function that gives the gradient of `f`; with `has_aux`, also its second result."""
 
     def gradient(*arguments: Any, **keywords: Any) -> Any:
         value, derivative = derive(f, (argnums, has_aux, True), arguments, keywords)
@@ -157,7 +157,10 @@ def stop_gradient(x: Any) -> Any:
 
 @dataclass(eq=False)
 class custom_jvp:
-    """A function with a derivative of your own, which `defjvp` gives. It serves both modes."""
+    """Decorates a function to give it a derivative of your own, by `defjvp`.
+
+    A rule that is linear in the tangents serves reverse mode too.
+    """
 
     function: Function
     rule: Function | None = None
@@ -173,7 +176,10 @@ class custom_jvp:
 
 @dataclass(eq=False)
 class custom_vjp:
-    """A function with a gradient of your own, which `defvjp` gives. It serves both modes."""
+    """Decorates a function to give it a gradient of your own, by `defvjp`.
+
+    A rule that is linear in the cotangent serves forward mode too.
+    """
 
     function: Function
     forward: Function | None = None

@@ -1,4 +1,4 @@
-"""The threadgroup: threads that run together and share memory.
+"""The group, which is CUDA's thread block and Metal's threadgroup.
 
 Barriers and collectives need uniform control: all the group's threads reach them, or none.
 """
@@ -37,27 +37,27 @@ def index(n: int = 1) -> Any:
 
 
 def thread(n: int = 1) -> Any:
-    """The thread's position in its group."""
+    """The thread's position in its group, on `n` axes."""
     return _threads.in_cpython("group.thread", n)
 
 
 def size(n: int = 1) -> Any:
-    """The number of threads in a group, which is a compile-time value."""
+    """The number of threads in a group, on `n` axes. It is a compile-time value."""
     return _threads.in_cpython("group.size", n)
 
 
 def count(n: int = 1) -> Any:
-    """The number of groups."""
+    """The number of groups, on `n` axes."""
     return _threads.in_cpython("group.count", n)
 
 
 def array(shape: int | Sequence[int], dtype: Any) -> Any:
-    """An array in threadgroup memory, not initialised. The shape is a compile-time value."""
+    """An array in shared memory, not initialised. The shape is a compile-time value."""
     return _threads.in_cpython("group.array", shape, dtype)
 
 
 def barrier() -> None:
-    """Wait for the whole group, and see what it wrote to group and device memory."""
+    """Wait for the whole group, and see what it wrote to shared and global memory."""
     _threads.in_cpython("group.barrier")
 
 

@@ -38,7 +38,10 @@ def stream(seed: Any, i: Any) -> Stream:
 
 @dataclass
 class Stream:
-    """Every draw advances it, for all who hold it. A float has the precision of float32."""
+    """Random numbers for one thread, from `wz.random.stream`. Floats have float32's precision.
+
+    Every draw advances it, for all who hold it.
+    """
 
     _key: tuple[Any, Any]
     _index: tuple[Any, Any]
@@ -50,11 +53,9 @@ class Stream:
         return float(self._word() >> 8) * 2.0**-24
 
     def normal(self) -> Any:
-        """A standard normal deviate, by the Box-Muller transform.
-
-        `log` and `sin` may differ in their last bit between the host and the devices, so this
-        sums their series with operations that IEEE 754 fixes.
-        """
+        """A standard normal deviate, by the Box-Muller transform."""
+        # `log` and `sin` may differ in their last bit between the host and the devices, so this
+        # sums their series with operations that IEEE 754 fixes.
         radius = sqrt(2 * _minus_log(self._word() | 1))
         angle = float32(int32(self._word())) * (pi / 2**32)
         return float(radius * _odd_series(angle, _SINE_SERIES))

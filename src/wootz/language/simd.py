@@ -1,4 +1,4 @@
-"""The SIMD-group: 32 consecutive threads of a group, on every device.
+"""The warp, or SIMD-group: 32 consecutive threads of a group, on every device.
 
 These functions act on the lanes that reach them together, under any control.
 """
@@ -32,12 +32,12 @@ size = 32
 
 
 def lane() -> Any:
-    """The thread's flat number in its group, modulo 32."""
+    """The thread's place in its warp: its flat number in its group, modulo 32."""
     return _threads.in_cpython("simd.lane")
 
 
 def index() -> Any:
-    """The thread's flat number in its group, divided by 32."""
+    """The warp's place in its group: the thread's flat number, divided by 32."""
     return _threads.in_cpython("simd.index")
 
 

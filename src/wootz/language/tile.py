@@ -1,4 +1,4 @@
-"""Tiles: blocks of numbers that a whole threadgroup holds as one value.
+"""Tiles: blocks of numbers that a whole thread block holds as one value.
 
 A tile's shape is known at compile time. Operations on tiles are group operations, so they need
 uniform control, and the numbers that they take must be the same in every thread.

@@ -22,7 +22,7 @@ class Kernel(Compiled):
     """A function that every thread of a grid runs. Call it to launch it.
 
     Besides the function's arguments, a launch takes `grid=` (that many threads) or `groups=`
-    (that many threadgroups), and may take `group_size=` and `device=`.
+    (that many thread blocks), and may take `group_size=` and `device=`.
     """
 
     if TYPE_CHECKING:
@@ -139,8 +139,8 @@ def kernel(
     """Make a function a kernel, as `@wz.kernel` or with options.
 
     Without `boundscheck`, indices and Python's integers are trusted to be in range. `fastmath`
-    allows float32 for a thread's Python floats, and a GPU's approximate instructions. `group_size`
-    is the default for its launches.
+    allows float32 for a thread's Python floats, and NVIDIA's approximate instructions.
+    `group_size` is the default for its launches.
     """
     make = functools.partial(
         Kernel, boundscheck=boundscheck, fastmath=fastmath, group_size=group_size

@@ -33,7 +33,8 @@ def device(name: DeviceLike | None = None, **options: Any) -> Device:
     """The device called `name`: "metal", "emulator", "cuda", "cuda:1", "cpu" or "python".
 
     With no name, the one that new arrays go to. Metal and the emulator take the options
-    `api_version` and `compiler`, and the emulator `races`. Raises `DeviceError` if it is absent.
+    `api_version` and `compiler`, and the emulator `races` and `system`. Raises `DeviceError` if it
+    is absent.
     """
     if name is None:
         return _default(options)
