@@ -2,6 +2,7 @@
 
 import operator
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -66,6 +67,12 @@ def test_the_names_in_the_prose_exist():
     assert named
     for name in named:
         operator.attrgetter(name)(wz)
+
+
+def test_the_reference_is_made_from_the_docstrings():
+    script = runpy.run_path(ROOT / "scripts/write_reference.py")
+    is_current = script["PAGE"].read_text("utf-8") == script["text"]()
+    assert is_current, "run `python scripts/write_reference.py`"
 
 
 def test_the_readme_lists_every_page():

@@ -1,0 +1,114 @@
+"""Writes docs/reference.md from the public names' signatures and docstrings.
+
+    python scripts/write_reference.py
+
+Array functions are left to their own page. Annotations are left to editors, since most of a
+kernel's values have no Python type.
+"""
+
+import functools
+import inspect
+import operator
+from pathlib import Path
+
+import wootz as wz
+
+PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+SECTIONS = {
+    "Kernels": "kernel Kernel Const index grid_size cdiv local_array from_source autotune",
+    "Thread blocks": "group",
+    "Warps": "simd",
+    "Atomics": "atomic",
+    "Tiles": "tile",
+    "Numbers and vectors": "DType bitcast fma rsqrt erf erfc popcount clz ctz vec mat load",
+    "Host functions": "jit HostFunction batch worker workers threads",
+    "Autodiff": "grad value_and_grad jacobian hessian jvp vjp stop_gradient custom_jvp custom_vjp "
+    "Dual testing.check_grads torch.function mlx.function",
+    "Arrays": "Array asarray from_dlpack map Ref mapreduce reduce scan fuse",
+    "Random numbers": "random",
+    "Devices": "device devices synchronize Device",
+    "Metal": "metal",
+    "Timing and replay": "benchmark Timing profile Profile record Recording",
+    "Errors": "CompileError DeviceError RaceError PerformanceWarning",
+}
+"""The names under each heading. A module stands for those in its `__all__`."""
+PUBLIC_MEMBERS = {wz.Device: ("synchronize", "memory", "trim"), wz.DType: ("dtype",)}
+"""Of the classes whose other members are the compiler's or a runtime's."""
+CONSTRUCTED = wz.Dual, wz.Ref
+"""The classes that a user calls with arguments."""
+HEAD = """\
+# API reference
+
+`python scripts/write_reference.py` makes this page from the docstrings. NumPy's functions,
+`wz.linalg` and `wz.fft` are under [arrays](arrays.md), and the element types under
+[numbers](numbers.md#types).
+"""
+_VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+
+
+class _Text(str):
+    __repr__ = str.__str__
+
+
+def signature(function, *, is_method=False):
+    def shown(default):
+        if isinstance(default, wz.DType):
+            return _Text(f"wz.{default}")
+        return _Text(repr(default).replace("'", '"')) if isinstance(default, str) else default
+
+    parameters = [*inspect.signature(function).parameters.values()][is_method:]
+    if not inspect.isroutine(function) and all(p.kind in _VARIADIC for p in parameters):
+        return ""  # An object that stands for a function, whose `__call__` says nothing.
+    plain = [p.replace(annotation=p.empty, default=shown(p.default)) for p in parameters]
+    return str(inspect.Signature(plain))
+
+
+def entry(title, thing):
+    """A bullet, with the further paragraphs of the docstring indented beneath it."""
+    text = inspect.getdoc(thing)
+    if not text:
+        raise SystemExit(f"{title} has no docstring")
+    lines = f"- **`{title}`**\n{text}".splitlines()
+    return "\n".join([lines[0], *(line and f"  {line}" for line in lines[1:])])
+
+
+def members(cls):
+    """The entries of a class's documented methods and properties."""
+    owners = [base for base in cls.__mro__ if base.__module__.startswith("wootz")]
+    names = dict.fromkeys(name for base in owners for name in vars(base))
+    for name in PUBLIC_MEMBERS.get(cls, names):
+        member = inspect.getattr_static(cls, name)
+        is_private = name.startswith("_") and name != "__call__"
+        if is_private or not member.__doc__ or member.__doc__.endswith("` of this array."):
+            continue
+        if inspect.isfunction(member):
+            yield entry(f"{cls.__name__}.{name}{signature(member, is_method=True)}", member)
+        elif isinstance(member, property | functools.cached_property):
+            yield entry(f"{cls.__name__}.{name}", member)
+
+
+def entries(name):
+    thing = operator.attrgetter(name)(wz)
+    if inspect.ismodule(thing):
+        yield f"{inspect.getdoc(thing)}\n"
+        for inner in thing.__all__:
+            yield from entries(f"{name}.{inner}")
+    elif inspect.isclass(thing):
+        yield entry(f"wz.{name}{signature(thing) if thing in CONSTRUCTED else ''}", thing)
+        yield from members(thing)
+    elif callable(thing):
+        yield entry(f"wz.{name}{signature(thing)}", thing)
+    else:
+        yield f"- **`wz.{name}`** is {thing!r}."
+
+
+def text():
+    parts = [HEAD]
+    for heading, names in SECTIONS.items():
+        lines = (line for name in names.split() for line in entries(name))
+        parts.append("\n".join([f"## {heading}\n", *lines, ""]))
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(text(), "utf-8")
