@@ -1,11 +1,13 @@
 """A long list that is indexed at run time gives what CPython gives, from code that stays short."""
 
+import random
 import textwrap
 
 import numpy as np
 import pytest
 
 import wootz as wz
+from wootz.frontend.operations import spills
 
 BODIES = {
     "counts": """
@@ -143,3 +145,37 @@ def test_the_code_does_not_grow_with_the_list(name):
         for n in (100, 4096 if name == "counts" else 400)
     )
     assert len(long.splitlines()) == len(short.splitlines())
+
+
+def random_block(rng, depth, in_loop=False):
+    def item():
+        place = rng.choice(["1", "-1", "i", "k[i] % 8", "total % 8", "j % 8"])
+        return f"{rng.choice('ab')}[{place}]"
+
+    for _ in range(rng.randint(1, 3)):
+        value = rng.choice([item(), item(), "x[i]", "3", "j"])
+        headers = [f"if {item()} % 2:", "if i > 4:", "for j in range(i % 4):", "for j in (0, 2):"]
+        if depth and rng.random() < 0.6:
+            yield (header := rng.choice(headers))
+            for arm in ["", "else:"][: rng.randint(1, 2)]:
+                yield from [arm] * bool(arm)
+                inner = random_block(rng, depth - 1, in_loop or (header[0] == "f" and not arm))
+                yield from ("    " + line for line in inner)
+        else:
+            exits = ["return total", *["break", "continue"] * in_loop]
+            yield rng.choice(
+                [f"{item()} = {value}", f"{item()} += {value}", f"total += {value}"] * 3
+                + [f"if {value} == 5: {rng.choice(exits)}", "total += sum(a)", "a = list(b)"]
+            )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_programs(device, seed, monkeypatch):
+    monkeypatch.setattr(spills, "_MAX_IN_REGISTERS", 4)
+    monkeypatch.setattr(spills, "_SHORTEST_LOOP", 4)
+    rng = random.Random(seed)
+    lines = ["", "a, b, total, j = [0] * 8, [x[0]] * 8, 0, 0"]
+    lines += [*random_block(rng, 3), *random_block(rng, 1), "return total + a[i] + 99 * b[7 - i]"]
+    f, out = function("\n".join(lines)), np.zeros(8, np.int32)
+    kernel_of(f)(X, K, out, grid=8, device=device)
+    assert out.tolist() == [f(X, K, i) for i in range(8)]

@@ -205,7 +205,9 @@ def _form(value: Object) -> Hashable:
             return dtype, pointer.type, *map(literal, shape)
         case tuple():
             return type(value), *map(_form, value)
-    return (type(value), value) if is_number(value) or isinstance(value, str) else _Identity(value)
+    if is_number(value) or isinstance(value, str):
+        return type(value), value
+    return _Identity(value)
 
 
 class _Identity:

@@ -117,7 +117,7 @@ def _renew_property_locks() -> None:
     classes = {v for module in modules for v in vars(module).values() if isinstance(v, type)}
     for member in (member for cls in classes for member in vars(cls).values()):
         if isinstance(member, functools.cached_property):
-            member.lock = threading.RLock()
+            vars(member)["lock"] = threading.RLock()
 
 
 if sys.version_info < (3, 12):

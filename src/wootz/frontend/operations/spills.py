@@ -191,7 +191,7 @@ def _always(item: Object) -> Callable[[Value], Object]:
 
 def _is_exact(cx: Context, spill: Spill, item: Object) -> bool:
     """Whether `item` is just what a load from `spill` would give."""
-    return _form(_template(cx, item, False)) == _form(spill.template)
+    return bool(_form(_template(cx, item, False)) == _form(spill.template))
 
 
 def _store(cx: Context, spill: Spill, place: Value, item: Object) -> None:
