@@ -45,7 +45,7 @@ def test_code_grows_with_the_source(name):
 
 @pytest.mark.parametrize("name", BODIES)
 def test_the_source_is_translated_twice_at_most(name, monkeypatch):
-    from wootz.frontend.host import function
+    from wootz.frontend import function
 
     calls, translate = [], function._translate
     monkeypatch.setattr(function, "_translate", lambda *a: calls.append(a) or translate(*a))

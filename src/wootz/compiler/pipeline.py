@@ -18,7 +18,7 @@ from wootz.compiler import decisions
 from wootz.compiler.manager import FRONTEND, Compilation, Decision, Pass, Step, run_aside
 from wootz.compiler.refusals import refuse_unsupported
 from wootz.compiler.targets import Target
-from wootz.frontend.host.function import OUT_OF_MEMORY
+from wootz.frontend.function import OUT_OF_MEMORY
 from wootz.frontend.kernel import translate_routine
 from wootz.ir.analyses.cost import UNKNOWN
 from wootz.ir.core import Effect, Function, Geometry

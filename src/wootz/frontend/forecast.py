@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, cast
 
 from wootz.frontend.context import MAX_STEPS, Context
-from wootz.frontend.join import Join
+from wootz.frontend.operations.join import Join
 from wootz.frontend.values import (
     Closure,
     Complex,

@@ -15,7 +15,7 @@ from wootz.errors import CompileError, Span
 from wootz.frontend.captures import Guard
 from wootz.frontend.context import Context, Grid, NeedsConstant, Unreachable
 from wootz.frontend.operations import numbers, views
-from wootz.frontend.overflow.pruning import prune_checks
+from wootz.frontend.operations.overflow.pruning import prune_checks
 from wootz.frontend.signature import (
     ALIGNMENT,
     SMALL,

@@ -43,7 +43,7 @@ class NumberType(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Scalar:
-    """A Python int that a join has narrowed has a flag `is_python`. See `overflow/checks.py`."""
+    """A Python int that a join has narrowed has a flag `is_python`. See `checks.py`."""
 
     value: Value
     weak: bool

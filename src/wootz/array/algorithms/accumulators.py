@@ -17,8 +17,8 @@ from wootz.array.engine.operands import as_arrays
 from wootz.dtypes import bool_
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.join import Fixed, Join
 from wootz.frontend.operations import numbers, objects, small, views
+from wootz.frontend.operations.join import Fixed, Join
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType
 from wootz.frontend.state import Clash
 from wootz.frontend.values import Instance, Object, clock, describe, is_number

@@ -10,8 +10,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.dtypes import DType, bool_, int32
 from wootz.frontend.arrays.kind import Kind, Sizes
-from wootz.frontend.operations import small
-from wootz.frontend.tiles import lifting
+from wootz.frontend.operations import lifting, small
 from wootz.frontend.values import NumberType, Object, Scalar, Small, Tile, is_number
 from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant

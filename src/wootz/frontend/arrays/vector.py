@@ -13,7 +13,7 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.frontend.arrays.kind import Kind, Sizes
 from wootz.frontend.operations import arithmetic, numbers, small
-from wootz.frontend.overflow import checks
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import NumberType, Object, Scalar, is_static, number
 from wootz.ir import ops
 from wootz.numpy import expansions, shapes

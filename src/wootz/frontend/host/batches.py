@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from wootz.dtypes import int64
 from wootz.frontend.context import Context, Loop
-from wootz.frontend.operations import containers, numbers
-from wootz.frontend.syntax import control
+from wootz.frontend.operations import containers, control, numbers
 from wootz.frontend.values import Batch, Object, Range, Scalar, describe
 from wootz.ir import ops
 from wootz.ir.builder import TRUE

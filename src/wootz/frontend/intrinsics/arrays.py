@@ -9,7 +9,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.dtypes import DType
-from wootz.frontend.arrays.errors import refuse
+from wootz.frontend.array_errors import refuse
 from wootz.frontend.arrays.host import HostArrays
 from wootz.frontend.arrays.kind import Kind, Sizes, element_type
 from wootz.frontend.arrays.strided import Strided

@@ -12,7 +12,7 @@ from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import flat_thread, group_shape, use_groups
 from wootz.frontend.operations import numbers, objects, operators, small, views
-from wootz.frontend.overflow import checks
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import Instance, Object, Scalar, View, describe, number
 from wootz.ir import ops
 from wootz.ir.core import OpKind, Value, constant

@@ -13,12 +13,12 @@ from types import ModuleType
 import numpy as np
 
 from wootz import dtypes
-from wootz.frontend.arrays.errors import refuse
+from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.python import to_python_float
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import arithmetic, containers, numbers, small, views
-from wootz.frontend.overflow import checks
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import Builtin, Object, View, describe, is_number, number
 from wootz.ir.builder import FALSE
 from wootz.language import composite, elementwise, math_module

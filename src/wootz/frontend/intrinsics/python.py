@@ -21,6 +21,8 @@ from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import (
     arithmetic,
     containers,
+    control,
+    names,
     numbers,
     objects,
     operators,
@@ -29,8 +31,7 @@ from wootz.frontend.operations import (
     views,
 )
 from wootz.frontend.operations.operators import OPERATORS
-from wootz.frontend.overflow import checks
-from wootz.frontend.syntax import control, names
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import (
     Builtin,
     Closure,
@@ -243,6 +244,13 @@ def _isinstance(cx: Context, x: Object, classes: Object, /) -> Object:
         return issubclass(_type(cx, x), classes)
     except TypeError:
         cx.fail(f"`isinstance` needs classes, not {describe(classes)}")
+
+
+@implements(str.format)
+def _format(cx: Context, template: str, /, *arguments: Object, **keywords: Object) -> Object:
+    return text.computed(
+        cx, lambda given, named: template.format(*given, **named), arguments, keywords
+    )
 
 
 @implements(callable)

@@ -15,8 +15,15 @@ import numpy as np
 from wootz.dtypes import int64, uint64
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.operations import arithmetic, containers, numbers, objects, operators, views
-from wootz.frontend.syntax import control
+from wootz.frontend.operations import (
+    arithmetic,
+    containers,
+    control,
+    numbers,
+    objects,
+    operators,
+    views,
+)
 from wootz.frontend.values import Items, Object, Once, Range, is_number, number
 from wootz.ir import ops
 from wootz.language import iterables

@@ -11,8 +11,7 @@ from wootz.frontend.arrays.tile import Tiles
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import use_tiles
-from wootz.frontend.operations import containers, numbers, small, views
-from wootz.frontend.tiles import lifting
+from wootz.frontend.operations import containers, lifting, numbers, small, views
 from wootz.frontend.values import Object, Small, Tile, View, describe, is_number, number
 from wootz.ir import ops, tiles
 from wootz.ir.builder import TRUE

@@ -1,1 +1,1 @@
-"""What Python's operations mean on each kind of value."""
+"""What Python's operations mean on each kind of value, and how branches and loops merge values."""

@@ -14,7 +14,7 @@ from wootz.frontend import constants
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
 from wootz.frontend.operations.numbers import BOOL, INT, common_type, convert, meet, type_of
-from wootz.frontend.overflow import checks
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import (
     Builtin,
     Complex,

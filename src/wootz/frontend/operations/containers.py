@@ -14,9 +14,7 @@ import numpy as np
 from wootz.dtypes import bool_, int64
 from wootz.errors import CompileError
 from wootz.frontend.context import Context, NeedsConstant
-from wootz.frontend.operations import numbers, objects, small, spills, views
-from wootz.frontend.syntax import control
-from wootz.frontend.tiles import indexing as tile_indexing
+from wootz.frontend.operations import control, numbers, objects, small, spills, tile_indexing, views
 from wootz.frontend.values import (
     Instance,
     Items,

@@ -16,7 +16,7 @@ from wootz import dtypes
 from wootz.errors import CompileError
 from wootz.frontend.captures import MISSING, Read, is_foreign, is_ours
 from wootz.frontend.context import Context, NeedsConstant
-from wootz.frontend.operations import methods, text
+from wootz.frontend.operations import methods
 from wootz.frontend.state import UNBOUND, Clash
 from wootz.frontend.values import (
     Builtin,
@@ -69,18 +69,12 @@ def find_attribute(cx: Context, owner: Object, name: str) -> Object:
     elif cls := class_of(owner):
         found = _of_class(cx, cls.__mro__, name, owner)
     elif isinstance(owner, str) and name == "format":
-        found = Builtin(name, functools.partial(_format, owner))
+        found = Method(str.format, owner)
     elif isinstance(owner, Range) and name in ("start", "stop", "step"):
         found = getattr(owner, name)
     else:
         found = _of_host(cx, owner, name) if is_static(owner) else MISSING
     return found
-
-
-def _format(template: str, cx: Context, /, *arguments: Object, **keywords: Object) -> Object:
-    return text.computed(
-        cx, lambda given, named: template.format(*given, **named), arguments, keywords
-    )
 
 
 def _suggestion(cx: Context, owner: Object, name: str) -> str | None:

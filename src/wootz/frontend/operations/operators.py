@@ -16,8 +16,7 @@ import numpy as np
 from wootz.dtypes import bool_
 from wootz.frontend import constants
 from wootz.frontend.context import Context
-from wootz.frontend.operations import containers, numbers, objects, small, text, views
-from wootz.frontend.syntax import control
+from wootz.frontend.operations import containers, control, numbers, objects, small, text, views
 from wootz.frontend.values import (
     Builtin,
     Instance,

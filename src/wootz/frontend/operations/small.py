@@ -12,9 +12,8 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.frontend.context import Context
-from wootz.frontend.operations import arithmetic, numbers
-from wootz.frontend.overflow import checks
-from wootz.frontend.tiles import lifting
+from wootz.frontend.operations import arithmetic, lifting, numbers
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import (
     Object,
     Small,

@@ -16,7 +16,7 @@ from dataclasses import replace
 
 from wootz.dtypes import int64
 from wootz.frontend.context import Context, Loop
-from wootz.frontend.join import Fixed, Hole, Join, Node, Template
+from wootz.frontend.operations.join import Fixed, Hole, Join, Node, Template
 from wootz.frontend.state import Slot
 from wootz.frontend.values import Instance, NumberType, Object, Small, Spill, clock, is_number
 from wootz.ir import ops

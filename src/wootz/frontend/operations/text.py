@@ -10,8 +10,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.frontend.context import Context
-from wootz.frontend.operations import objects
-from wootz.frontend.tiles import indexing
+from wootz.frontend.operations import objects, tile_indexing
 from wootz.frontend.values import (
     Complex,
     Fault,
@@ -76,7 +75,7 @@ def recipe(cx: Context, value: Object, sent: list[Value]) -> Recipe:
         case Small(shape, items):
             return of_parts(lambda parts: np.array(parts).reshape(shape), items)
         case Tile() if math.prod(value.shape) <= MAX_VALUES:
-            items = tuple(indexing.subscript(cx, value, at) for at in np.ndindex(value.shape))
+            items = tuple(tile_indexing.subscript(cx, value, at) for at in np.ndindex(value.shape))
             return recipe(cx, Small(value.shape, items), sent)
         case tuple():
             return of_parts(lambda parts: tuple.__new__(type(value), parts), value)

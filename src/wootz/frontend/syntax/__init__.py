@@ -1,1 +1,1 @@
-"""Follows the syntax tree: statements, expressions, names, calls and control."""
+"""Follows the syntax tree: statements, expressions and calls."""

@@ -15,9 +15,8 @@ from wootz.dtypes import DType
 from wootz.frontend import intrinsics, source
 from wootz.frontend.captures import Read, is_foreign, is_ours
 from wootz.frontend.forecast import Forecaster
-from wootz.frontend.operations import objects
+from wootz.frontend.operations import control, names, objects
 from wootz.frontend.state import RESULT, Clash, Exit
-from wootz.frontend.syntax import control, names
 from wootz.frontend.syntax.expressions import evaluate
 from wootz.frontend.syntax.statements import run_block
 from wootz.frontend.values import (

@@ -11,10 +11,9 @@ from wootz.errors import CompileError
 from wootz.frontend.constants import bounded
 from wootz.frontend.context import Context, NeedsConstant
 from wootz.frontend.forecast import forecaster
-from wootz.frontend.operations import containers, objects, operators, text
+from wootz.frontend.operations import containers, control, names, objects, operators, text
 from wootz.frontend.operations.operators import OPERATORS, truth
 from wootz.frontend.source import Definition
-from wootz.frontend.syntax import control, names
 from wootz.frontend.values import (
     Batch,
     Closure,

@@ -16,11 +16,20 @@ from wootz.dtypes import int64
 from wootz.frontend.constants import bounded
 from wootz.frontend.context import Context, Loop, NeedsConstant, Unreachable
 from wootz.frontend.forecast import forecaster
-from wootz.frontend.operations import containers, numbers, objects, operators, small, text, views
+from wootz.frontend.operations import (
+    containers,
+    control,
+    names,
+    numbers,
+    objects,
+    operators,
+    small,
+    text,
+    views,
+)
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.operations.updates import Update
-from wootz.frontend.overflow import checks
 from wootz.frontend.state import RESULT, UNBOUND, Exit
-from wootz.frontend.syntax import control, names
 from wootz.frontend.syntax.expressions import (
     assign,
     closure,

@@ -11,7 +11,7 @@ import numpy as np
 
 from wootz.compiler import driver
 from wootz.frontend.captures import Observations
-from wootz.frontend.host.function import Result, translate_function
+from wootz.frontend.function import Result, translate_function
 from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArrayType, Signature
 from wootz.launch.arguments import ArrayArgument, as_words

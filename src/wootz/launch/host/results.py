@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wootz.dtypes import DType, int64
-from wootz.frontend.host.function import Recipe
+from wootz.frontend.function import Recipe
 from wootz.launch.arguments import ArrayArgument, array_argument
 from wootz.native import activation
 from wootz.runtime import registry, reports, sharing

@@ -20,7 +20,7 @@ from wootz.frontend.intrinsics.derivatives.traces import (
 )
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import small, views
-from wootz.frontend.overflow.pruning import prune_checks
+from wootz.frontend.operations.overflow.pruning import prune_checks
 from wootz.frontend.values import LazyArray, Object, View, describe, is_number, number
 from wootz.ir import derivatives, ops
 from wootz.ir.core import Constant, Function, Op, Region, Value, constant

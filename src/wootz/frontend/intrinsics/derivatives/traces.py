@@ -12,8 +12,8 @@ import numpy as np
 from wootz import dtypes
 from wootz.frontend.context import Context, Mode, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
-from wootz.frontend.join import Join
 from wootz.frontend.operations import small, views
+from wootz.frontend.operations.join import Join
 from wootz.frontend.values import LazyArray, Object, View, clock, describe, is_number
 from wootz.ir import derivatives, ops
 from wootz.ir.analyses.pointers import Origins, is_write

@@ -8,8 +8,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.frontend.context import Context
-from wootz.frontend.operations import numbers, objects, small
-from wootz.frontend.tiles import lifting
+from wootz.frontend.operations import lifting, numbers, objects, small
 from wootz.frontend.values import (
     Instance,
     NumberType,

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 
 from wootz.dtypes import int64
-from wootz.frontend.arrays.errors import refuse
+from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, views
-from wootz.frontend.tiles.lifting import checked_shape, each_part, in_shape
+from wootz.frontend.operations.lifting import checked_shape, each_part, in_shape
 from wootz.frontend.values import Object, Scalar, Tile, is_static
 from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant

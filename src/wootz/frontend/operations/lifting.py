@@ -12,10 +12,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from wootz.dtypes import bool_, int64
-from wootz.frontend.arrays.errors import refuse
+from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
-from wootz.frontend.overflow import checks
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import Object, Tile, describe, is_number
 from wootz.ir import derivatives, ops, tiles
 from wootz.ir.builder import TRUE

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 
 from wootz.dtypes import int64
 from wootz.frontend.context import MAX_NESTING, Context, Loop, Pass, Unreachable
-from wootz.frontend.join import Fixed, Hole, Join, Template, allocations_in
 from wootz.frontend.operations import numbers, spills
-from wootz.frontend.overflow import checks
+from wootz.frontend.operations.join import Fixed, Hole, Join, Template, allocations_in
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.state import IRRELEVANT, RESULT, UNBOUND, Clash, Exit, MaybeBound, Slot
 from wootz.frontend.values import Instance, Object, clock, number
 from wootz.ir import ops

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from wootz.dtypes import int64
 from wootz.errors import Span
-from wootz.frontend.overflow import totals
+from wootz.frontend.operations.overflow import totals
 from wootz.ir import ops, overflow
 from wootz.ir.analyses.intervals import Intervals, is_whole
 from wootz.ir.analyses.liveness import controls

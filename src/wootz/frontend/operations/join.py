@@ -18,10 +18,9 @@ import numpy as np
 from wootz import dtypes
 from wootz.frontend.captures import same_value
 from wootz.frontend.context import Context
-from wootz.frontend.operations import numbers, small
-from wootz.frontend.overflow import checks
+from wootz.frontend.operations import lifting, numbers, small
+from wootz.frontend.operations.overflow import checks
 from wootz.frontend.state import IRRELEVANT, UNBOUND, Clash, MaybeBound, Reader
-from wootz.frontend.tiles import lifting
 from wootz.frontend.values import (
     Closure,
     Complex,

@@ -16,8 +16,8 @@ from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.host.arrays import WholeArrays
 from wootz.frontend.kernel import Translation, call_with_arguments, with_signature
 from wootz.frontend.operations import numbers, objects, text
+from wootz.frontend.operations.overflow.pruning import prune_checks
 from wootz.frontend.operations.overlap import space_of
-from wootz.frontend.overflow.pruning import prune_checks
 from wootz.frontend.signature import Signature
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import (

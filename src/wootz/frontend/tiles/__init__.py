@@ -1,1 +1,0 @@
-"""Tiles in the front end: their arithmetic, and their indexing."""
