@@ -16,7 +16,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.errors import CompileError
-from wootz.frontend.values import PYTHON_NUMBERS, Deferred, Instance, Object, Small
+from wootz.frontend.values import PYTHON_NUMBERS, Instance, Object, Small, Thunk
 from wootz.language.small import SmallValue
 from wootz.subclasses import require_plain
 
@@ -159,8 +159,8 @@ class Captures:
             return Instance(type(thing), fields, read_only=True, born=-1)
         return thing
 
-    def _part(self, read: Read, holder: Any, key: Any) -> Deferred:
-        return Deferred(functools.cache(lambda: self.adopt(self.watch(read, holder, key))))
+    def _part(self, read: Read, holder: Any, key: Any) -> Thunk:
+        return Thunk(functools.cache(lambda: self.adopt(self.watch(read, holder, key))))
 
     def _array(self, array: np.ndarray[Any, Any]) -> Object:
         if array.nbytes > MAX_ARRAY_BYTES:

@@ -84,7 +84,7 @@ class Loop:
 
 
 @dataclass
-class Pass:
+class Attempt:
     """One try at compiling the body of a loop that stays a loop, begun when the clock said `start`.
 
     `read_unbound` has the variables that it reads while they may be unassigned, each with the
@@ -134,7 +134,7 @@ class Context(ABC):
         self.captures = Captures()
         self.sites: list[Site] = []
         self.loops: list[Loop] = []
-        self.passes: list[Pass] = []
+        self.attempts: list[Attempt] = []
         self.nesting = 0
         self.order = 1
         """How many derivatives may be taken of this code; one is that of the whole kernel."""
@@ -142,7 +142,7 @@ class Context(ABC):
         """The pointers that a host function has made, or written through, within a derivative."""
         self.modes: tuple[Mode | None, ...] = ()
         """Those of the derivatives around this code. `None` is either."""
-        self.subject: Span | None = None
+        self.user_span: Span | None = None
         """The user's function that our own code last called, for errors that have no other line."""
         self.tables: dict[tuple[int, bool], tuple[Object, Object]] = {}
         """Sequences that cannot change, by identity, each with what it holds as a table."""
@@ -203,7 +203,7 @@ class Context(ABC):
             )
 
     def fail(self, cause: str, hint: str | None = None) -> NoReturn:
-        raise CompileError(cause, self.b.span or self.subject, hint=hint)
+        raise CompileError(cause, self.b.span or self.user_span, hint=hint)
 
     def require_constant(self, what: str) -> NoReturn:
         raise NeedsConstant(

@@ -44,7 +44,7 @@ OUT_OF_MEMORY = 0
 
 ArrayMaker: TypeAlias = Callable[[int, int, DType, Sequence[int], Sequence[int]], Any]
 """Takes the address of some memory, and an offset, type, shape and strides in elements."""
-Recipe: TypeAlias = Callable[[Iterator[int], ArrayMaker], Any]
+Decoder: TypeAlias = Callable[[Iterator[int], ArrayMaker], Any]
 
 
 class Result(NamedTuple):
@@ -53,7 +53,7 @@ class Result(NamedTuple):
     If that is one real number, `number` is its type; if it is always `None`, `is_none` is set.
     """
 
-    make: Recipe
+    make: Decoder
     number: NumberType | None = None
     is_none: bool = False
 
@@ -86,9 +86,9 @@ def _translate(
     result = Result(lambda words, make_array: None, is_none=True)
     with contextlib.suppress(Unreachable):
         value = call_with_arguments(cx, function, signature)
-        recipe = _Returner(cx, host, record).recipe(value)
+        decoder = _Returner(cx, host, record).decoder(value)
         host.flush()
-        result = Result(recipe, _real_type(cx, value), value is None)
+        result = Result(decoder, _real_type(cx, value), value is None)
     translated = with_signature(function.__name__, body, signature)
     translated.add_parameters(Role.ACTIVATION, [record])
     return Translation(translated, Geometry(0), cx.sites, cx.captures.guards, span), result
@@ -123,11 +123,11 @@ class _Returner:
                 b.effect(ops.store, self.record, place, b.convert(bits, int64))
             self.count += 1
 
-    def of_parts(self, build: Callable[[list[Any]], Any], parts: Sequence[Object]) -> Recipe:
-        recipes = [self.recipe(resolved(part)) for part in parts]
-        return lambda words, make_array: build([make(words, make_array) for make in recipes])
+    def of_parts(self, build: Callable[[list[Any]], Any], parts: Sequence[Object]) -> Decoder:
+        decoders = [self.decoder(resolved(part)) for part in parts]
+        return lambda words, make_array: build([make(words, make_array) for make in decoders])
 
-    def recipe(self, value: Object) -> Recipe:
+    def decoder(self, value: Object) -> Decoder:
         cx = self.cx
         match value:
             case View() | LazyArray() | np.ndarray():
@@ -153,7 +153,7 @@ class _Returner:
         self.send(*numbers.parts(cx, value, dtype))
         return lambda words, make_array: _number(words, dtype, weak)
 
-    def array(self, value: Object) -> Recipe:
+    def array(self, value: Object) -> Decoder:
         if isinstance(value, LazyArray):  # One that is returned twice is still one array.
             view = self.stored[value] = self.stored.get(value) or self.host.stored(value)
         elif isinstance(value, View) and space_of(value) is Space.DEVICE:

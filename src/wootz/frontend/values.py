@@ -272,7 +272,7 @@ class Once:
     ticket: Instance = field(default_factory=lambda: Instance(object, {"used": False}))
 
 
-Recipe: TypeAlias = Callable[[Iterator[Any]], Any]
+Decoder: TypeAlias = Callable[[Iterator[Any]], Any]
 """Makes a host object from the next few numbers that a kernel sent."""
 
 
@@ -281,18 +281,18 @@ class Text:
     """A string that the host can `render` once it is sent `values`."""
 
     values: tuple[Value, ...]
-    render: Recipe
+    render: Decoder
 
 
 @dataclass(frozen=True, slots=True)
-class Deferred:
+class Thunk:
     """A field or entry of a captured object. It is read, and so guarded, only if it is used."""
 
     get: Callable[[], Object]
 
 
 def resolved(value: Object) -> Object:
-    return value.get() if isinstance(value, Deferred) else value
+    return value.get() if isinstance(value, Thunk) else value
 
 
 def number(value: Value, weak: bool) -> Object:

@@ -25,7 +25,7 @@ from wootz.array.engine.memo import remember
 from wootz.array.engine.operands import device_of
 from wootz.array.fusion.pending import Fusion, Pending
 from wootz.array.fusion.purity import Purity, key_of
-from wootz.array.fusion.replay import Tape
+from wootz.array.fusion.replay import Replay
 from wootz.launch.arguments import is_array, members
 from wootz.runtime.base import Device
 from wootz.subclasses import changes_meaning
@@ -46,27 +46,27 @@ class Fused:
             raise TypeError(f"`wz.fuse` takes a function, not {function!r}")
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._known: tuple[Purity, dict[Any, Tape]] | None = None
+        self._known: tuple[Purity, dict[Any, Replay]] | None = None
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if fusions and open_fusion():
             return self._call(arguments, keywords)
         if not (self._known and self._known[0].is_current()):
             self._known = Purity(self._function), {}
-        (purity, tapes), given = self._known, (*arguments, *keywords.values())
+        (purity, replays), given = self._known, (*arguments, *keywords.values())
         key = *keywords, *[x._form if type(x) is Array else key_of(x) for x in given]
         if len(set(identities := [id(x) for x in given if type(x) is Array])) < len(identities):
             key += tuple(map(identities.index, identities))
-        if (tape := tapes.get(key)) and not tape.is_spoilt:
-            return tape.replay(given)
+        if (replay := replays.get(key)) and not replay.is_spoilt:
+            return replay.run(given)
         if None in key or not purity.is_pure:
             return self._call(arguments, keywords)
         trusted = [x for x in given if type(x) is Array] + purity.arrays
-        if tape:
+        if replay:
             return self._call(arguments, keywords, trusted)
-        result = self._call(arguments, keywords, trusted, tape := Tape(given, purity.arrays))
-        tape.close(result)
-        remember(tapes, key, tape)
+        result = self._call(arguments, keywords, trusted, replay := Replay(given, purity.arrays))
+        replay.close(result)
+        remember(replays, key, replay)
         return result
 
     def _call(
@@ -74,7 +74,7 @@ class Fused:
         arguments: Any,
         keywords: dict[str, Any],
         trusted: Sequence[Array] = (),
-        tape: Tape | None = None,
+        replay: Replay | None = None,
     ) -> Any:
         given = [*arguments, *keywords.values()]
         if any(map(_is_foreign, given)):
@@ -85,7 +85,7 @@ class Fused:
                 return self(*ours[: len(arguments)], **named)
         if open_fusion():
             return self._function(*arguments, **keywords)
-        with Fusion(tape, trusted) as fusion:
+        with Fusion(replay, trusted) as fusion:
             result = None
             try:
                 result = self._function(*arguments, **keywords)

@@ -15,7 +15,7 @@ from wootz.array.engine.deferral import fusions
 from wootz.array.engine.layouts import Layout
 from wootz.array.engine.operands import Ref
 from wootz.array.fusion.graph import Deferred, KernelProgram, reductions_in
-from wootz.array.fusion.replay import Tape
+from wootz.array.fusion.replay import Replay
 from wootz.array.fusion.schedule import MAX_ARRAYS, MAX_NODES, MAX_STAGES, Schedule
 from wootz.dtypes import DType
 from wootz.language.graph import Domain, reached
@@ -86,22 +86,22 @@ class Fusion(watching.Watcher):
     """Defers the array operations of one thread.
 
     While arrays are pending it watches all other work, and computes them before any that could
-    change what they read. With a `tape` it watches from the start, and the tape is spoilt by any
+    change what they read. With a `replay` it watches from the start, and that is spoilt by any
     work but that which computes the results.
 
     Nothing tells of a write to memory that another library shares, so that is read at once. The
     `trusted` arrays are exempt: the function is known to run no code that could reach them so.
     """
 
-    def __init__(self, tape: Tape | None, trusted: Sequence[Array]) -> None:
-        self._tape = tape
+    def __init__(self, replay: Replay | None, trusted: Sequence[Array]) -> None:
+        self._replay = replay
         self._trusted = {x._buffer for x in trusted}
         self._alive: list[weakref.ref[Array]] = []
         self._thread, self._bit, self._is_watching = get_ident(), 1, False
 
     def __enter__(self) -> Self:
         fusions[self._thread] = self
-        self._watch(bool(self._tape or (self._alive and self._waiting())))
+        self._watch(bool(self._replay or (self._alive and self._waiting())))
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -225,21 +225,21 @@ class Fusion(watching.Watcher):
             operands = program.operands[lead:]
         return self.eagerly(run, f, operands)
 
-    def compute(self, arrays: Sequence[Any], tape: Tape | None = None) -> None:
+    def compute(self, arrays: Sequence[Any], replay: Replay | None = None) -> None:
         if arrays:
-            self.eagerly(self._compute, arrays, tape)
+            self.eagerly(self._compute, arrays, replay)
 
-    def _compute(self, arrays: Sequence[Pending], tape: Tape | None) -> None:
+    def _compute(self, arrays: Sequence[Pending], replay: Replay | None) -> None:
         nodes = [array._pending[0] for array in arrays]
-        Schedule(tape).compute(nodes)
+        Schedule(replay).compute(nodes)
         for array, node in zip(arrays, nodes, strict=True):
             if type(array) is Pending and node.array is not None:
                 array.become(node.array)
 
     def finish(self, results: Sequence[Pending]) -> None:
         """Compute the results, and then whatever else has outlived the function."""
-        tape, self._tape = self._tape, None
-        self.compute(results, tape)
+        replay, self._replay = self._replay, None
+        self.compute(results, replay)
         self.compute(self._waiting())
 
     def release(self, buffer: Buffer) -> None:
@@ -248,8 +248,8 @@ class Fusion(watching.Watcher):
         self._protect([buffer])
 
     def _spoil(self) -> None:
-        if self._tape:
-            self._tape.is_spoilt, self._tape = True, None
+        if self._replay:
+            self._replay.is_spoilt, self._replay = True, None
 
     def _waiting(self) -> list[Any]:
         self._alive = [reference for reference in self._alive if type(reference()) is Pending]

@@ -32,9 +32,9 @@ class _Source(NamedTuple):
         return base._viewed(moved, self.dtype, writable=self.writable)
 
 
-class Tape:
+class Replay:
     """The launches of one call. Its arrays are numbered: the arguments, those that the function
-    names, and then the launches' results. A tape that `is_spoilt` cannot be replayed.
+    names, and then the launches' results. A replay that `is_spoilt` cannot be replayed.
     """
 
     def __init__(self, arguments: Sequence[Any], named: Sequence[Array]) -> None:
@@ -72,7 +72,7 @@ class Tape:
         layout = value._layout._replace(offset=value._offset - base._offset)
         return _Source(index, layout, value._dtype, value._writable)
 
-    def replay(self, arguments: Sequence[Any]) -> Any:
+    def run(self, arguments: Sequence[Any]) -> Any:
         arrays = [*arguments, *self._named]
         for run, sources in self._launches:
             arrays += run([x.view(arrays) if type(x) is _Source else x for x in sources])

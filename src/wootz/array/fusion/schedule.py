@@ -18,7 +18,7 @@ from wootz.array.core import Array
 from wootz.array.engine.layouts import Layout
 from wootz.array.fusion import rows
 from wootz.array.fusion.graph import Deferred, KernelProgram, Run, reductions_in
-from wootz.array.fusion.replay import Tape
+from wootz.array.fusion.replay import Replay
 from wootz.array.mapping import apply, itself
 from wootz.language.graph import CannotFuse, Domain, Places
 
@@ -29,10 +29,10 @@ are the reductions that wait for one another, each of which goes over the graph 
 
 
 class Schedule:
-    """Writes what it launches on the `tape`, if there is one."""
+    """Writes what it launches in the `replay`, if there is one."""
 
-    def __init__(self, tape: Tape | None) -> None:
-        self._tape = tape
+    def __init__(self, replay: Replay | None) -> None:
+        self._replay = replay
 
     def compute(self, nodes: Sequence[Deferred]) -> None:
         """Give each node its array."""
@@ -64,8 +64,8 @@ class Schedule:
 
     def _launch(self, run: Run, operands: Sequence[Any], roots: Sequence[Deferred]) -> None:
         arrays = run(operands)
-        if self._tape:
-            self._tape.write(run, operands, arrays)
+        if self._replay:
+            self._replay.write(run, operands, arrays)
         for root, array in zip(roots, arrays, strict=True):
             root.become_leaf(array if array.shape == root.shape else array.reshape(root.shape))
 

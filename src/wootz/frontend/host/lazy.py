@@ -114,7 +114,7 @@ class LazyArrays:
         cx = self.cx
         if isinstance(value, LazyArray):
             # In a loop that began since, a later write would come before the next iteration.
-            is_repeated = any(attempt.start > value.born for attempt in cx.passes)
+            is_repeated = any(attempt.start > value.born for attempt in cx.attempts)
             is_stale = is_repeated or value.writes != self.b.writes
             return self.demand(value) if is_stale or value.array else value
         if isinstance(value, View | np.ndarray):

@@ -328,5 +328,5 @@ def _print(
         cx.fail("`sep` and `end` must be strings that are known at compile time")
     line = text.computed(cx, lambda *shown: sep.join(map(str, shown)) + end, *values)
     sent: list[Value] = []
-    render = text.recipe(cx, line, sent)
+    render = text.decoder(cx, line, sent)
     cx.b.effect(ops.report, *sent, site=cx.site(render, *sent), fault=False)

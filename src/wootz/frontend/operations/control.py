@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from wootz.dtypes import int64
-from wootz.frontend.context import MAX_NESTING, Context, Loop, Pass, Unreachable
+from wootz.frontend.context import MAX_NESTING, Attempt, Context, Loop, Unreachable
 from wootz.frontend.operations import numbers, spills
 from wootz.frontend.operations.join import Fixed, Hole, Join, Template, allocations_in
 from wootz.frontend.operations.overflow import checks
@@ -220,7 +220,7 @@ def repeat(
     }
     hoisted: set[Instance] = set()
     while True:
-        path, attempt = _Path(Region([Value(int64)] if bounds else [])), Pass(join.start)
+        path, attempt = _Path(Region([Value(int64)] if bounds else [])), Attempt(join.start)
         if ends and ends[0] and ends[1]:
             cx.ranges[path.region.arguments[0]] = min(*ends[0], *ends[1]), max(*ends[0], *ends[1])
         _run_body(cx, join, path, attempt, carried, body)
@@ -295,7 +295,7 @@ def _run_body(
     cx: Context,
     join: Join,
     path: _Path,
-    attempt: Pass,
+    attempt: Attempt,
     carried: dict[Slot, Template],
     body: Callable[..., None],
 ) -> None:
@@ -311,14 +311,14 @@ def _run_body(
             cx.state[slot] = join.fill(template, argument)
         body(*counter)
 
-    cx.passes.append(attempt)
+    cx.attempts.append(attempt)
     try:
         path.run(cx, iteration)
     finally:
-        cx.passes.pop()
+        cx.attempts.pop()
 
 
-def _is_seen_at_start(cx: Context, attempt: Pass, path: _Path, slot: Slot) -> bool:
+def _is_seen_at_start(cx: Context, attempt: Attempt, path: _Path, slot: Slot) -> bool:
     """Whether an iteration could depend on what the one before it left in `slot`."""
     if slot[1] == RESULT or isinstance(slot[1], Exit):
         return False

@@ -73,7 +73,7 @@ class Hole:
 
 
 @dataclass(frozen=True)
-class Node:
+class Compound:
     """A compound value like `example`. Values with equal `layout`s have matching children."""
 
     example: Object
@@ -81,7 +81,7 @@ class Node:
     children: tuple[Template, ...]
 
 
-Template: TypeAlias = Fixed | Hole | Node | Clash
+Template: TypeAlias = Fixed | Hole | Compound | Clash
 
 
 class Join:
@@ -128,9 +128,9 @@ class Join:
             return self.widen(self._expanded(old, template.read, value), value, read)
         if value is IRRELEVANT:
             return template
-        is_maybe = isinstance(template, Node) and template.layout is MaybeBound
+        is_maybe = isinstance(template, Compound) and template.layout is MaybeBound
         if not is_maybe and (value is UNBOUND or isinstance(value, MaybeBound)):
-            bound = Node(MaybeBound(True, None), MaybeBound, (Fixed(True, read), template))
+            bound = Compound(MaybeBound(True, None), MaybeBound, (Fixed(True, read), template))
             return self.widen(bound, value, read)
         if isinstance(template, Hole):
             return self._widen_hole(template, value, read)
@@ -144,7 +144,7 @@ class Join:
         ]
         if all(new is old for new, old in zip(wider, template.children, strict=True)):
             return template
-        return _node(template.example, layout, wider)
+        return _compound(template.example, layout, wider)
 
     def opened(self, value: Object, read: Reader, *, constants: bool = False) -> Template:
         """A template with a hole for each run-time part of `value`, so it can leave a region."""
@@ -156,7 +156,7 @@ class Join:
             return Fixed(value, read)
         layout, children = _split(value, read)
         if layout is not None:
-            return _node(value, layout, [self.opened(child, read) for child in children])
+            return _compound(value, layout, [self.opened(child, read) for child in children])
         if isinstance(value, Clash):
             return value
         if isinstance(value, LazyArray):
@@ -179,13 +179,13 @@ class Join:
         layout, children = _split(old, read)
         if layout is None:
             return self._clash(old, other)
-        return Node(old, layout, tuple(Fixed(child, read) for child in children))
+        return Compound(old, layout, tuple(Fixed(child, read) for child in children))
 
     def _widen_hole(self, hole: Hole, value: Object, read: Reader) -> Template:
         if not isinstance(hole.type, NumberType):
             return hole
         if isinstance(value, Small) and not hole.shape:
-            spread = Node(value, _split(value, read)[0], (hole,) * len(value.items))
+            spread = Compound(value, _split(value, read)[0], (hole,) * len(value.items))
             return self.widen(spread, value, read)
         if not (is_number(value) or (isinstance(value, Tile) and hole.shape in ((), value.shape))):
             return self._clash(self.fill(hole, Value), value)
@@ -242,7 +242,7 @@ class Join:
                 parts = numbers.parts(self.cx, value, template.dtype, if_used=True)
                 return parts + [checks.is_python(self.cx, value)] * self._has_flag(template)
             return [value]
-        if not isinstance(template, Node):
+        if not isinstance(template, Compound):
             return []
         children: Sequence[Object] = [IRRELEVANT] * len(template.children)
         if value is not IRRELEVANT:
@@ -261,7 +261,7 @@ class Join:
             if template.narrowed:
                 return Scalar(values[0], False, values[1] if self._has_flag(template) else FALSE)
             return numbers.from_parts(values, template.type.weak)
-        if not isinstance(template, Node):
+        if not isinstance(template, Compound):
             return template.value if isinstance(template, Fixed) else template
         children = [self.fill(child, take) for child in template.children]
         example = template.example
@@ -285,11 +285,11 @@ class Join:
         return tuple.__new__(type(example), children)
 
 
-def _node(example: Object, layout: Any, children: Sequence[Template]) -> Template:
+def _compound(example: Object, layout: Any, children: Sequence[Template]) -> Template:
     """A compound with a part that cannot be merged cannot be merged either."""
     clashes = [child for child in children if isinstance(child, Clash) and layout is not MaybeBound]
     if not clashes:
-        return Node(example, layout, tuple(children))
+        return Compound(example, layout, tuple(children))
     return replace(_also_blaming(clashes[0], tuple(clashes)), stand_in=example)
 
 
@@ -354,7 +354,7 @@ def _as_maybe(value: Object) -> MaybeBound:
     return MaybeBound(False, IRRELEVANT) if value is UNBOUND else MaybeBound(True, value)
 
 
-def _conformed(node: Node, value: Object) -> Object:
+def _conformed(node: Compound, value: Object) -> Object:
     """`value` in the form of `node`, where it has more than one."""
     if node.layout is MaybeBound:
         return _as_maybe(value)

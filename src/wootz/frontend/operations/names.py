@@ -101,17 +101,17 @@ def read(cx: Context, name: str) -> Object:
     value = cx.state[frame, name]
     if value is UNBOUND or isinstance(value, MaybeBound):
         # An earlier iteration may have assigned it, which only the loop can find out.
-        passes = [found for found in cx.passes if frame.born < found.start]
-        for found in passes:
+        attempts = [found for found in cx.attempts if frame.born < found.start]
+        for found in attempts:
             found.read_unbound.setdefault((frame, name), None)
         if value is UNBOUND:
             hint = "give it a value first"
             if name in frame.function.__globals__:
                 hint = "assigning it makes it a local variable; give the local one another name"
             error = CompileError(f"`{name}` is read before it is assigned", cx.b.span, hint=hint)
-            if not passes:
+            if not attempts:
                 raise error
-            passes[0].read_unbound[frame, name] = error
+            attempts[0].read_unbound[frame, name] = error
             cx.check(FALSE, UnboundLocalError, error.cause)
             raise Unreachable
     return cx.usable(value, f"`{name}`")

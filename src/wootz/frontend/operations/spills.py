@@ -16,7 +16,7 @@ from dataclasses import replace
 
 from wootz.dtypes import int64
 from wootz.frontend.context import Context, Loop
-from wootz.frontend.operations.join import Fixed, Hole, Join, Node, Template
+from wootz.frontend.operations.join import Compound, Fixed, Hole, Join, Template
 from wootz.frontend.state import Slot
 from wootz.frontend.values import Instance, NumberType, Object, Small, Spill, clock, is_number
 from wootz.ir import ops
@@ -230,7 +230,7 @@ def _template(cx: Context, item: Object, constants: bool) -> Template | None:
     """That of a number, vector or tuple of them. With `constants`, it has a hole for those too."""
 
     def opened(template: Template) -> Template:
-        if isinstance(template, Node):
+        if isinstance(template, Compound):
             return replace(template, children=tuple(map(opened, template.children)))
         if isinstance(template, Fixed) and constants:
             return join.opened(template.value, template.read, constants=True)
@@ -259,7 +259,7 @@ def _holds(cx: Context, template: Template, items: Sequence[Object]) -> bool:
 
 def _form(template: Template | None) -> Object:
     """What equal templates have in common; nothing unless all its leaves are holes for numbers."""
-    if isinstance(template, Node):
+    if isinstance(template, Compound):
         children = [_form(child) for child in template.children]
         return (template.layout, *children) if all(children) else None
     return (

@@ -13,10 +13,10 @@ from wootz.frontend.context import Context
 from wootz.frontend.operations import objects, tile_indexing
 from wootz.frontend.values import (
     Complex,
+    Decoder,
     Fault,
     Instance,
     Object,
-    Recipe,
     Scalar,
     Small,
     Text,
@@ -36,7 +36,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda v: v, "s": str, "r":
 def computed(cx: Context, make: Callable[..., str], *operands: Object) -> str | Text:
     """The string `make(*operands)`. A bad format is found now, by trying it on ones."""
     sent: list[Value] = []
-    make_operands = recipe(cx, operands, sent)
+    make_operands = decoder(cx, operands, sent)
     text = Text(tuple(sent), lambda numbers: make(*make_operands(numbers)))
     try:
         sample: str = text.render(dtype_of(value.type)(1) for value in sent)
@@ -54,14 +54,14 @@ def concatenate(cx: Context, pieces: Sequence[str | Text]) -> str | Text:
     return computed(cx, lambda *parts: "".join(parts), *pieces)
 
 
-def recipe(cx: Context, value: Object, sent: list[Value]) -> Recipe:
+def decoder(cx: Context, value: Object, sent: list[Value]) -> Decoder:
     """How to make `value` on the host. Adds the numbers that this needs to `sent`."""
 
-    def of_parts(build: Callable[[list[Any]], Any], parts: Sequence[Object]) -> Recipe:
-        recipes = [recipe(cx, resolved(part), sent) for part in parts]
+    def of_parts(build: Callable[[list[Any]], Any], parts: Sequence[Object]) -> Decoder:
+        decoders = [decoder(cx, resolved(part), sent) for part in parts]
         if len(sent) > MAX_VALUES:
             cx.fail(f"a message can hold at most {MAX_VALUES} numbers")
-        return lambda numbers: build([make(numbers) for make in recipes])
+        return lambda numbers: build([make(numbers) for make in decoders])
 
     match value:
         case _ if is_static(value):
@@ -76,7 +76,7 @@ def recipe(cx: Context, value: Object, sent: list[Value]) -> Recipe:
             return of_parts(lambda parts: np.array(parts).reshape(shape), items)
         case Tile() if math.prod(value.shape) <= MAX_VALUES:
             items = tuple(tile_indexing.subscript(cx, value, at) for at in np.ndindex(value.shape))
-            return recipe(cx, Small(value.shape, items), sent)
+            return decoder(cx, Small(value.shape, items), sent)
         case tuple():
             return of_parts(lambda parts: tuple.__new__(type(value), parts), value)
         case Instance(cls, fields):

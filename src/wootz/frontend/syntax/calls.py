@@ -150,7 +150,7 @@ class Interpreter(Forecaster):
         node, home = closure.node, closure.frame
         name = getattr(node, "name", "<lambda>")
         if not (self.b.span or home.in_library):
-            self.subject = home.source.span(node, name, None)
+            self.user_span = home.source.span(node, name, None)
         # It is no recursion to enter a function again with other functions or objects to work on,
         # as `twice(twice(f))` does, or a method of a tree that is known at compile time.
         given = (*arguments, *keywords.values())

@@ -254,7 +254,7 @@ def _raise(cx: Context, error: Object) -> NoReturn:
     elif not isinstance(error, Fault):
         cx.fail(f"`raise` needs an exception, not {describe(error)}")
     sent: list[Value] = []
-    render = text.recipe(cx, error, sent)
+    render = text.decoder(cx, error, sent)
     cx.b.effect(ops.check, FALSE, *sent, site=cx.site(render, *sent))
     raise Unreachable
 
