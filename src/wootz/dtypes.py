@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import importlib
 import numbers
 from typing import Any, Literal
 
@@ -18,25 +19,40 @@ class DType:
     """An element type. Calling one converts a value to it, wrapping integers.
 
     NumPy accepts it wherever it takes a dtype, and it equals the NumPy dtype of the same name.
+
+    A float is laid out as in IEEE 754: a sign, `exponent_bits` and `mantissa_bits`. One that
+    `is_short` is only stored and converted; its arithmetic is that of the type it `computes_in`,
+    rounded. `package` is the one that gives the type to NumPy.
     """
 
-    def __init__(self, name: str, kind: Kind, itemsize: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        kind: Kind,
+        itemsize: int,
+        *,
+        exponent_bits: int = 0,
+        computes_in: DType | None = None,
+        package: str = "numpy",
+    ) -> None:
         self.name = name
         self.kind = kind
         self.itemsize = itemsize
         self.bits = 8 * itemsize
         self.is_integer = kind in "iu"
         self.is_float = kind == "f"
+        self.exponent_bits = exponent_bits
+        self.mantissa_bits = self.bits - 1 - exponent_bits if exponent_bits else 0
+        self.exponent_bias = (1 << exponent_bits >> 1) - 1 if exponent_bits else 0
+        self.computes_in = computes_in or self
+        self.is_short = computes_in is not None
+        self.package = package
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy dtype."""
-        if self.name == "bfloat16":
-            import ml_dtypes
-
-            registered: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-            return registered
-        return np.dtype(self.name)
+        found: np.dtype[Any] = np.dtype(getattr(importlib.import_module(self.package), self.name))
+        return found
 
     @property
     def type(self) -> Any:
@@ -54,6 +70,10 @@ class DType:
         """The value of this integer type that has the low bits of `value`."""
         low, high = self.limits
         return (value - low) % (high - low + 1) + low
+
+    def bits_of(self, value: float) -> int:
+        """The bits of `value` in this type, as an unsigned number."""
+        return int(np.asarray(self(value)).view(f"u{self.itemsize}"))
 
     def __call__(self, value: Any = 0, /) -> Any:
         if isinstance(value, np.ndarray):
@@ -110,10 +130,10 @@ uint8 = DType("uint8", "u", 1)
 uint16 = DType("uint16", "u", 2)
 uint32 = DType("uint32", "u", 4)
 uint64 = DType("uint64", "u", 8)
-float16 = DType("float16", "f", 2)
-bfloat16 = DType("bfloat16", "f", 2)
-float32 = DType("float32", "f", 4)
-float64 = DType("float64", "f", 8)
+float32 = DType("float32", "f", 4, exponent_bits=8)
+float64 = DType("float64", "f", 8, exponent_bits=11)
+float16 = DType("float16", "f", 2, exponent_bits=5, computes_in=float32)
+bfloat16 = DType("bfloat16", "f", 2, exponent_bits=8, computes_in=float32, package="ml_dtypes")
 complex64 = DType("complex64", "c", 8)
 complex128 = DType("complex128", "c", 16)
 
@@ -153,13 +173,16 @@ def real_part(dtype: DType) -> DType:
 
 @functools.cache
 def promote(a: DType, b: DType) -> DType:
-    """The type in which `a` and `b` meet. bfloat16 acts like float16, and with it gives float32."""
+    """The type in which `a` and `b` meet.
+
+    A short float acts like float16, and two different ones meet in the type that they compute in.
+    """
     if a is b:
         return a
-    if bfloat16 in (a, b):
-        other = b if a is bfloat16 else a
-        if other is float16:
-            return float32
-        result = promote(float16, other)
-        return bfloat16 if result is float16 else result
+    if a.is_short and b.is_short:
+        return promote(a.computes_in, b.computes_in)
+    if a.is_short or b.is_short:
+        short, other = (a, b) if a.is_short else (b, a)
+        result = as_dtype(np.promote_types(float16.dtype, other.dtype))
+        return short if result is float16 else result
     return as_dtype(np.promote_types(a.dtype, b.dtype))

@@ -41,7 +41,7 @@ def neighbours(short):
 
 @SHORT
 def test_every_short_float_widens_exactly(device, short):
-    routine = getattr(maths, f"from_{short}")
+    routine = maths.from_short_float
     results = apply(
         device, lambda x: (routine(x), wz.float32(x)), every(short), dtype=(np.float32,) * 2
     )
@@ -51,7 +51,9 @@ def test_every_short_float_widens_exactly(device, short):
 
 @SHORT
 def test_float32_narrows_to_the_nearest_short_float_and_ties_go_to_even(device, short):
-    routine = getattr(maths, f"to_{short}")
+    def routine(x):
+        return maths.to_short_float(x, short.name)
+
     ties = np.mean(neighbours(short), axis=0).astype(np.float32)
     nans = np.uint32([0x7F800001, 0x7FFFFFFF, 0xFF800001, 0xFFFFFFFF]).view(np.float32)
     x = np.concatenate(

@@ -75,6 +75,6 @@ class __array_namespace_info__:
             dtype.name: dtype
             for dtype in dtypes.ALL
             if held(dtype, registry.device(device)) is dtype
-            and not (dtype.is_float and dtype.bits == 16)
+            and not dtype.is_short
             and (kind is None or isdtype(dtype, kind))
         }

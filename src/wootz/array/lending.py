@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from wootz.array.engine.deferral import open_fusion
-from wootz.dtypes import bfloat16
 from wootz.runtime import dlpack, registry, sharing
 from wootz.runtime.view import Strided
 
@@ -16,7 +15,7 @@ _NO_SYNCHRONISATION = -1
 
 
 def cuda_array_interface(x: Array) -> dict[str, Any]:
-    if dlpack.device_of(x.device)[0] != dlpack.CUDA or x._dtype is bfloat16:
+    if dlpack.device_of(x.device)[0] != dlpack.CUDA or x._dtype.package != "numpy":
         raise AttributeError(f"a {x._dtype} array on {x.device} has no CUDA array interface")
     lent(x)
     sharing.share(x._buffer)  # Nothing tells when the borrower is done.

@@ -6,8 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 from wootz.codegen.names import identifier
 from wootz.dtypes import DType, bool_
 from wootz.errors import InternalError
@@ -97,7 +95,7 @@ class Emitter(Builder, ABC):
         if isinstance(type, Pointer):
             return ll.Pointer(self.stored_type(type.element), self.spaces[type.space])
         assert isinstance(type, DType), "tiles are lowered before any emitter"
-        if type.is_float and not (type.bits == 16 and self.holds_short_floats_as_bits):
+        if type.name in _FLOATS and not (type.is_short and self.holds_short_floats_as_bits):
             return _FLOATS[type.name]
         return I1 if type is bool_ else ll.Int(type.bits)
 
@@ -110,7 +108,7 @@ class Emitter(Builder, ABC):
             return self.values[value]
         type, number = self.type(value.type), value.value
         if number is not None and isinstance(type.scalar, ll.Int) and dtype_of(value.type).is_float:
-            number = int(np.asarray(dtype_of(value.type)(number)).view(np.uint16))
+            number = dtype_of(value.type).bits_of(number)
         # Branching on LLVM's undef is undefined, and a faulted thread may branch on anything.
         return Constant(type, 0 if number is None else number)
 

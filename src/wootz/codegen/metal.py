@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from wootz.air.abi import BUFFER_SLOTS
 from wootz.codegen.names import Namer
-from wootz.dtypes import bool_
+from wootz.dtypes import DType, bool_
 from wootz.ir import ops
 from wootz.ir.core import Function, Op, Value
 from wootz.ir.types import Pointer, Type, dtype_of
@@ -61,9 +61,15 @@ def parameters(function: Function, namer: Namer) -> list[Parameter]:
     return [Parameter(value, namer(value.name), slots.get(value)) for value in function.parameters]
 
 
+def scalar_name(dtype: DType) -> str:
+    """A short float that Metal lacks is held as its bits."""
+    is_missing = dtype.is_short and dtype.name not in SCALARS
+    return SCALARS[f"uint{dtype.bits}" if is_missing else dtype.name]
+
+
 def stored_name(type: Type) -> str:
     """Metal's name for a number in memory, where a boolean may be any byte."""
-    return "uchar" if type is bool_ else SCALARS[dtype_of(type).name]
+    return "uchar" if type is bool_ else scalar_name(dtype_of(type))
 
 
 def simd_function(op: Op) -> str:

@@ -130,7 +130,7 @@ class _Writer:
     def type(self, type: Type) -> str:
         if isinstance(type, Pointer):
             return self.pointer_to(type.space, metal.stored_name(type.element))
-        return metal.SCALARS[dtype_of(type).name]
+        return metal.scalar_name(dtype_of(type))
 
     def pointer_to(self, space: Space, element: str) -> str:
         return f"{self.device_qualifiers * (space is Space.DEVICE)}{_SPACES[space]} {element}*"
@@ -391,7 +391,9 @@ def _atomic(name: str, *arguments: str) -> str:
 def _number(dtype: DType, value: float) -> str:
     if dtype is bool_:
         return "true" if value else "false"
-    if dtype.is_float:
+    if dtype.is_float and dtype.name not in metal.SCALARS:
+        text = hex(dtype.bits_of(value))
+    elif dtype.is_float:
         bits = hex(np.float32(value).view(np.uint32))
         text = f"{np.float32(value)!s}f" if math.isfinite(value) else f"as_type<float>({bits}u)"
     elif value == dtype.limits[0] < 0:
@@ -399,7 +401,7 @@ def _number(dtype: DType, value: float) -> str:
     else:
         text = f"{value}{'u' * (dtype.kind == 'u')}{'l' * (dtype.bits == 64)}"
     if dtype.bits < 32:
-        return f"{metal.SCALARS[dtype.name]}({text})"
+        return f"{metal.scalar_name(dtype)}({text})"
     return f"({text})" if text.startswith("-") else text
 
 

@@ -14,7 +14,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wootz.dtypes import DType, float32
 from wootz.ir import ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Op, Region, Value, defined_in
@@ -50,7 +49,7 @@ custom = ops.define("custom", lambda op: "rule" in op.attributes)
 
 `rule` is a closed region that takes the same inputs and captures. It then takes the inputs'
 tangents and yields the outputs'; or if `backward`, takes the outputs' cotangents and yields the
-inputs'. All of these are in their `working_type`.
+inputs'. All of these are in the type that theirs computes in.
 
 On the host there may be `arrays`: so many among the inputs, and so many among the outputs. They are
 `Packed` after the other inputs, and nothing else writes them once they are filled. Before the other
@@ -74,13 +73,9 @@ def arrays_of(op: Op, operands: Sequence[Value] = ()) -> list[Packed]:
     return [Packed(next(rest), next(rest), next(rest)) for _ in range(count)]
 
 
-def working_type(dtype: DType) -> DType:
-    """That in which derivatives are worked. In 16 bits, their parts overflow and underflow."""
-    return float32 if dtype.is_float and dtype.bits == 16 else dtype
-
-
 def widened(b: Builder, value: Value) -> Value:
-    return b.convert(value, working_type(dtype_of(value.type)))
+    """`value` as derivatives are worked. In 16 bits, their parts overflow and underflow."""
+    return b.convert(value, dtype_of(value.type).computes_in)
 
 
 def free_values(*regions: Region) -> list[Value]:

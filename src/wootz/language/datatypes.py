@@ -51,7 +51,7 @@ def finfo(type: Any, /) -> FloatInfo:
     part = dtypes.real_part(dtype_of(type))
     if not part.is_float:
         raise ValueError(f"{part} is not a floating type")
-    info = import_module("ml_dtypes" if part is dtypes.bfloat16 else "numpy").finfo(part.dtype)
+    info = import_module(part.package).finfo(part.dtype)
     eps, most, normal = float(info.eps), float(info.max), float(info.smallest_normal)
     return FloatInfo(part.bits, eps, most, -most, normal, part)
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from math import log as _constant_log
 from typing import Any
 
-from wootz.dtypes import float32
 from wootz.language.derivatives import with_rule
 from wootz.language.elementwise import cos, cosh, exp, exp2, log, sin, sinh
 
@@ -46,7 +45,7 @@ SLOPES: dict[str, Callable[..., tuple[Any, ...]]] = {
 
 def widened(x: Any) -> Any:
     """A number of at least 32 bits, so that a 16-bit result is rounded only once."""
-    return float32(x) if x.dtype.bits == 16 else x
+    return x.dtype.computes_in(x) if x.dtype.is_short else x
 
 
 def with_slopes(name: str, formula: Callable[..., Any], *operands: Any) -> Any:

@@ -18,7 +18,7 @@ Combine = Callable[[Any, Any], Any]
 @compile_time("an element type")
 def widened(dtype: DType) -> DType:
     """The type to work in: totals of 16-bit floats would stall."""
-    return dtypes.float32 if dtype.is_float and dtype.bits == 16 else dtype
+    return dtype.computes_in
 
 
 def exceeds(a: Tensor, b: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ def words(
 
 def kind(device: Device, dtype: DType, ndim: int) -> int:
     """One word that tells apart devices, element types and ranks."""
-    return (id(device) % (1 << 47) << 12) + (ndim << 4) + _CODES[dtype]
+    return (id(device) % (1 << 47) << 12) + (ndim << 5) + _CODES[dtype]
 
 
 def row_major(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:

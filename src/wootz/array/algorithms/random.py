@@ -48,7 +48,6 @@ FORMAT_VERSION = 1
 _LANES, _DRAWS = 32, 4
 """A stream makes four words at a time, so each gives four elements, which lie 32 apart."""
 
-_PRECISION = {dtypes.float16: 11, dtypes.bfloat16: 8}
 _drawing = locks.new()
 
 
@@ -251,8 +250,9 @@ def _between(draw: Any, model: Any, half: Any, low: Any, high: Any) -> Any:
 def _uniform(source: Any, dtype: DType) -> Any:
     if dtype is float64:
         return float64((uint64(source._word()) << 32 | source._word()) >> 11) * 2.0**-53
-    if dtype in _PRECISION:  # Rounding could give 1.
-        return floor(float32(source.uniform()) * 2 ** _PRECISION[dtype]) / 2 ** _PRECISION[dtype]
+    if dtype.is_short:  # Rounding could give 1.
+        steps = 2 << dtype.mantissa_bits
+        return floor(float32(source.uniform()) * steps) / steps
     return source.uniform()
 
 

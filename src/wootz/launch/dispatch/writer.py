@@ -290,7 +290,7 @@ class Writer:
         table = (ctypes.c_int64 * 7).from_address(address)
         if table[0] & 0xFFFFFFFF != 1 or not table[_DESCRIBE_TENSOR]:
             raise NoPlan
-        if type.dtype.kind in "fc" and type.dtype is not dtypes.bfloat16:
+        if type.dtype.kind in "fc" and type.dtype.package == "numpy":
             is_lazy = cls.is_conj if type.dtype.kind == "c" else cls.is_neg
             self.step(steps.DENIES, number, self.address(is_lazy))
         kind, ordinal = dlpack.device_of(self.device)

@@ -7,12 +7,10 @@ on denormals or on whether multiply-add is fused. `docs/maths.md` has the measur
 
 from wootz.library.maths.angles import acos, asin, atan, atan2
 from wootz.library.maths.conversions import (
-    from_bfloat16,
-    from_float16,
+    from_short_float,
     nextafter,
-    to_bfloat16,
-    to_float16,
     to_odd_float32,
+    to_short_float,
 )
 from wootz.library.maths.error_functions import erf, erfc
 from wootz.library.maths.exponentials import exp, exp2, expm1
@@ -41,8 +39,7 @@ __all__ = [
     "expm1",
     "floordiv",
     "fmod",
-    "from_bfloat16",
-    "from_float16",
+    "from_short_float",
     "gamma",
     "hypot",
     "lgamma",
@@ -60,7 +57,6 @@ __all__ = [
     "sinh",
     "tan",
     "tanh",
-    "to_bfloat16",
-    "to_float16",
     "to_odd_float32",
+    "to_short_float",
 ]

@@ -5,14 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from wootz.dtypes import bfloat16, float16, float32, float64, int32, uint16, uint32
+from wootz.dtypes import BY_NAME, float32, float64, int32, uint32
 from wootz.language.elementwise import bitcast, where
-from wootz.library.maths.floats import bits_of, format_of
+from wootz.library.maths.floats import FORMATS, bits_of, format_of
 
 _INFINITY = 0x7F800000
-_HALF_INFINITY = 0x7C00
-_HALF_TINY = 0x0400
-_REBIAS = 127 - 15 << 23
 
 
 def _rounded_off(bits: Any, count: int) -> Any:
@@ -20,33 +17,42 @@ def _rounded_off(bits: Any, count: int) -> Any:
     return (bits + ((1 << count - 1) - 1) + (bits >> count & 1)) >> count
 
 
-def from_float16(x: Any) -> Any:
+def from_short_float(x: Any) -> Any:
+    """The float32 that `x` equals."""
+    short = format_of(x)
+    if x.dtype.exponent_bits == float32.exponent_bits:
+        return bitcast(uint32(bits_of(x)) << 32 - x.dtype.bits, float32)
+    gap, rebias = 23 - short.fraction, 127 - short.bias << 23
     bits = uint32(bits_of(x))
-    magnitude = bits & 0x7FFF
+    magnitude = bits & short.sign_bit - 1
     wide = where(
-        magnitude < _HALF_INFINITY, (magnitude << 13) + _REBIAS, magnitude << 13 | _INFINITY
+        magnitude < short.infinity_bits, (magnitude << gap) + rebias, magnitude << gap | _INFINITY
     )
-    denormal = bits_of(float32(int32(magnitude)) * 2.0**-24)
-    return bitcast(where(magnitude < _HALF_TINY, denormal, wide) | (bits & 0x8000) << 16, float32)
+    denormal = bits_of(float32(int32(magnitude)) * (short.tiny * short.epsilon))
+    return bitcast(
+        where(magnitude < 1 << short.fraction, denormal, wide)
+        | (bits & short.sign_bit) << 32 - x.dtype.bits,
+        float32,
+    )
 
 
-def to_float16(x: Any) -> Any:
-    magnitude = bits_of(abs(x))
-    normal = min(_rounded_off(magnitude - _REBIAS, 13), _HALF_INFINITY)
-    # Above one half, float32 has the spacing of float16's denormals, so the sum rounds to them.
-    denormal = bits_of(abs(x) + 0.5) - bits_of(float32(0.5))
-    finite = where(magnitude < (_HALF_TINY << 13) + _REBIAS, denormal, normal)
-    narrow = where(magnitude > _INFINITY, magnitude >> 13 & 0x7FFF | 0x0200, finite)
-    return bitcast(uint16(narrow | bits_of(x) >> 16 & 0x8000), float16)
-
-
-def from_bfloat16(x: Any) -> Any:
-    return bitcast(uint32(bits_of(x)) << 16, float32)
-
-
-def to_bfloat16(x: Any) -> Any:
-    bits = bits_of(x)
-    return bitcast(uint16(where(x != x, bits >> 16 | 0x0040, _rounded_off(bits, 16))), bfloat16)
+def to_short_float(x: Any, name: str) -> Any:
+    """A float32, rounded to the type of that name."""
+    dtype, short = BY_NAME[name], FORMATS[name]
+    gap, quiet_bit = 23 - short.fraction, 1 << short.fraction - 1
+    if dtype.exponent_bits == float32.exponent_bits:
+        bits = bits_of(x)
+        return bitcast(
+            short.unsigned(where(x != x, bits >> gap | quiet_bit, _rounded_off(bits, gap))), dtype
+        )
+    magnitude, rebias = bits_of(abs(x)), 127 - short.bias << 23
+    normal = min(_rounded_off(magnitude - rebias, gap), short.infinity_bits)
+    # Above this, float32 has the spacing of the short type's denormals, so a sum rounds to them.
+    base = short.tiny * 2.0**gap
+    denormal = bits_of(abs(x) + base) - bits_of(float32(base))
+    finite = where(magnitude < (1 << 23) + rebias, denormal, normal)
+    narrow = where(magnitude > _INFINITY, magnitude >> gap & short.sign_bit - 1 | quiet_bit, finite)
+    return bitcast(short.unsigned(narrow | bits_of(x) >> 32 - dtype.bits & short.sign_bit), dtype)
 
 
 def to_odd_float32(x: Any) -> Any:

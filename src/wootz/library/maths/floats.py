@@ -25,12 +25,13 @@ class Format(NamedTuple):
     half: int
     bias: int
     sign_bit: int
+    infinity_bits: int
     epsilon: float
     tiny: float
 
 
-def _format(bits: int, fraction: int) -> Format:
-    bias = (1 << bits - fraction - 2) - 1
+def _format(dtype: DType) -> Format:
+    bits, fraction, bias = dtype.bits, dtype.mantissa_bits, dtype.exponent_bias
     return Format(
         signed=dtypes.integer(bits, signed=True),
         unsigned=dtypes.integer(bits, signed=False),
@@ -38,21 +39,17 @@ def _format(bits: int, fraction: int) -> Format:
         half=(fraction + 1) // 2,
         bias=bias,
         sign_bit=1 << bits - 1,
+        infinity_bits=(1 << dtype.exponent_bits) - 1 << fraction,
         epsilon=2.0**-fraction,
         tiny=2.0 ** (1 - bias),
     )
 
 
-_FORMATS = {
-    "float16": _format(16, 10),
-    "bfloat16": _format(16, 7),
-    "float32": _format(32, 23),
-    "float64": _format(64, 52),
-}
+FORMATS = {dtype.name: _format(dtype) for dtype in dtypes.ALL if dtype.is_float}
 
 
 def format_of(x: Any) -> Format:
-    return _FORMATS[x.dtype.name]
+    return FORMATS[x.dtype.name]
 
 
 def bits_of(x: Any) -> Any:

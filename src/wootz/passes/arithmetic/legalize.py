@@ -24,11 +24,11 @@ def legalize(
     converts: Collection[DType],
     native: Mapping[OpKind, str] | None = None,
 ) -> Function:
-    """`converts` has the 16-bit floats that the target can convert to and from float32. The
+    """`converts` has the short floats that the target can convert to and from float32. The
     kernel's own float32 operations among `native` are left, with the target's `instruction`.
 
     Ensures: no `for`, `wrap`, `within`, `reduce` or test for overflow; a maths function is a `call`
-    of a legal routine; 16-bit floats are only moved and converted; integers are divided unsigned;
+    of a legal routine; short floats are only moved and converted; integers are divided unsigned;
     `minimum` and `maximum` take integers; a float is converted to an integer only if it fits; the
     factors of a `simd_mma` are all float16 or all float32.
     """
@@ -41,7 +41,7 @@ def is_routine(kind: OpKind, dtype: DType) -> bool:
 
 
 def computed_in(kind: OpKind, dtype: DType) -> DType:
-    return float32 if _is_short_float(dtype) and kind is not ops.nextafter else dtype
+    return dtype if kind is ops.nextafter else dtype.computes_in
 
 
 @functools.cache
@@ -51,10 +51,6 @@ def _routine(
     legal = legalize(library(kind.name, *[dtype] * kind.arity), library, converts)
     legal.name = f"{kind.name}.{dtype}"
     return remove_dead_code(legal)
-
-
-def _is_short_float(dtype: DType) -> bool:
-    return dtype.is_float and dtype.bits == 16
 
 
 def _unsigned(dtype: DType) -> DType:
@@ -74,8 +70,8 @@ class _Legalizer(Rewriter):
         self.library = library
         self.converts = converts
 
-    def expand(self, conversion: str, value: Value) -> Value:
-        body = self.library(conversion, value.type).body
+    def expand(self, conversion: str, value: Value, *options: str) -> Value:
+        body = self.library(conversion, value.type, *options).body
         (result,) = _Legalizer(self.b, self.library, self.converts, {}).region(body, [value])
         return result
 
@@ -153,17 +149,23 @@ class _Legalizer(Rewriter):
         b, source = self.b, dtype_of(value.type)
         if source is target or literal(value) is not None:
             return b.convert(value, target)
-        if _is_short_float(source):
+        if source.is_short:
             is_native = source in self.converts
-            wide = b.convert(value, float32) if is_native else self.expand(f"from_{source}", value)
+            wide = (
+                b.convert(value, float32) if is_native else self.expand("from_short_float", value)
+            )
             return self.convert(wide, target)
-        if _is_short_float(target):
+        if target.is_short:
             is_double = source is dtypes.float64
             single = (
                 self.expand("to_odd_float32", value) if is_double else self.convert(value, float32)
             )
             is_native = target in self.converts
-            return b.convert(single, target) if is_native else self.expand(f"to_{target}", single)
+            return (
+                b.convert(single, target)
+                if is_native
+                else self.expand("to_short_float", single, target.name)
+            )
         if target is bool_:
             return b(ops.ne, value, 0)
         if not (source.is_float and target.is_integer):

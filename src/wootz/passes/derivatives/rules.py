@@ -16,7 +16,7 @@ from wootz.errors import CompileError
 from wootz.ir import derivatives, ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Op, OpKind, Value, constant, literal
-from wootz.ir.derivatives import widened, working_type
+from wootz.ir.derivatives import widened
 from wootz.ir.types import dtype_of, like
 from wootz.passes.derivatives.terms import Operand, Term
 
@@ -194,7 +194,7 @@ def total(b: Builder, terms: Iterable[Value], value: Value) -> Value:
 
 def zero(value: Value) -> Value:
     """The derivative of a `value` that does not change."""
-    return constant(like(value.type, working_type(dtype_of(value.type))), 0)
+    return constant(like(value.type, dtype_of(value.type).computes_in), 0)
 
 
 def refuse(op: Op) -> NoReturn:

@@ -9,7 +9,7 @@ import functools
 import math
 from collections.abc import Sequence
 
-from wootz.dtypes import float16, float32, int32, int64
+from wootz.dtypes import float32, int32, int64
 from wootz.ir import derivatives, ops, tiles
 from wootz.ir.builder import Builder
 from wootz.ir.core import Op, Value, constant, literal
@@ -121,7 +121,7 @@ def _multiplied(b: Builder, change: Value, side: int, other: Value, total: Value
         scale = b.convert(scale, dtype_of(tile.type))
         return b(ops.mul, tile, tiles.spread_to(b, scale, shape_of(tile.type)))
 
-    if dtype is not float16:
+    if dtype.exponent_bits == dtype.computes_in.exponent_bits:
         return product(change, total)
     unit = _unit(b, change)
     found = product(scaled(change, b(ops.div, 1, unit)), rules.zero(total))

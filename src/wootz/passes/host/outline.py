@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wootz.dtypes import bfloat16, float16, int32, int64, uint32
+from wootz.dtypes import DType, int32, int64, uint32
 from wootz.ir import ops
 from wootz.ir.analyses.intervals import Intervals
 from wootz.ir.analyses.lanes import lanes_pay
@@ -212,7 +212,9 @@ class _Outliner(Rewriter):
         reductions = reductions_of(loop)
         on_lanes = _suits_lanes(function, len(nest)) and not (
             any(reduction.is_imaginary for reduction in reductions)
-            or any(result.type in (float16, bfloat16) for result in loop.results)
+            or any(
+                isinstance(result.type, DType) and result.type.is_short for result in loop.results
+            )
             or any(_is_private(value) for value in captured)
         )
         place = _Place(record, worker[0] if worker else chunk)

@@ -24,7 +24,6 @@ from wootz.frontend.operations.overflow.pruning import prune_checks
 from wootz.frontend.values import LazyArray, Object, View, describe, is_number, number
 from wootz.ir import derivatives, ops
 from wootz.ir.core import Constant, Function, Op, Region, Value, constant
-from wootz.ir.derivatives import working_type
 from wootz.ir.types import Pointer, Space
 from wootz.language import derivatives as language
 
@@ -157,7 +156,7 @@ def _traced(cx: Context, rule: Object, inputs: _Side, outputs: _Side) -> Region:
     point = [Value(v.type) for v in trees.floats(cx, inputs.tree)]
     linear = [Value(v.type) for v in trees.floats(cx, None, like=source.tree)]
     own = {array: _stand_in(array, array.dtype) for array in arrays}
-    shadows = {array: _stand_in(array, working_type(array.dtype)) for array in arrays}
+    shadows = {array: _stand_in(array, array.dtype.computes_in) for array in arrays}
     region = Region(point)
     region.arguments += [v for a in own.values() for v in (a.pointer, a.offset, Value(int64))]
     region.arguments += [v for a in shadows.values() for v in (a.pointer, a.offset)]

@@ -18,7 +18,6 @@ from wootz.frontend.values import LazyArray, Object, View, clock, describe, is_n
 from wootz.ir import derivatives, ops
 from wootz.ir.analyses.pointers import Origins, is_write
 from wootz.ir.core import Function, Op, OpKind, Region, Value
-from wootz.ir.derivatives import working_type
 from wootz.ir.types import Pointer, Space, Type
 
 _NO_ROOM = "there is no room for what the derivative must keep"
@@ -147,7 +146,7 @@ class Trace:
 
     @property
     def tangent_types(self) -> list[Type]:
-        arrays = [Pointer(Space.DEVICE, working_type(y.dtype)) for y in self.arrays]
+        arrays = [Pointer(Space.DEVICE, y.dtype.computes_in) for y in self.arrays]
         return [*(y.type for y in self.outputs[: len(self.outputs) - len(arrays)]), *arrays]
 
     def tangent(self, output: Object, found: Sequence[Value]) -> Object:
@@ -157,7 +156,7 @@ class Trace:
         def of_array(leaf: Object) -> Object:
             if not isinstance(leaf, View):
                 return leaf
-            return dataclasses.replace(leaf, dtype=working_type(leaf.dtype), pointer=next(pointers))
+            return dataclasses.replace(leaf, dtype=leaf.dtype.computes_in, pointer=next(pointers))
 
         numbers = trees.refilled(self.cx, self.output, iter(found))
         if not self.arrays:
@@ -219,7 +218,7 @@ def snapshot(cx: Context, tree: Object) -> tuple[Object, Shadows]:
             return leaf
         copy = copy_of(cx, leaf)
         cx.varying_arrays.add(copy.pointer)
-        shadows[copy] = cx.host.full(copy.shape, working_type(copy.dtype), 0)
+        shadows[copy] = cx.host.full(copy.shape, copy.dtype.computes_in, 0)
         return copy
 
     inputs = trees.mapped(cx, copied, tree)

@@ -21,7 +21,6 @@ from wootz.frontend.values import (
     resolved,
 )
 from wootz.ir.core import Value
-from wootz.ir.derivatives import working_type
 
 
 def children_of(cx: Context, tree: Object) -> dict[Object, Object] | None:
@@ -81,7 +80,7 @@ def floats(cx: Context, tree: Object, like: Object = None) -> list[Value]:
     def collect(model: Object, leaf: Object) -> None:
         if not (type := inexact_type(cx, model)):
             return
-        dtype = type.dtype if like is None else working_type(type.dtype)
+        dtype = type.dtype if like is None else type.dtype.computes_in
         if isinstance(model, Tile):
             if not (leaf is None or (isinstance(leaf, Tile) and leaf.shape == model.shape)):
                 cx.fail(f"{describe(leaf)} cannot be the derivative of {describe(model)}")

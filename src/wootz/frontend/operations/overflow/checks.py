@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from wootz.dtypes import DType, bfloat16, bool_, float16, float32, float64, int64, uint64
+from wootz.dtypes import DType, bool_, float32, int64, uint64
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
 from wootz.frontend.values import NumberType, Object, Scalar, Tile, is_number, number
@@ -46,7 +46,6 @@ _TESTS = {
     "left_shift": overflow.shl_fits,
 }
 _LIKELIEST_MASKED = (ops.mul, ops.shl, ops.xor, ops.neg, ops.not_, ops.add, ops.sub)
-_DIGITS = {bfloat16: 8, float16: 11, float32: 24, float64: 53}
 _MAX_DEPTH = 8
 
 
@@ -145,7 +144,7 @@ def joined_to_floats(cx: Context, value: Object, type: NumberType) -> Object:
     if isinstance(value, int) and int64.wrap(value) != value:
         return value
     whole = numbers.convert(cx, value, own)
-    if max(map(abs, known_range(cx, whole) or own.limits)) <= 1 << _DIGITS[type.dtype]:
+    if max(map(abs, known_range(cx, whole) or own.limits)) <= 2 << type.dtype.mantissa_bits:
         return value
     rounded = cx.b.convert(whole, type.dtype)
     require(cx, "", cx.b(ops.eq, cx.b.convert(rounded, own), whole), rounded)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from wootz.dtypes import float32
 from wootz.ir import ops, tiles
 from wootz.ir.core import Function, Op, Value, is_undefined, literal
 from wootz.ir.rewriter import Rewriter
@@ -65,7 +64,7 @@ class _Canonical(Rewriter):
             return [self.product(*operands)]
         if kind is tiles.reduce or kind is tiles.scan:
             dtype = dtype_of(op.result.type)
-            wide = float32 if dtype.is_float and dtype.bits == 16 else dtype
+            wide = dtype.computes_in
             type = tile_of(wide, shape_of(op.result.type))
             folded = b(kind, b.convert(operands[0], wide), type=type, **op.attributes)
             return [b.convert(folded, dtype)]
