@@ -32,7 +32,7 @@ FORKING = """
         ("kernel", "llvmlite.binding"),
         ("kernel", "wootz.runtime.cpu.workers"),
         ("host", "wootz.runtime.cpu.services"),
-        ("arrays", "wootz.array.algorithms.sorting"),
+        ("arrays", "wootz.numpy.sorting"),
     ],
 )
 def test_in_the_middle_of_an_import(tmp_path, use, module):
@@ -46,7 +46,7 @@ def test_in_the_middle_of_an_import(tmp_path, use, module):
 
     threading.settrace(dawdle)
     threading.Thread(target={use}).start()
-    inside.wait()
+    assert inside.wait(30)
     print(os.waitpid(forked({use}), 0)[1])
     """
     assert in_child(tmp_path, FORKING + script) == ["0"]
@@ -63,7 +63,7 @@ def test_in_the_middle_of_a_cached_property(tmp_path):
 
     threading.settrace(dawdle)
     threading.Thread(target=kernel).start()
-    inside.wait()
+    assert inside.wait(30)
     print(os.waitpid(forked(kernel), 0)[1])
     go_on.set()
     """
