@@ -100,8 +100,9 @@ def test_what_is_foreseen_to_fit_is_compiled_in_full(body):
     assert launch(body, helpers, **names) == expected[0]
 
 
-def test_maths_that_expands_past_the_limit_is_refused():
-    helpers = chain(13, "{0}(wz.tan({0}(v)))")
+def test_arithmetic_that_expands_past_the_limit_is_refused():
+    """Rounding a double to bfloat16 takes dozens of operations, and is always inlined."""
+    helpers = chain(13, "{0}(wz.float64(wz.bfloat16({0}(v))))")
     assert "more than 200,000 operations" in refusal("x[0] = f13(x[0])", helpers)
 
 
