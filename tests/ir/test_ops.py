@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import wootz as wz
-from wootz.compiler import driver, pipeline
+from wootz.compiler import driver
+from wootz.compiler.concurrency import compiling
 from wootz.compiler.targets import Cpu, Cuda, Metal
 from wootz.errors import InternalError
 from wootz.ir import ops
@@ -52,7 +53,7 @@ def applying(kinds, dtypes):
 def is_written(kinds, target):
     dtypes = (wz.bool, wz.int8, wz.uint32, wz.int64, wz.float16, wz.float32)
     try:
-        with pipeline.compiling():
+        with compiling():
             code, _ = driver.lower(applying(kinds, dtypes), Geometry(1), target, fastmath=False)
             return bool(target.binary(code))
     except (InternalError, LookupError):

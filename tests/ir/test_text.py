@@ -7,7 +7,8 @@ import pytest
 from programs.indices import generator
 
 import wootz as wz
-from wootz.compiler import driver, pipeline
+from wootz.compiler import driver
+from wootz.compiler.concurrency import compiling
 from wootz.compiler.targets import Cpu, Cuda, Metal
 from wootz.ir.core import Function, Geometry, Region, Value, constant
 from wootz.ir.parser import parse_function
@@ -26,7 +27,7 @@ def assert_round_trip(text):
 
 def assert_round_trip_at_both_ends(text, geometry, target):
     assert_round_trip(text)
-    with pipeline.compiling():
+    with compiling():
         lowered, _ = driver.lower(parse_function(text), geometry, target, fastmath=False)
     assert_round_trip(function_text(lowered.function))
 

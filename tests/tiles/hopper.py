@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 
 from wootz.compiler import manager, pipeline
+from wootz.compiler.concurrency import compiling
 from wootz.dtypes import BY_NAME
 from wootz.ir import ops
 from wootz.ir.core import Constant
@@ -28,7 +29,7 @@ def run(kernel, *arguments, capability, **launch):
         specialisation, numbers, _ = translate()
         geometry, steps = specialisation.translation.geometry, pipeline.LOWERING
         end = steps.index(pipeline.PASSES["lower_tiles_to_threads"]) + 1
-        with pipeline.compiling():
+        with compiling():
             function = specialisation.specialised(numbers).function
             c = manager.Compilation(function, geometry, specialisation.target)
             manager.run([*steps[:end], pipeline.PASSES["merge_group_arrays"]], c)

@@ -6,15 +6,12 @@ them has a condition, which asks the target for a capability and never for its v
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
-import sys
-from collections.abc import Iterator
 
 from wootz import library
 from wootz.codegen.host import is_left_to_vectorize, is_scheduled
 from wootz.compiler import decisions
+from wootz.compiler.concurrency import translating
 from wootz.compiler.manager import FRONTEND, Compilation, Decision, Pass, Step, run_aside
 from wootz.compiler.refusals import refuse_unsupported
 from wootz.compiler.targets import Target
@@ -24,7 +21,6 @@ from wootz.ir.analyses.cost import UNKNOWN
 from wootz.ir.core import Effect, Function, Geometry
 from wootz.ir.derivatives import REQUESTS
 from wootz.ir.tiles import has_tiles
-from wootz.native import locks
 from wootz.passes.accesses.align import align_accesses
 from wootz.passes.accesses.periodic import hide_periodic_indices
 from wootz.passes.accesses.prefetch import ONE_PASS, SEVERAL_PASSES, fetch_ahead
@@ -69,13 +65,12 @@ from wootz.passes.tiles.gpu.lowering import lower_tiles_to_threads
 from wootz.passes.tiles.simplify import drop_barriers, fuse_accumulation, specialise_windows
 from wootz.passes.vector_variants import offer_vector_variants
 
-_RECURSION_LIMIT = 20_000
-
 
 @functools.cache
 def routine(name: str, *arguments: object, group_size: int | None = None) -> Function:
     """A routine of the library, which is the same for every target."""
-    function = translate_routine(library.find(name), arguments, group_size)
+    with translating():
+        function = translate_routine(library.find(name), arguments, group_size)
     return run_aside(_FOR_ROUTINES, Compilation(function, Geometry(0), Target()))
 
 
@@ -309,24 +304,3 @@ _FOR_ROUTINES: tuple[Step, ...] = (
 def _legal_element(target: Target, element: Function) -> Function:
     """It uses values from around it, which the verifier would refuse."""
     return run_aside(ARITHMETIC, Compilation(element, Geometry(0), target, verifies=False))
-
-
-_compiling = locks.new()
-
-
-@contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    """One compilation at a time, with room to recurse as deep as a kernel may nest.
-
-    The cycle collector rests meanwhile: it would walk the growing IR over and over.
-    """
-    with _compiling:
-        limit, collects = sys.getrecursionlimit(), gc.isenabled()
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-        gc.disable()
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
-            if collects:
-                gc.enable()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from wootz.compiler import driver, manager, pipeline
+from wootz.compiler.concurrency import compiling
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.errors import DeviceError
 from wootz.ir.core import Function
@@ -64,7 +65,7 @@ def show(query: Query, translate: Callable[[], Example]) -> str | bytes:
         geometry, fastmath = specialisation.translation.geometry, specialisation.options.fastmath
         hidden = [0] * (len(specialisation.translation.function.parameters) - len(numbers))
         target = specialisation.target.with_overlap(overlapping)
-        with pipeline.compiling():
+        with compiling():
             function = specialisation.specialised([*numbers, *hidden]).function
             if texts or (query.form == "ir" and query.after is None):
                 return texts[-1] if texts else function_text(function)

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, Self
 
-from wootz.compiler import driver, pipeline
+from wootz.compiler import driver
+from wootz.compiler.concurrency import compiling, translating
 from wootz.compiler.driver import Binary, KernelInfo
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.dtypes import float32
@@ -105,7 +106,7 @@ class Specialisation:
         self.signature = signature
         self.options = options
         self.target = target
-        with pipeline.compiling():
+        with translating():
             self.translation = self.translate(signature)
         function = self.translation.function
         arrays = {*function.signature.arrays, *function.having(Role.SHADOW)}
@@ -168,7 +169,7 @@ class Specialisation:
 
     def texts(self, numbers: Sequence[Any] | None, target: Target) -> dict[str, str]:
         """The IR for a launch and what a GPU is given for it, by the suffixes of their files."""
-        with pipeline.compiling():
+        with compiling():
             function = self.specialised(numbers).function
             texts = {".ir": function_text(function)}
             if target.source:
@@ -190,7 +191,7 @@ class Specialisation:
         if not found:
             target, start = target_of(device).with_overlap(overlapping), time.perf_counter()
             log.dump(self.name, lambda: self.texts(None if is_full else numbers, target))
-            with pipeline.compiling(), store.lookups() as hits:
+            with compiling(), store.lookups() as hits:
                 function, before, answers = self.specialised(None if is_full else numbers)
                 found = Variant(answers, before, *self.compile(function, device, target))
                 before.load()

@@ -11,7 +11,7 @@ from wootz.array.core import Array
 from wootz.array.engine.layouts import Ramp
 from wootz.array.engine.operands import Ref
 from wootz.array.engine.precision import held, require_supported
-from wootz.compiler import pipeline
+from wootz.compiler.concurrency import translating
 from wootz.frontend.captures import Guard
 from wootz.frontend.context import Context, Grid, Unreachable
 from wootz.frontend.kernel import call_with_arguments
@@ -67,7 +67,7 @@ def _translate(
     cx.grid = Grid([], None)
     arguments = tuple(("operand", type) for type in (StaticType(f), *types))
     type: ArgumentType = ScalarType(dtypes.bool_, weak=False)  # For a function that always raises.
-    with pipeline.compiling(), contextlib.suppress(Unreachable):
+    with translating(), contextlib.suppress(Unreachable):
         result = call_with_arguments(cx, entry, Signature(arguments, len(arguments), 1, True, None))
         type = StaticType(None) if result is None else _type_of(cx, result)
     return cx.captures.guards, type

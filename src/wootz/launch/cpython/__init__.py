@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
-from wootz.compiler import pipeline
+from wootz.compiler.concurrency import translating
 from wootz.frontend.kernel import Translation, translate_kernel
 from wootz.language.small import SmallValue
 from wootz.launch.arguments import members
@@ -36,7 +36,7 @@ def launch(function: FunctionType, given: Invocation, device: Any, *, boundschec
     body = functools.partial(function, *values[:positional], **keywords)
 
     def translate() -> Translation:
-        with pipeline.compiling():
+        with translating():
             return translate_kernel(function, call.signature, boundscheck=boundscheck)
 
     def run() -> None:
