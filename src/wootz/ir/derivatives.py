@@ -33,7 +33,9 @@ jacobian = ops.define("jacobian", _is_request)
 
 REQUESTS = (jvp, vjp, jacobian)
 
-detach = ops.define("detach", lambda op: len(op.operands) == 1, result=lambda types: types[0])
+stop_gradient = ops.define(
+    "stop_gradient", lambda op: len(op.operands) == 1, result=lambda types: types[0]
+)
 """Its operand, as a constant."""
 
 graft = ops.define("graft", lambda op: len(op.operands) == 2, result=lambda types: types[0])

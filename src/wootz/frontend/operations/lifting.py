@@ -152,7 +152,7 @@ class _Lifter(Rewriter):
             conditions = operands[0], b(ops.not_, operands[0])
             arms = (self.under(*arm, ()) for arm in zip(conditions, op.regions, strict=True))
             return list(map(functools.partial(self.choose, operands[0]), *arms))
-        if kind in (*derivatives.REQUESTS, derivatives.custom, derivatives.detach):
+        if kind in (*derivatives.REQUESTS, derivatives.custom, derivatives.stop_gradient):
             return self.derivative(op, operands)
         if op.regions:
             return self.loop(op, operands)

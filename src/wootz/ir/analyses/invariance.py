@@ -12,7 +12,7 @@ from wootz.dtypes import DType
 from wootz.ir import derivatives, ops
 from wootz.ir.core import Constant, Value, is_undefined
 
-_PURE = (ops.reduce, ops.fit, derivatives.detach, derivatives.chain, derivatives.custom)
+_PURE = (ops.reduce, ops.fit, derivatives.stop_gradient, derivatives.chain, derivatives.custom)
 
 
 class Invariants:

@@ -52,7 +52,7 @@ def _sources_of(invariant: Value, known: dict[Value, frozenset[Value]]) -> froze
     """The duals by which it may have a derivative."""
     pending = [invariant]
     while invariant not in known:
-        inputs = () if pending[-1].made_by(derivatives.detach) else inputs_of(pending[-1])
+        inputs = () if pending[-1].made_by(derivatives.stop_gradient) else inputs_of(pending[-1])
         if missing := [value for value in inputs if value not in known]:
             pending += missing
         else:
@@ -74,7 +74,7 @@ def _with_slopes(
         formula.results = recompute(
             b, [*values, *tests], dict(zip(inputs, formula.arguments, strict=True))
         )
-    point, count = [b(derivatives.detach, x) for x in inputs], len(values)
+    point, count = [b(derivatives.stop_gradient, x) for x in inputs], len(values)
     types = [value.type for value in (*values, *tests, *[*inputs] * count)]
     found = iter(
         b.append(derivatives.jacobian, point, types, {"outputs": count}, [formula]).results

@@ -22,7 +22,7 @@ from wootz.passes.derivatives.reverse import Reversal
 from wootz.passes.derivatives.roots import resolve_roots
 from wootz.passes.derivatives.ties import align_ties
 
-_MARKS = (derivatives.detach, derivatives.graft, derivatives.chain, derivatives.custom)
+_MARKS = (derivatives.stop_gradient, derivatives.graft, derivatives.chain, derivatives.custom)
 
 _TANGENTS_PER_REPLAY = 6
 """Reversing a loop costs about as much as carrying this many tangents through it."""

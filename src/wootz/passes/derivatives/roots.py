@@ -167,11 +167,11 @@ class _Roots:
                 continue
             if self.is_nested:
                 # The terms in higher powers of the root are not known.
-                unknown = slope.apply(derivatives.chain, math.nan).apply(derivatives.detach)
+                unknown = slope.apply(derivatives.chain, math.nan).apply(derivatives.stop_gradient)
                 square = radicand.apply(derivatives.chain, radicand)
                 total += unknown.apply(derivatives.chain, square)
             else:
-                slope = slope.apply(derivatives.detach)
+                slope = slope.apply(derivatives.stop_gradient)
             total += slope.apply(derivatives.chain, radicand)
         return model if total.value is widened(b, model) else total.value
 

@@ -130,7 +130,7 @@ PARTIALS: dict[OpKind, tuple[Partial, ...]] = {
 }
 """By each operand in turn. The result does not change smoothly with those that are left out."""
 
-STEPS = (ops.floor, ops.ceil, ops.trunc, ops.rint, ops.floordiv, derivatives.detach)
+STEPS = (ops.floor, ops.ceil, ops.trunc, ops.rint, ops.floordiv, derivatives.stop_gradient)
 """Operations whose derivative is zero."""
 
 LOCAL = (*PARTIALS, ops.select, ops.convert, ops.reduce, derivatives.graft)

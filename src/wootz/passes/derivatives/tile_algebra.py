@@ -130,7 +130,7 @@ def _multiplied(b: Builder, change: Value, side: int, other: Value, total: Value
 
 def _unit(b: Builder, tile: Value) -> Value:
     """The power of two that the largest finite element of `tile` is 2^14 to 2^15 times."""
-    sizes = b(ops.abs_, b(derivatives.detach, tile))
+    sizes = b(ops.abs_, b(derivatives.stop_gradient, tile))
     largest = tiles.reduced(b, b(ops.select, b(ops.lt, sizes, math.inf), sizes, 0), "maximum")
     bits = b.bitcast(b(ops.maximum, largest, 2.0**-100), int32)
     return b(ops.mul, b.bitcast(b(ops.and_, bits, _EXPONENT_BITS), float32), 2.0**-14)

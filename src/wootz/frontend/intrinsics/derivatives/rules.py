@@ -36,7 +36,9 @@ def _detached(cx: Context, tree: Object) -> Object:
     def detach(leaf: Object) -> Object:
         if _are_known(values := trees.floats(cx, leaf)):
             return leaf
-        return trees.refilled(cx, leaf, (cx.b(derivatives.detach, value) for value in values))
+        return trees.refilled(
+            cx, leaf, (cx.b(derivatives.stop_gradient, value) for value in values)
+        )
 
     return trees.mapped(cx, detach, tree)
 
