@@ -47,7 +47,7 @@ def test_a_uniform_store_in_a_branch_runs_only_if_some_lane_takes_it():
     after = """
         %own: lanes<4, int32> = load_lanes %x, %first, True:lanes<4, bool>
         %taken: lanes<4, bool> = lt %own, 0:lanes<4, int32>
-        %some: bool = across %taken [operator='or']
+        %some: bool = reduce_lanes %taken [operator='or']
         if %some {
           store %x, %n, 1:int32
         } {
@@ -70,7 +70,7 @@ def test_a_clamped_index_is_tested_for_being_consecutive():
         %starts: lanes<4, int32> = splat %start
         %consecutive: lanes<4, int32> = add %starts, %lanes
         %strays: lanes<4, bool> = ne %places, %consecutive
-        %some: bool = across %strays [operator='or']
+        %some: bool = reduce_lanes %strays [operator='or']
         if %some {
           scatter %x, %places, True:lanes<4, bool>, 1:lanes<4, int32>
         } {

@@ -27,7 +27,7 @@ class Masking(NamedTuple):
     """
 
     has_registers: bool = False
-    moves: tuple[int, ...] = ()
+    contiguous: tuple[int, ...] = ()
     gathers: tuple[int, ...] = ()
 
 
@@ -41,7 +41,7 @@ class GatherEmitter(MaskEmitter):
         element, count = data.type.scalar, count_of(data)
         assert isinstance(element, Int | Float)
         size, is_consecutive = element.bits // 8, name in ("load", "store")
-        if size in (self.masking.moves if is_consecutive else self.masking.gathers):
+        if size in (self.masking.contiguous if is_consecutive else self.masking.gathers):
             result = super().masked(name, address, alignment, mask, data)
             # LLVM 22 merges a masked load into a later `select` by the same mask, and so moves it
             # past any store between the two. Freezing parts them, and costs no instruction.

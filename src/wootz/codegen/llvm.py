@@ -326,7 +326,7 @@ class Emitter(Builder, ABC):
             result = self.with_lane(result, lane, self.lane(vector, self.lane(lanes, lane)))
         return result
 
-    def emit_across(self, op: Op, vector: Value) -> Value:
+    def emit_reduce_lanes(self, op: Op, vector: Value) -> Value:
         dtype, operator = dtype_of(op.result.type), op.attributes["operator"]
         if not dtype.is_float:
             return self.reduce(_ACROSS[operator][column(dtype)], vector)

@@ -588,7 +588,9 @@ shuffle = define(
     ),
 )
 """Those of the lanes of two vectors, numbered on from the first's, that `lanes` names."""
-across = define("across", lambda op: op.attributes["operator"] in REDUCERS, result=_one_lane)
+reduce_lanes = define(
+    "reduce_lanes", lambda op: op.attributes["operator"] in REDUCERS, result=_one_lane
+)
 """All the lanes combined by `operator`, in any order."""
 mask_bits = define(
     "mask_bits", lambda op: _holds(op.operands[0].type, "b"), result=lambda _: uint32

@@ -98,7 +98,7 @@ def _keeps_element(op: Op) -> bool:
     return dtype_of(op.operands[0].type) is dtype_of(op.result.type)
 
 
-def _spreads(op: Op) -> bool:
+def _broadcasts(op: Op) -> bool:
     source, axes = shape_of(op.operands[0].type), op.attributes["axes"]
     pairs = list(zip(axes, shape_of(op.result.type), strict=True))
     return (
@@ -152,7 +152,7 @@ def without(type: Type, axis: int) -> Type:
 arange = ops.define(
     "tile_arange", lambda op: op.result.type == Tile(int32, shape_of(op.result.type)[:1])
 )
-spread = ops.define("tile_spread", _spreads)
+broadcast = ops.define("tile_broadcast", _broadcasts)
 """Broadcasts and transposes a tile or number. Each of the result's axes is the one of the operand
 that `axes` names, or with `None` repeats it. Axes of length 1 are never named."""
 reshape = ops.define("tile_reshape", _reshapes)
@@ -186,28 +186,28 @@ def has_tiles(function: Function) -> bool:
     return any(map(involves_tiles, function.body.walk()))
 
 
-def spread_to(
+def broadcast_to(
     b: Builder, value: Value, shape: Sequence[int], axes: Sequence[int | None] | None = None
 ) -> Value:
-    """`value` in `shape`: by `axes`, or else broadcast as NumPy would. Two spreads become one."""
+    """`value` in `shape`: by `axes`, or else broadcast as NumPy would. Two become one."""
     source, type = shape_of(value.type), tile_of(dtype_of(value.type), shape)
     if axes is None:
         axes = [*[None] * (len(shape) - len(source)), *range(len(source))]
     named = tuple(None if axis is None or source[axis] == 1 else axis for axis in axes)
     if isinstance(value, Constant):
         return constant(type, value.value)
-    if value.op and value.op.kind is spread:
+    if value.op and value.op.kind is broadcast:
         inner = value.op.attributes["axes"]
         composed = [None if axis is None else inner[axis] for axis in named]
-        return spread_to(b, value.op.operands[0], shape, composed)
+        return broadcast_to(b, value.op.operands[0], shape, composed)
     if type == value.type and all(a == n or source[n] == 1 for n, a in enumerate(named)):
         return value
-    return b(spread, value, type=type, axes=named)
+    return b(broadcast, value, type=type, axes=named)
 
 
 def transposed(b: Builder, value: Value) -> Value:
     shape = shape_of(value.type)
-    return spread_to(b, value, shape[::-1], range(len(shape))[::-1])
+    return broadcast_to(b, value, shape[::-1], range(len(shape))[::-1])
 
 
 def reshaped(b: Builder, value: Value, shape: Sequence[int]) -> Value:
@@ -218,7 +218,7 @@ def reshaped(b: Builder, value: Value, shape: Sequence[int]) -> Value:
         return b(slice_, value, *starts, type=dtype_of(value.type), steps=(1,) * len(source))
     long = [axis for axis, size in enumerate(source) if size > 1]
     if [source[axis] for axis in long] == [size for size in shape if size > 1]:
-        return spread_to(b, value, shape, [long.pop(0) if size > 1 else None for size in shape])
+        return broadcast_to(b, value, shape, [long.pop(0) if size > 1 else None for size in shape])
     if isinstance(value, Constant):
         return constant(tile_of(dtype_of(value.type), shape), value.value)
     return b(reshape, value, type=tile_of(dtype_of(value.type), shape))

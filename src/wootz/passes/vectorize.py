@@ -108,7 +108,7 @@ class Vectorizer(Rewriter):
         ]
 
     def any(self, mask: Value) -> Value:
-        return self.b(ops.across, mask, operator="or")
+        return self.b(ops.reduce_lanes, mask, operator="or")
 
     def limit_to(self, count: Value) -> None:
         """Turn off all but the first `count` lanes."""
@@ -266,7 +266,7 @@ class Vectorizer(Rewriter):
             all_stay = b.all([b(ops.lt, self[counter], last), b(ops.lt, last, self[stop])])
             return [all_stay, staying, *carried]
 
-        is_full = b(ops.across, self.mask, operator="and")
+        is_full = b(ops.reduce_lanes, self.mask, operator="and")
         return list(b.if_(is_full, lambda: b.loop(state, unmasked), lambda: state))
 
     def access(self, op: Op) -> Sequence[Value]:
@@ -460,7 +460,7 @@ class Vectorizer(Rewriter):
         )
 
     def combined(self, operator: str, old: Value) -> Value:
-        return self.b(ops.across, self.neutral(operator, old), operator=operator)
+        return self.b(ops.reduce_lanes, self.neutral(operator, old), operator=operator)
 
     def across_lanes(self, op: Op) -> Value:
         b, value = self.b, op.operands[0]

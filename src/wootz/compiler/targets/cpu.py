@@ -42,8 +42,8 @@ class Cpu(Target):
     @property
     def masking(self) -> Masking:
         if self.has_masks:
-            return Masking(True, moves=(1, 2, 4, 8), gathers=(4, 8))
-        return Masking(moves=(4, 8) if self._has("ymm") else ())
+            return Masking(True, contiguous=(1, 2, 4, 8), gathers=(4, 8))
+        return Masking(contiguous=(4, 8) if self._has("ymm") else ())
 
     @property
     def register_size(self) -> int:

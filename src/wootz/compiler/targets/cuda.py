@@ -15,7 +15,7 @@ from wootz.ir.core import Function, OpKind
 from wootz.native import llvm
 from wootz.native.llvm import Machine
 from wootz.native.text import module_text
-from wootz.passes.tiles.gpu.hardware import Hardware, Matrices
+from wootz.passes.tiles.gpu.hardware import Hardware, MmaKind
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Cuda(Target):
             return Hardware(64 * 1024, wide=True)
         is_hopper = self.capability == 90
         kibibytes = {80: 163, 87: 163, 90: 227, 100: 227}.get(self.capability, 99)
-        matrices = Matrices.WARPGROUP if is_hopper else Matrices.WARP
+        matrices = MmaKind.WARPGROUP if is_hopper else MmaKind.WARP
         return Hardware(kibibytes * 1024, matrices, True, async_copies=True, bulk_copies=is_hopper)
 
     def instructions(self, *, fastmath: bool) -> Mapping[OpKind, str]:

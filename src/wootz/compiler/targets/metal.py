@@ -10,7 +10,7 @@ from wootz.codegen.msl import msl_source
 from wootz.compiler.targets.base import Lowered, Target
 from wootz.ir.types import Space
 from wootz.native.text import module_text
-from wootz.passes.tiles.gpu.hardware import Hardware, Matrices
+from wootz.passes.tiles.gpu.hardware import Hardware, MmaKind
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Metal(Target):
 
     @property
     def for_tiles(self) -> Hardware:
-        matrices = Matrices.SIMD_GROUP if self.has_matrices else Matrices.NONE
+        matrices = MmaKind.SIMD_GROUP if self.has_matrices else MmaKind.NONE
         return Hardware(self.group_memory, matrices)
 
     def emit(self, form: str, code: Lowered) -> str | bytes:

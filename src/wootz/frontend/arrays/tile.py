@@ -107,7 +107,7 @@ class Tiles(Kind):
             lines = [self.view(self.iota(n), (k,), sizes) for k, n in enumerate(sizes)]
             return self.gather(x, [0 if place is None else lines[place] for place in long])
         axes = [long.index(k) if k in long else None for k in range(len(sizes))]
-        return lifting.each_part(x, lambda part: tiles.spread_to(self.cx.b, part, sizes, axes))
+        return lifting.each_part(x, lambda part: tiles.broadcast_to(self.cx.b, part, sizes, axes))
 
     def reshape(self, x: Object, shape: Sizes, may_copy: bool) -> Object:
         sizes = self._shape(shape)

@@ -128,11 +128,11 @@ class _Lifter(Rewriter):
         self.mask = TRUE
 
     def whole(self, value: Value) -> Value:
-        return tiles.spread_to(self.b, value, self.shape)
+        return tiles.broadcast_to(self.b, value, self.shape)
 
     def alike(self, values: Sequence[Value]) -> list[Value]:
         shape = np.broadcast_shapes(*(shape_of(value.type) for value in values))
-        return [tiles.spread_to(self.b, value, shape) for value in values]
+        return [tiles.broadcast_to(self.b, value, shape) for value in values]
 
     def both(self, condition: Value, other: Value) -> Value:
         return self.b(ops.and_, *self.alike([condition, other]))

@@ -292,9 +292,9 @@ class _Privatiser(Rewriter):
                 return self.combine_lanes(array.pointer, index, mask, own, array.operator)
 
             b.if_(
-                b(ops.across, changed, operator="and"),
+                b(ops.reduce_lanes, changed, operator="and"),
                 lambda: apply(everyone),
-                lambda: b.if_(b(ops.across, changed, operator="or"), lambda: apply(changed)),
+                lambda: b.if_(b(ops.reduce_lanes, changed, operator="or"), lambda: apply(changed)),
             )
 
         return b.count(array.low, b(ops.add, array.low, array.length), lanes.width, vector)
@@ -348,7 +348,7 @@ class _Privatiser(Rewriter):
 
         is_plain = b(ops.not_, self.is_atomic)
         if isinstance(indices.type, Lanes):
-            is_full = b(ops.across, mask, operator="and")
+            is_full = b(ops.reduce_lanes, mask, operator="and")
             return b.if_(b(ops.likely, b(ops.and_, is_plain, is_full)), unrolled, singly)
         at_once = functools.partial(self.combine_lanes, place, indices, mask, values, operator)
         return b.if_(is_plain, at_once, singly)

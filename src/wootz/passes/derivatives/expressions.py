@@ -70,7 +70,7 @@ class Expressions:
                 self._first[op.result] = self.first(op.operands[0])
             elif op.kind is ops.select and op.operands[0].made_by(ops.specialise_on):
                 self._first[op.result] = self.first(op.operands[1])  # An index that may broadcast.
-            elif op.kind.elementwise or op.kind in (ops.load, tiles.load, tiles.spread):
+            elif op.kind.elementwise or op.kind in (ops.load, tiles.load, tiles.broadcast):
                 operands = *map(self.first, op.operands), writes[op.operands[0]]
                 key = op.kind, op.result.type, *operands, *op.attributes.items()
                 self._first[op.result] = seen.setdefault(key, op.result)
@@ -105,7 +105,7 @@ class Expressions:
             return ()
         if kind is ops.select or (kind is ops.maximum and not smooth):
             return operands[1:]
-        if kind in (derivatives.graft, tiles.spread):
+        if kind in (derivatives.graft, tiles.broadcast):
             return operands[:1]
         return operands if kind in _KEEP_SIGN else None
 

@@ -94,7 +94,7 @@ class _Forward(Copier):
             place, shadow = place_of(b, op, values[1:]), d.shadows.get(op.operands[0])
             terms = [shadow.load(place)] if shadow else []
             if op.operands[-1] in d.active and not isinstance(place, Element):
-                fill = tiles.spread_to(b, d[op.operands[-1]], shape_of(op.result.type))
+                fill = tiles.broadcast_to(b, d[op.operands[-1]], shape_of(op.result.type))
                 terms.append(b(ops.select, place.inside, 0, fill))
         elif op.kind in tile_algebra.TILE_ALGEBRA:
             terms = [tile_algebra.push(b, op, values, [d[value] for value in op.operands])]

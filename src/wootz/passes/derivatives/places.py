@@ -132,7 +132,7 @@ class TileWindow:
         return self.b(ops.add, coordinates(self.b, self.shape, axis), start)
 
     def _whole(self, number: Value) -> Value:
-        return tiles.spread_to(self.b, number, self.shape)
+        return tiles.broadcast_to(self.b, number, self.shape)
 
     def _window(self, pointer: Value) -> list[Value]:
         return tiles.Window(pointer, self.offset, tuple(self.extents)).operands

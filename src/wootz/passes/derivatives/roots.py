@@ -38,7 +38,7 @@ _SQUARE_ROOTS = (ops.sqrt, ops.hypot, ops.asin, ops.acos, ops.acosh)
 """Those that move away from such a point as the square root of their radicand does."""
 _DEGREES = {ops.sqrt: 2, ops.hypot: 2, ops.cbrt: 3}
 _LOGARITHMS = (ops.log, ops.log2, ops.log10)
-_COPIES = (ops.convert, ops.select, derivatives.graft, tiles.spread, tiles.reshape, tiles.slice_)
+_COPIES = (ops.convert, ops.select, derivatives.graft, tiles.broadcast, tiles.reshape, tiles.slice_)
 
 _MOST_ROOTS = 3
 """An expression is cut where it would have more, so that the work stays in proportion."""

@@ -136,4 +136,4 @@ class _Stamped(Shadow):
         super().store(place, value)
 
     def _beside(self, b: Builder, value: Value) -> Value:
-        return tiles.spread_to(b, self.stamp, shape_of(value.type))
+        return tiles.broadcast_to(b, self.stamp, shape_of(value.type))

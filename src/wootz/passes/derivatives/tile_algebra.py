@@ -17,7 +17,7 @@ from wootz.ir.derivatives import widened
 from wootz.ir.types import Tile, dtype_of, like, shape_of, tile_of
 from wootz.passes.derivatives import rules
 
-_MOVES = (tiles.spread, tiles.reshape, tiles.slice_, tiles.concat)
+_MOVES = (tiles.broadcast, tiles.reshape, tiles.slice_, tiles.concat)
 TILE_ALGEBRA = (*_MOVES, tiles.reduce, tiles.scan, tiles.dot)
 
 _EXPONENT_BITS = 0x7F800000
@@ -51,7 +51,7 @@ def pull(b: Builder, op: Op, values: list[Value], position: int, cotangent: Valu
     match op.kind:
         case tiles.dot:
             return cotangent if position == 2 else _by_factor(b, operands, position, cotangent)
-        case tiles.spread:
+        case tiles.broadcast:
             return _gathered_in(b, cotangent, op.attributes["axes"], shape)
         case tiles.reshape:
             return tiles.reshaped(b, cotangent, shape)
@@ -59,7 +59,7 @@ def pull(b: Builder, op: Op, values: list[Value], position: int, cotangent: Valu
             whole = (
                 cotangent
                 if shape_of(result.type)
-                else tiles.spread_to(b, cotangent, [1] * len(shape))
+                else tiles.broadcast_to(b, cotangent, [1] * len(shape))
             )
             for axis, step in enumerate(op.attributes["steps"]):
                 whole = _put_back(b, whole, axis, operands[1 + axis], step, shape[axis])
@@ -119,7 +119,7 @@ def _multiplied(b: Builder, change: Value, side: int, other: Value, total: Value
 
     def scaled(tile: Value, scale: Value) -> Value:
         scale = b.convert(scale, dtype_of(tile.type))
-        return b(ops.mul, tile, tiles.spread_to(b, scale, shape_of(tile.type)))
+        return b(ops.mul, tile, tiles.broadcast_to(b, scale, shape_of(tile.type)))
 
     if dtype.exponent_bits == dtype.computes_in.exponent_bits:
         return product(change, total)
@@ -138,7 +138,7 @@ def _unit(b: Builder, tile: Value) -> Value:
 
 def _is_loaded(tile: Value) -> bool:
     """Whether a tile is no more than a part of an array, padded with a finite number."""
-    if source := tile.made_by(tiles.spread) or tile.made_by(ops.convert):
+    if source := tile.made_by(tiles.broadcast) or tile.made_by(ops.convert):
         return _is_loaded(source[0])
     fill = literal((tile.made_by(tiles.load) or [tile])[-1])
     return fill is not None and math.isfinite(fill)
@@ -147,7 +147,7 @@ def _is_loaded(tile: Value) -> bool:
 def _gathered_in(
     b: Builder, tile: Value, axes: Sequence[int | None], shape: Sequence[int]
 ) -> Value:
-    """The transpose of a `spread` from `shape`."""
+    """The transpose of a `broadcast` from `shape`."""
     named, sizes = [axis for axis in axes if axis is not None], shape_of(tile.type)
     for position in reversed(range(len(axes))):
         if axes[position] is None and sizes[position] > 1:
@@ -155,7 +155,7 @@ def _gathered_in(
     if shape_of(tile.type):
         tile = tiles.reshaped(b, tile, [shape[axis] for axis in named])
     order = [named.index(axis) if axis in named else None for axis in range(len(shape))]
-    return tiles.spread_to(b, tile, shape, order)
+    return tiles.broadcast_to(b, tile, shape, order)
 
 
 def _put_back(b: Builder, part: Value, axis: int, start: Value, step: int, length: int) -> Value:
@@ -163,8 +163,10 @@ def _put_back(b: Builder, part: Value, axis: int, start: Value, step: int, lengt
     shape, first = list(shape_of(part.type)), literal(start)
     count, whole = shape[axis], (*shape[:axis], length, *shape[axis + 1 :])
     if count == 1:
-        is_there = b(ops.eq, coordinates(b, whole, axis), tiles.spread_to(b, start, whole))
-        return b(ops.select, is_there, tiles.spread_to(b, part, whole), 0) if length > 1 else part
+        is_there = b(ops.eq, coordinates(b, whole, axis), tiles.broadcast_to(b, start, whole))
+        return (
+            b(ops.select, is_there, tiles.broadcast_to(b, part, whole), 0) if length > 1 else part
+        )
     if step < 0:
         part, first = _flipped(b, part, axis), first + (count - 1) * step
     if abs(step) > 1:
@@ -190,12 +192,12 @@ def _recurrence(b: Builder, factors: Value, terms: Value, axis: int, way: int) -
 def coordinates(b: Builder, shape: Sequence[int], axis: int) -> Value:
     """Each element's position along `axis`."""
     line = b.convert(b(tiles.arange, type=Tile(int32, (shape[axis],))), int64)
-    return tiles.spread_to(b, line, shape, [0 if n == axis else None for n in range(len(shape))])
+    return tiles.broadcast_to(b, line, shape, [0 if n == axis else None for n in range(len(shape))])
 
 
 def _repeated(b: Builder, reduced: Value, axis: int, shape: Sequence[int]) -> Value:
     others = [None if n == axis else n - (n > axis) for n in range(len(shape))]
-    return tiles.spread_to(b, reduced, shape, others)
+    return tiles.broadcast_to(b, reduced, shape, others)
 
 
 def _sliced(b: Builder, tile: Value, axis: int, taken: range) -> Value:

@@ -31,7 +31,7 @@ from wootz.passes.ranges.prover import Oracle, Prover
 
 _ROUNDED_ONCE = (ops.add, ops.sub, ops.mul, ops.div, ops.sqrt)
 _TO_WHOLE = (ops.floor, ops.ceil, ops.trunc, ops.rint)
-_MOVES = (tiles.spread, tiles.reshape, tiles.slice_, tiles.concat)
+_MOVES = (tiles.broadcast, tiles.reshape, tiles.slice_, tiles.concat)
 _PICKS = (ops.select, ops.neg, ops.abs_, ops.copysign, ops.minimum, ops.maximum, *_MOVES)
 _MAX_DEPTH = 6
 _QUANTA = (Fraction(1, 2**100), 2**100)
@@ -207,7 +207,7 @@ class _Claims:
 
 def _shares(op: Op, low: Fraction, high: Fraction) -> list[tuple[Value, Fraction, Fraction]]:
     """Bounds on operands that keep the result of `op` within `low` and `high`."""
-    if op.kind in (ops.convert, tiles.spread, tiles.reshape):
+    if op.kind in (ops.convert, tiles.broadcast, tiles.reshape):
         is_plain = not dtype_of(op.operands[0].type).is_float or op.kind is not ops.convert
         return [(op.operands[0], low, high)] * is_plain
     if op.kind is ops.neg:
@@ -244,7 +244,7 @@ def _quantum(value: Value, depth: int = 0) -> Fraction | None:
     op = value.op
     if op and op.kind is ops.convert:
         return None if dtype_of(op.operands[0].type).is_float else Fraction(1)
-    kinds = (ops.add, ops.sub, ops.mul, ops.neg, ops.select, tiles.spread, tiles.reshape)
+    kinds = (ops.add, ops.sub, ops.mul, ops.neg, ops.select, tiles.broadcast, tiles.reshape)
     if not op or op.kind not in kinds or depth == _MAX_DEPTH:
         return None
     parts = [_quantum(operand, depth + 1) for operand in filter(_is_double, op.operands)]

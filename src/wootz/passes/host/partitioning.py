@@ -107,5 +107,5 @@ class _Accumulator:
 
     def total(self) -> Value:
         lanes = self.load(self.precise or self.memory)
-        across = self.b(ops.across, lanes, operator=self.reduction.operator.name)
+        across = self.b(ops.reduce_lanes, lanes, operator=self.reduction.operator.name)
         return self.b.convert(across, self.dtype)

@@ -91,10 +91,10 @@ class Polynomial:
             Counter(m) >= Counter(factors) and not c % divisor for m, c in self.terms.items()
         )
 
-    def slope(self) -> Polynomial | None:
+    def linear_coefficient(self) -> Polynomial | None:
         """What the last unknown is multiplied by, if it is never multiplied by itself."""
-        slope = self.coefficient(self.last_unknown)
-        return None if 0 <= slope.last_unknown == self.last_unknown else slope
+        leading = self.coefficient(self.last_unknown)
+        return None if 0 <= leading.last_unknown == self.last_unknown else leading
 
     def at(self, values: Sequence[int]) -> int:
         return sum(c * math.prod([values[n] for n in m]) for m, c in self.terms.items())

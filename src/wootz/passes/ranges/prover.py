@@ -226,32 +226,34 @@ class Prover:
         return self._oracle(goal)
 
     def _eliminate(self, goal: Polynomial, number: int) -> bool:
-        slope = goal.slope()
-        if slope is None or not self._spend():
+        leading = goal.linear_coefficient()
+        if leading is None or not self._spend():
             return False
-        sign = 1 if self._prove(slope) else -1 if self._prove(-slope) else 0
+        sign = 1 if self._prove(leading) else -1 if self._prove(-leading) else 0
         for fact in self._known_of(number) if sign else ():
-            weight = fact.slope() if fact.last_unknown == number else None
+            weight = fact.linear_coefficient() if fact.last_unknown == number else None
             if not (weight and self._prove((weight := weight * sign) - 1)):
                 continue
             if not self._spend():
                 return False
             # Integers leave room: weight * goal > -weight is as good as goal >= 0.
-            if self._prove((goal + 1) * weight - 1 - fact * slope * sign):
+            if self._prove((goal + 1) * weight - 1 - fact * leading * sign):
                 return True
-        rest = goal - slope * Polynomial.unknown(number)
+        rest = goal - leading * Polynomial.unknown(number)
         cases = self._cases(self._values[number])
-        return bool(cases) and all(self._in_case(rest, slope, *case) for case in cases)
+        return bool(cases) and all(self._in_case(rest, leading, *case) for case in cases)
 
     def _spend(self) -> bool:
         has_fuel = self._fuel > 0
         self._fuel -= has_fuel
         return has_fuel
 
-    def _in_case(self, rest: Polynomial, slope: Polynomial, gaps: list[Gap], *parts: Value) -> bool:
+    def _in_case(
+        self, rest: Polynomial, leading: Polynomial, gaps: list[Gap], *parts: Value
+    ) -> bool:
         with self.given(gaps):
             value = sum(map(self.polynomial, parts), Polynomial())
-            return self._prove(rest + slope * value)
+            return self._prove(rest + leading * value)
 
     def _known_of(self, number: int) -> Iterator[Polynomial]:
         """Facts about one unknown, the likeliest to be tight first."""

@@ -20,7 +20,7 @@ def make_canonical(function: Function) -> Function:
 
 def transposes(op: Op) -> bool:
     """Whether `op` only reorders the axes of a tile, and so that another is the last."""
-    if op.kind is not tiles.spread:
+    if op.kind is not tiles.broadcast:
         return False
     named = [op.attributes["axes"][axis] for axis in long_axes(op.result.type)]
     return bool(named) and None not in named and named[-1] != max(named)
@@ -56,8 +56,8 @@ class _Canonical(Rewriter):
             pointer, offset, start, size, *rest = self.all(access.operands)
             size = b(ops.select, operands[0], size, 0)
             return self.access(access, [pointer, offset, start, size, *rest])
-        if kind is tiles.spread:
-            return [tiles.spread_to(b, operands[0], shape_of(op.result.type), **op.attributes)]
+        if kind is tiles.broadcast:
+            return [tiles.broadcast_to(b, operands[0], shape_of(op.result.type), **op.attributes)]
         if kind is tiles.load or kind is tiles.store:
             return self.access(op, operands)
         if kind is tiles.dot:
@@ -71,7 +71,9 @@ class _Canonical(Rewriter):
         return self.copy(op, operands)
 
     def permuted(self, tile: Value, order: Sequence[int]) -> Value:
-        return tiles.spread_to(self.b, tile, [shape_of(tile.type)[axis] for axis in order], order)
+        return tiles.broadcast_to(
+            self.b, tile, [shape_of(tile.type)[axis] for axis in order], order
+        )
 
     def access(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         tile = (op.results or operands)[-1]
@@ -95,7 +97,9 @@ class _Canonical(Rewriter):
 
         def factor(tile: Value, own: str) -> Value:
             axes = [own.index(name) if name in own else None for name in order]
-            return b.convert(tiles.spread_to(b, tile, [sizes[name] for name in order], axes), dtype)
+            return b.convert(
+                tiles.broadcast_to(b, tile, [sizes[name] for name in order], axes), dtype
+            )
 
         terms = b(ops.mul, factor(left, "mk"), factor(right, "kn"))
         return b(ops.add, total, tiles.reduced(b, terms, "add", order.index("k")))

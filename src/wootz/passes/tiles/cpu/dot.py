@@ -17,7 +17,7 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Value, constant
 from wootz.ir.types import Lanes
 from wootz.passes.tiles.cpu.loops import Loops, PrefetchSchedule
-from wootz.passes.tiles.cpu.places import Formula, Place, number
+from wootz.passes.tiles.cpu.places import LazyTile, Place, number
 
 _ROWS = 6
 """With 2 vectors of 16 registers, or 4 of 32, this leaves just enough for the operands. A product
@@ -55,7 +55,7 @@ class Product:
         offset = self.loops.b(ops.mul, column, self.k)
         return self.panels._replace(offset=offset, strides=(number(width), number(1)))
 
-    def pack(self, right: Formula) -> None:
+    def pack(self, right: LazyTile) -> None:
         def row(k: Value) -> None:
             def piece(column: Value, width: int) -> None:
                 def element(b: Builder, j: Value) -> None:

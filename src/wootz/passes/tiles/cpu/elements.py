@@ -51,7 +51,7 @@ class Elements:
             whole[axis] = coordinate
         if kind is tiles.arange:
             return b.convert(whole[0], dtype_of(type))
-        if kind is tiles.spread:
+        if kind is tiles.broadcast:
             (source,), axes = op.operands, op.attributes["axes"]
             return self.of(source, tuple(whole[axes.index(n)] for n in long_axes(source.type)))
         if kind is tiles.slice_:

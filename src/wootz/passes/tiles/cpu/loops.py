@@ -16,7 +16,7 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Region, Value
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Lanes, dtype_of
-from wootz.passes.tiles.cpu.places import Formula, Place, Position, number
+from wootz.passes.tiles.cpu.places import LazyTile, Place, Position, number
 from wootz.passes.vectorize import Vectorizer, no_position
 
 Legalize: TypeAlias = Callable[[Function], Function]
@@ -152,8 +152,8 @@ class Loops:
             step, steps = b(ops.add, step, b(ops.mul, coordinate, steps)), steps * size
         return step, steps
 
-    def fill(self, place: Place, shape: Sequence[int], formula: Formula) -> None:
-        self.for_each(shape, lambda b, at: place.write(b, at, formula(b, at)))
+    def fill(self, place: Place, shape: Sequence[int], lazy: LazyTile) -> None:
+        self.for_each(shape, lambda b, at: place.write(b, at, lazy(b, at)))
 
     def shuffle(self, x: Value, y: Value, lanes: Sequence[int]) -> Value:
         type = Lanes(dtype_of(x.type), len(lanes))

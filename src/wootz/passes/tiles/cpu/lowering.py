@@ -21,7 +21,7 @@ from wootz.passes.tiles.cpu.elements import Elements
 from wootz.passes.tiles.cpu.lookahead import plan_lookahead
 from wootz.passes.tiles.cpu.loops import Core, Legalize, Loops, when
 from wootz.passes.tiles.cpu.places import (
-    Formula,
+    LazyTile,
     Place,
     Position,
     Scratch,
@@ -116,7 +116,7 @@ class _Lowering(Rewriter):
 
     def found_at(self, tile: Value) -> Place | None:
         """Where `tile` can be read without any work."""
-        while tile.op in self.plan.formulas and tile.op.kind is tiles.spread:
+        while tile.op in self.plan.formulas and tile.op.kind is tiles.broadcast:
             if not keeps_positions(tile.op):
                 return None
             tile = tile.op.operands[0]
@@ -124,7 +124,7 @@ class _Lowering(Rewriter):
 
     def put(self, tile: Value, place: Place) -> None:
         if self.found_at(tile) != place and not is_undefined(tile):
-            self.loops.fill(place, lengths(tile.type), self.formula(tile))
+            self.loops.fill(place, lengths(tile.type), self.lazy(tile))
 
     def in_memory(self, tile: Value) -> Place:
         place = self.found_at(tile)
@@ -137,21 +137,21 @@ class _Lowering(Rewriter):
     def elements(self, b: Builder) -> Elements:
         return Elements(b, self.plan.formulas, self.places, self.__getitem__)
 
-    def formula(self, tile: Value) -> Formula:
+    def lazy(self, tile: Value) -> LazyTile:
         return lambda b, at: self.elements(b).of(tile, tuple(at))
 
     def compute(self, op: Op) -> Value | None:
-        def formula(b: Builder, at: Position) -> Value:
+        def lazy(b: Builder, at: Position) -> Value:
             return self.elements(b).computed(op, tuple(at))
 
         if not _is_tile(op.result):
-            return self.loops.alone(lambda b: [formula(b, ())])[0]
-        self.loops.fill(self.target(op), lengths(op.result.type), formula)
+            return self.loops.alone(lambda b: [lazy(b, ())])[0]
+        self.loops.fill(self.target(op), lengths(op.result.type), lazy)
         return None
 
     # Rearranging
 
-    def lower_spread(self, op: Op) -> None:
+    def lower_broadcast(self, op: Op) -> None:
         if not transposes(op):
             self.compute(op)
             return
@@ -179,7 +179,7 @@ class _Lowering(Rewriter):
         (tile,), target, axes = op.operands, self.target(op), long_axes(op.operands[0].type)
         if op.attributes["axis"] in axes:
             operator, shape = op.attributes["operator"], lengths(tile.type)
-            reduction = Reduction(self.loops, operator, shape, self.formula(tile), target)
+            reduction = Reduction(self.loops, operator, shape, self.lazy(tile), target)
             (reduction.scan if op.kind is tiles.scan else reduction.reduce)(
                 axes.index(op.attributes["axis"])
             )
@@ -193,7 +193,7 @@ class _Lowering(Rewriter):
         (left, right, total), schedule = op.operands, self.loops.take_schedule()
         (m, k), n = shape_of(left.type), shape_of(right.type)[1]
         product = Product(self.loops, m, k, n, self.fresh(right.type).place)
-        product.pack(self.formula(right))
+        product.pack(self.lazy(right))
         rows, target = self.in_memory(left), self.target(op)
         if literal(total) is None:
             self.put(total, target)
@@ -252,13 +252,13 @@ class _Lowering(Rewriter):
         self.loops.for_each(lengths(op.operands[-1].type), visit)
 
     def lower_exchange(self, op: Op) -> None:
-        def formula(b: Builder, at: Position) -> Value:
+        def lazy(b: Builder, at: Position) -> Value:
             elements = self.elements(b)
             pointer, index, mask, new = (elements.of(v, tuple(at)) for v in op.operands)
             swap = functools.partial(b, ops.atomic, type=new.type, operator="exchange")
             return b.if_(mask, lambda: [swap(pointer, index, new)], lambda: [new])[0]
 
-        self.loops.fill(self.target(op), lengths(op.result.type), formula)
+        self.loops.fill(self.target(op), lengths(op.result.type), lazy)
 
     # Control. Only numbers pass through the new regions: each tile is left in an agreed slot.
 

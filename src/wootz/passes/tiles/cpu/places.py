@@ -24,7 +24,7 @@ from wootz.ir.types import (
 )
 
 Position: TypeAlias = Sequence[Value]
-Formula: TypeAlias = Callable[[Builder, Position], Value]
+LazyTile: TypeAlias = Callable[[Builder, Position], Value]
 """Writes scalar code for a tile's element."""
 
 

@@ -1,6 +1,6 @@
 """Decides which tiles are stored, and finds for how long each of those is needed.
 
-Any other tile is a formula: the loop that wants one of its elements computes it there and then.
+Any other tile is lazy: the loop that wants one of its elements computes it there and then.
 That is all the fusion there is. A tile is stored if computing it again would cost more than that.
 """
 
@@ -29,14 +29,14 @@ _MAX_SOURCES = 8
 
 def keeps_positions(op: Op) -> bool:
     """Whether each element of the result comes from those at the same position."""
-    if op.kind is not tiles.spread:
+    if op.kind is not tiles.broadcast:
         return op.kind.elementwise
     named = [op.attributes["axes"][axis] for axis in long_axes(op.result.type)]
     return isinstance(op.operands[0].type, Tile) and named == long_axes(op.operands[0].type)
 
 
 def _has_formula(op: Op) -> bool:
-    is_local = op.kind.elementwise or op.kind in (tiles.arange, tiles.spread, tiles.slice_)
+    is_local = op.kind.elementwise or op.kind in (tiles.arange, tiles.broadcast, tiles.slice_)
     return is_local and isinstance(op.result.type, Tile) and not transposes(op)
 
 

@@ -11,7 +11,7 @@ from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Value, constant
 from wootz.ir.types import Lanes
 from wootz.passes.tiles.cpu.loops import Loops
-from wootz.passes.tiles.cpu.places import Formula, Place, Position, number
+from wootz.passes.tiles.cpu.places import LazyTile, Place, Position, number
 from wootz.passes.vectorize import identity
 
 
@@ -19,7 +19,7 @@ class Reduction:
     """Combines the elements of `source`, which has `shape`, and writes the results to `target`."""
 
     def __init__(
-        self, loops: Loops, operator: str, shape: Sequence[int], source: Formula, target: Place
+        self, loops: Loops, operator: str, shape: Sequence[int], source: LazyTile, target: Place
     ) -> None:
         self.loops = loops
         self.operator = operator
@@ -89,7 +89,9 @@ class Reduction:
                 return [self.combined(so_far, rest, width)]
 
             (parts,) = loops.along(length, width, vector, [self.neutrals(width)])
-            self.target.write(loops.b, outer, loops.b(ops.across, parts, operator=self.operator))
+            self.target.write(
+                loops.b, outer, loops.b(ops.reduce_lanes, parts, operator=self.operator)
+            )
 
         loops.nest(self.shape[:-1], row)
 

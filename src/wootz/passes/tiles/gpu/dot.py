@@ -14,7 +14,7 @@ from wootz.ir.types import dtype_of, shape_of
 from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.cooperation.warps import WARP
 from wootz.passes.tiles.gpu.group import Group
-from wootz.passes.tiles.gpu.hardware import Hardware, Matrices
+from wootz.passes.tiles.gpu.hardware import Hardware, MmaKind
 from wootz.passes.tiles.gpu.layouts import Fragment, fastest_axis
 from wootz.passes.tiles.gpu.mma import (
     Elements,
@@ -46,15 +46,15 @@ def choose_mmas(function: Function, size: int, hardware: Hardware) -> dict[Op, M
     return {op: _mma_for(op, size, hardware.matrices, by_rows=chained) for op in products}
 
 
-def _mma_for(op: Op, size: int, matrices: Matrices, *, by_rows: bool) -> Mma:
+def _mma_for(op: Op, size: int, matrices: MmaKind, *, by_rows: bool) -> Mma:
     (m, n), dtype = shape_of(op.result.type), dtype_of(op.operands[0].type)
     kind = Mma
     if size % WARP == 0 and dtype.is_float and dtype_of(op.result.type) is float32:
-        if matrices is Matrices.SIMD_GROUP:
+        if matrices is MmaKind.SIMD_GROUP:
             kind = SimdGroupMma
-        elif matrices is not Matrices.NONE and dtype.bits == 16:
+        elif matrices is not MmaKind.NONE and dtype.bits == 16:
             is_tall = size.bit_count() == 1 and 4 * WARP <= size < 4 * m and m % 16 == 0
-            kind = WarpgroupMma if matrices is Matrices.WARPGROUP and is_tall else WarpMma
+            kind = WarpgroupMma if matrices is MmaKind.WARPGROUP and is_tall else WarpMma
     return kind(dtype, m, n, floor_log2(size), by_rows=by_rows or kind is WarpgroupMma)
 
 

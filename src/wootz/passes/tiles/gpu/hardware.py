@@ -6,7 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 
-class Matrices(Enum):
+class MmaKind(Enum):
     """Who shares one matrix instruction."""
 
     NONE = "none"
@@ -22,12 +22,12 @@ class Hardware(NamedTuple):
     """
 
     memory: int
-    matrices: Matrices = Matrices.NONE
+    matrices: MmaKind = MmaKind.NONE
     wide: bool = False
     async_copies: bool = False
     bulk_copies: bool = False
 
     def synchronous(self) -> Hardware:
         """Without all that would wait for ever on a thread that has faulted."""
-        matrices = Matrices.WARP if self.matrices is Matrices.WARPGROUP else self.matrices
+        matrices = MmaKind.WARP if self.matrices is MmaKind.WARPGROUP else self.matrices
         return Hardware(self.memory, matrices, self.wide)

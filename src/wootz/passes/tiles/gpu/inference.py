@@ -17,7 +17,7 @@ from wootz.ir import ops, tiles
 from wootz.ir.core import Constant, Function, Op, Region, Value
 from wootz.ir.types import Space, dtype_of, pointer_of, shape_of
 from wootz.passes.accesses.widen import WIDEST
-from wootz.passes.tiles.gpu.layouts import Axis, Layout, before_spread, blocked
+from wootz.passes.tiles.gpu.layouts import Axis, Layout, before_broadcast, blocked
 from wootz.passes.tiles.gpu.memory import unit_axis
 from wootz.passes.tiles.gpu.mma import Mma
 from wootz.passes.tiles.gpu.nesting import Nesting, is_view, viewed
@@ -117,7 +117,9 @@ class Layouts:
     def _relate(self, op: Op) -> None:
         kind, operands = op.kind, op.operands
         is_cheap = kind.elementwise and kind.name not in ops.MATHS
-        if (is_cheap or kind in (tiles.arange, tiles.spread)) and all(map(self.is_light, operands)):
+        if (is_cheap or kind in (tiles.arange, tiles.broadcast)) and all(
+            map(self.is_light, operands)
+        ):
             self._light.add(op.result)
         elif op.regions:
             for column in ops.merged(op) if kind is ops.if_ else ops.carried(op):
@@ -131,10 +133,10 @@ class Layouts:
         elif kind is tiles.reduce:
             n = op.attributes["axis"]
             self._flows.append((operands[0], op.result, lambda old: old[:n] + old[n + 1 :]))
-        elif kind is tiles.spread:
+        elif kind is tiles.broadcast:
             (source,), axes = operands, op.attributes["axes"]
             rank = len(shape_of(source.type))
-            self._flows.append((op.result, source, lambda new: before_spread(new, axes, rank)))
+            self._flows.append((op.result, source, lambda new: before_broadcast(new, axes, rank)))
             if is_view(op):
                 self._flows.append(
                     (

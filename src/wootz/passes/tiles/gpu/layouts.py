@@ -92,8 +92,8 @@ def fastest_axis(layout: Layout) -> int:
     return max(range(len(layout)), key=rank)
 
 
-def before_spread(layout: Layout, axes: Sequence[int | None], rank: int) -> Layout:
-    """The layout from which a `tile_spread` reaches `layout` with no element moved."""
+def before_broadcast(layout: Layout, axes: Sequence[int | None], rank: int) -> Layout:
+    """The layout from which a `tile_broadcast` reaches `layout` with no element moved."""
     return tuple(layout[axes.index(n)] if n in axes else Axis() for n in range(rank))
 
 

@@ -26,7 +26,7 @@ from wootz.passes.tiles.gpu import dot, layout_conversion, memory, pipelining, r
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.hardware import Hardware
 from wootz.passes.tiles.gpu.inference import Layouts
-from wootz.passes.tiles.gpu.layouts import Fragment, Layout, before_spread, keys
+from wootz.passes.tiles.gpu.layouts import Fragment, Layout, before_broadcast, keys
 from wootz.passes.tiles.gpu.mma import Operand
 from wootz.passes.tiles.gpu.nesting import Nesting, viewed
 from wootz.passes.tiles.gpu.prefetch import Plan, Planner, is_turned
@@ -103,10 +103,10 @@ class _Lowering(Rewriter):
         return known[layout]
 
     def is_lazy(self, tile: Value) -> bool:
-        return self.layouts.is_light(tile) or tile.made_by(tiles.spread) is not None
+        return self.layouts.is_light(tile) or tile.made_by(tiles.broadcast) is not None
 
     def computed(self, tile: Value, layout: Layout) -> Fragment:
-        """A constant, `arange`, spread or elementwise operation in `layout`."""
+        """A constant, `arange`, broadcast or elementwise operation in `layout`."""
         b, op, shape, dtype = self.b, tile.op, shape_of(tile.type), dtype_of(tile.type)
         places = keys(layout)
         if len(places) > MAX_HELD:
@@ -121,9 +121,9 @@ class _Lowering(Rewriter):
             values = [number] * len(places)
         elif op.kind is tiles.arange:
             values = [b(ops.add, self.group.base(layout[0]), at) for (at,) in places]
-        elif op.kind is tiles.spread:
+        elif op.kind is tiles.broadcast:
             axes, rank = op.attributes["axes"], len(shape_of(op.operands[0].type))
-            source = self.elements(op.operands[0], before_spread(layout, axes, rank))
+            source = self.elements(op.operands[0], before_broadcast(layout, axes, rank))
             order = [axes.index(n) if n in axes else None for n in range(rank)]
             values = [source[(*(0 if n is None else key[n] for n in order),)] for key in places]
         else:

@@ -10,9 +10,9 @@ from wootz.ir.types import shape_of
 
 
 def is_view(op: Op) -> bool:
-    """Whether `op` is a spread that repeats no element."""
+    """Whether `op` is a broadcast that repeats no element."""
     sizes = {math.prod(shape_of(value.type)) for value in (*op.operands, *op.results)}
-    return op.kind is tiles.spread and len(sizes) == 1 and bool(shape_of(op.operands[0].type))
+    return op.kind is tiles.broadcast and len(sizes) == 1 and bool(shape_of(op.operands[0].type))
 
 
 def viewed(value: Value) -> Value:
@@ -44,7 +44,7 @@ class Nesting:
             if (source := value.op) and self._loops[value] == around:
                 if source.kind in (tiles.dot, tiles.load, tiles.gather):
                     return True
-                if source.kind.elementwise or source.kind is tiles.spread:
+                if source.kind.elementwise or source.kind is tiles.broadcast:
                     sources += (each for each in source.operands if each not in sources)
                 elif source.kind is ops.if_:
                     sources += ops.arms(value)
