@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wootz import dtypes
 from wootz.frontend.context import Context
 from wootz.frontend.operations import objects, tile_indexing
 from wootz.frontend.values import (
@@ -92,7 +93,7 @@ def decoder(cx: Context, value: Object, sent: list[Value]) -> Decoder:
 
 
 def _as_python(number: Any, weak: bool) -> Any:
-    if number.dtype.package != "numpy":
+    if dtypes.as_dtype(number.dtype).package != "numpy":
         number, weak = np.float32(str(number)), True
     if not weak:
         return number
