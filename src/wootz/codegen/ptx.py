@@ -115,7 +115,7 @@ def needs(function: core.Function) -> Needs:
 
 
 def ptx_module(function: core.Function, group_size: int) -> Module:
-    """Requires: `place_on_gpu` and `name_members` have run."""
+    """Requires: `place_on_gpu` and `add_member_masks` have run."""
     module = Module()
     types = [
         ll.Pointer(ll.I8, 1) if isinstance(parameter.type, Pointer) else I64

@@ -23,11 +23,11 @@ from wootz.ir.derivatives import REQUESTS
 from wootz.ir.tiles import has_tiles
 from wootz.passes.accesses.align import align_accesses
 from wootz.passes.accesses.periodic import hide_periodic_indices
-from wootz.passes.accesses.prefetch import ONE_PASS, SEVERAL_PASSES, fetch_ahead
-from wootz.passes.accesses.reload import reuse_loads
+from wootz.passes.accesses.prefetch import ONE_PASS, SEVERAL_PASSES, insert_prefetches
+from wootz.passes.accesses.redundant_loads import remove_redundant_loads
 from wootz.passes.accesses.unguard import unguard_loads
 from wootz.passes.accesses.widen import widen_accesses
-from wootz.passes.arithmetic.division import sidestep_divisions
+from wootz.passes.arithmetic.division import work_around_divisions
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.inlining import inline_calls, outline_routines
 from wootz.passes.arithmetic.legalize import legalize
@@ -40,7 +40,7 @@ from wootz.passes.cooperation.arena import merge_group_arrays
 from wootz.passes.cooperation.atomics import lower_atomics
 from wootz.passes.cooperation.barriers import check_barriers
 from wootz.passes.cooperation.collectives import lower_group_operations, lower_simd_operations
-from wootz.passes.cooperation.warps import name_members
+from wootz.passes.cooperation.member_masks import add_member_masks
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requests import expand_derivatives
 from wootz.passes.doubles.hoist import hoist_doubles, round_parameters
@@ -51,8 +51,8 @@ from wootz.passes.host.any_of import serialise_short_circuits
 from wootz.passes.host.gil import release_gil
 from wootz.passes.host.outline import outline_batches
 from wootz.passes.host.partitioning import partition_work
-from wootz.passes.host.preserve import preserve_allocations
 from wootz.passes.host.reductions import check_batches
+from wootz.passes.host.scopes import scope_allocations
 from wootz.passes.ranges.checks import remove_checks
 from wootz.passes.ranges.narrow import narrow_integers
 from wootz.passes.ranges.speculate import speculate_on_indices
@@ -166,7 +166,7 @@ ARITHMETIC: tuple[Step, ...] = (
         cleans=True,
     ),
     # Only now are divisions unsigned, and by no power of two.
-    Pass(sidestep_divisions, when=lambda c: c.target.miscompiles_divisions),
+    Pass(work_around_divisions, when=lambda c: c.target.miscompiles_divisions),
     # It must see every use of a product, and no dead ones.
     Pass(fuse_multiply_add, when=lambda c: c.target.has_fma),
     # After fusing, so that a routine rounds alike whether or not it is inlined.
@@ -179,7 +179,7 @@ LOWERING: tuple[Step, ...] = (
     Pass(outline_routines, lambda c: [routine, c.target.inline_budget]),
     # Host functions. A task gets its scopes along with the rest of its body, so it is split last.
     Pass(serialise_short_circuits, when=host_code),
-    Pass(preserve_allocations, when=host_code),
+    Pass(scope_allocations, when=host_code),
     Pass(release_gil, when=host_code),
     Pass(
         outline_batches,
@@ -220,7 +220,7 @@ LOWERING: tuple[Step, ...] = (
     # Loops and checks are easiest to weigh as they are, and before speculation doubles them.
     Decision(decisions.weigh_for_workers, when=on_workers),
     Pass(
-        reuse_loads,
+        remove_redundant_loads,
         when=lambda c: speculates(c) and narrows(c) and c.function.effects & Effect.FAULTS,
     ),
     Pass(speculate_on_indices, when=speculates),
@@ -267,14 +267,14 @@ LOWERING: tuple[Step, ...] = (
         when=lambda c: c.is_tiled and not simt(c),
     ),
     Pass(
-        fetch_ahead,
+        insert_prefetches,
         lambda c: [SEVERAL_PASSES if c.geometry.cooperative else ONE_PASS],
         when=prefetches,
     ),
     # Threads on a GPU.
     Pass(place_on_gpu, lambda c: [c.geometry, c.vectors.lanes, c.group_size], when=simt),
     # Only now is there a branch for the threads past the grid's end.
-    Pass(name_members, lambda c: [c.group_size], when=lambda c: c.target.needs_member_masks),
+    Pass(add_member_masks, lambda c: [c.group_size], when=lambda c: c.target.needs_member_masks),
     # A tile's loads have such a path already.
     Pass(unguard_loads, when=lambda c: c.target.has_few_predicates and not c.is_tiled),
     Pass(align_accesses, when=lambda c: c.target.has_wide_accesses),

@@ -30,7 +30,7 @@ from wootz.language.elementwise import (
     trunc,
     where,
 )
-from wootz.language.slopes import widened, with_exponent, with_slopes
+from wootz.language.jvp_rules import widened, with_exponent, with_jvp_rule
 
 MAX_MULTIPLIED_POWER = 8
 """A power with a constant exponent up to this is a few products."""
@@ -242,7 +242,7 @@ UFUNCS: dict[str, tuple[Callable[..., Any], str]] = {
     "frexp": (lambda x: with_exponent(_frexp, x), "f"),
     "modf": (_modf, "f"),
     "spacing": (_spacing, "f"),
-    "logaddexp2": (lambda a, b: with_slopes("logaddexp2", _logaddexp2, a, b), "f"),
+    "logaddexp2": (lambda a, b: with_jvp_rule("logaddexp2", _logaddexp2, a, b), "f"),
 }
 """NumPy's name for each function, and the kinds of number that it takes.
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from wootz.dtypes import as_dtype, float32
 from wootz.language.elementwise import where
-from wootz.language.slopes import smooth_if
+from wootz.language.jvp_rules import smooth_if
 from wootz.language.small import mat
 from wootz.language.threads import local_array
 from wootz.numpy import primitives, reductions

@@ -1,4 +1,4 @@
-"""Removes what has no effect on the kernel's outcome."""
+"""Dead code elimination: removes what has no effect on the kernel's outcome."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ from wootz.frontend.values import (
 )
 from wootz.ir import ops
 from wootz.ir.core import OpKind, Value, constant, literal
-from wootz.language import complex_maths, composite, slopes
+from wootz.language import complex_maths, composite, jvp_rules
 from wootz.language.composite import MAX_MULTIPLIED_POWER
 
 Function: TypeAlias = Callable[..., Object]
@@ -134,8 +134,8 @@ def _on_complex(cx: Context, name: str, type: NumberType, *operands: Object) -> 
         typed = [numbers.cast(cx, operand, dtype) for operand in operands]
         return weakened(cx, apply(cx, name, *typed), True)
     formula = Builtin(name, lambda cx, *given: _on_parts(cx, name, type, *given))
-    if name in slopes.SLOPES:
-        return cx.call(slopes.with_slopes, name, formula, *operands)
+    if name in jvp_rules.PARTIALS:
+        return cx.call(jvp_rules.with_jvp_rule, name, formula, *operands)
     return cx.call(formula, *operands)
 
 
@@ -264,7 +264,7 @@ def _ldexp(cx: Context, name: str, x: Object, n: Object) -> Object:
         type = numbers.weak_float(cx, x, n)
     exponent = number(numbers.as_index(cx, n, "the exponent"), weak=True)
     operands = numbers.cast(cx, x, type.dtype), exponent
-    result = cx.call(slopes.with_slopes, name, composite.ldexp, *operands)
+    result = cx.call(jvp_rules.with_jvp_rule, name, composite.ldexp, *operands)
     return weakened(cx, result, type.weak)
 
 

@@ -1,4 +1,4 @@
-"""Fetches ahead of a CPU's consecutive accesses, so that memory works while the lanes compute.
+"""Software prefetching of a CPU's consecutive accesses, so that memory works as lanes compute.
 
 The hardware does so only within a page, and only during the loop that reads it. That is enough for
 one straight pass, which more fetches would slow, but a group makes several passes over its row.
@@ -27,7 +27,7 @@ class Reach(NamedTuple):
 ONE_PASS, SEVERAL_PASSES = Reach(2048, 1), Reach(8192, 2)
 
 
-def fetch_ahead(function: Function, reach: Reach) -> Function:
+def insert_prefetches(function: Function, reach: Reach) -> Function:
     return _Fetcher(reach).function(function)
 
 

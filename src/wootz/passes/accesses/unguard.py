@@ -1,4 +1,4 @@
-"""Gives a stretch of guarded loads a path for the threads whose guards all hold.
+"""Versioning of guarded loads: a stretch of them gets a path for threads whose guards all hold.
 
 NVIDIA has seven predicate registers, so `ptxas` starts a few guarded loads, waits for them, and
 starts the next few. Loads with no guards are all in flight at once.

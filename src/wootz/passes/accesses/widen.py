@@ -1,4 +1,4 @@
-"""Makes one wide access of a thread's aligned neighbours."""
+"""Load and store vectorization: makes one wide access of a thread's aligned neighbours."""
 
 from __future__ import annotations
 

@@ -18,11 +18,11 @@ from wootz.passes.dead_code import remove_dead_code
 _ROUNDS_UP = range(2**32 - 128, 2**32)
 
 
-def sidestep_divisions(function: Function) -> Function:
+def work_around_divisions(function: Function) -> Function:
     """Requires: `legalize` has run, so that divisions are unsigned, and by no power of two."""
     if not any(map(_is_risky, function.body.walk())):
         return function
-    return remove_dead_code(_Sidestepper().function(function))
+    return remove_dead_code(_Workaround().function(function))
 
 
 def _is_risky(op: Op) -> bool:
@@ -42,7 +42,7 @@ def _is_high_half(value: Value) -> bool:
     return shift is not None and literal(shift[1]) == 16
 
 
-class _Sidestepper(Rewriter):
+class _Workaround(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not _is_risky(op):
             return super().rewrite(op)

@@ -1,4 +1,4 @@
-"""Fuses multiplications into the additions that use them.
+"""Floating-point contraction: fuses multiplications into the additions that use them.
 
 Choosing here, and not in each back end, makes a kernel round alike in a vector's lanes, in its
 tail and on every device that has the instruction.

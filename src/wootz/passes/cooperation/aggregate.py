@@ -1,4 +1,4 @@
-"""Sums in the SIMD-group what its lanes add to one element, so that only one of them is an atomic.
+"""Warp-aggregated atomics: sums what the lanes add to one element, and makes one atomic of it.
 
 A GPU takes the atomics on one address one at a time, and the gradient of a number that all threads
 share would otherwise wait in that queue. The CPU's vectorizer does the same for its lanes.
@@ -15,7 +15,7 @@ from wootz.ir.builder import TRUE
 from wootz.ir.core import Function, Geometry, Op, Value, constant, undefined
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of
-from wootz.passes.cooperation.warps import WARP
+from wootz.passes.cooperation.member_masks import WARP
 
 
 def aggregate_atomics(function: Function, geometry: Geometry, group_size: int) -> Function:

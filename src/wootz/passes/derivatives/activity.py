@@ -1,4 +1,4 @@
-"""Which values need a derivative: those that change with an input, and that change an output.
+"""Activity analysis: a value needs a derivative if it varies with an input and affects an output.
 
 All of an array counts as one value, for which its pointer stands.
 """

@@ -1,4 +1,4 @@
-"""Keeps a loop's past states in a fixed amount of a thread's memory, however long the loop runs.
+"""Checkpointing: keeps a loop's past states in a fixed amount of memory, however long it runs.
 
 The last `radix` states lie in a buffer, so a short loop is never run again. A longer one is cut
 into blocks of that many steps. Write a block's number in base `radix`: its first state is kept in a

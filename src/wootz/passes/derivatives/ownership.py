@@ -1,4 +1,4 @@
-"""Whether the threads, or the groups, of a launch keep to their own parts of an array."""
+"""Disjoint access: whether the threads or groups of a launch keep to their parts of an array."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The derivative of each operation on one thread's numbers.
+"""The JVP rules: the partial derivatives of each operation on one thread's numbers.
 
 Every value is a scalar, so each partial derivative is a number, and multiplying by a number is its
 own transpose. One table therefore serves both modes.

@@ -13,7 +13,7 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, OpKind, Region, Value, is_undefined
 from wootz.passes.host import marker
 from wootz.passes.host.any_of import any_of
-from wootz.passes.host.products import is_complex_product
+from wootz.passes.host.complex_products import is_complex_product
 from wootz.passes.vectorize import identity
 
 _OPERATORS = (ops.add, ops.mul, ops.and_, ops.or_, ops.xor, ops.minimum, ops.maximum)

@@ -1,4 +1,4 @@
-"""Removes the checks and index wraps that cannot fire."""
+"""Bounds-check elimination: removes the checks and index wraps that cannot fire."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tests once, before a loop, the indices that move in step with its counter.
+"""Range-check hoisting: tests once, before a loop, the indices that move with its counter.
 
 The bounds of a sparse matrix's row come from memory, so nothing about the launch decides them.
 The test only chooses between two copies of the loop, and so cannot change what the kernel does.

@@ -21,7 +21,7 @@ from wootz.ir.core import Function, Geometry, Op, Region, Role, Value, constant
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import CACHE_LINE, Space, dtype_of, pointer_of
 from wootz.passes.accesses.widen import WIDEST
-from wootz.passes.threads.split import Once, run_group
+from wootz.passes.threads.fission import Once, run_group
 from wootz.passes.vectorize import Vectorizer
 
 _WORTH_ALIGNING = 8

@@ -12,7 +12,7 @@ from wootz.ir.core import Function, Op, Value, constant
 from wootz.ir.mma import proxy_fence
 from wootz.ir.types import dtype_of, shape_of
 from wootz.passes.accesses.widen import WIDEST
-from wootz.passes.cooperation.warps import WARP
+from wootz.passes.cooperation.member_masks import WARP
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.hardware import Hardware, MmaKind
 from wootz.passes.tiles.gpu.layouts import Fragment, fastest_axis

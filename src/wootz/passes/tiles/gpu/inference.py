@@ -1,4 +1,4 @@
-"""Chooses a layout for each tile, so that as few elements as possible must change threads.
+"""Layout inference: chooses each tile's, so that as few elements as possible change threads.
 
 Tiles that meet element by element form a class with one layout. A product's MMA dictates that of
 its result. From there, and then from memory's order, a layout flows on through transposes,

@@ -29,7 +29,7 @@ from wootz.passes.tiles.gpu.inference import Layouts
 from wootz.passes.tiles.gpu.layouts import Fragment, Layout, before_broadcast, keys
 from wootz.passes.tiles.gpu.mma import Operand
 from wootz.passes.tiles.gpu.nesting import Nesting, viewed
-from wootz.passes.tiles.gpu.prefetch import Plan, Planner, is_turned
+from wootz.passes.tiles.gpu.pipeline_planning import Plan, Planner, is_turned
 from wootz.passes.tiles.gpu.swizzling import Staged
 
 MAX_HELD = 4096

@@ -18,7 +18,7 @@ from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.tiles.gpu import memory
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.layouts import LANE_BITS, Axis, Fragment, Key, blocked
-from wootz.passes.tiles.gpu.prefetch import Load, Plan
+from wootz.passes.tiles.gpu.pipeline_planning import Load, Plan
 from wootz.passes.tiles.gpu.swizzling import ALIGNMENT, Staged
 
 _ZERO = constant(int32, 0)

@@ -15,7 +15,7 @@ from wootz.language.elementwise import cos, cosh, exp, exp2, log, sin, sinh
 
 _LN_2, _LN_10 = _constant_log(2), _constant_log(10)
 
-SLOPES: dict[str, Callable[..., tuple[Any, ...]]] = {
+PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "sqrt": lambda w, z: (0.5 / w,),
     "exp": lambda w, z: (w,),
     "exp2": lambda w, z: (_LN_2 * w,),
@@ -48,12 +48,12 @@ def widened(x: Any) -> Any:
     return x.dtype.computes_in(x) if x.dtype.is_short else x
 
 
-def with_slopes(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
+def with_jvp_rule(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
     """`formula(*operands)`, with the derivatives of the function `name`."""
 
     def rule(primals: Any, tangents: Any) -> Any:
-        result = with_slopes(name, formula, *primals)
-        slopes = SLOPES[name](widened(result), *[widened(x) for x in primals])
+        result = with_jvp_rule(name, formula, *primals)
+        slopes = PARTIALS[name](widened(result), *[widened(x) for x in primals])
         return result, sum([slope * tangents[k] for k, slope in enumerate(slopes)])
 
     return with_rule(formula, (rule,), operands)

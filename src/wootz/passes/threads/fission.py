@@ -1,4 +1,4 @@
-"""Runs a whole group on one CPU worker, by splitting the kernel at its barriers.
+"""Loop fission: runs a whole group on one CPU worker, by splitting the kernel at its barriers.
 
 Each barrier-free stretch becomes a loop over the group, a vector of lanes at a time, as in MCUDA
 (Stratton, Stone and Hwu, 2008). Branches and loops that hold a barrier are uniform, so they stay

@@ -9,7 +9,7 @@ from wootz.ir.core import Effect, Function, Op, Region, Value
 from wootz.ir.rewriter import Rewriter
 
 
-def reuse_loads(function: Function) -> Function:
+def remove_redundant_loads(function: Function) -> Function:
     """Ensures: no region loads an element again, unless something may have written it since."""
     return _Reuser().function(function)
 

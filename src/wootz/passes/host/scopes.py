@@ -18,21 +18,21 @@ from wootz.native import activation
 _SCOPE = Pointer(Space.THREAD, int64)
 
 
-def preserve_allocations(function: Function) -> Function:
+def scope_allocations(function: Function) -> Function:
     """Requires: the function yields the pointers that outlive it. Ensures: it yields nothing,
     and every `heap` names its scope.
     """
-    preserver = _Preserver()
-    b = preserver.b
+    scoper = _Scoper()
+    b = scoper.b
     b.region.arguments = list(function.parameters)
     if not _allocates(function.body):
-        preserver.run(function.body.ops)
+        scoper.run(function.body.ops)
         return function.with_body(b.region)
-    scope = preserver.open()
-    returned = preserver.region(function.body, function.parameters)
+    scope = scoper.open()
+    returned = scoper.region(function.body, function.parameters)
     (record,) = function.having(Role.ACTIVATION)
     kept = b(ops.alias, record, type=record.type, offset=8 * activation.KEPT)
-    preserver.close(scope, returned, kept)
+    scoper.close(scope, returned, kept)
     return function.with_body(b.region)
 
 
@@ -49,7 +49,7 @@ def _on_heap(values: Sequence[Value]) -> list[Value]:
     return [v for v in values if isinstance(v.type, Pointer) and v.type.space is Space.DEVICE]
 
 
-class _Preserver(Rewriter):
+class _Scoper(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self.scopes: list[Value] = []

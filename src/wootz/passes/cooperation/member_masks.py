@@ -18,7 +18,7 @@ from wootz.ir.rewriter import Rewriter
 WARP = 32
 
 
-def name_members(function: Function, group_size: int) -> Function:
+def add_member_masks(function: Function, group_size: int) -> Function:
     """Requires: no `for`, SIMD reductions or scans. Ensures: warp operations for SIMD ones."""
     if not function.effects & Effect.CONVERGES:
         return function
