@@ -139,4 +139,4 @@ def test_the_verifier_rejects_any_other_number_of_releases(body):
 
 def test_the_verifier_rejects_the_use_of_a_released_scope():
     with pytest.raises(InternalError, match="`collect` uses a scope that may have been released"):
-        verify(scoped(f"{RELEASE}\nsweep %scope"))
+        verify(scoped(f"{RELEASE}\ncollect %scope"))
