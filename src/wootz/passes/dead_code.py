@@ -8,7 +8,10 @@ from wootz.ir.core import Effect, Function, Op, Region, Value, literal, undefine
 
 
 def remove_dead_code(function: Function) -> Function:
-    """Drop unused operations, results and carried values, in place."""
+    """Drop unused operations, results and carried values, in place.
+
+    Requires: no request for a derivative. Ensures: a write or a result needs all that is left.
+    """
     effects = [
         op for op in function.body.walk() if op.kind.effects and op.kind.effects & Effect.WRITES
     ]

@@ -10,7 +10,9 @@ from wootz.ir.core import Function
 
 
 def align_accesses(function: Function) -> Function:
-    """Raise `align` on each load and store, of one element or of lanes, in place."""
+    """Requires: threads are placed. Ensures, in place: each load and store, of one element or of
+    lanes, has the greatest `align` that can be proved.
+    """
     multiples = Multiples(function)
     for op in function.body.walk():
         if op.kind in (ops.load, ops.store, ops.load_lanes, ops.store_lanes):

@@ -20,7 +20,9 @@ _SHORT = 64
 
 
 def hide_periodic_indices(function: Function) -> Function:
-    """Requires: legal IR, where a remainder by a power of two is an `and`."""
+    """Requires: legal IR, where a remainder by a power of two is an `and`. Ensures: in an innermost
+    loop, each step by which an index may wrap is `opaque`.
+    """
     loops = (op for op in function.body.walk() if op.kind is ops.loop and _may_be_innermost(op))
     hidden = {op for loop in loops for op in _periodic(loop)}
     return _Hider(hidden).function(function) if hidden else function

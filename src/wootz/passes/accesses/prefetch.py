@@ -28,6 +28,9 @@ ONE_PASS, SEVERAL_PASSES = Reach(2048, 1), Reach(8192, 2)
 
 
 def insert_prefetches(function: Function, reach: Reach) -> Function:
+    """Requires: threads are placed on lanes. Ensures: a `prefetch` for each line of the cache
+    stands before each consecutive access of lanes to device memory.
+    """
     return _Fetcher(reach).function(function)
 
 

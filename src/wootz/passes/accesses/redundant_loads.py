@@ -10,7 +10,9 @@ from wootz.ir.rewriter import Rewriter
 
 
 def remove_redundant_loads(function: Function) -> Function:
-    """Ensures: no region loads an element again, unless something may have written it since."""
+    """Requires: no lanes. Ensures: no region loads an element again, unless something may have
+    written it since.
+    """
     return _Reuser().function(function)
 
 

@@ -17,6 +17,10 @@ _WORTH_A_PATH = 6
 
 
 def unguard_loads(function: Function) -> Function:
+    """Requires: no `check`.
+
+    Ensures: each long stretch of guarded loads has a path with one guard.
+    """
     regions = function.body.nested()
     stretches = [s for region in regions for s in _stretches(region) if len(s) >= _WORTH_A_PATH]
     return _Unguarder(stretches).function(function) if stretches else function

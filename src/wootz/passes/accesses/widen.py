@@ -16,7 +16,9 @@ WIDEST = 16
 
 
 def widen_accesses(function: Function) -> Function:
-    """Requires: `align` is set. The neighbours must follow one another, with no effect between."""
+    """Requires: `align` is set. Ensures: aligned neighbours that follow one another, with no effect
+    between, are one access of lanes.
+    """
     runs = {op: run for region in function.body.nested() for run in _runs(region) for op in run}
     return _Widener(runs).function(function) if runs else function
 

@@ -19,7 +19,9 @@ _ROUNDS_UP = range(2**32 - 128, 2**32)
 
 
 def work_around_divisions(function: Function) -> Function:
-    """Requires: `legalize` has run, so that divisions are unsigned, and by no power of two."""
+    """Requires: `legalize` has run, so that divisions are unsigned, and by no power of two.
+    Ensures: no division has either form.
+    """
     if not any(map(_is_risky, function.body.walk())):
         return function
     return remove_dead_code(_Workaround().function(function))

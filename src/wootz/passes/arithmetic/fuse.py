@@ -18,7 +18,8 @@ from wootz.ir.rewriter import Rewriter
 
 
 def fuse_multiply_add(function: Function) -> Function:
-    """A product is fused into all its uses or into none, so that its rounding error is one number.
+    """Requires: no dead code. Ensures: a product is fused into all its uses or into none, so that
+    its rounding error is one number.
 
     The library's exact arithmetic depends on that. Each function of the module is fused by itself,
     so a routine rounds alike whether or not it is inlined afterwards.

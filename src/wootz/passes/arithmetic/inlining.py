@@ -29,8 +29,8 @@ _SMALL = 16
 
 
 def outline_routines(function: Function, library: RoutineLookup, budget: int) -> Function:
-    """Ensures, in place: `outlined` is set on each use of a routine whose further copies would be
-    more than `budget` operations.
+    """Requires: maths functions are still operations. Ensures, in place: `outlined` is set on each
+    use of a routine whose further copies would be more than `budget` operations.
 
     It counts the source's uses, so it runs before tasks, tiles and loops are split or copied.
     """
@@ -48,7 +48,7 @@ def outline_routines(function: Function, library: RoutineLookup, budget: int) ->
 
 
 def inline_calls(function: Function) -> Function:
-    """Ensures: every `call` that is left is `outlined`."""
+    """Requires: no recursion. Ensures: every `call` that is left is `outlined`."""
     if not any(map(_is_inlined, function.body.walk())):
         return function
     return remove_dead_code(_Inliner().function(function))

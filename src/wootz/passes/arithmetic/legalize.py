@@ -24,13 +24,14 @@ def legalize(
     converts: Collection[DType],
     native: Mapping[OpKind, str] | None = None,
 ) -> Function:
-    """`converts` has the short floats that the target can convert to and from float32. The
-    kernel's own float32 operations among `native` are left, with the target's `instruction`.
+    """`converts` has the short floats that the target can convert to and from float32. The kernel's
+    own float32 operations among `native` are left, with the target's `instruction`.
 
-    Ensures: no `for`, `wrap`, `within`, `reduce` or test for overflow; a maths function is a `call`
-    of a legal routine; short floats are only moved and converted; integers are divided unsigned;
-    `minimum` and `maximum` take integers; a float is converted to an integer only if it fits; the
-    factors of a `simd_mma` are all float16 or all float32.
+    Requires: no `fit`, and no lanes. Ensures: no `for`, `wrap`, `within`, `reduce` or test for
+    overflow; a maths function is a `call` of a legal routine; short floats are only moved and
+    converted; integers are divided unsigned; `minimum` and `maximum` take integers; a float is
+    converted to an integer only if it fits; the factors of a `simd_mma` are all float16 or all
+    float32.
     """
     return _Legalizer(Builder(Region()), library, tuple(converts), native or {}).function(function)
 

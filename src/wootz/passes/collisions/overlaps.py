@@ -13,7 +13,9 @@ from wootz.passes.derivatives.copying import Copier
 
 
 def decide_overlaps(function: Function, is_apart: IsApart) -> Function:
-    """Ensures, in place: no `may_overlap`, nor the code for an overlap that cannot be."""
+    """Requires: the front end's own IR. Ensures, in place: no `may_overlap`, nor the code for an
+    overlap that cannot be.
+    """
     if function.body.has(ops.may_overlap):
         function.body = _Decider(Origins(function), is_apart).function(function).body
     return function

@@ -90,7 +90,8 @@ def has_updates(function: Function) -> bool:
 def separate_updates(function: Function, geometry: Geometry, is_apart: IsApart) -> Function:
     """Decide, in place, the updates that are alike for every launch.
 
-    Ensures: an update is left only where nothing but its subscripts can make it collide.
+    Requires: no operation of derivatives. Ensures: an update is left only where nothing but its
+    subscripts can make it collide.
     """
     if has_updates(function):
         overlapping, doubtful = _collisions(function, geometry, lambda _: False, is_apart)
@@ -105,6 +106,9 @@ def commit_updates(function: Function, geometry: Geometry, is_apart: IsApart) ->
 
     Of the atomics on floats, only a sum has a derivative. For any other update a parallel loop is
     serialised, and a kernel's threads are taken to be apart, as they must then prove to be.
+
+    Requires: `decide_overlaps`. Ensures: each update that is left `must_be_apart`, or is in a loop
+    that is no longer parallel.
     """
     for update in updates_in(function.body):
         if dtype_of(update.store.operands[2].type).is_float and not update.operator:

@@ -19,7 +19,8 @@ from wootz.passes.cooperation.member_masks import WARP
 
 
 def aggregate_atomics(function: Function, geometry: Geometry, group_size: int) -> Function:
-    """Ensures: no lane adds a float, for nothing but the sum, where it is plain that all do.
+    """Requires: threads that are not yet placed. Ensures: no lane adds a float, for nothing but the
+    sum, where it is plain that all do.
 
     A fence vouches for its own thread's atomics, so a kernel with one is left alone.
     """

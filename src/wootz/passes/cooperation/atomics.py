@@ -18,9 +18,9 @@ from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
 def lower_atomics(
     function: Function, adds_floats_in: Collection[Space], bits: Collection[int], size: int
 ) -> Function:
-    """Ensures: every atomic has one of the target's numbers of `bits`. The only one on floats is
-    `add` of 32 bits or more, in the spaces given; if several such elements fit in the `size` bytes
-    that the target can add to at once, it has their number as its `width`.
+    """Requires: no lanes. Ensures: every atomic has one of the target's numbers of `bits`. The only
+    one on floats is `add` of 32 bits or more, in the spaces given; if several such elements fit in
+    the `size` bytes that the target can add to at once, it has their number as its `width`.
     """
     if not function.body.has(ops.atomic):
         return function

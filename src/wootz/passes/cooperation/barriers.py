@@ -13,8 +13,8 @@ _LOGICAL = (ops.not_, ops.and_, ops.or_, ops.select)
 
 
 def check_barriers(function: Function) -> Function:
-    """Ensures: every barrier, group collective and operation on tiles is under group-uniform
-    control, and the last take only uniform values.
+    """Requires: no dead code. Ensures: every barrier, group collective and operation on tiles is
+    under group-uniform control, and the last take only uniform values.
     """
     if function.effects & Effect.SYNCHRONISES or has_tiles(function):
         _check(function.body, Uniformity.across_group(function.body), None)

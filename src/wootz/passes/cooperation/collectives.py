@@ -19,7 +19,9 @@ _GROUP = (ops.group_reduce, ops.group_scan, ops.group_broadcast)
 def lower_group_operations(
     function: Function, geometry: Geometry, library: RoutineLookup
 ) -> Function:
-    """Ensures, of a cooperative kernel: no `index`, and no group operation but `barrier`."""
+    """Requires: `lower_faults`. Ensures, of a cooperative kernel: no `index`, and no group
+    operation but `barrier`.
+    """
     if not geometry.cooperative:
         return function
     return _GroupLowering(geometry.group_shape, library).function(function)
@@ -28,8 +30,9 @@ def lower_group_operations(
 def lower_simd_operations(
     function: Function, group_size: int, library: RoutineLookup, has_reductions: bool
 ) -> Function:
-    """Ensures: shuffles move uint32s. Reductions and scans are left only with `has_reductions`,
-    and only on 32-bit numbers among which there is no NaN to keep.
+    """Requires: no group operation but `barrier`. Ensures: shuffles move uint32s. Reductions and
+    scans are left only with `has_reductions`, and only on 32-bit numbers among which there is no
+    NaN to keep.
     """
     if not function.effects & Effect.CONVERGES:
         return function

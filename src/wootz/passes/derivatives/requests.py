@@ -29,7 +29,9 @@ _TANGENTS_PER_REPLAY = 6
 
 
 def expand_derivatives(function: Function, requirements: LaunchRequirements) -> Function:
-    """Ensures, in place: no operation of `ir/derivatives.py`."""
+    """Requires: `commit_updates`, if there is a request. Ensures, in place: no operation of
+    `ir/derivatives.py`.
+    """
     if any(op.kind in (*derivatives.REQUESTS, *_MARKS) for op in function.body.walk()):
         expanded = _Eraser().function(expand_requests(function, requirements))
         function.body, function.signature = expanded.body, expanded.signature

@@ -26,6 +26,8 @@ def round_parameters(function: Function) -> Function:
     """Make float32 those `PYTHON_FLOAT` parameters that are only ever rounded to it, in place.
 
     The launch then rounds them, which is all that most kernels need of a prologue.
+
+    Requires: no dead code. Ensures: a `PYTHON_FLOAT` is a float64 only if some use needs that.
     """
     users: dict[Value, list[Op]] = {p: [] for p in function.having(Role.PYTHON_FLOAT)}
     for op in function.body.walk() if users else ():
@@ -44,9 +46,9 @@ def hoist_doubles(function: Function, limit: int | None = None) -> tuple[Functio
     """Also gives the prologue, if there is work for one. It takes the kernel's parameters and a
     pointer, at which it stores a word for each parameter that the kernel has gained.
 
-    Ensures, in place, unless that takes it past `limit` parameters: no operation on invariant
-    doubles alone; a parameter is a float64 only where it meets a thread's own double; an invariant
-    double is reported as an int64 of its bits.
+    Requires: a kernel with no dead code. Ensures, in place, unless that takes it past `limit`
+    parameters: no operation on invariant doubles alone; a parameter is a float64 only where it
+    meets a thread's own double; an invariant double is reported as an int64 of its bits.
     """
     if not any(value.type is float64 for value in function.body.uses()):
         return function, None

@@ -46,8 +46,8 @@ class _Claim(NamedTuple):
 
 
 def narrow_doubles(function: Function, oracle: Oracle) -> Function:
-    """Ensures: every result is as it was, in each launch that gives the oracle's answers. That
-    is asked only where nothing else stands in the way.
+    """Requires: no dead code. Ensures: every result is as it was, in each launch that gives the
+    oracle's answers. That is asked only where nothing else stands in the way.
     """
     if not (exits := [op for op in function.body.walk() if _leaves_doubles(op)]):
         return function

@@ -19,7 +19,9 @@ def has_reports(function: Function) -> bool:
 
 
 def lower_reports(function: Function) -> Function:
-    """Ensures: no `report` or `has_faulted`. If there was one, it takes the `STATUS`."""
+    """Requires: no `check`, and threads are placed. Ensures: no `report` or `has_faulted`. If there
+    was one, it takes the `STATUS`.
+    """
     if not has_reports(function):
         return function
     lowering = _Lowering()

@@ -17,7 +17,8 @@ LONG = 200_000
 
 
 def release_gil(function: Function) -> Function:
-    """Ensures: an outermost loop meets a `release_gil` if it will be long, or once it has been.
+    """Requires: a host function whose loops are still `for`. Ensures: an outermost loop meets a
+    `release_gil` if it will be long, or once it has been.
 
     So does one that calls the library, since its workers will then need the GIL.
     """

@@ -54,7 +54,8 @@ class Task(NamedTuple):
 
 
 def outline_batches(function: Function, site: int, lanes: int) -> tuple[Function, list[Task]]:
-    """Ensures: no `batch`, `worker` or `workers`; each `parallel` names a task by its position.
+    """Requires: `check_batches`, and `scope_allocations`. Ensures: no `batch`, `worker` or
+    `workers`; each `parallel` names a task by its position.
 
     A loop whose chunks could not all finish faults at `site`.
     """

@@ -23,7 +23,9 @@ _FIRST = constant(int32, 0)
 
 
 def partition_work(function: Function, task: Task, vectors: Vectors) -> Function:
-    """`function` is the task's, made legal."""
+    """Requires: the function of `task`, made legal. Ensures: it runs the iterations of its `CHUNK`,
+    and leaves its part of each reduction in that chunk's slot.
+    """
     work = WorkItems(function, Geometry(task.rank, small=False), vectors.lanes)
     b, count = work.b, len(task.reductions)
     (record,), slots = function.having(Role.ACTIVATION), function.having(Role.SLOTS)

@@ -22,8 +22,9 @@ from wootz.passes.ranges.prover import Oracle, Prover
 def remove_checks(function: Function, oracle: Oracle) -> Function:
     """Drop each check and wrap that is idle in every launch that satisfies the oracle's answers.
 
-    Ensures: no `fit`; where it is proved, `sign` is set on loops, `natural` on divisions and
-    `small` on sums and products. `function` is unchanged, so it can serve other answers.
+    Requires: no operation of derivatives. Ensures: no `fit`; where it is proved, `sign` is set on
+    loops, `natural` on divisions and `small` on sums and products. `function` is unchanged, so it
+    can serve other answers.
     """
     function = _Remover(function, oracle).function(function)
     if hoisted := hoist_checks(function):

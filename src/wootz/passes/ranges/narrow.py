@@ -23,10 +23,12 @@ ORDERED = (
 
 
 def narrow_integers(function: Function) -> Function:
-    """Each value is offered in both widths, so dead code must be removed afterwards.
+    """Requires: checks are not yet lowered. Ensures: an int64 that fits, or whose high half is not
+    needed, is worked out in 32 bits.
 
-    An index that is in bounds fits in 32 bits however it was computed. If some array is too
-    large for that, nothing is narrowed: mixed widths would hide which accesses are consecutive.
+    Each value is offered in both widths, so dead code must be removed afterwards. An index that is
+    in bounds fits in 32 bits however it was computed. If some array is too large for that, nothing
+    is narrowed: mixed widths would hide which accesses are consecutive.
     """
     if any(
         op.kind is ops.assume and op.attributes.get("small") is False for op in function.body.ops

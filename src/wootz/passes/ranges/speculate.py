@@ -22,7 +22,9 @@ _UNCOPYABLE = Effect.ALLOCATES | Effect.CONVERGES
 
 
 def speculate_on_indices(function: Function) -> Function:
-    """Requires: no tile. Gives `function` itself if it has nothing to gain."""
+    """Requires: no tile. Ensures: the code after a float becomes an index has a version for floats
+    that are small. Gives `function` itself if it has nothing to gain.
+    """
     conversions = [op for op in function.body.walk() if _is_truncation(op)]
     if not conversions or function.effects & Effect.SYNCHRONISES:
         return function

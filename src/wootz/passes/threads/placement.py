@@ -44,7 +44,9 @@ def item_of(geometry: Geometry, lanes: int) -> tuple[int, ...]:
 
 
 def place_on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Function:
-    """Ensures: the function takes a `RANGE` of items, and runs those."""
+    """Requires: legal IR, but for tiles. Ensures: the function takes a `RANGE` of items, and runs
+    those.
+    """
     lanes = vectors.lanes
     work = WorkItems(function, geometry, lanes)
     b, limits = work.b, [Value(int64, "begin"), Value(int64, "end")]
@@ -66,7 +68,7 @@ def place_on_workers(function: Function, geometry: Geometry, vectors: Vectors) -
 
 
 def place_on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) -> Function:
-    """Ensures: the only positions are `launched_group` and `thread_index`."""
+    """Requires: legal IR. Ensures: the only positions are `launched_group` and `thread_index`."""
     work = WorkItems(function, geometry, lanes)
     b = work.b
     item = b(ops.launched_group, type=work.integer)

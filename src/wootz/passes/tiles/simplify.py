@@ -17,8 +17,9 @@ from wootz.passes.ranges.prover import Oracle
 def specialise_windows(function: Function, oracle: Oracle) -> Function:
     """Ask the launch how the arrays under tiles are laid out.
 
-    Ensures: where a tile's array has a stride of 1, as a transposed one has, that is a constant.
-    A parameter that places a tile loaded in a loop is assumed positive, if it is.
+    Requires: the parameters that the oracle knows. Ensures: where a tile's array has a stride of 1,
+    as a transposed one has, that is a constant. A parameter that places a tile loaded in a loop is
+    assumed positive, if it is.
     """
     unknowns = {value: Polynomial.unknown(n) for n, value in enumerate(function.parameters)}
     specialiser = _Specialiser()
@@ -56,7 +57,10 @@ class _Specialiser(Rewriter):
 
 
 def fuse_accumulation(function: Function) -> Function:
-    """Make `c + a @ b` one product, as matrix units take it. Only the order of the sum changes."""
+    """Make `c + a @ b` one product, as matrix units take it. Only the order of the sum changes.
+
+    Requires: no dead code. Ensures: no `add` is the only use of a `tile_dot` onto zeros.
+    """
     return _Fuser(function).function(function)
 
 
@@ -76,7 +80,9 @@ class _Fuser(Rewriter):
 
 
 def drop_barriers(function: Function) -> Function:
-    """Requires: a block-level kernel, whose accesses are in order as it is. Works in place."""
+    """Requires: a block-level kernel, whose accesses are in order as it is. Ensures, in place: no
+    `barrier`.
+    """
     for region in function.body.nested():
         region.ops = [op for op in region.ops if op.kind is not ops.barrier]
     return function

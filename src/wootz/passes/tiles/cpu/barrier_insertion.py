@@ -7,7 +7,8 @@ from wootz.ir.core import Function, Op, Region
 
 
 def insert_barriers_at_tiles(function: Function) -> Function:
-    """Ensures: a barrier stands before each operation on tiles, and in each region that gives one.
+    """Requires: tiles under uniform control. Ensures: a barrier stands before each operation on
+    tiles, and in each region that gives one.
 
     So a thread's fault stops the whole group before the next of them. Works in place.
     """

@@ -28,10 +28,10 @@ class _Touch(NamedTuple):
 
 
 def insert_barriers_between_accesses(function: Function, geometry: Geometry) -> Function:
-    """Ensures: a barrier lies between any two accesses to one memory, if one writes and one is a
-    tile's. In a block-level kernel one thread will make the other writes, so those count against
-    reads. A barrier between earlier work and a loop is outside the loop, whose loads may start
-    early.
+    """Requires: tiles under uniform control. Ensures: a barrier lies between any two accesses to
+    one memory, if one writes and one is a tile's. In a block-level kernel one thread will make the
+    other writes, so those count against reads. A barrier between earlier work and a loop is outside
+    the loop, whose loads may start early.
     """
     orderer = _Orderer(function, block_level=geometry.block_level)
     orderer.plan(function.body, frozenset())
