@@ -78,11 +78,13 @@ def source(seed, device):
 def disagreement(source, seed, device):
     """How `device` departs from NumPy, if it does."""
     writer, move, rng = _Writer(seed, device), wz.from_source(source), np.random.default_rng(seed)
+    # NumPy means to copy an overlapping right side first, but forgets for one axis of another step.
+    as_numpy = wz.from_source(re.sub(r" = (.*)", r" = (\1).copy()", source))
     for number in rng.permutation(len(_ARGUMENTS))[:4]:
         expected = rng.integers(0, 100, (19, 2 * _SIDE, 2 * _SIDE)).astype(writer.type)
         found, n = expected.copy(), int(rng.integers(2))
         for x, y in zip(_ARGUMENTS[1](expected), _ARGUMENTS[number](expected), strict=True):
-            move(x, y, n)
+            as_numpy(x, y, n)
         x, y = _ARGUMENTS[1](found), _ARGUMENTS[number](found)
         try:
             if writer.on_host:

@@ -8,6 +8,7 @@ import faulthandler
 import functools
 import importlib
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 from conftest import DEVICES
@@ -29,7 +30,7 @@ _PATIENCE = 300
 """The seconds after which a program counts as hung."""
 
 
-def report(family, device, seed):
+def report(family, device, seed, shrinking=_PATIENCE / 2):
     """What is wrong with the program of `seed`, if anything is."""
 
     def problem(source):
@@ -42,15 +43,17 @@ def report(family, device, seed):
     if not (first := problem(source)):
         return None
     # A cut that leaves a name undefined fails in CPython, and so in another way.
-    source = shrunk(source, lambda text: problem(text).startswith(first.split()[0]))
+    end, word = time.monotonic() + shrinking, first.split()[0]
+    source = shrunk(source, lambda text: time.monotonic() < end and problem(text).startswith(word))
     return f"seed {seed}: {problem(source)}\n{source}\n"
 
 
-def _in_worker(family, device, seed):
+def _in_worker(family, device, shrinking, seed):
     name, options = DEVICES[device]
     faulthandler.enable()
     faulthandler.dump_traceback_later(_PATIENCE, exit=True)
-    return report(importlib.import_module(FAMILIES[family]), wz.device(name, **options), seed)
+    module = importlib.import_module(FAMILIES[family])
+    return report(module, wz.device(name, **options), seed, shrinking)
 
 
 def main():
@@ -60,11 +63,13 @@ def main():
     parser.add_argument("count", type=int)
     parser.add_argument("--device", choices=DEVICES, default="cpu")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--shrink", type=float, default=_PATIENCE / 2, help="seconds for each")
     given = parser.parse_args()
     seeds, done, failed = range(given.first, given.first + given.count), 0, 0
     try:
         with ProcessPoolExecutor(given.jobs) as pool:
-            for found in pool.map(functools.partial(_in_worker, given.family, given.device), seeds):
+            search = functools.partial(_in_worker, given.family, given.device, given.shrink)
+            for found in pool.map(search, seeds):
                 done, failed = done + 1, failed + bool(found)
                 if found:
                     print(found, flush=True)

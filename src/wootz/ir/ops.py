@@ -367,7 +367,7 @@ def _allocates(op: Op, *spaces: Space) -> bool:
 
 
 def _aliases(op: Op) -> bool:
-    source, target = op.operands[0].type, op.result.type
+    source, target = scalar_of(op.operands[0].type), scalar_of(op.result.type)
     is_alike = (
         isinstance(source, Pointer) and isinstance(target, Pointer) and source[0] is target[0]
     )

@@ -154,6 +154,10 @@ def disagreement(source, seed, device):
         raised = None
         try:
             kernel(*found.arguments, grid=found.grid, device=device)
+        except wz.CompileError as error:
+            if "bounds of a `range` must fit in 64 bits" in str(error):
+                return None
+            raise
         except FAULTS as fault:
             raised = fault
         if may_overflow and type(raised) in (OverflowError, *faults):
