@@ -1,17 +1,20 @@
-"""Removing checks and narrowing integers, by example."""
+"""Removing checks, by example."""
 
 from harness.passes import assert_rewrites, function
 
 from wootz.ir.printer import function_text
 from wootz.passes.ranges.checks import remove_checks
-from wootz.passes.ranges.narrow import narrow_integers
 
 PARAMETERS = "%grid: int64, %n: int64, %x: ptr<device, float32>"
+
+
 START = """
     assume %grid [low=1, high=1073741823]
     assume %n [low=0, high=1073741823]
     %i: int64 = index %grid [axis=0]
 """
+
+
 CHECKED = """
     %wrapped: int64 = wrap %i, %n
     %fits: bool = within %wrapped, %n
@@ -64,30 +67,3 @@ def test_the_function_is_left_as_it_was_for_other_launches():
     before = function_text(made)
     assert "sign=1" in function_text(for_launch(1, 2)(made))
     assert function_text(made) == before
-
-
-def test_an_index_needs_only_its_low_half():
-    before = """
-        %square: int64 = mul %n, %n
-        store %x, %square, 1.0:float32
-    """
-    after = """
-        %low: int32 = convert %n
-        %square: int32 = mul %low, %low
-        store %x, %square, 1.0:float32
-    """
-    assert_rewrites(narrow_integers, PARAMETERS, before, after)
-
-
-def test_a_comparison_is_narrowed_only_if_both_sides_fit():
-    def comparing(high):
-        return f"assume %n [low=0, high={high}]\n %c: bool = lt 5:int64, %n\n yield %c"
-
-    after = f"""
-        assume %n [low=0, high={2**31 - 1}]
-        %low: int32 = convert %n
-        %c: bool = lt 5:int32, %low
-        yield %c
-    """
-    assert_rewrites(narrow_integers, PARAMETERS, comparing(2**31 - 1), after)
-    assert_rewrites(narrow_integers, PARAMETERS, comparing(2**31), comparing(2**31))
