@@ -1,9 +1,21 @@
 """Compares what a pass makes of some IR with the IR that it should make."""
 
-from wootz.ir.parser import parse_function
+from wootz.compiler.manager import Compilation
+from wootz.compiler.pipeline import PASSES
+from wootz.compiler.targets import Cpu, Cuda, Metal
+from wootz.ir.core import Geometry
+from wootz.ir.parser import parse_function, parse_module
 from wootz.ir.printer import function_text
 from wootz.ir.verifier import verify
+from wootz.native.llvm import Machine
 from wootz.passes.dead_code import remove_dead_code
+from wootz.passes.derivatives.requirements import LaunchRequirements
+
+AVX2 = Cpu(Machine("x86_64-unknown-linux-gnu", "", "+fma,+f16c,+avx2"))
+AVX512 = Cpu(Machine("x86_64-unknown-linux-gnu", "", "+fma,+f16c,+avx2,+avx512bw"))
+CUDA, METAL = Cuda(), Metal()
+HOST, THREADS, GROUPS = Geometry(0), Geometry(1), Geometry(1, (64,), cooperative=True)
+BLOCKS = GROUPS._replace(block_level=True)
 
 
 def function(parameters, body):
@@ -12,12 +24,12 @@ def function(parameters, body):
     return made
 
 
-def _anonymous(made):
-    regions = [made.body, *(region for op in made.body.walk() for region in op.regions)]
-    for region in regions:
-        for value in (*region.arguments, *(v for op in region.ops for v in op.results)):
-            value.name = ""
-    return function_text(made)
+def _anonymous(*functions):
+    for made in functions:
+        for region in made.body.nested():
+            for value in (*region.arguments, *(v for op in region.ops for v in op.results)):
+                value.name = ""
+    return function_text(*functions)
 
 
 def assert_rewrites(run, parameters, before, after):
@@ -26,3 +38,24 @@ def assert_rewrites(run, parameters, before, after):
     verify(result)
     found, expected = _anonymous(remove_dead_code(result)), _anonymous(function(parameters, after))
     assert found == expected, found
+
+
+def run_pass(name, text, geometry=THREADS, target=AVX2, **decided):
+    """Apply a pass as the pipeline would, after the steps before it had `decided` these things.
+
+    Gives the function without its dead code, and then any tasks or prologue.
+    """
+    c = Compilation(parse_function(text), geometry, target, verifies=True)
+    c.check("the example")
+    c.requirements = LaunchRequirements(c.function, geometry, (), 0)
+    vars(c).update(decided)
+    assert PASSES[name].when(c), "the pipeline would leave this pass out"
+    PASSES[name].apply(c)
+    made = [c.function, *(task.function for task in c.tasks), *filter(None, [c.prologue])]
+    return list(map(remove_dead_code, made))
+
+
+def assert_pass(name, before, after, *arguments, **decided):
+    """As `assert_rewrites`, for whole functions and for a pass of the pipeline."""
+    found = _anonymous(*run_pass(name, before, *arguments, **decided))
+    assert found == _anonymous(*parse_module(after)), found

@@ -59,7 +59,7 @@ class _Specialiser(Rewriter):
 def fuse_accumulation(function: Function) -> Function:
     """Make `c + a @ b` one product, as matrix units take it. Only the order of the sum changes.
 
-    Requires: no dead code. Ensures: no `add` is the only use of a `tile_dot` onto zeros.
+    Requires: no dead code. Ensures: no `add` beside a `tile_dot` onto zeros is its only use.
     """
     return _Fuser(function).function(function)
 

@@ -1,0 +1,20 @@
+"""`insert_barriers_between_accesses`, by example."""
+
+from harness.passes import BLOCKS, CUDA, assert_pass
+
+
+def test_a_store_waits_for_the_load_of_the_same_array():
+    before = """
+        function 'f' (%x: ptr<device, float32>, %size: int64) {
+          %t: tile<4, float32> = tile_load %x, 0:int64, 0:int64, %size, 1:int64, 0.0:float32
+          tile_store %x, 0:int64, 0:int64, %size, 1:int64, %t [adds=False]
+        }
+    """
+    after = """
+        function 'f' (%x: ptr<device, float32>, %size: int64) {
+          %t: tile<4, float32> = tile_load %x, 0:int64, 0:int64, %size, 1:int64, 0.0:float32
+          barrier
+          tile_store %x, 0:int64, 0:int64, %size, 1:int64, %t [adds=False]
+        }
+    """
+    assert_pass("insert_barriers_between_accesses", before, after, BLOCKS, CUDA, is_tiled=True)
