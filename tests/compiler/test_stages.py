@@ -1,11 +1,14 @@
 """The IR can be shown after any pass, for any target, and what is shown reads back."""
 
+import re
+
 import numpy as np
 import pytest
 from harness import varied
 
 import wootz as wz
 from wootz.compiler import manager, pipeline
+from wootz.compiler.targets import Target
 from wootz.ir import derivatives
 from wootz.ir.parser import parse_function, parse_module
 from wootz.ir.printer import function_text
@@ -160,6 +163,31 @@ def test_a_derivative_is_shown_as_it_is_launched(device, derivative, monkeypatch
     monkeypatch.setattr(inspection.driver, "build", record)
     getattr(square, derivative)(x, out, grid=8)
     assert text in built
+
+
+def test_a_kernel_that_runs_along_the_way_is_not_what_is_shown():
+    """An array that repeats its elements is copied first, by a kernel for its type."""
+    repeating = wz.Dual(np.broadcast_to(np.float16(1), 64), varied.halves(64))
+    options = {"grid": 64, "derivative": "vjp", "after": "legalize"}
+    assert "'elementwise" in varied.elementwise.inspect(repeating, 0.1, dual(64), **options)
+
+
+class Plain(Target):
+    """A GPU with only the default capabilities, whose code is the lowered IR."""
+
+    title, forms, group_memory = "a plain GPU", ("plain",), 16 * 1024
+
+    def emit(self, form, code):
+        return function_text(code.function)
+
+
+@pytest.mark.parametrize("name", varied.KERNELS)
+def test_a_new_target_needs_no_change_to_the_pipeline(name, monkeypatch):
+    known = inspection.targets_by_kind()
+    monkeypatch.setattr(inspection, "targets_by_kind", lambda: known | {"plain": Plain()})
+    text = PROGRAMS[name].inspect(target="plain")
+    assert " store " in text
+    assert not re.search(r"tile<| (check|for|index|group_reduce|simd_reduce|warp_\w+) ", text)
 
 
 def test_a_tuned_kernel_takes_the_same_options():

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 from wootz.compiler import driver, manager, pipeline
 from wootz.compiler.concurrency import compiling
-from wootz.compiler.targets import Cpu, Cuda, Metal, Target
+from wootz.compiler.targets import Cuda, Target
 from wootz.errors import DeviceError
 from wootz.ir.core import Function
 from wootz.ir.printer import function_text
 from wootz.launch.arguments import ArrayArgument
-from wootz.launch.specialise import Specialisation, target_of
+from wootz.launch.specialise import Specialisation, target_of, targets_by_kind
 from wootz.runtime import registry
 from wootz.runtime.base import Device, Pointer
-from wootz.runtime.cpu import host
 
 
 class Query(NamedTuple):
@@ -29,7 +28,7 @@ class Query(NamedTuple):
     def target(self, device: Device | str | None, arrays: Iterable[ArrayArgument] = ()) -> Target:
         """The device's own, or the arrays', if that has the form; else the oldest that has."""
         own = (array.view._buffer.device for array in arrays)
-        stand_ins = _stand_ins()
+        stand_ins = targets_by_kind()
         targets = [_target_of(device or next(own, "cpu"), stand_ins), *stand_ins.values()]
         require_form(self.form, targets[1:])
         if self.arch is not None:
@@ -67,20 +66,17 @@ def show(query: Query, translate: Callable[[], Example]) -> str | bytes:
         target = specialisation.target.with_overlap(overlapping)
         with compiling():
             function = specialisation.specialised([*numbers, *hidden]).function
-            if texts or (query.form == "ir" and query.after is None):
-                return texts[-1] if texts else function_text(function)
-            code, _ = driver.lower(function, geometry, target, fastmath=fastmath)
-            return texts[-1] if texts else target.emit(query.form, code)
+            if query.after is None and query.form == "ir":
+                return function_text(function)
+            if query.after is None or pipeline.PASSES.get(query.after) in pipeline.LOWERING:
+                code, _ = driver.lower(function, geometry, target, fastmath=fastmath)
+            # Any other kernel that was compiled along the way was seen before this one.
+            return target.emit(query.form, code) if query.after is None else texts[-1]
 
 
 def _require_among(names: Sequence[str], name: str, what: str) -> None:
     if name not in names:
         raise ValueError(f"{what} must be one of {', '.join(map(repr, names))}, not {name!r}")
-
-
-def _stand_ins() -> dict[str, Target]:
-    """For each kind of device, a target that needs no such device."""
-    return {"metal": Metal(), "emulator": Metal(), "cuda": Cuda(), "cpu": Cpu(host.machine())}
 
 
 def _target_of(device: Device | str, stand_ins: dict[str, Target]) -> Target:

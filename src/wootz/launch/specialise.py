@@ -32,6 +32,7 @@ from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.runtime import reports
 from wootz.runtime.base import Device, Program
+from wootz.runtime.cpu import host
 
 MAX_VARIANTS = 4
 """Past this many, a launch takes any variant that is right for it, though it may check more."""
@@ -80,6 +81,11 @@ def target_of(device: Any) -> Target:
         return Cuda(device.capability)
     version = min(device.language_version, (3, 2))
     return Metal(device.compiler, version, has_matrices=device.has_matrices)
+
+
+def targets_by_kind() -> dict[str, Target]:
+    """For each kind of device, the target of one that is absent."""
+    return {"metal": Metal(), "emulator": Metal(), "cuda": Cuda(), "cpu": Cpu(host.machine())}
 
 
 class Specialisation:
