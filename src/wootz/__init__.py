@@ -5,9 +5,7 @@ Importing it loads neither LLVM nor a driver; each comes with the first kernel t
 
 from importlib import import_module as _import_module
 from math import e, inf, nan, pi
-from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
-from typing import Any as _Any
 
 from wootz.native import locks as _locks  # noqa: F401  So that a fork waits for this import too.
 
@@ -254,23 +252,6 @@ __array_api_version__ = _API_VERSIONS[-1]
 
 newaxis = None
 
-
-class _Tile(_ModuleType):
-    """`wz.tile` is both the namespace of tiles and the array API's function of that name."""
-
-    def __call__(self, x: object, repetitions: object, /) -> object:
-        return _functions["tile"](x, repetitions)
-
-
-class _Array(_ModuleType):
-    """`wz.array` is both a package and NumPy's function: `asarray`, but a copy by default."""
-
-    def __call__(self, obj: object, /, *arguments: _Any, **options: _Any) -> Array:
-        options.setdefault("copy", True)
-        return asarray(obj, *arguments, **options)
-
-
-tile.__class__, _import_module("wootz.array").__class__ = _Tile, _Array
 
 _LAZY = {
     **{name: f"wootz.{name}" for name in ("fft", "linalg", "random", "testing")},

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from wootz.properties import cached_property
 from wootz.subclasses import require_plain
 
 Kind = Literal["b", "i", "u", "f", "c"]
@@ -48,7 +49,7 @@ class DType:
         self.is_short = computes_in is not None
         self.package = package
 
-    @functools.cached_property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy dtype."""
         found: np.dtype[Any] = np.dtype(getattr(importlib.import_module(self.package), self.name))
@@ -59,7 +60,7 @@ class DType:
         """NumPy's scalar class."""
         return self.dtype.type
 
-    @functools.cached_property
+    @cached_property
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer or boolean type."""
         if self.kind == "i":

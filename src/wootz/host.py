@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from wootz.array.core import Array
-from wootz.language import derivatives
 from wootz.language.threads import Const
 from wootz.launch.compiled import Compiled
 from wootz.native import locks
+from wootz.provenance import host_only
 
 if TYPE_CHECKING:
+    from wootz.frontend.captures import Observations
     from wootz.launch.host.launcher import HostLauncher
 
 __all__ = ["HostFunction", "jit"]
@@ -56,6 +57,7 @@ def jit(
 def jit(
     *, boundscheck: bool = True, fastmath: bool = False
 ) -> Callable[[Callable[..., Any]], HostFunction]: ...
+@host_only
 def jit(
     function: Callable[..., Any] | None = None,
     /,
@@ -105,5 +107,11 @@ def _unpacked(tree: Any) -> Any:
     return tree
 
 
-derivatives.Host.run = lambda function, *arguments: derivative(function, *_packed(arguments))
-derivatives.Host.observe = lambda *given: derivative._launcher.observe(_packed(given))
+def run(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Compile and call `function`, for `wz.grad` and its kin."""
+    return derivative(function, *_packed(arguments))
+
+
+def observe(function: Callable[..., Any], *arguments: Any) -> Observations:
+    """What `run` would read of the host's objects."""
+    return derivative._launcher.observe((function, *_packed(arguments)))

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
+from wootz.provenance import host_only
 from wootz.runtime import registry, watching
 from wootz.runtime.base import Device
 from wootz.runtime.watching import Interval, Work, duration
@@ -37,6 +38,7 @@ class Event(NamedTuple):
     detail: str = ""
 
 
+@host_only
 def profile() -> Profile:
     """Within `with wz.profile() as p:`, time every kernel, copy and compilation. Print `p`."""
     return Profile()
@@ -169,6 +171,7 @@ class Timing(float):
         return f"{duration(self)} a call ({spread} in {len(self.samples)} runs of {self.calls:,})"
 
 
+@host_only
 def benchmark(f: Callable[[], object], /, *, seconds: float = 0.5) -> Timing:
     """How long `f()` takes, with the work that it queues on any device. It runs for `seconds`.
 

@@ -11,6 +11,8 @@ import functools
 
 import numpy as np
 
+from wootz.provenance import is_ours
+
 _HARMLESS = {
     *("__new__", "__init__", "__init_subclass__", "__class_getitem__", "__doc__", "__module__"),
     *("__array_finalize__", "__array_wrap__", "__array_priority__", "__dir__", "__hash__"),
@@ -27,7 +29,7 @@ def changes_meaning(cls: type) -> bool:
     return issubclass(cls, np.ndarray) and any(
         name in vars(np.ndarray) and name not in _HARMLESS
         for base in cls.__mro__[: cls.__mro__.index(np.ndarray)]
-        if base not in (np.memmap, np.recarray) and not base.__module__.startswith("wootz.")
+        if base not in (np.memmap, np.recarray) and not is_ours(base)
         for name in vars(base)
     )
 

@@ -11,12 +11,12 @@ import bisect
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from wootz.air import syntax
 from wootz.air.errors import FormatError
 from wootz.air.syntax import NAME, Operand
+from wootz.properties import cached_property
 
 _EDGE = r'(?<![-\w$.%@!#"\\])'
 _ENTITY = re.compile(

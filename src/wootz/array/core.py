@@ -6,13 +6,13 @@ import functools
 import math
 import operator
 import struct
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+import wootz
 from wootz.array import lending
 from wootz.array.engine import layouts
 from wootz.array.engine.layouts import Layout
@@ -327,7 +327,7 @@ class Array(Strided, Operators):
             raise ValueError(
                 f"Wootz follows the array API up to {API_VERSIONS[-1]}, not {api_version!r}"
             )
-        return sys.modules["wootz"]
+        return wootz
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
         return functions["call_ufunc"](ufunc, method, *inputs, **options)

@@ -14,6 +14,7 @@ from wootz.array.engine.precision import held, read_dtype
 from wootz.array.namespace import functions
 from wootz.dtypes import DType, as_dtype
 from wootz.language.pickled import moved
+from wootz.provenance import host_only
 from wootz.runtime import dlpack, registry, sharing, watching
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
@@ -23,6 +24,7 @@ from wootz.subclasses import require_plain
 Shape: TypeAlias = int | Sequence[int]
 
 
+@host_only
 def asarray(
     obj: Any,
     /,
@@ -93,6 +95,7 @@ def plain(obj: Any, dtype: DType | None = None) -> NDArray[Any]:
     return np.asarray(data)
 
 
+@host_only
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
     """Another library's array, sharing its memory unless it must move or `copy` is true."""
     if not hasattr(type(x), "__dlpack__"):

@@ -10,6 +10,7 @@ from wootz.array.core import MAX_AXES, Array
 from wootz.array.engine.precision import DOUBLES, held
 from wootz.dtypes import DType
 from wootz.language.datatypes import dtype_of, finfo, iinfo, isdtype
+from wootz.provenance import host_only
 from wootz.runtime import registry
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
@@ -25,6 +26,7 @@ _WEAK: dict[type, tuple[str, DType]] = {
 """For each of Python's numbers, the kinds that it leaves as they are, and its own type."""
 
 
+@host_only
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The type in which these arrays, types and Python numbers meet."""
     if not arrays_and_dtypes:
@@ -40,6 +42,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     return held(result, devices[0]) if devices and DOUBLES.keys().isdisjoint(strong) else result
 
 
+@host_only
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Whether promotion can take a type, or an array's, to the type `to`."""
     return dtypes.promote(dtype_of(from_), dtype_of(to)) is dtype_of(to)

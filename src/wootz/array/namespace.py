@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import Any
 
 from wootz.language.generic import Generic
-from wootz.numpy.dispatch import ArrayFunction
 
 MODULES = (
     "elementwise",
@@ -47,5 +46,5 @@ class _Functions(dict[str | Generic, Callable[..., Any]]):
         return self.setdefault(key, import_module("wootz.array.eager").implementation(key))
 
 
-functions = ArrayFunction.default = _Functions()
+functions = _Functions()
 """By name, or for one of `wootz.numpy` by the function itself."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import struct
-import sys
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -22,7 +21,6 @@ from wootz.subclasses import require_plain
 
 MAX_ARRAY_BYTES = 1 << 22
 MISSING = object()
-_FOREIGN = {*sys.stdlib_module_names, "numpy", "scipy", "torch", "jax", "cupy", "mlx", "numba"}
 
 
 class Read(IntEnum):
@@ -80,19 +78,6 @@ def same_value(a: Any, b: Any) -> bool:
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(same_value, a, b))
     return isinstance(a, int | str | bytes | range | np.dtype) and bool(a == b)
-
-
-def is_ours(module_name: object) -> bool:
-    """Whether a module is part of Wootz, whose code needs no guards and no place in a message."""
-    return str(module_name).partition(".")[0] == "wootz"
-
-
-def is_foreign(module_name: object) -> bool:
-    """Whether a module is part of a library for the host, whose insides would only confuse."""
-    package = str(module_name).partition(".")[0]
-    home = getattr(sys.modules.get(package), "__file__", None) or sys.prefix
-    is_installed = home.startswith((sys.base_prefix, sys.prefix)) or "site-packages" in home
-    return package in _FOREIGN and is_installed
 
 
 class Captures:

@@ -20,7 +20,9 @@ from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
+import wootz
 from wootz.errors import CompileError, Span
+from wootz.provenance import host_only
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -44,6 +46,7 @@ class Source(NamedTuple):
         )
 
 
+@host_only
 def from_source(text: str, globals: dict[str, Any] | None = None) -> Any:
     """Run `text`, and return the last function that it defines, with any decorators applied.
 
@@ -67,7 +70,7 @@ def from_source(text: str, globals: dict[str, Any] | None = None) -> Any:
             "the text given to `wz.from_source` is nested too deeply for Python to compile",
             hint="break its longest expression into statements",
         ) from None
-    namespace = {"__name__": file, "wz": sys.modules["wootz"], **(globals or {})}
+    namespace = {"__name__": file, "wz": wootz, **(globals or {})}
     exec(parsed.module, namespace)
     for node in reversed(parsed.tree.body):
         match node:

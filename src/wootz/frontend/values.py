@@ -30,6 +30,12 @@ clock = itertools.count()
 """Orders the births of frames and instances among the branches and loops around them."""
 
 
+class Abstract:
+    """What every stand-in is. No object of the host's is one."""
+
+    __slots__ = ()
+
+
 class NumberType(NamedTuple):
     """A weak type is that of Python's own numbers; its `dtype` only says how they are held."""
 
@@ -42,7 +48,7 @@ class NumberType(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Scalar:
+class Scalar(Abstract):
     """A Python int that a join has narrowed has a flag `is_python`. See `checks.py`."""
 
     value: Value
@@ -55,14 +61,14 @@ class Scalar:
 
 
 @dataclass(frozen=True, slots=True)
-class Complex:
+class Complex(Abstract):
     real: Value
     imag: Value
     weak: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Small:
+class Small(Abstract):
     """A vector or matrix: numbers of one type, row after row."""
 
     shape: tuple[int, ...]
@@ -70,7 +76,7 @@ class Small:
 
 
 @dataclass(frozen=True, slots=True)
-class Tile:
+class Tile(Abstract):
     """A tile of the IR, or for complex numbers two."""
 
     parts: tuple[Value, ...]
@@ -92,7 +98,7 @@ class Tile:
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class View(Abstract):
     """An array. `offset` and `strides` count elements of `dtype`."""
 
     dtype: DType
@@ -103,7 +109,7 @@ class View:
 
 
 @dataclass(eq=False, slots=True)
-class Instance:
+class Instance(Abstract):
     """A list, or an object of the user's class. `fields` are as at its birth; the state has later
     changes. It gains fields only while it is `building`.
 
@@ -126,7 +132,7 @@ class Instance:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Spill:
+class Spill(Abstract):
     """A list's items in memory: an array for each hole of a join's `template`. See `spills.py`."""
 
     template: Any
@@ -137,7 +143,7 @@ class Spill:
 
 
 @dataclass(eq=False, slots=True)
-class Frame:
+class Frame(Abstract):
     """One call. Names not in `names` are sought in `parent`, and last in `function`.
 
     `calls` identifies this call and those that lead to it. A frame is `captured` if its variables
@@ -163,7 +169,7 @@ class Frame:
 
 
 @dataclass(frozen=True, slots=True)
-class Closure:
+class Closure(Abstract):
     """A function defined inside the kernel."""
 
     node: Definition
@@ -173,13 +179,13 @@ class Closure:
 
 
 @dataclass(frozen=True, slots=True)
-class Method:
+class Method(Abstract):
     function: Object
     receiver: Object
 
 
 @dataclass(frozen=True, slots=True)
-class Super:
+class Super(Abstract):
     """What `super()` gives: `receiver`, with only those bases of its `own` class after `cls`."""
 
     cls: type
@@ -188,7 +194,7 @@ class Super:
 
 
 @dataclass(frozen=True, slots=True)
-class Fault:
+class Fault(Abstract):
     """An exception that the host will make, if a thread raises it."""
 
     make: Callable[..., BaseException]
@@ -197,7 +203,7 @@ class Fault:
 
 
 @dataclass(frozen=True, slots=True)
-class Builtin:
+class Builtin(Abstract):
     """A function that the front end implements, given the context and then the arguments."""
 
     name: str
@@ -205,14 +211,14 @@ class Builtin:
 
 
 @dataclass(frozen=True, slots=True)
-class Range:
+class Range(Abstract):
     start: Object
     stop: Object
     step: Object
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(Abstract):
     """What `wz.batch` gives: a range for each axis, and how to share them out."""
 
     axes: tuple[Range, ...]
@@ -222,7 +228,7 @@ class Batch:
     stride: bool
 
 
-class LazyArray(Node[Value, View]):
+class LazyArray(Node[Value, View], Abstract):
     """A whole-array expression that has not been computed. See `host/lazy.py`.
 
     Its function may load from `reads`. `writes` counts the writes to memory before it, `cost` the
@@ -245,7 +251,7 @@ class LazyArray(Node[Value, View]):
 
 
 @dataclass(frozen=True, slots=True)
-class Items:
+class Items(Abstract):
     """A sequence: a length, and the item at each position.
 
     If the items may differ in kind, the position must be a compile-time value, and `unrolled`
@@ -265,7 +271,7 @@ Producer: TypeAlias = Callable[[Consumer], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Once:
+class Once(Abstract):
     """An iterator. Going through it sets a field of `ticket`, so that a second use is noticed."""
 
     items: Items | Producer
@@ -277,7 +283,7 @@ Decoder: TypeAlias = Callable[[Iterator[Any]], Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class Text(Abstract):
     """A string that the host can `render` once it is sent `values`."""
 
     values: tuple[Value, ...]
@@ -285,7 +291,7 @@ class Text:
 
 
 @dataclass(frozen=True, slots=True)
-class Thunk:
+class Thunk(Abstract):
     """A field or entry of a captured object. It is read, and so guarded, only if it is used."""
 
     get: Callable[[], Object]
@@ -334,7 +340,7 @@ def is_static(value: Object) -> bool:
         return all(map(is_static, value.values()))
     if isinstance(value, slice):
         return is_static((value.start, value.stop, value.step))
-    return type(value).__module__ != __name__
+    return not isinstance(value, Abstract)
 
 
 def is_whole_array(value: Object) -> bool:

@@ -9,7 +9,8 @@ import functools
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -32,13 +33,12 @@ Function: TypeAlias = Callable[..., Any]
 Positions: TypeAlias = int | Sequence[int]
 
 
-class Host:
-    """`run(f, *arguments)` compiles and calls `f` from outside a kernel, and `observe` gives what
-    that call would read of the host's objects. `wz.jit` supplies both.
-    """
+@functools.cache
+def _host() -> ModuleType:
+    """Outside a kernel, a derivative is compiled by `wz.jit`, which is built on this layer."""
+    from wootz import host
 
-    run: ClassVar[Callable[..., Any]]
-    observe: ClassVar[Callable[..., Any]]
+    return host
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ def derive(f: Function, options: Any, arguments: Any, keywords: Any) -> Any:
     """
 
     call = functools.partial(_derive, f, options, tuple(keywords))
-    return Host.run(call, *arguments, *keywords.values())
+    return _host().run(call, *arguments, *keywords.values())
 
 
 def _derive(f: Function, options: Any, names: Any, *given: Any) -> Any:
@@ -108,20 +108,20 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     """`f(*primals)`, and how fast that changes as the primals move along `tangents`."""
     if not all(isinstance(given, tuple | list) for given in (primals, tangents)):
         raise TypeError("`wz.jvp` takes a tuple of primals and one of tangents, such as `(x,)`")
-    return Host.run(jvp, f, tuple(primals), tuple(tangents))
+    return _host().run(jvp, f, tuple(primals), tuple(tangents))
 
 
 def vjp(f: Function, *primals: Any) -> Any:
     """`f(*primals)`, and a function from a cotangent of that to a tuple of the primals'."""
     saved, point = deepcopy(primals), deepcopy(primals)
     first = functools.partial(first_run, f)
-    seen = Host.observe(first, *point)
+    seen = _host().observe(first, *point)
 
     def pullback(cotangent: Any) -> Any:
         run = functools.partial(second_run, None if seen.hold() else seen, f)
-        return Host.run(run, saved, cotangent)
+        return _host().run(run, saved, cotangent)
 
-    return Host.run(first, *point), pullback
+    return _host().run(first, *point), pullback
 
 
 def first_run(f: Function, *primals: Any) -> Any:

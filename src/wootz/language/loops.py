@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from wootz.language.threads import outside_kernel
+
 
 def batch(
     *bounds: Any,
@@ -27,3 +29,8 @@ def batch(
 def worker() -> int:
     """Which of the `wz.workers()` workers runs this iteration; 0 outside a loop."""
     return 0
+
+
+def workers() -> int:
+    """What compiled code calls for `wz.workers`, which on the host asks the CPU's pool."""
+    outside_kernel("workers")

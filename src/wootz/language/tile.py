@@ -8,7 +8,9 @@ Called as `wz.tile(x, repetitions)`, this is the array API's function that repea
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 from wootz.dtypes import float32
@@ -69,3 +71,13 @@ def zeros(shape: int | Sequence[int], dtype: Any = float32) -> Any:
 def ones(shape: int | Sequence[int], dtype: Any = float32) -> Any:
     """A tile of ones."""
     return full(shape, 1, dtype)
+
+
+class _Callable(ModuleType):
+    def __call__(self, x: Any, repetitions: Any, /) -> Any:
+        from wootz.numpy.joining import tile
+
+        return tile(x, repetitions)
+
+
+sys.modules[__name__].__class__ = _Callable

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from wootz.launch.kernel import Kernel
 from wootz.launch.parameters import LAUNCH_KEYWORDS
 from wootz.native import locks
+from wootz.provenance import host_only
 
 if TYPE_CHECKING:
     from wootz.launch.tuning.tuner import Tuner
@@ -20,6 +21,7 @@ Configs: TypeAlias = Iterable[Mapping[str, Any]] | Mapping[str, Iterable[Any]]
 Key: TypeAlias = str | Iterable[str] | Callable[..., Any] | None
 
 
+@host_only
 def autotune(configs: Configs, key: Key = None) -> Callable[[Callable[..., Any]], TunedKernel]:
     """Launch a kernel with whichever of `configs` is the fastest on the launch's device.
 

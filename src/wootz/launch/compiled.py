@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Self
 
+from wootz.properties import cached_property
+
 if TYPE_CHECKING:
     from wootz.launch.launcher import Launcher
 
@@ -33,7 +35,7 @@ class Compiled:
         self._options = {name: bool(value) for name, value in options.items()}
         object.__setattr__(self, "__call__", self._first_call)
 
-    @functools.cached_property
+    @cached_property
     @abstractmethod
     def _launcher(self) -> Launcher[Any]: ...
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 from wootz.launch.compiled import Compiled
 from wootz.launch.grid import read_group_size
 from wootz.native import locks
+from wootz.provenance import host_only
 
 if TYPE_CHECKING:
     from wootz.launch.derivatives.launcher import DerivativeLauncher
@@ -24,6 +25,8 @@ class Kernel(Compiled):
     Besides the function's arguments, a launch takes `grid=` (that many threads) or `groups=`
     (that many thread blocks), and may take `group_size=` and `device=`.
     """
+
+    is_kernel = True
 
     if TYPE_CHECKING:
 
@@ -128,6 +131,7 @@ def kernel(
 def kernel(
     *, boundscheck: bool = True, fastmath: bool = False, group_size: Sizes | None = None
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
+@host_only
 def kernel(
     function: Callable[..., Any] | None = None,
     /,

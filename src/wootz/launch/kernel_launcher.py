@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wootz.frontend.captures import is_ours
 from wootz.launch.call import finish
 from wootz.launch.inspection import Example, Query
 from wootz.launch.launcher import Launcher
 from wootz.launch.specialise import Specialisation
 from wootz.launch.staging import choose_device
+from wootz.provenance import is_ours
 from wootz.runtime.view import Strided
 
 
@@ -29,7 +29,7 @@ class KernelLauncher(Launcher[Specialisation]):
         given = self._bind(arguments, keywords)
         arrays = given.arrays
         device = choose_device(keywords.get("device"), arrays.values())
-        if device.name == "python" and not is_ours(self._function.__module__):
+        if device.name == "python" and not is_ours(self._function):
             from wootz.launch import cpython
 
             cpython.launch(self._function, given, device, boundscheck=self._options.boundscheck)

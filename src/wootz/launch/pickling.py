@@ -29,6 +29,7 @@ from typing import Any
 
 import numpy as np
 
+import wootz
 from wootz.errors import CompileError
 from wootz.frontend import source
 from wootz.language.small import SmallValue, mat, vec
@@ -37,6 +38,7 @@ from wootz.launch.autotune import TunedKernel, autotune
 from wootz.launch.compiled import Compiled
 from wootz.launch.kernel import Kernel
 from wootz.launch.parameters import const_parameters
+from wootz.provenance import package_of
 
 FORMAT_VERSION = 1
 
@@ -72,7 +74,7 @@ def restore(version: int, content: bytes) -> Any:
         )
     function, options = pickle.loads(content)
     decorator, tuning = options.pop("decorator", "kernel"), options.pop("tuning", None)
-    kernel = pkgutil.resolve_name(f"wootz:{decorator}")(function, **options)
+    kernel = getattr(wootz, decorator)(function, **options)
     return autotune(*tuning)(kernel) if tuning else kernel
 
 
@@ -108,7 +110,6 @@ class _Pickler(pickle.Pickler):
 @functools.cache
 def _public_names() -> dict[int, str]:
     """What Wootz exports goes by its public name, which outlasts the layout of the package."""
-    wootz = sys.modules["wootz"]
     things = {f"wootz:{name}": getattr(wootz, name) for name in wootz.__all__}
     for prefix, module in list(things.items()):
         for name in getattr(module, "__all__", ()) if isinstance(module, ModuleType) else ():
@@ -254,7 +255,7 @@ def _is_authored(name: str, value: Any) -> bool:
     if isinstance(value, FunctionType):
         is_generated = value.__code__.co_qualname.startswith("__create_fn__")
         is_generated |= name.startswith("__annotate")  # Python 3.14's lazy annotations.
-        return not is_generated and value.__globals__.get("__name__") not in _METHOD_MAKERS
+        return not is_generated and package_of(value) not in _METHOD_MAKERS
     is_special = name.startswith("__") and name.endswith("__") and name != "__module__"
     return not (is_special or name == "_abc_impl" or isinstance(value, types.MemberDescriptorType))
 
@@ -281,7 +282,7 @@ def make_named_tuple(name: str, fields: tuple[str, ...], defaults: list[Any]) ->
 
 def make_class(name: str, bases: tuple[type, ...]) -> type:
     # A class cannot inherit from `Generic` without the parameters, which a kernel never needs.
-    return types.new_class(name, tuple(base for base in bases if base.__module__ != "typing"))
+    return types.new_class(name, tuple(base for base in bases if package_of(base) != "typing"))
 
 
 def fill_class(cls: type, state: tuple[Any, ...]) -> None:

@@ -16,9 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from wootz.frontend.captures import Captures, Guard, is_ours, same_value
+from wootz.frontend.captures import Captures, Guard, same_value
 from wootz.language import derivatives
 from wootz.language.small import SmallValue
+from wootz.provenance import is_ours
 
 _VALUES = (int, float, complex, str, bytes, range, np.generic, np.dtype)
 _WATCHED = (list, dict, set, frozenset, CellType)
@@ -82,7 +83,7 @@ class _Pairing:
 
 def _is_unique(function: FunctionType) -> bool:
     """The front end may know one of our functions by its identity, unless it is made on demand."""
-    return is_ours(function.__globals__.get("__name__")) and not _is_derivative(function)
+    return is_ours(function) and not _is_derivative(function)
 
 
 def _is_derivative(function: FunctionType) -> bool:

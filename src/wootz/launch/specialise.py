@@ -30,6 +30,7 @@ from wootz.launch.prologue import Prologue
 from wootz.native import store
 from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.ranges.polynomial import Polynomial
+from wootz.properties import cached_property
 from wootz.runtime import reports
 from wootz.runtime.base import Device, Program
 from wootz.runtime.cpu import host
@@ -153,7 +154,7 @@ class Specialisation:
         other.signature, other.translation = signature, self.translation._replace(guards=guards)
         return other
 
-    @functools.cached_property
+    @cached_property
     def first_site(self) -> int:
         translation = self.translation
         return reports.register(

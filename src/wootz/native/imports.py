@@ -13,6 +13,8 @@ import threading
 import time
 from types import FrameType
 
+from wootz.provenance import is_ours
+
 _PATIENCE = 0.002
 
 
@@ -39,8 +41,8 @@ def _is_importing(frame: FrameType | None) -> bool:
     """A user's module that only calls Wootz as it is imported does not count: it may never end."""
     is_within = False
     while frame:
-        code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package == "wootz" and (is_within or code.co_name == "<module>"):
+        code = frame.f_code
+        if is_ours(frame) and (is_within or code.co_name == "<module>"):
             return True
         is_within |= code.co_filename.startswith("<frozen importlib")
         frame = frame.f_back

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wootz.native.imports import ImportLock
+from wootz.properties import cached_property
 
 T = TypeVar("T")
 
@@ -69,7 +68,7 @@ class Shared:
         self._taken.pop().close()
 
 
-class once(functools.cached_property[T]):
+class once(cached_property[T]):
     """A cached property that is computed once, however many threads ask for it together."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
@@ -111,15 +110,4 @@ def _release_all() -> None:
         _forking.held.pop().release()
 
 
-def _renew_property_locks() -> None:
-    """Python 3.11 computes each `cached_property` under a lock of its own."""
-    modules = (m for name, m in sys.modules.copy().items() if name.startswith("wootz.") and m)
-    classes = {v for module in modules for v in vars(module).values() if isinstance(v, type)}
-    for member in (member for cls in classes for member in vars(cls).values()):
-        if isinstance(member, functools.cached_property):
-            vars(member)["lock"] = threading.RLock()
-
-
-if sys.version_info < (3, 12):
-    os.register_at_fork(after_in_child=_renew_property_locks)
 os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)

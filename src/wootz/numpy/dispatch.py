@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, TypeAlias, TypeVar, cast, overload
+from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 
@@ -41,9 +41,6 @@ class ArrayFunction(Generic):
     A subclass with a meaning of its own, as a masked array has, needs one that `keeps_masks`.
     """
 
-    default: ClassVar[Functions]
-    """The functions of `wz.Array`, which registers them."""
-
     def __init__(
         self, body: Callable[..., Any], name: str | None, keeps_numpy: bool, keeps_masks: bool
     ) -> None:
@@ -60,7 +57,7 @@ class ArrayFunction(Generic):
         if _call.is_on_values:
             return self.body(*arguments, **keywords)
         if not (self.keeps_numpy or running.thread or _are_values(arguments)):
-            return self.default[self](*arguments, **keywords)
+            return _of_arrays()[self](*arguments, **keywords)
         if not self.keeps_masks:
             require_plain(*arguments, *keywords.values())
         _call.is_on_values = True
@@ -75,6 +72,14 @@ class ArrayFunction(Generic):
         import pkgutil
 
         return pkgutil.resolve_name, (f"wootz:{self.name}",)
+
+
+@functools.cache
+def _of_arrays() -> Functions:
+    """The functions of `wz.Array`, which is built on this layer."""
+    from wootz.array.namespace import functions
+
+    return functions
 
 
 def _are_values(arguments: Iterable[object]) -> bool:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from wootz.provenance import host_only
 from wootz.recording.cycles import WithBlock
 from wootz.runtime import sharing, watching
 from wootz.runtime.base import Device, Pointer
@@ -17,6 +18,7 @@ from wootz.runtime.watching import Footprint, Work
 __all__ = ["Recording", "record"]
 
 
+@host_only
 def record() -> Recording:
     """Within `with wz.record() as steps:` work runs as usual, and `steps.replay(n)` repeats it."""
     return Recording()

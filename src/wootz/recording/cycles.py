@@ -21,6 +21,7 @@ from wootz.array.core import Array
 from wootz.errors import DeviceError
 from wootz.frontend.captures import MISSING
 from wootz.launch.arguments import array_argument, is_array
+from wootz.provenance import package_of
 from wootz.recording import host_work
 from wootz.recording.snapshot import Change, Snapshot
 from wootz.runtime import registry, view
@@ -95,7 +96,8 @@ def _users_frame() -> FrameType:
     frame = inspect.currentframe()
     assert frame
     while frame.f_back and (
-        frame.f_globals.get("__name__") in (__name__, "contextlib")
+        frame.f_globals is globals()
+        or package_of(frame) == "contextlib"
         or "__enter__" in (frame.f_code.co_name, frame.f_back.f_code.co_name)
     ):
         frame = frame.f_back

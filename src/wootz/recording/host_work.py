@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 from wootz.array.core import Array
 from wootz.errors import CompileError
 from wootz.frontend import source
-from wootz.frontend.captures import is_foreign, is_ours
 from wootz.language.generic import Generic
 from wootz.launch.arguments import is_array
+from wootz.provenance import is_foreign, is_users
 from wootz.recording.snapshot import local_names
 
 _VIEWS = {
@@ -120,11 +120,10 @@ class _Finder:
         named = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
         if isinstance(callee, MethodType):
             given, callee = [callee.__self__, *given], callee.__func__
-        home = getattr(callee, "__module__", None) or type(callee).__module__
-        if isinstance(callee, FunctionType) and not (is_ours(home) or is_foreign(home)):
+        if isinstance(callee, FunctionType) and is_users(callee):
             return self._enter(callee, given, named)
         name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-        is_hosts = isinstance(callee, Generic) or (callee is not None and is_foreign(home))
+        is_hosts = isinstance(callee, Generic) or (callee is not None and is_foreign(callee))
         if isinstance(node.func, ast.Attribute) and is_array(owner := self.value(node.func.value)):
             given, is_hosts = [owner, *given], True
         if is_hosts and name in _GENERATORS and not (node.args or node.keywords):

@@ -18,9 +18,10 @@ import numpy.random as numpy_random
 
 from wootz.errors import CompileError
 from wootz.frontend import source
-from wootz.frontend.captures import MISSING, is_foreign, is_ours, same_value
+from wootz.frontend.captures import MISSING, same_value
 from wootz.language.random import Stream
 from wootz.launch.arguments import is_array
+from wootz.provenance import is_ours, is_users, package_of
 from wootz.recording.liveness import Uses
 
 _ATOMS = {int, float, complex, bool, str, bytes, type(None)}
@@ -99,7 +100,7 @@ class Snapshot:
             self._generators.append((name, thing, state))
         if isinstance(thing, Iterator) and not isinstance(thing, io.IOBase):
             self.iterators.append(name)
-        if isinstance(thing, FunctionType) and _is_users(thing):
+        if isinstance(thing, FunctionType) and is_users(thing):
             self._read(thing)
         self._queue += [(name, link) for link in _links(thing) if link is not None]
 
@@ -137,11 +138,6 @@ def local_names(function: FunctionType) -> tuple[str, ...]:
     return function.__code__.co_varnames + function.__code__.co_cellvars
 
 
-def _is_users(function: FunctionType) -> bool:
-    home = function.__globals__.get("__name__")
-    return not (is_ours(home) or is_foreign(home))
-
-
 def _contents(thing: Any) -> _Contents:
     if type(thing) in _CONTAINERS:
         return _Contents({}, _items(thing))
@@ -150,12 +146,11 @@ def _contents(thing: Any) -> _Contents:
         return _Contents(dict(thing.names), {})
     if isinstance(thing, FrameType):
         return _Contents(dict(thing.f_locals), {})
-    if isinstance(thing, FunctionType) and _is_users(thing):
+    if isinstance(thing, FunctionType) and is_users(thing):
         for name, cell in zip(thing.__code__.co_freevars, thing.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # It is empty.
                 named[name] = cell.cell_contents
-    home = thing.__name__ if isinstance(thing, ModuleType) else type(thing).__module__
-    if not (is_ours(home) or (isinstance(thing, type) and is_ours(thing.__module__))):
+    if not (is_ours(type(thing)) or (isinstance(thing, ModuleType | type) and is_ours(thing))):
         named |= {f".{name}": value for name, value in _attributes(thing)}
     return _Contents(named, _items(thing))
 
@@ -181,7 +176,7 @@ def _links(thing: Any) -> list[object]:
     match thing:
         case FrameType():
             return [_Globals(thing.f_globals)]
-        case FunctionType() if _is_users(thing):
+        case FunctionType() if is_users(thing):
             return [_Globals(thing.__globals__), thing.__defaults__, thing.__kwdefaults__]
         case MethodType() | classmethod() | staticmethod():
             return [thing.__func__, getattr(thing, "__self__", None)]
@@ -209,5 +204,5 @@ def _random_state(thing: Any) -> object:
             return pickle.dumps(thing.get_state(legacy=False))
         case Stream():
             return repr(thing)
-    is_torchs = (type(thing).__module__, type(thing).__name__) == ("torch._C", "Generator")
+    is_torchs = (package_of(type(thing)), type(thing).__name__) == ("torch", "Generator")
     return thing.get_state().tolist() if is_torchs else None

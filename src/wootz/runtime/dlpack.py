@@ -12,6 +12,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.errors import DeviceError
+from wootz.provenance import package_of
 from wootz.runtime import registry
 from wootz.runtime.base import Buffer, Device
 from wootz.runtime.view import S, Strided, extent, is_addressable, row_major, view_of_numpy
@@ -193,7 +194,7 @@ def _borrow(producer: Any, cls: type[S], kind: int, ordinal: int) -> S:
 
 def library(producer: Any) -> str:
     """The package that defines `producer`'s class."""
-    return type(producer).__module__.partition(".")[0]
+    return package_of(type(producer))
 
 
 def current_stream(producer: Any) -> int | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from wootz.integers import cdiv
+from wootz.properties import cached_property
 from wootz.runtime.base import Buffer, Device
 
 B = TypeVar("B")
@@ -97,7 +98,7 @@ class PooledBuffer(Buffer):
 class AddressPool(MemoryPool[int]):
     """A pool whose blocks are addresses. Each small array operation waits for its `allocate`."""
 
-    @functools.cached_property
+    @cached_property
     def _shelf_for(self) -> Callable[[int], list[int]]:
         return functools.lru_cache(1024)(lambda size: self._free[size_class(size)])
 

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from wootz.errors import DeviceError
 from wootz.native import locks
+from wootz.provenance import host_only
 from wootz.runtime import watching
 from wootz.runtime.base import Device
 
@@ -29,6 +30,7 @@ _inherited: list[Device] = []
 """The GPUs that a parent opened before it forked. None of their work is this process's."""
 
 
+@host_only
 def device(name: DeviceLike | None = None, **options: Any) -> Device:
     """The device called `name`: "metal", "emulator", "cuda", "cuda:1", "cpu" or "python".
 
@@ -108,12 +110,14 @@ def _gpus() -> list[str]:
     return names + [f"cuda:{n}" if n else "cuda" for n in range(device_count())]
 
 
+@host_only
 def devices() -> list[Device]:
     """The devices that are present, fastest first."""
     emulator = ["emulator"] if importlib.util.find_spec("ziglang") else []
     return [device(name) for name in (*_gpus(), "cpu", *emulator, "python")]
 
 
+@host_only
 def synchronize() -> None:
     """Wait for every device, and raise the fault of a kernel if there was one."""
     opened = _own_devices()

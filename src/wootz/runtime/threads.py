@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 from typing import Any
 
+from wootz.language import loops
+from wootz.provenance import host_only
 from wootz.runtime import registry
 
 
@@ -14,11 +17,13 @@ def _pool() -> Any:
     return cpu.pool
 
 
+@functools.partial(host_only, instead=loops.workers)
 def workers() -> int:
     """How many workers a parallel loop may have, and so how much per-worker scratch it needs."""
     return int(_pool().size())
 
 
+@host_only
 def threads(n: int) -> contextlib.AbstractContextManager[None]:
     """Within `with wz.threads(n):`, this thread's loops and CPU kernels use at most `n` workers."""
     if operator.index(n) < 1:

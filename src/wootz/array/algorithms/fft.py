@@ -26,6 +26,7 @@ from wootz.numpy.axes import read_axes, read_axis
 from wootz.numpy.joining import roll
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import moveaxis
+from wootz.provenance import host_only
 from wootz.runtime import registry
 from wootz.runtime.registry import DeviceLike
 
@@ -57,31 +58,37 @@ _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 """Of the length by which the forward transform is divided."""
 
 
+@host_only
 def fft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The transform along `axis`."""
     return _complex(_Lines(x, axis), n, norm, inverse=False)
 
 
+@host_only
 def ifft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `fft`."""
     return _complex(_Lines(x, axis), n, norm, inverse=True)
 
 
+@host_only
 def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The first `n // 2 + 1` terms of the `fft` of real input; the rest are their conjugates."""
     return _from_real(_Lines(x, axis), n, norm, inverse=False)
 
 
+@host_only
 def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `rfft`, for an output of length `n`, which is by default even."""
     return _to_real(_Lines(x, axis), n, norm, inverse=True)
 
 
+@host_only
 def hfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The real transform, of length `n`, of the Hermitian signal that begins with `x`."""
     return _to_real(_Lines(as_array(x).conj(), axis), n, norm, inverse=False)
 
 
+@host_only
 def ihfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `hfft`."""
     conjugate: Array = _from_real(_Lines(x, axis), n, norm, inverse=True).conj()
@@ -166,18 +173,21 @@ def _in_turn(transform: Callable[..., Array], x: Array, steps: Sequence[Any], no
     return x
 
 
+@host_only
 def fftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
     """`fft` along each of `axes`, by default all."""
     x = as_array(x)
     return _in_turn(fft, x, _steps(x, s, axes), norm)
 
 
+@host_only
 def ifftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
     """The inverse of `fftn`."""
     x = as_array(x)
     return _in_turn(ifft, x, _steps(x, s, axes), norm)
 
 
+@host_only
 def rfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
     """`rfft` along the last of `axes`, and `fft` along the others."""
     x = as_array(x)
@@ -185,6 +195,7 @@ def rfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward
     return _in_turn(fft, rfft(x, *steps[-1], norm), steps[:-1], norm)
 
 
+@host_only
 def irfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
     """The inverse of `rfftn`."""
     x = as_array(x)
@@ -192,26 +203,31 @@ def irfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backwar
     return irfft(_in_turn(ifft, x, steps[:-1], norm), *steps[-1], norm)
 
 
+@host_only
 def fft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
     """`fftn` over two axes."""
     return fftn(x, s, axes, norm)
 
 
+@host_only
 def ifft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
     """`ifftn` over two axes."""
     return ifftn(x, s, axes, norm)
 
 
+@host_only
 def rfft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
     """`rfftn` over two axes."""
     return rfftn(x, s, axes, norm)
 
 
+@host_only
 def irfft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
     """`irfftn` over two axes."""
     return irfftn(x, s, axes, norm)
 
 
+@host_only
 def fftfreq(
     n: int, /, d: float = 1.0, *, dtype: Any = None, device: DeviceLike | None = None
 ) -> Array:
@@ -219,6 +235,7 @@ def fftfreq(
     return _frequencies(n, n, (n + 1) // 2, d, dtype, device)
 
 
+@host_only
 def rfftfreq(
     n: int, /, d: float = 1.0, *, dtype: Any = None, device: DeviceLike | None = None
 ) -> Array:
@@ -244,11 +261,13 @@ def _write_frequencies(out: Any, n: Any, positive: Any, step: Any) -> None:
     out[k] = real(k if k < positive else k - n) * step
 
 
+@host_only
 def fftshift(x: Any, /, axes: Any = None) -> Array:
     """`x` rolled along `axes`, by default all, so that frequency zero is in the middle."""
     return _shifted(as_array(x), axes, 1)
 
 
+@host_only
 def ifftshift(x: Any, /, axes: Any = None) -> Array:
     """The inverse of `fftshift`."""
     return _shifted(as_array(x), axes, -1)

@@ -27,6 +27,7 @@ from wootz.language.summation import in_pairs
 from wootz.language.threads import cdiv
 from wootz.launch import renaming
 from wootz.numpy.axes import broadcast_shapes, read_axes
+from wootz.provenance import host_only
 from wootz.runtime.base import Device
 from wootz.runtime.view import row_major
 
@@ -43,6 +44,7 @@ _FEW_LINES, _LONE_LINE = 128, 1024
 """So few lines leave most of a GPU idle, and each of that length gets the largest team."""
 
 
+@host_only
 def reduce(
     op: Any, x: Any, /, axis: Any = None, *, initial: Any = None, keepdims: bool = False
 ) -> Any:
@@ -57,6 +59,7 @@ def reduce(
     return fold(f, op, leaves, axis=axis, keepdims=keepdims, initial=initial)
 
 
+@host_only
 def mapreduce(
     f: Any, op: Any, /, *args: Any, axis: Any = None, initial: Any = None, keepdims: bool = False
 ) -> Any:

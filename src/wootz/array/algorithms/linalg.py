@@ -27,6 +27,7 @@ from wootz.launch.kernel import kernel
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.linalg import diagonal, square
 from wootz.numpy.reducers import widened
+from wootz.provenance import host_only
 
 __all__ = ["cholesky", "slogdet"]
 
@@ -78,6 +79,7 @@ def determinant(x: Array) -> Array:
     return _determinants(_square(x))[0]
 
 
+@host_only
 def slogdet(x: Any, /) -> SlogdetResult:
     """The determinant's sign, and the logarithm of its magnitude, which does not overflow."""
     return SlogdetResult(*_determinants(_square(x))[1:])
@@ -115,6 +117,7 @@ def _scaled(z: Any, exponent: Any) -> Any:
     return z.dtype(complex(real, ldexp(z.imag, exponent))) if z.dtype.kind == "c" else real
 
 
+@host_only
 def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     """The lower triangular `L` with `L @ conj(L).mT == x`, or with `upper` its conjugate transpose.
 

@@ -23,6 +23,7 @@ from wootz.numpy.linalg import vector_norm
 from wootz.numpy.reducers import widened
 from wootz.numpy.reductions import count_nonzero
 from wootz.numpy.sorting import sort
+from wootz.provenance import host_only
 
 __all__ = ["matrix_rank"]
 
@@ -71,6 +72,7 @@ def singular_values(x: Any, /) -> Array:
     return found
 
 
+@host_only
 def matrix_rank(x: Any, /, *, rtol: Any = None) -> Any:
     """How many singular values exceed `rtol` times the greatest; by default, rounding error."""
     x = as_array(x)

@@ -38,6 +38,7 @@ from wootz.native import locks
 from wootz.numpy.axes import along_axis, broadcast_shapes, read_axis, read_shape
 from wootz.numpy.reducers import widened
 from wootz.numpy.sorting import argsort
+from wootz.provenance import host_only
 from wootz.runtime import registry, watching
 from wootz.runtime.registry import DeviceLike
 
@@ -51,6 +52,7 @@ _LANES, _DRAWS = 32, 4
 _drawing = locks.new()
 
 
+@host_only
 def default_rng(seed: Any = None, device: DeviceLike | None = None) -> Generator:
     """A generator of arrays on `device`. `seed` is what NumPy takes; `None` is a fresh one."""
     return seed if isinstance(seed, Generator) else Generator(seed, device)

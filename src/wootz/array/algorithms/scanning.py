@@ -24,6 +24,7 @@ from wootz.frontend.signature import ArgumentType
 from wootz.language import simd
 from wootz.launch import renaming
 from wootz.numpy.axes import broadcast_shapes, read_axis
+from wootz.provenance import host_only
 from wootz.runtime.base import Device
 
 __all__ = ["scan"]
@@ -33,6 +34,7 @@ _TILES = 16
 _ENOUGH_THREADS = {"cpu": 256, "gpu": 1 << 16}
 
 
+@host_only
 def scan(op: Any, x: Any, /, axis: int | None = None) -> Any:
     """The running results of `op` along `axis`, or by default along the flattened array.
 

@@ -24,9 +24,10 @@ from wootz.array.engine.deferral import fusions, open_fusion
 from wootz.array.engine.memo import remember
 from wootz.array.engine.operands import device_of
 from wootz.array.fusion.pending import Fusion, Pending
-from wootz.array.fusion.purity import Purity, key_of
+from wootz.array.fusion.purity import Purity, Transparent, key_of
 from wootz.array.fusion.replay import Replay
 from wootz.launch.arguments import is_array, members
+from wootz.provenance import host_only
 from wootz.runtime.base import Device
 from wootz.subclasses import changes_meaning
 
@@ -35,7 +36,7 @@ __all__ = ["fuse"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Fused:
+class Fused(Transparent):
     """A function whose array operations are fused. In a kernel it is just that function."""
 
     is_inlined = True
@@ -132,6 +133,7 @@ def _pending_in(result: Any) -> Iterator[Pending]:
             yield from _pending_in(member)
 
 
+@host_only
 def fuse(function: F, /) -> F:
     """Make one kernel of each chain of elementwise operations, and the reductions that it feeds.
 

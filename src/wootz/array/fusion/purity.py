@@ -9,23 +9,33 @@ from __future__ import annotations
 import builtins
 import dis
 import math
-import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from wootz.array import creation, inspection
+from wootz.array.algorithms import folding, scanning
 from wootz.array.core import Array
 from wootz.dtypes import DType
-from wootz.frontend.captures import MISSING, Captures, Read, is_foreign, is_ours
+from wootz.frontend.captures import MISSING, Captures, Read
+from wootz.language import datatypes, derivatives, loops, small, threads
 from wootz.language.generic import Generic
+from wootz.numpy import axes
+from wootz.provenance import HOST_ONLY, is_foreign, is_ours
 
 _PURE = {
     *np.sctypeDict.values(),
     *(abs, all, any, bool, complex, divmod, enumerate, float, int, isinstance, len, list, max, min),
     *(pow, range, reversed, round, slice, sum, tuple, zip),
     *(function for function in vars(math).values() if callable(function)),
+    *(creation.asarray, creation.from_dlpack, inspection.can_cast, inspection.result_type),
+    *(folding.mapreduce, folding.reduce, scanning.scan, axes.broadcast_shapes),
+    *(datatypes.finfo, datatypes.iinfo, datatypes.isdtype, small.load, small.mat, small.vec),
+    *(threads.cdiv, threads.grid_size, threads.index, threads.local_array, loops.batch),
+    *(derivatives.grad, derivatives.hessian, derivatives.jacobian, derivatives.jvp),
+    *(derivatives.stop_gradient, derivatives.value_and_grad, derivatives.vjp),
 }
 _EFFECTS = (
     "STORE_GLOBAL",
@@ -37,6 +47,12 @@ _EFFECTS = (
 )
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _CELLS = ("STORE_DEREF", "DELETE_DEREF")
+
+
+class Transparent:
+    """A wrapper that is as pure as what it wraps."""
+
+    __wrapped__: Callable[..., Any]
 
 
 class _Impure(Exception):
@@ -88,18 +104,15 @@ class Purity:
                 self._value(item)
         elif isinstance(thing, FunctionType):
             self._function(thing)
-        elif type(thing).__name__ == "Fused" and is_ours(type(thing).__module__):
+        elif isinstance(thing, Transparent):
             self._value(thing.__wrapped__)
         elif not any(thing is pure for pure in _PURE):
             raise _Impure
 
     def _function(self, function: FunctionType) -> None:
-        home = str(function.__globals__.get("__name__"))
-        if is_ours(home) and getattr(sys.modules["wootz"], function.__name__, None) is function:
-            if not home.startswith(("wootz.array", "wootz.language")):
-                raise _Impure
+        if function in _PURE:
             return
-        if is_foreign(home) or vars(function).keys() - {"__wrapped__"}:
+        if function in HOST_ONLY or is_foreign(function) or vars(function).keys() - {"__wrapped__"}:
             raise _Impure
         watch = self._captures.watch
         self._value(watch(Read.ATTRIBUTE, function, "__defaults__"))
@@ -124,7 +137,7 @@ class Purity:
             if module:  # A module may be named only to take something from it.
                 if step.opname not in _ATTRIBUTES:
                     raise _Impure
-                is_fixed = is_ours(module.__name__)
+                is_fixed = is_ours(module)
                 found = (
                     getattr(module, name, MISSING)
                     if is_fixed

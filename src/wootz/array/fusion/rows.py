@@ -22,6 +22,7 @@ from wootz.dtypes import DType
 from wootz.integers import ceil_power
 from wootz.ir.ops import MATHS
 from wootz.language import simd
+from wootz.language.elementwise import Elementwise
 from wootz.language.graph import Domain, evaluated, value_of
 from wootz.language.threads import cdiv
 from wootz.runtime.base import Device
@@ -99,6 +100,10 @@ def _plan(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -
     return run
 
 
+def _is_maths(function: object) -> bool:
+    return isinstance(function, Elementwise) and function.name in MATHS
+
+
 def _parking(program: KernelProgram, outputs: tuple[Output, ...]) -> tuple[int, int] | None:
     """A row stays in a CPU's cache, where to read a value back costs less than a maths function."""
     steps = list(program.steps)
@@ -109,7 +114,7 @@ def _parking(program: KernelProgram, outputs: tuple[Output, ...]) -> tuple[int, 
     places = (
         (number, place)
         for number in sorted(before & after, reverse=True)
-        if number >= 0 and getattr(steps[number][0], "__name__", None) in MATHS
+        if number >= 0 and _is_maths(steps[number][0])
         for place, (_, dtype, is_small) in enumerate(outputs)
         if program.dtypes[number] is dtype and not is_small
     )

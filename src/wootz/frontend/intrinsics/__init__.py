@@ -56,4 +56,4 @@ def find(callee: Object) -> Builtin | None:
     # Importing `ml_dtypes` takes longer than compiling a kernel, so that is left to who needs it.
     if is_method or callee is getattr(sys.modules.get("ml_dtypes"), "finfo", np.finfo):
         return Builtin(callee.__name__, functools.partial(python.on_host, callee))
-    return host.find(callee)
+    return None

@@ -7,7 +7,6 @@ from wootz.frontend.context import Context, Host
 from wootz.frontend.host import batches
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.values import (
-    Builtin,
     Object,
     number,
 )
@@ -37,12 +36,7 @@ def _worker(cx: Context) -> Object:
     return number(cx.b(ops.worker, type=int64), weak=True)
 
 
+@implements(loops.workers)
 def _workers(cx: Context) -> Object:
     _host(cx, "`wz.workers` has a meaning", "use `wz.grid_size`")
     return number(cx.b(ops.workers, type=int64), weak=True)
-
-
-def find(callee: Object) -> Builtin | None:
-    """`wz.workers` lies in a higher layer, so it is known by name."""
-    home = getattr(callee, "__module__", None), getattr(callee, "__name__", None)
-    return Builtin("workers", _workers) if home == ("wootz.runtime.threads", "workers") else None

@@ -6,7 +6,6 @@ import ast
 import dataclasses
 import functools
 import operator
-import sys
 from collections.abc import Callable
 from types import FunctionType, GeneratorType, MethodType, UnionType
 from typing import Any, get_args
@@ -238,7 +237,8 @@ def _isinstance(cx: Context, x: Object, classes: Object, /) -> Object:
         return any(_isinstance(cx, x, cls) for cls in get_args(classes) or classes)  # type: ignore[union-attr]
     if isinstance(classes, dtypes.DType):
         classes = classes.dtype.type
-    if isinstance(x, View) and classes is sys.modules["wootz"].Array:
+    # In a kernel, an array is also a `wz.Array`.
+    if isinstance(x, View) and "_wootz_functions" in getattr(classes, "__dict__", ()):
         return True
     try:
         return issubclass(_type(cx, x), classes)

@@ -8,13 +8,14 @@ import itertools
 from typing import Any, cast
 
 from wootz.errors import CompileError
-from wootz.frontend.captures import MISSING, Read, is_ours
+from wootz.frontend.captures import MISSING, Read
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.operations import objects
 from wootz.frontend.source import Definition
 from wootz.frontend.state import UNBOUND, MaybeBound
 from wootz.frontend.values import Frame, Object, Scalar, View
 from wootz.ir.builder import FALSE
+from wootz.provenance import is_ours
 
 _BINDING = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DECLARING, _YIELDING = (ast.Nonlocal, ast.Global), (ast.Yield, ast.YieldFrom)
@@ -124,7 +125,7 @@ def _from_host(cx: Context, name: str) -> Object:
     if name in free and function.__closure__:
         cell = function.__closure__[free.index(name)]
         found = cx.captures.watch(Read.ATTRIBUTE, cell, "cell_contents")
-    elif is_ours(function.__globals__.get("__name__")):
+    elif is_ours(function):
         found = function.__globals__.get(name, builtins.get(name, MISSING))
     else:
         found = cx.captures.watch(Read.ENTRY, function.__globals__, name)

@@ -14,11 +14,12 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.errors import CompileError
-from wootz.frontend.captures import MISSING, Read, is_foreign, is_ours
+from wootz.frontend.captures import MISSING, Read
 from wootz.frontend.context import Context, NeedsConstant
 from wootz.frontend.operations import methods
 from wootz.frontend.state import UNBOUND, Clash
 from wootz.frontend.values import (
+    Abstract,
     Builtin,
     Instance,
     LazyArray,
@@ -36,6 +37,7 @@ from wootz.frontend.values import (
     resolved,
 )
 from wootz.language import iterables
+from wootz.provenance import is_foreign, is_ours, is_users, package_of
 
 _GROWING = ("append", "extend", "insert", "pop", "remove", "clear", "update", "setdefault", "add")
 _UNCHANGING = (str, tuple, range, slice, dtypes.DType, np.dtype, np.finfo, np.iinfo)
@@ -102,12 +104,12 @@ def class_of(value: Object) -> type | None:
 def special_method(cx: Context, value: Object, name: str) -> Object:
     """The method `name` of `value`, if the user wrote it in Python."""
     cls = class_of(value) or type(value)
-    if cls.__module__ in ("builtins", Instance.__module__):
+    if issubclass(cls, Abstract):
         return None
     function = _defined_in(cls.__mro__, name)
     if not _is_written(function):
         return None
-    if is_ours(cls.__module__) and not (class_of(value) or name == "__call__"):
+    if is_ours(cls) and not (class_of(value) or name == "__call__"):
         return None
     return Method(cx.captures.watch(Read.ATTRIBUTE, cls, name), value)
 
@@ -121,7 +123,7 @@ def _is_written(function: Object) -> bool:
     return (
         isinstance(function, FunctionType)
         and not function.__code__.co_qualname.startswith("__create_fn__")
-        and not is_foreign(function.__globals__.get("__name__"))
+        and not is_foreign(function)
     )
 
 
@@ -150,14 +152,14 @@ def _of_class(cx: Context, classes: Sequence[type], name: str, instance: Object)
             return cx.call(raw.fget, instance)
         case functools.cached_property() if not _can_change(instance):
             return cx.call(raw.func, instance)
-        case _ if hasattr(type(raw), "__get__") and not is_ours(type(raw).__module__):
+        case _ if hasattr(type(raw), "__get__") and not is_ours(type(raw)):
             cx.fail(f"`{name}` is {describe(raw)}, which a kernel cannot use", "use a property")
     return cx.captures.adopt(raw)
 
 
 def _of_host(cx: Context, owner: Any, name: str) -> Object:
     if isinstance(owner, ModuleType):
-        if cx.frame.in_library or is_ours(owner.__name__) or name not in vars(owner):
+        if cx.frame.in_library or is_ours(owner) or name not in vars(owner):
             return getattr(owner, name, MISSING)
         return cx.captures.adopt(cx.captures.watch(Read.ENTRY, vars(owner), name))
     found = getattr(owner, name, MISSING)
@@ -253,8 +255,7 @@ def can_construct(cls: type) -> bool:
     if issubclass(cls, tuple):
         return "_fields" in vars(next(base for base in cls.__mro__ if "__new__" in vars(base)))
     is_plain = cls.__new__ is object.__new__ and type(cls).__call__ is type.__call__
-    is_for_host = is_foreign(cls.__module__) or is_ours(cls.__module__)
-    return is_plain and (dataclasses.is_dataclass(cls) or not is_for_host)
+    return is_plain and (dataclasses.is_dataclass(cls) or is_users(cls))
 
 
 def construct(
@@ -299,7 +300,7 @@ def _fill(
     values = _bound(cx, cls, vars(cls)["__init__"], arguments, keywords)
     for field in dataclasses.fields(cls):
         value = values.pop(field.name) if field.init else cx.captures.adopt(field.default)
-        is_absent = not field.init or type(value).__module__ == dataclasses.__name__
+        is_absent = not field.init or package_of(type(value)) == "dataclasses"
         if is_absent and field.default_factory is not dataclasses.MISSING:
             value = cx.call(field.default_factory)
         if value is not dataclasses.MISSING:

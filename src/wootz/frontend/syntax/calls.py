@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType, MethodType
@@ -13,7 +12,7 @@ from typing import Any
 
 from wootz.dtypes import DType
 from wootz.frontend import intrinsics, source
-from wootz.frontend.captures import Read, is_foreign, is_ours
+from wootz.frontend.captures import Read
 from wootz.frontend.forecast import Forecaster
 from wootz.frontend.operations import control, names, objects
 from wootz.frontend.state import RESULT, Clash, Exit
@@ -37,6 +36,7 @@ from wootz.frontend.values import (
     resolved,
 )
 from wootz.ir.core import Region
+from wootz.provenance import HOST_ONLY, is_foreign, is_ours, is_users
 
 MAX_CALL_DEPTH = 100
 
@@ -56,7 +56,7 @@ class Interpreter(Forecaster):
         self._definition = functools.cache(source.definition)
         text, node = self._definition(entry)
         super().__init__(Frame(entry, text, "", frozenset()), body, float, boundscheck=boundscheck)
-        if not is_ours(_module_of(entry)):
+        if not is_ours(entry):
             self.b.span = text.span(node, entry.__name__, None)
 
     def call(self, callee: Object, /, *arguments: Object, **keywords: Object) -> Object:
@@ -74,9 +74,11 @@ class Interpreter(Forecaster):
                 return self.perform(function, receiver, *arguments, **keywords)
             case Closure():
                 return self._call_python(callee, callee, arguments, keywords)
-            case FunctionType() if not _is_for_host(callee):
+            case FunctionType() if instead := HOST_ONLY.get(callee):
+                return self.perform(instead, *arguments, **keywords)
+            case FunctionType() if not (callee in HOST_ONLY or is_foreign(callee)):
                 return self._call_python(callee, self._as_closure(callee), arguments, keywords)
-            case MethodType() if not is_foreign(callee.__module__):
+            case MethodType() if not is_foreign(callee):
                 return self.call(callee.__func__, adopt(callee.__self__), *arguments, **keywords)
             case functools.partial():
                 given = {name: resolved(value) for name, value in adopt(callee.keywords).items()}
@@ -115,7 +117,7 @@ class Interpreter(Forecaster):
 
     def _as_closure(self, function: FunctionType) -> Closure:
         """A function of the host, as if it were defined in a frame that has no variables."""
-        ours = is_ours(_module_of(function))
+        ours = is_ours(function)
 
         def read(name: str) -> Any:
             value = getattr(function, name)
@@ -227,32 +229,16 @@ class Interpreter(Forecaster):
             self.state[frame, spec.kwarg.arg] = extra
 
 
-def _module_of(function: FunctionType) -> object:
-    """Where the code was written, which `functools.wraps` hides from `__module__`."""
-    return function.__globals__.get("__name__")
-
-
-def _is_for_host(function: FunctionType) -> bool:
-    module = str(_module_of(function))
-    exported = function.__globals__.get("__all__", ())
-    if module.startswith("wootz.array.") and function.__name__ in exported:
-        return True
-    if is_ours(module):
-        is_public = getattr(sys.modules["wootz"], function.__name__, None) is function
-        return is_public and not module.startswith(("wootz.language", "wootz.numpy"))
-    return is_foreign(module)
-
-
 def _refusal(callee: Object, place: str) -> tuple[str, str | None]:
-    name, module = getattr(callee, "__name__", None), getattr(callee, "__module__", None)
+    name = getattr(callee, "__name__", None)
     if not (is_static(callee) and callable(callee) and name):
         return f"{describe(callee)} cannot be called", None
-    if type(callee).__name__.endswith("Kernel") and is_ours(type(callee).__module__):
+    if getattr(type(callee), "is_kernel", False):
         hint = "move what they share to a plain function, without `@wz.kernel`"
         return f"`{name}` is a kernel, and only the host can launch one", hint
     if name in _HINTS:
         hint = _HINTS[name]
-    elif hasattr(callee, "__wrapped__") and not (is_foreign(module) or is_ours(module)):
+    elif hasattr(callee, "__wrapped__") and is_users(callee):
         hint = "call the plain function, without its decorator"
     else:
         hint = f"call it outside the {place}, and pass in the result"

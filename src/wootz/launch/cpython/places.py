@@ -16,9 +16,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from wootz.errors import CompileError, Span
 from wootz.frontend import source
-from wootz.frontend.captures import is_foreign, is_ours
 from wootz.frontend.source import lines_of
 from wootz.launch.cpython.fibres import Leave
+from wootz.provenance import is_users, package_of
 
 Place: TypeAlias = tuple[tuple[int, int, int], ...]
 """A line, a column and an iteration for each loop and call. Earlier places compare as less."""
@@ -36,15 +36,6 @@ class _Loop(NamedTuple):
 class _Code(NamedTuple):
     loops: list[_Loop]
     positions: list[Any]
-
-
-@functools.cache
-def _is_users(module: str) -> bool:
-    return not (is_ours(module) or is_foreign(module))
-
-
-def is_users(frame: FrameType) -> bool:
-    return _is_users(str(frame.f_globals.get("__name__")))
 
 
 def frames(frame: FrameType | None, base: FrameType | None) -> Iterator[FrameType]:
@@ -111,7 +102,7 @@ class Tracer:
         self._codes: dict[CodeType, _Code] = {}
 
     def __call__(self, frame: FrameType, event: str, argument: Any) -> Trace | None:
-        if frame.f_code.co_name == "set_trace" and frame.f_globals.get("__name__") == "bdb":
+        if frame.f_code.co_name == "set_trace" and package_of(frame) == "bdb":
             sys.setprofile(functools.partial(self._await_debugger, frame))
         debugger = None
         if self._debugger:

@@ -37,6 +37,7 @@ from wootz.passes.derivatives import launches
 from wootz.passes.derivatives.launches import Request, TapeRequest
 from wootz.passes.derivatives.memory import element_of
 from wootz.passes.derivatives.requirements import LaunchRequirements
+from wootz.properties import cached_property
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.view import Strided, download, overlap
 
@@ -73,7 +74,7 @@ class _Derivative(Specialisation):
         self.derived = launches.differentiate(kernel.function, kernel.geometry, self.request, site)
         return self.derived.function
 
-    @functools.cached_property
+    @cached_property
     def counting(self) -> _Counting:
         return _Counting(self.kernel, self.signature, self.options, self.target, self.request)
 

@@ -24,6 +24,7 @@ from wootz.launch.inspection import Example, Query, require_form
 from wootz.launch.launcher import Launcher
 from wootz.launch.specialise import Options, Specialisation, Variant, target_of
 from wootz.launch.staging import Staging
+from wootz.properties import cached_property
 from wootz.runtime import watching
 from wootz.runtime.cpu import CpuDevice, CpuProgram
 from wootz.runtime.view import Strided
@@ -128,7 +129,7 @@ class _HostWriter(Writer):
     device: CpuDevice
     specialisation: HostSpecialisation
 
-    @functools.cached_property
+    @cached_property
     def arrays(self) -> list[int]:
         return []
 

@@ -17,8 +17,8 @@ import numpy as np
 from wootz.dtypes import DType
 from wootz.errors import CompileError
 from wootz.frontend import source
-from wootz.frontend.captures import is_foreign, is_ours
 from wootz.launch.arguments import array_argument, is_array, members
+from wootz.provenance import is_users
 from wootz.runtime.view import Strided
 
 TYPES, SHAPES, VALUES = range(3)
@@ -77,7 +77,6 @@ def _taken_apart(value: Any) -> tuple[str, Sequence[Any]]:
     if is_array(value):
         return repr(outline(value, SHAPES, [])), ()
     name = str(getattr(value, "__name__", None) or type(value).__name__)
-    module = getattr(value, "__module__", None) or "builtins"
     match value:
         case tuple() | list():
             return f"{len(value)} items", value
@@ -95,7 +94,7 @@ def _taken_apart(value: Any) -> tuple[str, Sequence[Any]]:
             return value.name, ()
         case _ if hasattr(value, "__wrapped__") and not isinstance(value, FunctionType):
             return name, (value.__wrapped__,)
-        case _ if is_ours(module) or is_foreign(module) or module == "builtins":
+        case _ if isinstance(value, ModuleType) or not is_users(value):
             return name, ()
         case FunctionType():
             return _source(value), (*_named_by(value), value.__defaults__, value.__kwdefaults__)
@@ -135,5 +134,5 @@ def _named_by(function: FunctionType) -> Iterator[Any]:
     for k, value in enumerate(pending):
         yield value
         is_new = isinstance(value, ModuleType) and not any(value is old for old in pending[:k])
-        if is_new and not (is_ours(value.__name__) or is_foreign(value.__name__)):
+        if is_new and is_users(value):
             pending += [vars(value)[name] for name in attributes if name in vars(value)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection, Iterable
 
 from wootz.errors import CompileError
@@ -23,6 +22,7 @@ from wootz.passes.derivatives.places import is_take
 from wootz.passes.derivatives.pointers import SOURCES, name_arrays
 from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.passes.derivatives.tile_algebra import TILE_ALGEBRA
+from wootz.properties import cached_property
 
 KNOWN = frozenset(
     (
@@ -97,7 +97,7 @@ class Primal:
     def is_run_together(self, op: Op) -> bool:
         return self.geometry.block_level or is_collective(op)
 
-    @functools.cached_property
+    @cached_property
     def kept_by_group(self) -> set[Value]:
         """The group arrays that nothing outside can see, and that a replay would fill alike."""
         used, everything = set(self.body.uses()), list(self.body.walk())

@@ -28,6 +28,7 @@ from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Pointer, Space, dtype_of, like, shape_of
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.ranges.prover import Oracle, Prover
+from wootz.properties import cached_property
 
 _ROUNDED_ONCE = (ops.add, ops.sub, ops.mul, ops.div, ops.sqrt)
 _TO_WHOLE = (ops.floor, ops.ceil, ops.trunc, ops.rint)
@@ -92,7 +93,7 @@ class _Claims:
         """What a value's magnitude must not exceed."""
         self.failed: set[_Claim] = set()
 
-    @functools.cached_property
+    @cached_property
     def prover(self) -> Prover:
         return Prover(self.function, self.oracle)
 

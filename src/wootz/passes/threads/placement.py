@@ -23,6 +23,7 @@ from wootz.ir.types import CACHE_LINE, Space, dtype_of, pointer_of
 from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.threads.fission import Once, run_group
 from wootz.passes.vectorize import Vectorizer
+from wootz.properties import cached_property
 
 _WORTH_ALIGNING = 8
 """Vectors. Aligning costs one more."""
@@ -158,7 +159,7 @@ class WorkItems:
             self.divide(b(ops.add, size, n - 1), constant(self.integer, n)) for size, n in pairs
         ]
 
-    @functools.cached_property
+    @cached_property
     def unsigned(self) -> DType:
         return uint32 if self.geometry.small else uint64
 

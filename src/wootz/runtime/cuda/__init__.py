@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import threading
 import time
 from collections import deque
@@ -18,6 +17,7 @@ from typing import Any
 
 from wootz.errors import DeviceError
 from wootz.native.ptx import MAX_MAPS, Needs
+from wootz.properties import cached_property
 from wootz.runtime.base import Buffer, Bytes, Device, Pointer, Program
 from wootz.runtime.cuda import tensor_maps
 from wootz.runtime.cuda.clock import Clock
@@ -269,7 +269,7 @@ class CudaDevice(Device):
 
         return repeat
 
-    @functools.cached_property
+    @cached_property
     def _clock(self) -> Clock:
         return Clock(self)
 
