@@ -44,6 +44,7 @@ from wootz.passes.vectorize import identity
 _USUAL_TRIPS = 32
 _MOST_WORK, _MOST_MEMBERS = 1 << 20, 1 << 36
 _MERGED_BYTES = 64
+_WIDE = 16
 _MOST_UNSWITCHED = 400
 _BLIND = (ops.assume, ops.address)
 """What takes a pointer and does not look at its memory."""
@@ -337,9 +338,9 @@ class _Privatiser(Rewriter):
 
         def unrolled() -> Sequence[Value]:
             assert isinstance(mask.type, Lanes)
-            for number in range(mask.type.width):
-                index, value = (self.lane(v, constant(int32, number)) for v in (indices, values))
-                self.plainly(place, index, value, operator)
+            value_in = self.unpacked(values)
+            for number in (constant(int32, n) for n in range(mask.type.width)):
+                self.plainly(place, self.lane(indices, number), value_in(number), operator)
             return ()
 
         def singly() -> Sequence[Value]:
@@ -358,6 +359,19 @@ class _Privatiser(Rewriter):
         if isinstance(lanes.type, Lanes):
             return self.b(ops.extract, lanes, number)
         return self.b(ops.add, lanes, self.b.convert(number, dtype_of(lanes.type)))
+
+    def unpacked(self, values: Value) -> Callable[[Value], Value]:
+        """Gives each lane. The floats of a wide vector go by way of memory, since taking the
+        indices out of theirs keeps the shuffle unit busy enough.
+        """
+        assert isinstance(values.type, Lanes)
+        b, (element, width) = self.b, values.type
+        if width < _WIDE or not dtype_of(element).is_float or literal(values) is not None:
+            return functools.partial(self.lane, values)
+        memory = b(ops.allocate, type=Pointer(Space.THREAD, element), count=width)
+        start = b(ops.opaque, constant(int64, 0))  # Or LLVM would make shuffles of it again.
+        b.effect(ops.store_lanes, memory, start, constant(Lanes(bool_, width), True), values)
+        return functools.partial(b, ops.load, memory)
 
     def atomically(self, array: Value, index: Value, value: Value, operator: str) -> list[Value]:
         if value.type is bool_:
