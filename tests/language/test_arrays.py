@@ -181,7 +181,7 @@ def test_an_empty_maximum_and_a_product_of_unequal_lengths_raise(device, reduce)
     def first(x):
         x[0] = reduce(x)
 
-    with pytest.raises(ValueError, match=r"empty array|3 elements by 4"):
+    with pytest.raises(ValueError, match=r"zero-size array|shapes \(3,\) and \(4,\)"):
         first(np.ones(4, np.float32), grid=1, device=device)
 
 

@@ -12,10 +12,12 @@ from typing import Any
 
 from wootz.array import creation, indexing, mapping, patterns, views
 from wootz.array.algorithms import linalg, norms, products, radix, searching, statistics
+from wootz.array.core import Array
 from wootz.array.elementwise import Ufunc
 from wootz.array.engine import operands
 from wootz.array.engine.precision import read_dtype
 from wootz.array.inspection import result_type
+from wootz.dtypes import DType
 from wootz.numpy import creation as making
 from wootz.numpy import elements, elimination, logic, primitives, reductions, shapes, sorting
 from wootz.numpy import indexing as selecting
@@ -25,10 +27,15 @@ from wootz.numpy.dispatch import body_of
 
 Table = dict[Callable[..., Any], Callable[..., Any]]
 
+
+def _common_type(*arrays: Array) -> DType:
+    return arrays[0].dtype if len({x.dtype for x in arrays}) == 1 else result_type(*arrays)
+
+
 PRIMITIVES: Table = {
     primitives.as_array: operands.as_array,
     primitives.as_arrays: operands.as_arrays,
-    primitives.common_type: result_type,
+    primitives.common_type: _common_type,
     primitives.named_type: lambda x, spec: read_dtype(spec, x.device),
     primitives.iota: patterns.iota,
     primitives.full: creation.filled,

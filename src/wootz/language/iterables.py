@@ -115,15 +115,7 @@ def folded(combine: Any, total: Any, array: Any) -> Any:
     return total
 
 
-def extreme_of(combine: Any, array: Any) -> Any:
-    if not array.size:
-        raise ValueError("an empty array has no least or greatest element")
-    return folded(combine, array[(0,) * array.ndim], array)
-
-
 def inner_product(product: Any, total: Any, a: Any, b: Any) -> Any:
-    if len(a) != len(b):
-        raise ValueError(f"`@` cannot multiply {len(a)} elements by {len(b)}")
     for k in range(len(a)):
         total += product(a[k], b[k])
     return total

@@ -45,8 +45,7 @@ def full(
     storage: str | None = None,
 ) -> Tensor:
     """An array with `fill_value` in every element."""
-    sizes = read_shape(shape)
-    return primitives.full(None, sizes, fill_value, dtype, device=device, storage=storage)
+    return primitives.full(None, read_shape(shape), fill_value, dtype, device, storage)
 
 
 @array_function
@@ -54,7 +53,8 @@ def empty(
     shape: Axes, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:
     """An array whose elements are not set."""
-    return full(shape, None, float if dtype is None else dtype, device=device, storage=storage)
+    element = float if dtype is None else dtype
+    return primitives.full(None, read_shape(shape), None, element, device, storage)
 
 
 @array_function
@@ -62,7 +62,8 @@ def zeros(
     shape: Axes, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:
     """An array of zeros."""
-    return full(shape, 0, float if dtype is None else dtype, device=device, storage=storage)
+    element = float if dtype is None else dtype
+    return primitives.full(None, read_shape(shape), 0, element, device, storage)
 
 
 @array_function
@@ -70,7 +71,8 @@ def ones(
     shape: Axes, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:
     """An array of ones."""
-    return full(shape, 1, float if dtype is None else dtype, device=device, storage=storage)
+    element = float if dtype is None else dtype
+    return primitives.full(None, read_shape(shape), 1, element, device, storage)
 
 
 @array_function
@@ -84,7 +86,7 @@ def full_like(
     storage: str | None = None,
 ) -> Tensor:
     """`full` with the shape, and by default the type and device, of `x`."""
-    return primitives.full(x, None, fill_value, dtype, device=device, storage=storage)
+    return primitives.full(x, None, fill_value, dtype, device, storage)
 
 
 @array_function
@@ -92,7 +94,7 @@ def empty_like(
     x: Tensor, /, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:
     """`empty` with the shape, and by default the type and device, of `x`."""
-    return full_like(x, None, dtype, device=device, storage=storage)
+    return primitives.full(x, None, None, dtype, device, storage)
 
 
 @array_function
@@ -100,7 +102,7 @@ def zeros_like(
     x: Tensor, /, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:
     """`zeros` with the shape, and by default the type and device, of `x`."""
-    return full_like(x, 0, dtype, device=device, storage=storage)
+    return primitives.full(x, None, 0, dtype, device, storage)
 
 
 @array_function
@@ -108,7 +110,7 @@ def ones_like(
     x: Tensor, /, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:
     """`ones` with the shape, and by default the type and device, of `x`."""
-    return full_like(x, 1, dtype, device=device, storage=storage)
+    return primitives.full(x, None, 1, dtype, device, storage)
 
 
 @array_function

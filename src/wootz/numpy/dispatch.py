@@ -49,7 +49,9 @@ class ArrayFunction(Generic):
         self.body, self.keeps_numpy, self.keeps_masks = body, keeps_numpy, keeps_masks
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        functions = functions_of([*arguments, *keywords.values()] if keywords else arguments)
+        functions = getattr(arguments[0], "_wootz_functions", None) if arguments else None
+        if functions is None:
+            functions = functions_of([*arguments, *keywords.values()])
         function = self.on_host if functions is None else functions[self]
         return function(*arguments, **keywords)
 
@@ -82,11 +84,18 @@ def _of_arrays() -> Functions:
     return functions
 
 
-def _are_values(arguments: Iterable[object]) -> bool:
-    """Whether there are arrays, and all are vectors or matrices."""
-    items = [v for given in arguments for v in (given if type(given) in (list, tuple) else [given])]  # type: ignore[attr-defined]
-    arrays = [item for item in items if hasattr(type(item), "__dlpack__")]
-    return bool(arrays) and all(isinstance(array, SmallValue) for array in arrays)
+def _are_values(arguments: Iterable[object]) -> bool | None:
+    """Whether all the arrays among them are vectors or matrices; `None` if there are none."""
+    found = None
+    for given in arguments:
+        if isinstance(given, tuple | list):
+            own = _are_values(given)
+        else:
+            own = isinstance(given, SmallValue) if hasattr(given, "__dlpack__") else None
+        if own is False:
+            return False
+        found = found or own
+    return found
 
 
 @overload

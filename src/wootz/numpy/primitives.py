@@ -73,7 +73,13 @@ def iota(like: Tensor, size: int, /) -> Tensor:
 
 @array_function
 def full(
-    like: Tensor, shape: Shape | None, value: Tensor, dtype: DTypeLike, /, **placement: object
+    like: Tensor,
+    shape: Shape | None,
+    value: Tensor,
+    dtype: DTypeLike,
+    device: object = None,
+    storage: str | None = None,
+    /,
 ) -> Tensor:
     """A new array of `value`, or with `None` of anything. It has the kind of `like`, and by default
     its shape and type; or with no `like`, the type of `value`.

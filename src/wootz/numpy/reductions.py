@@ -115,7 +115,7 @@ def _reduced(
 ) -> Tensor:
     x = as_array(x)
     axes = read_axes(axis, x.ndim)
-    if (name == "min" or name == "max") and initial is None and _count(x, axes) == 0:
+    if name in ("min", "max") and initial is None and _count(x, axes) == 0:
         raise ValueError(f"zero-size array to reduction operation {name}imum which has no identity")
     total = reduce(x, name, axes, keepdims, None if dtype is None else named_type(x, dtype))
     if initial is not None:

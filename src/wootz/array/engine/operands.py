@@ -38,6 +38,9 @@ def as_array(x: Any) -> Array:
 
 def as_arrays(*given: Any) -> list[Array]:
     """Each as an array, all on one device."""
+    homes = {id(x._buffer.device) if type(x) is Array else None for x in given}
+    if len(homes) == 1 and None not in homes:
+        return list(given)
     device = device_of(given)
     return [asarray(x, device=device) for x in given]
 

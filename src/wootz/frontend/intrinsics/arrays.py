@@ -165,9 +165,9 @@ def _full(
     shape: Sizes | None,
     value: Object,
     dtype: Object,
-    /,
     device: Object = None,
     storage: Object = None,
+    /,
 ) -> Object:
     if device is not None and getattr(device, "name", device) != "cpu":
         cx.fail("a compiled function can allocate only on the cpu")

@@ -81,7 +81,7 @@ def find_attribute(cx: Context, owner: Object, name: str) -> Object:
 
 def _suggestion(cx: Context, owner: Object, name: str) -> str | None:
     if isinstance(owner, View) and hasattr(np.ndarray, name) and not cx.host:
-        return "in a kernel an array has `shape`, `ndim`, `size`, `dtype` and `T`; loop over it"
+        return "in a kernel an array can be viewed, indexed and reduced; loop over it"
     if isinstance(owner, Instance):
         return closest(name, [*map(str, owner.fields), *dir(owner.cls)])
     return closest(name, dir(owner)) if is_static(owner) or isinstance(owner, tuple) else None
