@@ -40,7 +40,7 @@ HEAD = """\
 # API reference
 
 `python scripts/write_reference.py` makes this page from the docstrings. NumPy's functions,
-`wz.linalg` and `wz.fft` are under [arrays](arrays.md), and the element types under
+`wz.linalg` and `wz.fft` are under [array functions](functions.md), and the element types under
 [numbers](numbers.md#types).
 """
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD

@@ -277,7 +277,9 @@ if not TYPE_CHECKING:
         elif name in _TOOLS:
             found = getattr(_import_module(_TOOLS[name]), name)
         elif name in __all__:
-            found = _functions[name]
+            from wootz.numpy.catalogue import FUNCTIONS
+
+            found = FUNCTIONS.get(name) or _functions[name]
         else:
             raise AttributeError(f"module 'wootz' has no attribute {name!r}")
         return globals().setdefault(name, found)

@@ -338,3 +338,32 @@ def test_running_totals_and_rearrangements():
         wz.jit(lambda x: wz.concat((x, x.T)))(whole(2, 3))
     with pytest.raises(wz.CompileError, match="`interp` cannot be called in a compiled function"):
         wz.jit(lambda x: np.interp(x, x, x))(whole(3))
+
+
+def test_a_sort_of_any_size():
+    def in_order(x):
+        return np.sort(x, axis=0), np.argsort(x, stable=True), np.median(x)
+
+    holed = whole(300, 70)
+    holed[5, 7] = np.nan
+    assert_like_python(in_order, (whole(7, 3),), (whole(1, 1),), (holed,))
+
+
+def test_assignment_through_index_arrays_and_masks():
+    def update(x, rows):
+        x[rows, 1] = x[0, :3]
+        x[rows] += 1
+        x[x > 5] = -x[x > 5]
+        x[:, x[0] < 0] = 7
+        x[:] = x[rows[::-1]][1]
+        x.sort()
+
+    assert_like_python(update, (whole(4, 5), np.array([3, -1, 0])))
+    with pytest.raises(IndexError, match="index 4 is out of bounds"):
+        wz.jit(update)(whole(4, 5), np.array([3, 4, 0]))
+
+
+def test_a_singular_matrix_has_no_inverse():
+    assert wz.jit(lambda x: np.linalg.det(x))(np.ones((3, 3))) == 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        wz.jit(lambda x: np.linalg.inv(x))(np.ones((3, 3)))

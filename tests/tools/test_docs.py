@@ -69,10 +69,11 @@ def test_the_names_in_the_prose_exist():
         operator.attrgetter(name)(wz)
 
 
-def test_the_reference_is_made_from_the_docstrings():
-    script = runpy.run_path(ROOT / "scripts/write_reference.py")
+@pytest.mark.parametrize("name", ["write_reference.py", "write_functions.py"])
+def test_a_page_is_made_from_the_code(name):
+    script = runpy.run_path(ROOT / "scripts" / name)
     is_current = script["PAGE"].read_text("utf-8") == script["text"]()
-    assert is_current, "run `python scripts/write_reference.py`"
+    assert is_current, f"run python scripts/{name}"
 
 
 def test_the_readme_lists_every_page():

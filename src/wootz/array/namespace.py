@@ -36,7 +36,8 @@ def find(name: str) -> Any:
 def _of_numpy(name: str) -> Callable[..., Any] | None:
     from wootz.numpy.catalogue import FUNCTIONS
 
-    return FUNCTIONS.get(name)
+    found = FUNCTIONS.get(name)
+    return functions[found] if isinstance(found, ArrayFunction) else found
 
 
 class _Functions(dict[str | Generic, Callable[..., Any]]):

@@ -14,12 +14,19 @@ from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.engine.deferral import open_fusion
 from wootz.native.library_calls import Request, ticket_for
+from wootz.numpy import primitives
 from wootz.numpy.products import matmul
 from wootz.runtime import registry, watching
 from wootz.runtime.view import extent
 
+
+def _sort(out: Array, x: Array, *, descending: bool, with_order: bool) -> None:
+    out[...] = primitives.sort(x, descending, with_order)[with_order]
+
+
 ROUTINES: dict[str, Callable[..., object]] = {
     "matmul": lambda out, a, b: matmul(a, b, out=out),
+    "sort": _sort,
 }
 
 _decoded = functools.lru_cache(256)(Request.decoded)

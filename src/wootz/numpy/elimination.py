@@ -1,10 +1,12 @@
-"""Gaussian elimination with partial pivoting. A singular matrix gives infinities and NaNs.
+"""Gaussian elimination with partial pivoting.
 
-One thread's matrix is eliminated a number at a time. Any other is eliminated a column at a time,
-by operations on whole arrays, which makes it Gauss and Jordan's.
+One thread's matrix is eliminated a number at a time, and if it is singular gives infinities and
+NaNs. Any other is eliminated a column at a time, by Gauss and Jordan's method on whole arrays.
 """
 
 from __future__ import annotations
+
+from numpy.linalg import LinAlgError
 
 from wootz.dtypes import as_dtype, float32
 from wootz.language.elementwise import where
@@ -55,7 +57,10 @@ def solution(a: Tensor, b: Tensor, /) -> Tensor:
     if not (is_matrix(matrix) and is_matrix(b)):
         dtype, batch = common_type(matrix, b), broadcast_shapes(a.shape[:-2], b.shape[:-2])
         sides = [broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, b)]
-        return cast(_by_columns(concat(sides, -1, dtype=widened(dtype)))[0][..., size:], dtype)
+        solved, _, is_regular = _by_columns(concat(sides, -1, dtype=widened(dtype)))
+        if not reductions.all(is_regular):
+            raise LinAlgError("Singular matrix")
+        return cast(solved[..., size:], dtype)
     one = type(matrix[0, 0] * b[0, 0])(1)
     rows = _workspace(_widened(matrix * one), _widened(b * one))
     _eliminate(rows, size, width)
@@ -67,24 +72,26 @@ def solution(a: Tensor, b: Tensor, /) -> Tensor:
     return mat(*[[type(one)(rows[i][j]) for j in range(size, width)] for i in range(size)])
 
 
-def _by_columns(work: Tensor) -> tuple[Tensor, Tensor]:
-    """`work` with its leading square made the identity, and that square's determinant."""
+def _by_columns(work: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`work` with its leading square made the identity; that square's determinant; and whether it
+    is regular.
+    """
     size, dtype = work.shape[-2], as_dtype(work.dtype)
     rows = iota(work, size)[:, None]
     product = primitives.full(work, (*work.shape[:-2], 1, 1), 1, dtype)
-    is_whole = product != 0
+    is_regular = was_regular = product != 0
     for k in range(size):
         sizes = where(rows < k, -1, _magnitude(work[..., k, None]))
         is_pivot = rows == argmax(sizes, -2, keepdims=True)
         chosen = reductions.sum(where(is_pivot, work, 0), -2, keepdims=True)
         work = where(is_pivot, work[..., k, None, :], work)
         pivot = chosen[..., k, None]
-        product = where(is_whole, product * where(is_pivot[..., k, None, :], pivot, -pivot), 0)
-        is_whole = is_whole & ((pivot != 0) | (k == size - 1))
-        scaled = chosen / pivot
+        product = product * where(is_pivot[..., k, None, :], pivot, -pivot)
+        was_regular, is_regular = is_regular, is_regular & (pivot != 0)
+        scaled = chosen / where(pivot == 0, 1, pivot)
         work = where(rows == k, scaled, work - work[..., k, None] * scaled)
-    product = primitives.map(lambda holds, x: smooth_if(holds, x, _SINGULAR), is_whole, product)
-    return work, product[..., 0, 0] if work.ndim > 2 else product[0, 0]
+    product = primitives.map(lambda holds, x: smooth_if(holds, x, _SINGULAR), was_regular, product)
+    return work, (product[..., 0, 0] if work.ndim > 2 else product[0, 0]) + 0, is_regular
 
 
 def _eliminate(rows: Tensor, size: int, width: int) -> Tensor:

@@ -13,7 +13,7 @@ from wootz.numpy import primitives
 from wootz.numpy.axes import along_axis
 from wootz.numpy.creation import empty
 from wootz.numpy.dispatch import Shape, Tensor
-from wootz.numpy.indexing import take, take_along_axis
+from wootz.numpy.indexing import take
 from wootz.numpy.joining import concat, stack
 from wootz.numpy.reducers import Combine
 from wootz.numpy.shapes import broadcast_to
@@ -114,9 +114,9 @@ def looped_scatter(x: Tensor, indices: Sequence[Tensor], values: Tensor) -> None
         x[tuple([index[at] for index in places])] = values[at]
 
 
-def merge_sort(x: Tensor, descending: bool) -> tuple[Tensor, Tensor]:
-    """Bottom up, between two buffers."""
-    size, order = x.shape[-1], empty(x.shape, int64)
+def merge_sort(x: Tensor, descending: bool, with_order: bool, out: Tensor) -> None:
+    """Bottom up, between two buffers. `out` gets the order, or else the values."""
+    size = x.shape[-1]
     keys, places = empty((2, size), as_dtype(x.dtype)), empty((2, size), int64)
     for line in np.ndindex(x.shape[:-1]):
         for k in range(size):
@@ -134,5 +134,4 @@ def merge_sort(x: Tensor, descending: bool) -> tuple[Tensor, Tensor]:
                     i, j = i + int(not is_right), j + int(is_right)
             side, width = 1 - side, 2 * width
         for k in range(size):
-            order[(*line, k)] = places[side, k]
-    return take_along_axis(x, order, -1), order
+            out[(*line, k)] = places[side, k] if with_order else keys[side, k]

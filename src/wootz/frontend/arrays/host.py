@@ -9,15 +9,19 @@ from wootz.frontend.arrays.kind import Sizes, element_type
 from wootz.frontend.arrays.strided import Strided
 from wootz.frontend.context import Context, Host
 from wootz.frontend.host import memory
+from wootz.frontend.host.library import call_library
 from wootz.frontend.operations import numbers, views
 from wootz.frontend.operations.overlap import space_of
 from wootz.frontend.values import Object, Scalar, View
 from wootz.ir import ops
 from wootz.ir.builder import TRUE
+from wootz.ir.core import Value
 from wootz.ir.types import Space
-from wootz.numpy import expansions
+from wootz.numpy import expansions, indexing
 from wootz.numpy.primitives import Places
 from wootz.numpy.reducers import REDUCERS, widened
+
+_LARGE_SORT = 1 << 13
 
 
 class HostArrays(Strided):
@@ -57,7 +61,21 @@ class HostArrays(Strided):
         return self.host.matmul(a, b)
 
     def sort(self, x: Object, descending: bool, with_order: bool) -> Object:
-        return self.cx.call(expansions.merge_sort, self._in_memory(x), descending)
+        """A large sort is the library's. Values that have derivatives are gathered by the order."""
+        cx, b, source = self.cx, self.cx.b, self._in_memory(x)
+        by_order = with_order or bool(cx.modes)
+        found = memory.allocate(cx, source.shape, int64 if by_order else source.dtype)
+
+        def by_library() -> Sequence[Value]:
+            call_library(cx, "sort", [found], [source], descending=descending, with_order=by_order)
+            return ()
+
+        def by_merging() -> Sequence[Value]:
+            cx.call(expansions.merge_sort, source, descending, by_order, found)
+            return ()
+
+        b.if_(b(ops.le, _LARGE_SORT, views.size(cx, source)), by_library, by_merging)
+        return (cx.call(indexing.take_along_axis, source, found) if by_order else found), found
 
     def view(self, x: Object, places: Places, shape: Sizes) -> Object:
         if shape and places == tuple(range(len(shape))) and self.sizes(shape) == x.shape:
