@@ -198,3 +198,10 @@ def test_a_values_size_cannot_depend_on_the_data(kind, expression):
     with pytest.raises(wz.CompileError, match="must be known at compile time") as caught:
         KINDS[kind](as_function([expression], np), [np.zeros(1)], "cpu")
     assert expression in caught.value.span.text
+
+
+def test_a_function_counts_little_towards_the_limit_on_expressions():
+    lines = ["v = wz.load(x, 2)", *["v = v + wz.dot(v, v) * wz.sum(v)"] * 1500, "x[:] = v"]
+    x = np.float32([1, -1])
+    kernel = wz.kernel(wz.from_source("\n    ".join(["def k(x):", *lines])))
+    assert kernel.inspect(x, grid=1, target="ir").count(" reduce ") == 3000

@@ -102,7 +102,10 @@ def test_what_only_looks_like_a_reduction(lines):
         ("return 1 if x > 0 else 0", "a 1-d bool array is neither true nor false"),
         ("return x.sum(axis=1)", "axis 1 is out of bounds for array of dimension 1"),
         ("return x.sum(axis=(0, -1))", "repeated axis"),
-        ("return x.squeeze()", "the shape to squeeze must be known at compile time"),
+        (
+            "return x.squeeze()",
+            "without `axis=`, the shape to squeeze must be known at compile time",
+        ),
         ("x += 1j", "`+=` would put complex128 in a 1-d float64 array"),
         ("return wz.zeros(3, device='cuda')", "a compiled function can allocate only on the cpu"),
         ("return lambda: x", "a function cannot be returned"),

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from wootz.language.generic import Generic
+from wootz.numpy.dispatch import ArrayFunction
 
 MODULES = (
     "elementwise",

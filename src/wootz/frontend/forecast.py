@@ -26,11 +26,12 @@ from wootz.frontend.values import (
     clock,
     is_number,
 )
-from wootz.ir.core import Value, literal
+from wootz.ir.core import Region, Value, literal
 
 _WORTH_FORESEEING = 5000
 """Expressions. A kernel with fewer is compiled once, with nothing measured."""
 _RECURRENCES = 3
+_DISCOUNT = 32
 _LONG_BLOCK = 500
 _EXITS = (ast.Return, ast.Break, ast.Continue, ast.Raise, ast.Assert, ast.Yield, ast.YieldFrom)
 
@@ -67,21 +68,31 @@ class Forecaster(Context):
         """What `translate` gives when nothing is skipped."""
         self._calls, self._results = {}, {}
         mark, steps = self.state.mark(), self._steps
-        region, start = self.b.region, len(self.b.region.ops)
+        attempt = Region()  # Of its own, so that what is remembered by region is dropped with it.
         try:
-            with self.b.inside(region):
+            with self.b.inside(attempt):
                 result = translate()
             if not self._has_skipped:
                 return result
         except Exception:
             if not self._has_skipped or self._steps > MAX_STEPS:
                 raise
+        finally:
+            self.b.region.ops += [] if self._has_skipped else attempt.ops
         self.state.undo(mark)
-        dropped, region.ops[start:] = region.ops[start:], []
-        inner = sum(1 for op in dropped for part in op.regions for _ in part.walk())
-        self.b.count_towards_limit(-len(dropped) - inner)
+        self.b.count_towards_limit(-sum(1 for _ in attempt.walk()))
         self._may_skip, self._has_skipped, self._steps = False, False, steps
         return translate()
+
+    def discounted(self, work: Callable[[], Object]) -> Object:
+        """Do all of an array function's work, of which the user wrote only the call."""
+        if self.frame.in_library:
+            return work()
+        steps, may_skip, self._may_skip = self._steps, self._may_skip, False
+        try:
+            return work()
+        finally:
+            self._steps, self._may_skip = steps + (self._steps - steps) // _DISCOUNT, may_skip
 
     def inlined(
         self, callee: Object, given: Iterable[Object], call: Callable[[], Object]

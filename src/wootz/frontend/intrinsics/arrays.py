@@ -16,6 +16,7 @@ from wootz.frontend.arrays.strided import Strided
 from wootz.frontend.arrays.tile import Tiles
 from wootz.frontend.arrays.vector import Vectors
 from wootz.frontend.context import Context, Unreachable
+from wootz.frontend.forecast import forecaster
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import containers, numbers, objects, small, views
 from wootz.frontend.values import (
@@ -62,7 +63,8 @@ def inlined(function: ArrayFunction) -> Builtin:
             numbers.as_dtype(cx, keywords["dtype"])
         named = {name: _frozen(cx, value) for name, value in keywords.items()}
         try:
-            return cx.call(function.body, *_frozen(cx, arguments), **named)
+            work = functools.partial(cx.call, function.body, *_frozen(cx, arguments), **named)
+            return forecaster(cx).discounted(work)
         except Unreachable:
             site = cx.sites[-1]
             if not site.dtypes and isinstance(error := site.render(iter(())), Exception):
