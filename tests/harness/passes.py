@@ -17,6 +17,20 @@ CUDA, METAL = Cuda(), Metal()
 HOST, THREADS, GROUPS = Geometry(0), Geometry(1), Geometry(1, (64,), cooperative=True)
 BLOCKS = GROUPS._replace(block_level=True)
 
+MODULE = """\
+function 'f' (%a: float32) {
+  %b: float32 = call %a [callee=@'square', outlined=True]
+  %c: float32 = call %b [callee=@'square']
+  %d: float32 = add %c, %a
+  yield %d
+}
+
+function 'square' (%x: float32) {
+  %y: float32 = mul %x, %x
+  yield %y
+}
+"""
+
 
 def function(parameters, body):
     made = parse_function(f"function 'f' ({parameters}) {{\n{body}\n}}")

@@ -1,26 +1,13 @@
 """Modules and calls: their text and their rules."""
 
 import pytest
+from harness.passes import MODULE
 
 from wootz.errors import InternalError
 from wootz.ir.module import Module
 from wootz.ir.parser import parse_function
 from wootz.ir.printer import function_text
 from wootz.ir.verifier import verify
-
-MODULE = """\
-function 'f' (%a: float32) {
-  %b: float32 = call %a [callee=@'square', outlined=True]
-  %c: float32 = call %b [callee=@'square']
-  %d: float32 = add %c, %a
-  yield %d
-}
-
-function 'square' (%x: float32) {
-  %y: float32 = mul %x, %x
-  yield %y
-}
-"""
 
 
 def test_a_module_parses_back():

@@ -1,23 +1,11 @@
 """Vector variants of routines, by example."""
 
+from harness.passes import MODULE
+
 from wootz.ir.parser import parse_function
 from wootz.ir.printer import function_text
 from wootz.ir.verifier import verify
 from wootz.passes.vector_variants import offer_vector_variants
-
-MODULE = """\
-function 'f' (%a: float32) {
-  %b: float32 = call %a [callee=@'square', outlined=True]
-  %c: float32 = call %b [callee=@'square']
-  %d: float32 = add %c, %a
-  yield %d
-}
-
-function 'square' (%x: float32) {
-  %y: float32 = mul %x, %x
-  yield %y
-}
-"""
 
 
 def test_a_call_in_a_loop_gets_a_variant_as_wide_as_the_loops_elements_allow():

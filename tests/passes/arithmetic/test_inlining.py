@@ -1,26 +1,12 @@
 """Outlining routines and inlining calls, by example."""
 
 import pytest
-from harness.passes import assert_rewrites, function
+from harness.passes import MODULE, assert_rewrites, function
 
 from wootz.ir.parser import parse_function
 from wootz.ir.printer import function_text
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.inlining import inline_calls, outline_routines
-
-MODULE = """\
-function 'f' (%a: float32) {
-  %b: float32 = call %a [callee=@'square', outlined=True]
-  %c: float32 = call %b [callee=@'square']
-  %d: float32 = add %c, %a
-  yield %d
-}
-
-function 'square' (%x: float32) {
-  %y: float32 = mul %x, %x
-  yield %y
-}
-"""
 
 
 def test_calls_are_inlined_unless_outlined_and_no_product_is_fused_across_one():
