@@ -296,11 +296,11 @@ class _HostEmitter(GatherEmitter):
             )
         return words
 
-    def emit_parallel(self, op: Op, record: Value, shares: Value, *arguments: Value) -> Value:
+    def emit_parallel(self, op: Op, record: Value, chunks: Value, *arguments: Value) -> Value:
         task = self.module.functions[f"task{op.attributes['task']}"]
         words = self.in_words(arguments)
         return self.choose(
-            self.compare("icmp", "eq", shares, 1),
-            lambda: [self.call(task, words, Constant(I64, 0), shares)],
-            lambda: [self.service("parallel", record, task, words, shares)],
+            self.compare("icmp", "eq", chunks, 1),
+            lambda: [self.call(task, words, Constant(I64, 0), chunks)],
+            lambda: [self.service("parallel", record, task, words, chunks)],
         )[0]

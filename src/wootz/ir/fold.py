@@ -1,6 +1,6 @@
 """Local simplifications, which the builder tries on every operation that it is asked for.
 
-Each is exact for every input, NaN and signed zeros included, as far as `docs/ir.md` settles them.
+Each is exact for every input, NaN and signed zeros included, as far as `docs/ir.md` defines them.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Every kind of operation, each defined once. `docs/ir.md` settles the corner cases.
+"""Every kind of operation, each defined once. `docs/ir.md` defines the corner cases.
 
 Those on tiles are in `tiles.py`, those of matrix hardware in `mma.py`, and the requests for
 derivatives in `derivatives.py`.

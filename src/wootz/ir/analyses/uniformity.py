@@ -98,7 +98,7 @@ class Uniformity:
                 self._branch(op)
             elif op.regions:
                 self._loop(op)
-            elif len(op.results) > 1:  # Each lane gets its own part of what a matrix unit gives.
+            elif len(op.results) > 1:  # Each lane gets its own part of what an MMA gives.
                 self._strides.update(dict.fromkeys(op.results))
             elif op.results:
                 self._aligned.discard(op.result)

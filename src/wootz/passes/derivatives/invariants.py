@@ -1,8 +1,8 @@
 """Differentiates launch-invariant doubles apart from the threads' work.
 
 The derivative by a Python float would otherwise take each thread's cotangent back through the
-float64 arithmetic that was done on it. But the slopes of that arithmetic are invariant too. So the
-host works them out, and a thread only multiplies by them, in float32.
+float64 arithmetic that was done on it. But the partials of that arithmetic are invariant too. So
+the host works them out, and a thread only multiplies by them, in float32.
 """
 
 from __future__ import annotations
@@ -41,8 +41,10 @@ def linearise_invariants(function: Function, duals: Sequence[Value]) -> list[Val
             tests.append(value)
     inputs = [x for x in numbers if any(x in sources[value] for value in curved)]
     for value, (result, *row) in zip(curved, _with_slopes(b, curved, tests, inputs), strict=True):
-        slopes = {x: slope for x, slope in zip(inputs, row, strict=True) if x in sources[value]}
-        new[value] = _linear(b, result, slopes)
+        partials = {
+            x: partial for x, partial in zip(inputs, row, strict=True) if x in sources[value]
+        }
+        new[value] = _linear(b, result, partials)
     substitute(function.body, new)
     function.body.ops[:0] = b.region.ops
     return [x for x in numbers if x.type is float64 and x not in wide]
@@ -63,7 +65,7 @@ def _sources_of(invariant: Value, known: dict[Value, frozenset[Value]]) -> froze
 def _with_slopes(
     b: Builder, values: Sequence[Value], tests: Sequence[Value], inputs: Sequence[Value]
 ) -> list[list[Value]]:
-    """Each of `values` and then its slopes by `inputs`, all as constants.
+    """Each of `values` and then its partials by `inputs`, all as constants.
 
     At a tie, they take the side that the threads' `tests` do.
     """
@@ -83,14 +85,14 @@ def _with_slopes(
     return [[result, *(next(found) for _ in inputs)] for result in results]
 
 
-def _linear(b: Builder, value: Value, slopes: Mapping[Value, Value]) -> Value:
-    """`value`, with a rule that gives it these slopes by these inputs."""
-    count = len(slopes)
+def _linear(b: Builder, value: Value, partials: Mapping[Value, Value]) -> Value:
+    """`value`, with a rule that gives it these partials by these inputs."""
+    count = len(partials)
     rule = Region([Value(float32) for _ in range(3 * count)])
     with b.inside(rule):
         factors = rule.arguments[count:-count], rule.arguments[-count:]
         terms = map(functools.partial(b, derivatives.chain), *factors)
         rule.results = [functools.reduce(functools.partial(b, ops.add), terms)]
-    operands = [value, *(b.convert(v, float32) for v in (*slopes, *slopes.values()))]
+    operands = [value, *(b.convert(v, float32) for v in (*partials, *partials.values()))]
     attributes = {"rule": rule, "inputs": count, "backward": False}
     return b.append(derivatives.custom, operands, [value.type], attributes).result

@@ -30,7 +30,7 @@ from wootz.passes.derivatives.activity import is_float
 from wootz.passes.derivatives.expressions import KINKS, Expressions, bends, is_kink
 from wootz.passes.derivatives.rules import is_extreme
 
-Form: TypeAlias = dict[Value | None, float]
+LinearForm: TypeAlias = dict[Value | None, float]
 """The coefficient of each term of a sum. `None` stands for the number one."""
 Edge: TypeAlias = frozenset[tuple[Value | None, float]]
 
@@ -135,7 +135,7 @@ class _Ties:
             factors = (product.operands[not is_second],)
             form = self.form(product.operands[is_second], _DEPTH)
 
-    def form(self, value: Value, depth: int) -> Form:
+    def form(self, value: Value, depth: int) -> LinearForm:
         if (known := literal(value)) is not None:
             return {None: known} if known else {}
         op = value.op if depth else None
@@ -277,6 +277,6 @@ def _compared_by(op: Op, operands: Sequence[Value] = ()) -> tuple[Value, Value]:
     return operands[-2], operands[-1]
 
 
-def _sum(first: Form, second: Form, scale: float) -> Form:
+def _sum(first: LinearForm, second: LinearForm, scale: float) -> LinearForm:
     total = {term: first.get(term, 0) + scale * second.get(term, 0) for term in first | second}
     return {term: weight for term, weight in total.items() if weight}

@@ -108,7 +108,7 @@ def _by_factor(b: Builder, operands: Sequence[Value], side: int, cotangent: Valu
 def _multiplied(b: Builder, change: Value, side: int, other: Value, total: Value) -> Value:
     """`total` plus a product that has the derivative `change` on that `side`.
 
-    The matrix units take it in the type of the `other` factor. Float16 has so little range that
+    Tensor cores take it in the type of the `other` factor. Float16 has so little range that
     it is first scaled to fit, as a loss is in mixed-precision training.
     """
     dtype = dtype_of(other.type)

@@ -57,7 +57,7 @@ class _Specialiser(Rewriter):
 
 
 def fuse_accumulation(function: Function) -> Function:
-    """Make `c + a @ b` one product, as matrix units take it. Only the order of the sum changes.
+    """Make `c + a @ b` one product, as an MMA takes it. Only the order of the sum changes.
 
     Requires: no dead code. Ensures: no `add` beside a `tile_dot` onto zeros is its only use.
     """

@@ -66,8 +66,8 @@ class _Canonical(Rewriter):
             dtype = dtype_of(op.result.type)
             wide = dtype.computes_in
             type = tile_of(wide, shape_of(op.result.type))
-            folded = b(kind, b.convert(operands[0], wide), type=type, **op.attributes)
-            return [b.convert(folded, dtype)]
+            reduced = b(kind, b.convert(operands[0], wide), type=type, **op.attributes)
+            return [b.convert(reduced, dtype)]
         return self.copy(op, operands)
 
     def permuted(self, tile: Value, order: Sequence[int]) -> Value:

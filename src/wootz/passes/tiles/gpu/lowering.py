@@ -295,8 +295,8 @@ class _Lowering(Rewriter):
             case tiles.dot:
                 found = self.product(op)
             case tiles.reduce | tiles.scan:
-                fold = reductions.reduced if op.kind is tiles.reduce else reductions.scanned
-                found = fold(
+                combine = reductions.reduced if op.kind is tiles.reduce else reductions.scanned
+                found = combine(
                     group, self.fragment(operands[0]), attributes["axis"], attributes["operator"]
                 )
             case tiles.reshape:
