@@ -48,7 +48,8 @@ class Recipe:
         casts: bool = False,
     ) -> None:
         types = tuple(inference.element_type(operand) for operand in operands)
-        self.f, self.guards, self.type = inference.infer(f, types, device)
+        inferred = inference.infer(f, types, device)
+        self.f, self.type, self.stands_for = f, inferred.value, inferred.stands_for
         self.device, self.checked = device, checked
         self.family = renaming.outline(f), device.name, types
         arrays = [x for x in operands if isinstance(x, Array)]
@@ -75,13 +76,6 @@ class Recipe:
                     f"a result of shape {self.shape} cannot be stored in shape {target.shape}"
                 )
             self.shape = target.shape
-
-    def suits(self, f: Callable[..., Any]) -> bool:
-        """Whether it computes what `f` now does, as a lambda that is written in a call may."""
-        for guard in self.guards:
-            if not guard.holds():
-                return False
-        return f is self.f or renaming.renamed(self.guards, self.f, f) is not None
 
     def _new(self, *operands: Any) -> Any:
         if self.mould:
@@ -223,7 +217,7 @@ def apply(
     forms = *map(form_of, operands), out is not None and form_of(out)
     key = id(getattr(f, "__code__", f) if checked else f), checked, casts, *forms
     recipe = _recipes.get(key)
-    if not (recipe and recipe.suits(f)):
+    if not (recipe and recipe.stands_for(f)):
         if out is not None and not isinstance(out, Array) and is_array(out):
             return _into_foreign(f, operands, out, checked)
         given = [*operands, (out,)]

@@ -22,6 +22,7 @@ from wootz.dtypes import DType
 from wootz.frontend.captures import MISSING, Captures, Read
 from wootz.language import datatypes, derivatives, loops, small, threads
 from wootz.language.generic import Generic
+from wootz.launch.guarded import Guarded
 from wootz.numpy import axes
 from wootz.provenance import HOST_ONLY, is_foreign, is_ours
 
@@ -85,13 +86,8 @@ class Purity:
             self.is_pure = True
         except _Impure:
             self.is_pure, self.arrays = False, []
-        self._guards = self._captures.guards if self.is_pure else ()
-
-    def is_current(self) -> bool:
-        for guard in self._guards:  # noqa: SIM110
-            if not guard.holds():
-                return False
-        return True
+        guards = self._captures.guards if self.is_pure else ()
+        self.is_current = Guarded(function, guards, None).is_current
 
     def _value(self, thing: Any) -> None:
         if id(thing) in self._seen or key_of(thing) or isinstance(thing, Generic | np.ufunc):
