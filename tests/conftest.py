@@ -1,6 +1,7 @@
 """The one fixture through which behaviour tests reach every device."""
 
 import functools
+import gc
 import os
 import signal
 import tempfile
@@ -56,6 +57,12 @@ def pytest_collection_modifyitems(items):
         return device and DEVICES[device][0] == "emulator"
 
     items[:] = [item for item in items if not is_left_out(item)]
+
+
+def pytest_collection_finish():
+    # PyTorch, JAX and the tests themselves are many objects that no collection need visit.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

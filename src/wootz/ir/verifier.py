@@ -6,6 +6,8 @@ without an address space. The typing rules in `ops.py` keep a pointer in its spa
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 
 from wootz.dtypes import DType
@@ -17,6 +19,10 @@ from wootz.ir.printer import function_text
 from wootz.ir.types import Pointer, Type, scalar_of
 
 _WITH_REGIONS = (ops.if_, *ops.LOOPS, *derivatives.REQUESTS)
+_TYPE = operator.attrgetter("type")
+
+_well_typed: set[tuple[object, ...]] = set()
+"""The forms of arithmetic that have passed. Its typing rules look at nothing but types."""
 
 
 class _Malformed(Exception):
@@ -26,11 +32,13 @@ class _Malformed(Exception):
 def verify(function: Function, stage: str = "the IR") -> None:
     """Raise `InternalError`, naming `stage`, at the first rule that its module breaks."""
     try:
-        for member in Module(function).functions:
+        members = [function]
+        for member in members:
             _check_signature(member)
-            _Verifier().region(member.body)
-            for callee in named_in(member):
+            (verifier := _Verifier()).region(member.body)
+            for callee in named_in(member) if verifier.has_calls else ():
                 _check_callee(callee, member)
+                members += [callee] * (callee not in members)
     except _Malformed as problem:
         raise InternalError(stage, str(problem), function_text(function)) from None
 
@@ -62,6 +70,7 @@ class _Verifier:
         self.defined: set[Value] = set()
         self.visible: set[Value] = set()
         self.requested: set[Region] = set()
+        self.has_calls = False
 
     def region(self, region: Region) -> None:
         self.define(region.arguments, None)
@@ -73,22 +82,36 @@ class _Verifier:
         self.block(region)
 
     def block(self, region: Region) -> None:
-        for op in region.ops:
-            self.use(op.operands, op.kind.name)
-            self.type_check(op)
-            for inner in op.regions:
-                if inner not in self.requested:
-                    self.region(inner)
-            if op.kind in derivatives.REQUESTS:  # Several may share their region.
-                self.requested.update(op.regions)
-            elif op.kind is derivatives.custom:
-                _Verifier().rule(op.attributes["rule"])
-            self.define(op.results, op)
-        self.use(region.results, "yield")
+        own, scopes = list(region.arguments), []
         for position, op in enumerate(region.ops):
-            if op.kind is ops.acquire:
-                _check_released(op.result, region.ops[position + 1 :])
-        self.visible.difference_update(region.arguments, *(op.results for op in region.ops))
+            kind = op.kind
+            self.use(op.operands, kind.name)
+            if kind.arity and not op.regions:
+                form = kind, len(op.operands), *map(_TYPE, op.operands), *map(_TYPE, op.results)
+                if form not in _well_typed:
+                    self.type_check(op)
+                    _well_typed.add(form)
+            else:
+                self.type_check(op)
+                self.within(op)
+                self.has_calls |= kind is ops.call
+                if kind is ops.acquire:
+                    scopes.append(position)
+            self.define(op.results, op)
+            own += op.results
+        self.use(region.results, "yield")
+        for position in scopes:
+            _check_released(region.ops[position].result, region.ops[position + 1 :])
+        self.visible.difference_update(own)
+
+    def within(self, op: Op) -> None:
+        for inner in op.regions:
+            if inner not in self.requested:
+                self.region(inner)
+        if op.kind in derivatives.REQUESTS:  # Several may share their region.
+            self.requested.update(op.regions)
+        elif op.kind is derivatives.custom:
+            _Verifier().rule(op.attributes["rule"])
 
     def define(self, values: Sequence[Value], op: Op | None) -> None:
         for value in values:
@@ -100,8 +123,9 @@ class _Verifier:
             self.visible.add(value)
 
     def use(self, values: Sequence[Value], user: str) -> None:
-        if not all(value in self.visible or isinstance(value, Constant) for value in values):
-            raise _Malformed(f"`{user}` uses a value outside its scope")
+        for value in values:
+            if value not in self.visible and not isinstance(value, Constant):
+                raise _Malformed(f"`{user}` uses a value outside its scope")
 
     def type_check(self, op: Op) -> None:
         try:
@@ -135,5 +159,6 @@ def _releases(scope: Value, operations: Sequence[Op], counts: set[int]) -> set[i
     return counts
 
 
+@functools.cache
 def _is_complex(type: Type) -> bool:
     return type.kind == "c" if isinstance(type, DType) else _is_complex(type.element)
