@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from wootz.native import locks as _locks  # noqa: F401  So that a fork waits for this import too.
 
 # isort: split
-from wootz import metal
 from wootz.array.core import API_VERSIONS as _API_VERSIONS
 from wootz.array.core import Array
 from wootz.array.creation import asarray, from_dlpack
@@ -34,9 +33,7 @@ from wootz.dtypes import (
 )
 from wootz.dtypes import bool_ as bool
 from wootz.errors import CompileError, DeviceError, PerformanceWarning, RaceError
-from wootz.frontend.source import from_source
 from wootz.host import HostFunction, jit
-from wootz.language import atomic, group, simd, tile
 from wootz.language.derivatives import (
     Dual,
     custom_jvp,
@@ -154,7 +151,7 @@ from wootz.runtime.registry import device, devices, synchronize
 from wootz.runtime.threads import threads, workers
 
 if TYPE_CHECKING:
-    from wootz import fft, linalg, random
+    from wootz import fft, linalg, metal, random
     from wootz import testing as testing
     from wootz.array.algorithms.folding import mapreduce, reduce
     from wootz.array.algorithms.scanning import scan
@@ -168,8 +165,10 @@ if TYPE_CHECKING:
         result_type,
     )
     from wootz.array.mapping import Ref
+    from wootz.frontend.source import from_source
     from wootz.interop import mlx as mlx
     from wootz.interop import torch as torch
+    from wootz.language import atomic, group, simd, tile
     from wootz.launch.autotune import autotune
     from wootz.numpy.contraction import einsum
     from wootz.numpy.creation import (
@@ -254,13 +253,15 @@ newaxis = None
 
 
 _LAZY = {
-    **{name: f"wootz.{name}" for name in ("fft", "linalg", "random", "testing")},
+    **{name: f"wootz.{name}" for name in ("fft", "linalg", "metal", "random", "testing")},
     **{name: f"wootz.interop.{name}" for name in ("mlx", "torch")},
+    **{name: f"wootz.language.{name}" for name in ("atomic", "group", "simd", "tile")},
 }
 _TOOLS = {
     **dict.fromkeys(("Profile", "Timing", "benchmark", "profile"), "wootz.profiling"),
     **dict.fromkeys(("Recording", "record"), "wootz.recording"),
     "autotune": "wootz.launch.autotune",
+    "from_source": "wootz.frontend.source",
 }
 
 

@@ -153,6 +153,7 @@ def test_importing_and_defining_load_no_compiler_or_driver():
         import wootz as wz
         wz.kernel(lambda x: None)
         heavy = ("llvmlite", "ml_dtypes", "wootz.compiler", "wootz.emulator", "wootz.runtime.cuda")
+        heavy += ("wootz.frontend", "wootz.ir", "wootz.metal")
         heavy += tuple({"hashlib", "traceback"} - before)
         print([name for name in sys.modules if name.startswith(heavy)])
     """)
