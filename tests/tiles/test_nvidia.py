@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from codegen.test_ptx_output import ptxas  # noqa: F401
-from tiles import hopper
+from harness import hopper
 
 import wootz as wz
 from wootz.compiler.targets import Cuda
