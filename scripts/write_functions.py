@@ -20,7 +20,7 @@ HEAD = """\
 
 `python scripts/write_functions.py` makes this page, by trying each function on each kind of array.
 
-`wz.f`, `np.f` and the method `x.f` are one function, with NumPy's arguments, types and errors. A
+`wz.sum`, `np.sum` and `x.sum` are one function, with NumPy's arguments, types and errors. A
 [`wz.Array`](arrays.md) has them all. The last column says which of these have it too: the arrays of
 [`wz.jit`](host.md#whole-arrays), [tiles](tiles.md#computing), and a kernel's
 [vectors and matrices](numbers.md#vectors-and-matrices). Every kind has the operators and the
