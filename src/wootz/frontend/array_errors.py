@@ -11,7 +11,8 @@ from wootz.frontend.context import Context
 
 def refuse(cx: Context, error: BaseException, hint: str | None = None) -> NoReturn:
     """Raise NumPy's `error` at the user's line, as a `CompileError` that is still of its class."""
-    raise _compiled(type(error))(str(error), cx.b.span or cx.user_span, hint=hint) from None
+    cls: type = type(error)
+    raise _compiled(cls)(str(error), cx.b.span or cx.user_span, hint=hint) from None
 
 
 @functools.cache

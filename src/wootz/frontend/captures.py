@@ -8,10 +8,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import struct
+from collections.abc import Hashable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wootz import dtypes
 from wootz.errors import CompileError
@@ -35,9 +37,9 @@ class Read(IntEnum):
 
 class Guard(NamedTuple):
     read: Read
-    holder: Any
-    key: Any
-    expected: Any
+    holder: object
+    key: Hashable
+    expected: object
 
     def holds(self) -> bool:
         found = observe(self.read, self.holder, self.key)
@@ -82,9 +84,9 @@ def same_value(a: Any, b: Any) -> bool:
 
 class Captures:
     def __init__(self) -> None:
-        self._guards: dict[tuple[Read, int, Any], Guard] = {}
-        self._assumed: dict[tuple[Read, int, Any], Any] = {}
-        self._adopted: dict[int, tuple[Any, Object]] = {}
+        self._guards: dict[tuple[Read, int, Hashable], Guard] = {}
+        self._assumed: dict[tuple[Read, int, Hashable], object] = {}
+        self._adopted: dict[int, tuple[object, Object]] = {}
 
     @property
     def guards(self) -> tuple[Guard, ...]:
@@ -94,7 +96,7 @@ class Captures:
         """From here on, take the objects to be as they were `seen`, whatever they are now."""
         self._assumed |= {(read, id(holder), key): was for read, holder, key, was in seen.guards}
 
-    def watch(self, read: Read, holder: Any, key: Any = None) -> Any:
+    def watch(self, read: Read, holder: object, key: Hashable = None) -> Any:
         """What `holder` has now, or `MISSING`."""
         identity = (read, id(holder), key)
         if identity in self._assumed:
@@ -103,7 +105,7 @@ class Captures:
             self._guards[identity] = Guard(read, holder, key, observe(read, holder, key))
         return self._guards[identity].expected
 
-    def adopt(self, thing: Any) -> Object:
+    def adopt(self, thing: object) -> Object:
         """A host object as a value of the program: a snapshot, if the host could change it."""
         if type(thing) in PYTHON_NUMBERS or isinstance(thing, str | type | np.generic):
             return thing
@@ -116,7 +118,7 @@ class Captures:
                 raise
         return self._adopted[id(thing)][1]
 
-    def _snapshot(self, thing: Any) -> Object:
+    def _snapshot(self, thing: object) -> Object:
         if isinstance(thing, tuple):
             return tuple.__new__(
                 type(thing) if hasattr(thing, "_fields") else tuple, map(self.adopt, thing)
@@ -140,14 +142,16 @@ class Captures:
         if dataclasses.is_dataclass(thing) and not isinstance(thing, BaseException):
             names = [field.name for field in dataclasses.fields(thing)]
             names += [name for name in getattr(thing, "__dict__", ()) if name not in names]
-            fields = {name: self._part(Read.ATTRIBUTE, thing, name) for name in names}
+            fields: dict[Hashable, Object] = {
+                name: self._part(Read.ATTRIBUTE, thing, name) for name in names
+            }
             return Instance(type(thing), fields, read_only=True, born=-1)
         return thing
 
-    def _part(self, read: Read, holder: Any, key: Any) -> Thunk:
+    def _part(self, read: Read, holder: object, key: Hashable) -> Thunk:
         return Thunk(functools.cache(lambda: self.adopt(self.watch(read, holder, key))))
 
-    def _array(self, array: np.ndarray[Any, Any]) -> Object:
+    def _array(self, array: NDArray[np.generic]) -> Object:
         if array.nbytes > MAX_ARRAY_BYTES:
             raise CompileError(
                 f"a captured array is compiled into the kernel, and this one has {array.nbytes:,} "

@@ -9,9 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, NoReturn, Protocol
+from typing import NoReturn, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wootz.dtypes import DType
 from wootz.errors import CompileError, Note, Span
@@ -19,8 +20,10 @@ from wootz.frontend.captures import Captures
 from wootz.frontend.state import Clash, Exit, MaybeBound, Slot, State
 from wootz.frontend.values import (
     Batch,
+    Decoder,
     Frame,
     LazyArray,
+    NumberType,
     Object,
     Once,
     Scalar,
@@ -48,6 +51,10 @@ class NeedsConstant(CompileError):
 
 class LaunchMismatch(CompileError, ValueError):
     """The kernel is sound, but not for the grid or group size that it was launched with."""
+
+
+Table: TypeAlias = tuple[list[Object], NumberType, NDArray[np.generic]]
+"""Constants, their common type, and an array of them."""
 
 
 class Mode(Enum):
@@ -144,7 +151,7 @@ class Context(ABC):
         """Those of the derivatives around this code. `None` is either."""
         self.user_span: Span | None = None
         """The user's function that our own code last called, for errors that have no other line."""
-        self.tables: dict[tuple[int, bool], tuple[Object, Object]] = {}
+        self.tables: dict[tuple[int, bool], tuple[Object, Table | None]] = {}
         """Sequences that cannot change, by identity, each with what it holds as a table."""
         self.ranges: dict[Value, tuple[int, int]] = {}
         """The bounds of some integers that cannot have wrapped."""
@@ -225,7 +232,9 @@ class Context(ABC):
             flag, value = value.is_bound, value.value
             cause = f"{what} is read before it is assigned"
             if flag is not True:
-                self.check(flag.value if flag else FALSE, UnboundLocalError, cause)
+                self.check(
+                    flag.value if isinstance(flag, Scalar) else FALSE, UnboundLocalError, cause
+                )
             if flag is False:
                 raise Unreachable
         if isinstance(value, Clash):
@@ -239,14 +248,14 @@ class Context(ABC):
             raise error(f"{what} {value.cause}", self.b.span, hint=value.hint, notes=notes)
         return value
 
-    def site(self, render: Callable[[Iterator[Any]], BaseException | str], *values: Value) -> int:
+    def site(self, render: Decoder, *values: Value) -> int:
         self.sites.append(Site(self.b.span, tuple(dtype_of(v.type) for v in values), render))
         return len(self.sites) - 1
 
     def check(self, condition: Value, error: type[Exception], message: str, *values: Value) -> None:
         """Fault unless `condition` holds. With `values`, `message` has a `{}` for each."""
 
-        def render(numbers: Iterator[Any]) -> Exception:
+        def render(numbers: Iterator[np.generic]) -> Exception:
             return error(message.format(*numbers) if values else message)
 
         self.b.effect(ops.check, condition, *values, site=self.site(render, *values))

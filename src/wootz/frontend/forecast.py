@@ -99,7 +99,7 @@ class Forecaster(Context):
     ) -> Object:
         """The result of `call`, or a stand-in for it."""
         is_closure = isinstance(callee, Closure)
-        self.note(identity := callee.node if is_closure else callee)
+        self.note(identity := callee.node if isinstance(callee, Closure) else callee)
         if self._steps < _WORTH_FORESEEING or not self._may_skip:
             return call()
         key = identity, _form(tuple(given)), self.order

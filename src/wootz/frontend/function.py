@@ -42,9 +42,9 @@ from wootz.native import activation
 OUT_OF_MEMORY = 0
 """The site of the fault that no line of the function causes."""
 
-ArrayMaker: TypeAlias = Callable[[int, int, DType, Sequence[int], Sequence[int]], Any]
+ArrayMaker: TypeAlias = Callable[[int, int, DType, Sequence[int], Sequence[int]], object]
 """Takes the address of some memory, and an offset, type, shape and strides in elements."""
-Decoder: TypeAlias = Callable[[Iterator[int], ArrayMaker], Any]
+Decoder: TypeAlias = Callable[[Iterator[int], ArrayMaker], object]
 
 
 class Result(NamedTuple):
@@ -123,7 +123,7 @@ class _Returner:
                 b.effect(ops.store, self.record, place, b.convert(bits, int64))
             self.count += 1
 
-    def of_parts(self, build: Callable[[list[Any]], Any], parts: Sequence[Object]) -> Decoder:
+    def of_parts(self, build: Callable[[list[object]], object], parts: Sequence[Object]) -> Decoder:
         decoders = [self.decoder(resolved(part)) for part in parts]
         return lambda words, make_array: build([make(words, make_array) for make in decoders])
 
@@ -163,7 +163,7 @@ class _Returner:
         self.send(self.cx.b(ops.address, view.pointer), view.offset, *view.shape, *view.strides)
         self.cx.b.region.results.append(view.pointer)
 
-        def make(words: Iterator[int], make_array: ArrayMaker) -> Any:
+        def make(words: Iterator[int], make_array: ArrayMaker) -> object:
             address, offset, rank = next(words), next(words), len(view.shape)
             shape, strides = ([next(words) for _ in range(rank)] for _ in range(2))
             return make_array(address, offset, view.dtype, shape, strides)

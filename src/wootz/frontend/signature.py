@@ -6,9 +6,9 @@ sizes and strides (but for a last stride of 1); a number's one or two parts; a c
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from wootz.dtypes import DType
 from wootz.frontend.captures import same_value
@@ -39,12 +39,12 @@ class CompoundType(NamedTuple):
     """A tuple, named tuple or dataclass `cls`; or, with a shape for `cls`, a vector or matrix."""
 
     cls: type | tuple[int, ...]
-    members: tuple[tuple[Any, ArgumentType], ...]
+    members: tuple[tuple[Hashable, ArgumentType], ...]
 
 
 @dataclass(frozen=True, eq=False)
 class StaticType:
-    value: Any
+    value: object
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StaticType) and same_value(self.value, other.value)
@@ -88,5 +88,5 @@ def positions(signature: Signature) -> Iterator[tuple[str, ArrayType | ScalarTyp
             )
 
 
-def member_name(name: str, key: Any) -> str:
+def member_name(name: str, key: Hashable) -> str:
     return f"{name}.{key}" if isinstance(key, str) else f"{name}[{key}]"

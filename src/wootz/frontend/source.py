@@ -47,7 +47,7 @@ class Source(NamedTuple):
 
 
 @host_only
-def from_source(text: str, globals: dict[str, Any] | None = None) -> Any:
+def from_source(text: str, globals: dict[str, object] | None = None) -> Any:
     """Run `text`, and return the last function that it defines, with any decorators applied.
 
     Kernels need their source, which `exec` does not keep. `text` sees a copy of `globals`, and
@@ -95,14 +95,14 @@ def _cache_lines(file: str, text: str) -> None:
     linecache.cache[file] = (len(text), None, [line + "\n" for line in text.split("\n")], file)
 
 
-def lines_of(file: str, globals: dict[str, Any]) -> list[str]:
+def lines_of(file: str, globals: dict[str, object]) -> list[str]:
     """What `linecache` has of a module's file. Left to itself, it would misread one in a zip."""
     if not os.path.exists(file) and (text := _read(file, globals)):
         _cache_lines(file, text)
     return linecache.getlines(file, globals)
 
 
-def _read(file: str, globals: dict[str, Any]) -> str:
+def _read(file: str, globals: dict[str, object]) -> str:
     """The text that a module's file has now; nothing if there is no such file."""
     loader: Any = globals.get("__loader__")
     if not hasattr(loader, "get_data"):
@@ -246,11 +246,11 @@ def _is_lambda_of(node: Definition, code: CodeType) -> bool:
     return False
 
 
-def _essence(code: CodeType) -> tuple[Any, ...]:
+def _essence(code: CodeType) -> tuple[object, ...]:
     return code.co_code, repr(code.co_consts), code.co_varnames
 
 
-def _fingerprint(code: CodeType, ignored: set[int]) -> set[Any]:
+def _fingerprint(code: CodeType, ignored: set[int]) -> set[object]:
     """The names, constants, operators and jumps of `code`, each with its place.
 
     The lines that are `ignored` have other code in them, which moves the jumps around them too.
@@ -262,7 +262,7 @@ def _fingerprint(code: CodeType, ignored: set[int]) -> set[Any]:
         *dis.hasfree,
         dis.opmap.get("LOAD_SMALL_INT"),
     }
-    marks: set[Any] = {code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]}
+    marks: set[object] = {code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]}
     for inner in nested_code(code):
         steps = {step.offset: step for step in dis.get_instructions(inner)}
         for step in steps.values():

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from wootz.errors import Span
 from wootz.frontend.values import Frame, Instance, LazyArray, Object, resolved
 
-Slot: TypeAlias = tuple[Frame | Instance, Any]
+Slot: TypeAlias = tuple[Frame | Instance, Hashable]
 Reader: TypeAlias = Callable[[Slot], Object]
 
 

@@ -7,10 +7,10 @@ tuple is a tuple, whatever it holds.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, SupportsInt, TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.errors import Span
 from wootz.frontend.source import Definition, Source
-from wootz.ir.core import Constant, Op, Value
+from wootz.ir.core import Constant, Op, Value, literal
 from wootz.ir.types import dtype_of, shape_of
 from wootz.language.graph import Node
 from wootz.language.small import has_small_shape
 
-Object: TypeAlias = Any
-"""Any value of the program being compiled."""
+Object: TypeAlias = object
+"""A value of the program being compiled: one of the classes here, or any object of the host."""
+
+T = TypeVar("T")
 
 clock = itertools.count()
 """Orders the births of frames and instances among the branches and loops around them."""
@@ -118,7 +120,7 @@ class Instance(Abstract):
     """
 
     cls: type
-    fields: dict[Any, Object]
+    fields: dict[Hashable, Object]
     read_only: bool = False
     building: bool = False
     merged: bool = False
@@ -135,7 +137,7 @@ class Instance(Abstract):
 class Spill(Abstract):
     """A list's items in memory: an array for each hole of a join's `template`. See `spills.py`."""
 
-    template: Any
+    template: object
     allocations: list[Op]
     born: int
     scope: Object
@@ -258,8 +260,8 @@ class Items(Abstract):
     is the most that there can be.
     """
 
-    length: Object
-    at: Callable[[Object], Object]
+    length: int | Scalar
+    at: Callable[..., Object]
     unrolled: int | None = None
 
 
@@ -278,7 +280,7 @@ class Once(Abstract):
     ticket: Instance = field(default_factory=lambda: Instance(object, {"used": False}))
 
 
-Decoder: TypeAlias = Callable[[Iterator[Any]], Any]
+Decoder: TypeAlias = Callable[[Iterator[np.generic]], object]
 """Makes a host object from the next few numbers that a kernel sent."""
 
 
@@ -287,7 +289,7 @@ class Text(Abstract):
     """A string that the host can `render` once it is sent `values`."""
 
     values: tuple[Value, ...]
-    render: Decoder
+    render: Callable[[Iterator[np.generic]], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -295,6 +297,17 @@ class Thunk(Abstract):
     """A field or entry of a captured object. It is read, and so guarded, only if it is used."""
 
     get: Callable[[], Object]
+
+
+def expect(value: Object, kind: type[T]) -> T:
+    """`value`, which the front end has already made sure is of this `kind`."""
+    assert isinstance(value, kind), f"expected a {kind.__name__}, not {describe(value)}"
+    return value
+
+
+def as_int(constant: Object) -> int:
+    """A number that is known at compile time, as Python's."""
+    return int(cast(SupportsInt, constant))
 
 
 def resolved(value: Object) -> Object:
@@ -308,9 +321,18 @@ def number(value: Value, weak: bool) -> Object:
     return Scalar(value, weak)
 
 
+def size_of(value: Value) -> int | Scalar:
+    """The IR's `value` as a Python int of the program."""
+    return (
+        int(value.value)
+        if isinstance(value, Constant) and value.value is not None
+        else Scalar(value, weak=True)
+    )
+
+
 def complex_number(real: Value, imag: Value, weak: bool) -> Object:
-    parts = number(real, True), number(imag, True)
-    if any(isinstance(part, Scalar) for part in parts):
+    parts = literal(real), literal(imag)
+    if None in parts:
         return Complex(real, imag, weak)
     return complex(*parts) if weak else complex_dtype(dtype_of(real.type))(complex(*parts))
 
@@ -322,7 +344,7 @@ def complex_dtype(part: DType) -> DType:
 PYTHON_NUMBERS = (bool, int, float, complex)
 
 
-def is_list(value: Object) -> bool:
+def is_list(value: Object) -> TypeGuard[Instance]:
     return isinstance(value, Instance) and value.cls is list
 
 

@@ -137,8 +137,9 @@ def _change(kernel: FunctionType, guard: Guard) -> str:
     if guard.key == "cell_contents":
         what = f"`{name}`" if name else "a variable of an enclosing function"
     elif guard.read is Read.ENTRY:
-        what = f"the global `{guard.key}`" if "__name__" in holder else f"the entry {guard.key!r}"
+        is_global = isinstance(holder, dict) and "__name__" in holder
+        what = f"the global `{guard.key}`" if is_global else f"the entry {guard.key!r}"
     else:
-        is_named = isinstance(holder, ModuleType | FunctionType | type)
-        what = f"`{(holder if is_named else type(holder)).__name__}.{guard.key}`"
+        named = holder if isinstance(holder, ModuleType | FunctionType | type) else type(holder)
+        what = f"`{named.__name__}.{guard.key}`"
     return _was_and_is(what, _shown(guard.expected), _shown(observe(*guard[:3])))

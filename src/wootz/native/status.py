@@ -34,5 +34,5 @@ class Site(NamedTuple):
 
     span: Span | None
     dtypes: tuple[DType, ...]
-    render: Callable[[Iterator[Any]], BaseException | str]
+    render: Callable[[Iterator[Any]], object]
     counters: int = 0

@@ -21,7 +21,7 @@ from wootz.frontend.operations import numbers, objects, small, views
 from wootz.frontend.operations.join import Fixed, Join
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType
 from wootz.frontend.state import Clash
-from wootz.frontend.values import Instance, Object, clock, describe, is_number
+from wootz.frontend.values import Instance, Object, clock, describe, expect, is_number
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Region, Value
 from wootz.language.threads import outside_kernel
@@ -186,7 +186,9 @@ def _commutes(cx: Context, combine: Object, type: ArgumentType) -> bool:
             tuple(numbers.from_parts([Value(p.type) for p in own], False) for own in blank)
             for _ in range(2)
         )
-        forwards, backwards = (parts_of(cx.call(combine, *pair)) for pair in ((a, b), (b, a)))
+        forwards, backwards = (
+            parts_of(expect(cx.call(combine, *pair), tuple)) for pair in ((a, b), (b, a))
+        )
 
     @functools.cache
     def same(x: Value, y: Value) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from wootz import dtypes
@@ -18,7 +18,7 @@ from wootz.frontend.kernel import call_with_arguments
 from wootz.frontend.operations import numbers, objects, views
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType, Signature, StaticType
 from wootz.frontend.syntax.calls import Interpreter
-from wootz.frontend.values import Instance, Object, Small, describe, is_number
+from wootz.frontend.values import Instance, Object, Small, describe, expect, is_number
 from wootz.ir.core import Region
 from wootz.launch import renaming
 from wootz.launch.arguments import Flattener, find_arrays
@@ -78,6 +78,7 @@ def _type_of(cx: Context, value: Object) -> ArgumentType:
     if is_number(value):
         return ScalarType(*numbers.type_of(cx, value))
     cls: Any = objects.class_of(value) or tuple
+    members: list[tuple[Hashable, Object]]
     if isinstance(value, Small):
         cls, members = value.shape, list(enumerate(value.items))
     elif isinstance(value, tuple):
@@ -101,7 +102,7 @@ def numbers_in(
     elif isinstance(type, CompoundType):
         for key, inner in type.members:
             if isinstance(type.cls, tuple) and len(type.cls) == 2:
-                key = divmod(key, type.cls[1])
+                key = divmod(expect(key, int), type.cls[1])
             yield from numbers_in(inner, (*path, key))
 
 

@@ -7,7 +7,7 @@ import math
 import weakref
 from collections.abc import Callable, Sequence
 from threading import get_ident
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeGuard, TypeVar
 
 from wootz.array.algorithms import statistics
 from wootz.array.core import Array
@@ -18,7 +18,7 @@ from wootz.array.fusion.graph import Deferred, KernelProgram, reductions_in
 from wootz.array.fusion.replay import Replay
 from wootz.array.fusion.schedule import MAX_ARRAYS, MAX_NODES, MAX_STAGES, Schedule
 from wootz.dtypes import DType
-from wootz.language.graph import Domain, reached
+from wootz.language.graph import Domain, Function, reached
 from wootz.launch.arguments import members
 from wootz.numpy.axes import broadcast_shapes, read_axes
 from wootz.numpy.elements import require_castable
@@ -44,7 +44,7 @@ class Pending(Array):
 
     _pending: tuple[Deferred, Fusion, Device, str | None]
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name not in _UNSET:
             raise AttributeError(f"'Array' object has no attribute {name!r}")
         self._pending[1].compute([self])
@@ -115,7 +115,7 @@ class Fusion(watching.Watcher):
             watching.watchers.remove(self)
         self._is_watching = wanted
 
-    def eagerly(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+    def eagerly(self, function: Callable[..., T], /, *arguments: object, **keywords: object) -> T:
         """Make a call in which nothing is deferred or watched."""
         if fusions.get(get_ident()) is not self:
             return function(*arguments, **keywords)
@@ -138,7 +138,11 @@ class Fusion(watching.Watcher):
         return array
 
     def node(
-        self, shape: tuple[int, ...], dtype: DType, function: Any, operands: Sequence[Any]
+        self,
+        shape: tuple[int, ...],
+        dtype: DType,
+        function: Function | None,
+        operands: Sequence[object],
     ) -> Deferred:
         self._bit <<= 1
         node = Deferred(shape, dtype, function, [_node_of(x) for x in operands])
@@ -155,7 +159,7 @@ class Fusion(watching.Watcher):
             return self.node(shape, dtype, function, operands)
         return node
 
-    def elementwise(self, function: Any, operands: Sequence[Any], dtype: DType) -> Array:
+    def elementwise(self, function: Function, operands: Sequence[object], dtype: DType) -> Array:
         """`function`, which is Wootz's own, of numbers and at least one array."""
         arrays = [x for x in operands if isinstance(x, Array)]
         shape = _broadcast_shapes(*[x._shape for x in arrays])
@@ -167,10 +171,12 @@ class Fusion(watching.Watcher):
             self.compute([result])
         return result
 
-    def _is_volatile(self, x: object) -> bool:
+    def _is_volatile(self, x: object) -> TypeGuard[Array]:
         return type(x) is Array and x._buffer not in self._trusted and sharing.is_shared(x._buffer)
 
-    def replace(self, target: Any, function: Any, operands: Sequence[Any], dtype: DType) -> bool:
+    def replace(
+        self, target: object, function: Function, operands: Sequence[object], dtype: DType
+    ) -> bool:
         """Give a pending `target` a new value, if nothing could tell that from a store."""
         if type(target) is not Pending or target._pending[0].is_viewed:
             return False
@@ -183,7 +189,14 @@ class Fusion(watching.Watcher):
             target._pending = node, *target._pending[1:]
         return target._pending[0] is node
 
-    def reduced(self, name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None) -> Array:
+    def reduced(
+        self,
+        name: str,
+        x: Array,
+        axis: int | Sequence[int] | None,
+        keepdims: bool,
+        dtype: DType | None,
+    ) -> Array:
         """The reduction `name` of an array that has elements and axes."""
         lift, op, identity, result = statistics.rule(
             "sum" if name == "mean" else name, x.dtype, dtype, x.device
@@ -208,7 +221,12 @@ class Fusion(watching.Watcher):
     # Computing
 
     def consume(
-        self, run: Callable[..., T], f: Any, operands: Sequence[Any], out: Any = None, lead: int = 0
+        self,
+        run: Callable[..., T],
+        f: Function,
+        operands: Sequence[object],
+        out: object = None,
+        lead: int = 0,
     ) -> T:
         """`run(f, operands)`, with pending operands computed inside `f`, which is given `lead`
         arguments before them. It may write to `out`, and to what it gets whole.
@@ -255,7 +273,7 @@ class Fusion(watching.Watcher):
         self._alive = [reference for reference in self._alive if type(reference()) is Pending]
         return [reference() for reference in self._alive]
 
-    def _protect(self, buffers: Sequence[Any] | None) -> None:
+    def _protect(self, buffers: Sequence[Buffer] | None) -> None:
         """Compute all that reads these buffers, or with `None` any, before they change."""
 
         def is_at_risk(x: Pending) -> bool:
@@ -281,7 +299,7 @@ _row_major = functools.lru_cache(256)(view.row_major)
 _broadcast_shapes = functools.lru_cache(256)(broadcast_shapes)
 
 
-def _node_of(value: Any) -> Any:
+def _node_of(value: object) -> object:
     if type(value) is Pending:
         return value._pending[0]
     if not isinstance(value, Array):
@@ -291,13 +309,13 @@ def _node_of(value: Any) -> Any:
     return leaf
 
 
-def _leaves(root: Deferred) -> list[Any]:
+def _leaves(root: Deferred) -> list[Buffer]:
     """The buffers that `root` reads as it now stands, since parts of it may have been computed."""
     nodes = reached([root], Deferred)
     return [node.array._buffer for node in nodes if node.array is not None]
 
 
-def _arrays_in(value: Any) -> list[Array]:
+def _arrays_in(value: object) -> list[Array]:
     if isinstance(value, Array):
         return [value]
     return [x for _, member in members(value) or () for x in _arrays_in(member)]

@@ -44,11 +44,11 @@ class Replay:
         self._launches: list[tuple[Run, list[Any]]] = []
         self._result: Any = None
 
-    def write(self, run: Run, operands: Sequence[Any], results: Sequence[Array]) -> None:
+    def write(self, run: Run, operands: Sequence[object], results: Sequence[Array]) -> None:
         self._launches.append((run, [self._source(operand) for operand in operands]))
         self._arrays += results
 
-    def close(self, result: Any) -> None:
+    def close(self, result: object) -> None:
         """Note what the function returned, and let go of this call's arrays."""
         items = result if type(result) is tuple else [result]
         self.is_spoilt |= not all(type(item) is Array for item in items)
@@ -56,7 +56,7 @@ class Replay:
         self._result = sources if type(result) is tuple else next(iter(sources), None)
         self._arrays = []
 
-    def _source(self, value: Any) -> Any:
+    def _source(self, value: object) -> Any:
         if not isinstance(value, Array):
             return value
         arrays = [(k, x) for k, x in enumerate(self._arrays) if isinstance(x, Array)]
@@ -72,7 +72,7 @@ class Replay:
         layout = value._layout._replace(offset=value._offset - base._offset)
         return _Source(index, layout, value._dtype, value._writable)
 
-    def run(self, arguments: Sequence[Any]) -> Any:
+    def run(self, arguments: Sequence[Any]) -> object:
         arrays = [*arguments, *self._named]
         for run, sources in self._launches:
             arrays += run([x.view(arrays) if type(x) is _Source else x for x in sources])

@@ -23,7 +23,7 @@ from wootz.integers import ceil_power
 from wootz.ir.ops import MATHS
 from wootz.language import simd
 from wootz.language.elementwise import Elementwise
-from wootz.language.graph import Domain, evaluated, value_of
+from wootz.language.graph import Domain, Element, Function, Step, evaluated, value_of
 from wootz.language.threads import cdiv
 from wootz.runtime.base import Device
 
@@ -49,13 +49,13 @@ class Setup(NamedTuple):
     which its values wait between them.
     """
 
-    steps: tuple[Any, ...]
+    steps: tuple[Step, ...]
     outputs: tuple[Output, ...]
     held: int
     parked: tuple[int, int] | None
 
 
-_plans: dict[Any, Run | None] = {}
+_plans: dict[object, Run | None] = {}
 
 
 def launcher(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -> Run | None:
@@ -92,7 +92,7 @@ def _plan(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -
     family = id(device), *[getattr(x, "dtype", type(x)) for x in operands]
     launch = Lines(_fused, setup, Split(team, 1, 1, None), spreads, lead, device, family)
 
-    def run(given: Sequence[Any]) -> list[Array]:
+    def run(given: Sequence[object]) -> list[Array]:
         results = [mould.new() for mould in moulds]
         launch.run((), [*given, *results])
         return results
@@ -121,7 +121,7 @@ def _parking(program: KernelProgram, outputs: tuple[Output, ...]) -> tuple[int, 
     return next(places, None)
 
 
-def _last_reduction(steps: Sequence[Any]) -> int:
+def _last_reduction(steps: Sequence[Step]) -> int:
     return max([k for k, (_, _, identity) in enumerate(steps) if identity is not None])
 
 
@@ -152,13 +152,13 @@ def _as_rows(values: Sequence[Any], domain: Domain) -> list[Spread | None] | Non
     return spreads
 
 
-def _fused(setup: Setup, place: Place, functions: Any, *values: Any) -> None:
+def _fused(setup: Setup, place: Place, functions: object, *values: Any) -> None:
     (steps, outputs, held, parked), team, length = setup, place.split.team, place.count
     operands, targets = values[: -len(outputs)], values[-len(outputs) :]
     places = [place.member + k * team for k in range(held)]
     kept = [[x.get(min(j, length - 1)) for x in operands] for j in places]
 
-    def elements() -> Iterator[tuple[Any, Any]]:
+    def elements() -> Iterator[tuple[int, list[Element]]]:
         for j, items in zip(places, kept, strict=True):
             if j < length:
                 yield j, items
@@ -166,7 +166,7 @@ def _fused(setup: Setup, place: Place, functions: Any, *values: Any) -> None:
             for j in range(place.member, length, team):
                 yield j, [x.get(j) for x in operands]
 
-    totals: tuple[Any, ...] = ()
+    totals: tuple[Element, ...] = ()
     for k, (op, inputs, identity) in enumerate(steps):
         if identity is not None:
             total = identity
@@ -184,7 +184,7 @@ def _fused(setup: Setup, place: Place, functions: Any, *values: Any) -> None:
                 target.set(j, value_of(number, found, items))
 
 
-def _shared(op: Any, total: Any, team: int) -> Any:
+def _shared(op: Function, total: Element, team: int) -> Element:
     """For every thread of a team, all their totals combined."""
     for distance in lines.doublings(min(team, simd.size)):
         total = op(total, simd.shuffle_xor(total, distance))

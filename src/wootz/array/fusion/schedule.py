@@ -20,7 +20,7 @@ from wootz.array.fusion import rows
 from wootz.array.fusion.graph import Deferred, KernelProgram, Run, reductions_in
 from wootz.array.fusion.replay import Replay
 from wootz.array.mapping import apply, itself
-from wootz.language.graph import CannotFuse, Domain, Places
+from wootz.language.graph import CannotFuse, Domain, Function, Places
 
 MAX_NODES, MAX_ARRAYS, MAX_STAGES = 128, 32, 4
 """A larger graph is cut, so that a kernel's arguments and its compile time stay small. Its stages
@@ -62,7 +62,7 @@ class Schedule:
         for shape in dict.fromkeys(root.shape for root in roots):
             self._sweep([root for root in roots if root.shape == shape])
 
-    def _launch(self, run: Run, operands: Sequence[Any], roots: Sequence[Deferred]) -> None:
+    def _launch(self, run: Run, operands: Sequence[object], roots: Sequence[Deferred]) -> None:
         arrays = run(operands)
         if self._replay:
             self._replay.write(run, operands, arrays)
@@ -110,11 +110,13 @@ class Schedule:
         self._launch(run, [*before.operands, *after.operands[len(reductions) :]], roots)
 
 
-def _applied(f: Any, operands: Sequence[Any]) -> list[Array]:
+def _applied(f: Function, operands: Sequence[object]) -> list[Array]:
     return [apply(f, operands)]
 
 
-def _folded(f: Any, op: Any, count: int, options: Any, operands: Sequence[Any]) -> Any:
+def _folded(
+    f: Function, op: Function, count: int, options: dict[str, Any], operands: Sequence[object]
+) -> Any:
     return fold(f, op, operands[:count], extras=operands[count:], **options)
 
 
@@ -148,10 +150,10 @@ def _fits(root: Deferred, domain: Domain) -> bool:
 
 
 @functools.lru_cache(256)
-def _pairwise(ops: tuple[Any, ...]) -> Any:
+def _pairwise(ops: tuple[Function, ...]) -> Function:
     return lambda xs, ys: tuple([op(x, y) for op, x, y in zip(ops, xs, ys, strict=True)])
 
 
 @functools.lru_cache(1024)
-def _on_totals(function: Any) -> Any:
+def _on_totals(function: Function) -> Function:
     return lambda totals, *extras: function(*totals, *extras)

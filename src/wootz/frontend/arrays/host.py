@@ -40,7 +40,8 @@ class HostArrays(Strided):
         return x if element_type(self.cx, x).dtype is dtype else self.cx.call(dtype, x)
 
     def iota(self, size: int | Scalar) -> Object:
-        return self.host.tabulate(*self.sizes([size]), lambda k: numbers.cast(self.cx, k, int64))
+        (length,) = self.sizes([size])
+        return self.host.tabulate(length, lambda k: numbers.cast(self.cx, k, int64))
 
     def full(self, shape: Sizes, value: Object, dtype: DType) -> Object:
         return self.host.full(self.sizes(shape), dtype, value)
@@ -78,7 +79,11 @@ class HostArrays(Strided):
         return (cx.call(indexing.take_along_axis, source, found) if by_order else found), found
 
     def view(self, x: Object, places: Places, shape: Sizes) -> Object:
-        if shape and places == tuple(range(len(shape))) and self.sizes(shape) == x.shape:
+        if (
+            shape
+            and places == tuple(range(len(shape)))
+            and self.sizes(shape) == getattr(x, "shape", ())
+        ):
             return x
         return super().view(self._in_memory(x), places, shape)
 

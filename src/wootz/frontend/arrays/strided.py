@@ -8,13 +8,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 from wootz.dtypes import DType
 from wootz.frontend.arrays.kind import Sizes
 from wootz.frontend.arrays.vector import Vectors
 from wootz.frontend.operations import arithmetic, numbers, small, views
 from wootz.frontend.operations.views import ONE, ZERO, row_major
-from wootz.frontend.values import Builtin, NumberType, Object, View, describe
+from wootz.frontend.values import Builtin, NumberType, Object, View, describe, expect
 from wootz.ir import ops
 from wootz.ir.builder import FALSE, TRUE
 from wootz.ir.core import Value
@@ -23,7 +24,7 @@ from wootz.numpy.primitives import Places
 from wootz.numpy.reducers import REDUCERS, widened
 
 
-def _is_unbounded(x: Object) -> bool:
+def _is_unbounded(x: Object) -> TypeGuard[View]:
     return isinstance(x, View) and bool(x.shape) and not small.fixed_shape(x)
 
 
@@ -36,7 +37,7 @@ class Strided(Vectors):
         return TRUE if a is b else self.cx.b(ops.specialise_on, self.cx.b(ops.eq, a, b))
 
     def view(self, x: Object, places: Places, shape: Sizes) -> Object:
-        b, sizes = self.cx.b, self.sizes(shape)
+        b, sizes, x = self.cx.b, self.sizes(shape), expect(x, View)
         strides: list[Value] = [ZERO] * len(sizes)
         for place, size, stride in zip(places, x.shape, x.strides, strict=True):
             if place is not None:
@@ -45,7 +46,7 @@ class Strided(Vectors):
         return views.load(self.cx, replace(x, shape=sizes, strides=tuple(strides)))
 
     def reshape(self, x: Object, shape: Sizes, may_copy: bool) -> Object:
-        seen, is_reached = self.restrided(x, self.sizes(shape))
+        seen, is_reached = self.restrided(expect(x, View), self.sizes(shape))
         if is_reached is not TRUE and may_copy and small.fixed_shape(x):
             return super().reshape(x, shape, may_copy)
         self.require_reached(is_reached)

@@ -11,7 +11,7 @@ from wootz import dtypes
 from wootz.dtypes import DType, bool_, int32
 from wootz.frontend.arrays.kind import Kind, Sizes
 from wootz.frontend.operations import lifting, small
-from wootz.frontend.values import NumberType, Object, Scalar, Small, Tile, is_number
+from wootz.frontend.values import NumberType, Object, Scalar, Small, Tile, expect, is_number
 from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant
 from wootz.ir.types import Tile as TileType
@@ -41,25 +41,26 @@ class Tiles(Kind):
         result = reducer.result_type(x.dtype, dtype)
         terms = lifting.cast(self.cx, lifting.cast(self.cx, x, result), widened(result))
         on_truths = "or" if name in ("sum", "max", "any") else "and"
-        return terms, on_truths if result is bool_ else reducer.operator, result
+        return expect(terms, Tile), on_truths if result is bool_ else reducer.operator, result
 
     def reduce(
         self, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType | None
     ) -> Object:
-        cx = self.cx
+        cx, x = self.cx, expect(x, Tile)
+        total: Object
         total, operator, result = self._terms(x, name, dtype)
         for axis in sorted(axes, reverse=True):
             if result.kind == "c" and operator != "add":
                 total = cx.call(expansions.reduce_by_halves, total, REDUCERS[name].on_complex, axis)
             else:
                 along = functools.partial(tiles.reduced, cx.b, operator=operator, axis=axis)
-                total = lifting.each_part(total, along)
+                total = lifting.each_part(expect(total, Tile), along)
         shape = [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes]
         return self.reshape(lifting.cast(cx, total, result), shape, True)
 
     def scan(self, x: Object, name: str, axis: int, dtype: DType | None) -> Object:
         cx = self.cx
-        terms, operator, result = self._terms(x, name, dtype)
+        terms, operator, result = self._terms(expect(x, Tile), name, dtype)
         if result.kind == "c" and operator != "add":
             return cx.call(expansions.scan_by_doubling, terms, REDUCERS[name].on_complex, axis)
         along = functools.partial(cx.b, tiles.scan, operator=operator, axis=axis)
@@ -72,7 +73,8 @@ class Tiles(Kind):
         left = self.reshape(a, (1, *a.shape)[-2:], True)
         right = self.reshape(b, (*b.shape, 1)[:2], True)
         factors = (
-            lifting.cast(cx, x, dtypes.int8 if dtype is bool_ else dtype) for x in (left, right)
+            expect(lifting.cast(cx, x, dtypes.int8 if dtype is bool_ else dtype), Tile)
+            for x in (left, right)
         )
         result = self.reshape(self._product(*factors), shape, True)
         return lifting.cast(cx, result, bool_) if dtype is bool_ else result
@@ -91,6 +93,7 @@ class Tiles(Kind):
 
     def sort(self, x: Object, descending: bool, with_order: bool) -> Object:
         """The stages are a table, so that they stay a loop."""
+        x = expect(x, Tile)
         masks = np.array(expansions.bitonic_masks(x.shape[-1]), np.int32)
         typed = lifting.cast(self.cx, x, x.dtype)
         return self.cx.call(expansions.bitonic_sort, typed, descending, with_order, masks)
@@ -118,7 +121,7 @@ class Tiles(Kind):
     def concat(self, parts: Sequence[Object], axis: int, shape: Sizes, dtype: DType) -> Object:
         cx, given = self.cx, [small.as_tile(self.cx, x) for x in parts]
         weak = all(x.type == NumberType(dtype, weak=True) for x in given)
-        met = given if weak else [lifting.cast(cx, x, dtype) for x in given]
+        met = given if weak else [expect(lifting.cast(cx, x, dtype), Tile) for x in given]
         joined = tile_of(dtype_of(met[0].parts[0].type), self._shape(shape))
         columns = zip(*(x.parts for x in met), strict=True)
         return Tile(tuple(cx.b(tiles.concat, *c, type=joined, axis=axis) for c in columns), weak)

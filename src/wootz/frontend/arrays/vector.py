@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class Vectors(Kind):
         is_exact = REDUCERS[name].identity is None
         return NumberType(result, weak), NumberType(result if is_exact else widened(result), weak)
 
-    def _terms(self, items: Sequence[Object], result: NumberType, wide: NumberType) -> list[Object]:
+    def _terms(self, items: Iterable[Object], result: NumberType, wide: NumberType) -> list[Object]:
         cx = self.cx
         if not result.weak:
             items = [
@@ -102,7 +102,7 @@ class Vectors(Kind):
             x, y = (numbers.as_type(cx, numbers.as_type(cx, v, type), wide) for v in factors)
             return arithmetic.apply(cx, "multiply", x, y)
 
-        def inner(row: Sequence[Object], column: Sequence[Object]) -> Object:
+        def inner(row: Iterable[Object], column: Iterable[Object]) -> Object:
             terms = [numbers.as_type(cx, term, wide) for term in map(product, row, column)]
             return self.rounded(self._total("sum", terms, wide), type)
 

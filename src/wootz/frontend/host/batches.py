@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from wootz.dtypes import int64
 from wootz.frontend.context import Context, Loop
 from wootz.frontend.operations import containers, control, numbers
-from wootz.frontend.values import Batch, Object, Range, Scalar, describe
+from wootz.frontend.values import Batch, Object, Range, Scalar, describe, expect
 from wootz.ir import ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Op, Value, constant
@@ -31,16 +31,17 @@ def make_batch(
     if minbatch is not None:
         least = numbers.as_index(cx, minbatch, "`minbatch`")
         cx.check(cx.b(ops.lt, 0, least), ValueError, "minbatch must be positive, not {}", least)
-    is_shape = len(bounds) == 1 and isinstance(bounds[0], tuple)
-    axes = [cx.call(range, size) for size in bounds[0]] if is_shape else [cx.call(range, *bounds)]
-    return Batch(tuple(axes), is_shape, least, per, bool(stride))
+    shape = bounds[0] if len(bounds) == 1 and isinstance(bounds[0], tuple) else None
+    each = [bounds] if shape is None else [(size,) for size in shape]
+    axes = tuple(expect(cx.call(range, *axis), Range) for axis in each)
+    return Batch(axes, shape is not None, least, per, bool(stride))
 
 
 def run_batch(cx: Context, loop: Loop, batch: Batch, body: Callable[[Object], None]) -> None:
     """A shape gives a loop for each axis, which are merged again when they are shared out."""
     loop.is_parallel = True
 
-    def nest(loop: Loop, axes: Sequence[Range], *outer: Object) -> None:
+    def nest(loop: Loop, axes: Sequence[Range], *outer: Scalar) -> None:
         def iteration(counter: Scalar) -> None:
             position, region = (*outer, counter), cx.b.region
             cx.b.effect(

@@ -32,7 +32,8 @@ class Broadcaster:
         self.cx.check(fits, ValueError, _MISMATCH, a, b)
 
     def broadcast(self, shapes: Sequence[Sequence[Value]]) -> list[Value]:
-        common = list(max(shapes, key=len))
+        longest = max(shapes, key=len)
+        common = list(longest)
         for shape in shapes:
             for axis in range(-len(shape), 0):
                 common[axis] = self._union(common[axis], shape[axis])

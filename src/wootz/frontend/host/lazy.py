@@ -128,6 +128,12 @@ class LazyArrays:
             views.store(cx, array, items)
         return array
 
+    def array(self, value: Object) -> View | LazyArray:
+        """The `operand` for what is known to be no number."""
+        found = self.operand(value)
+        assert isinstance(found, View | LazyArray)
+        return found
+
     def demand(self, array: LazyArray) -> View:
         """Note that `array` should have been kept in memory, and give a stand-in."""
         view = array.array
@@ -142,13 +148,18 @@ class LazyArrays:
     def elementwise(self, function: Callable[..., Object], *given: Object) -> Object:
         """`function` of the matching elements: an array, or a tuple of them if it gives one."""
         operands = [self.operand(value) for value in given]
-        arrays = [operand for operand in operands if not is_number(operand)]
+        arrays = [operand for operand in operands if isinstance(operand, View | LazyArray)]
         shape = self.shapes.broadcast([array.shape for array in arrays])
         if not shape:
             return function(*(views.as_operand(self.cx, operand) for operand in operands))
 
         def compute(body: Region) -> Object:
-            return function(*(x if is_number(x) else _argument(body, x.dtype) for x in operands))
+            return function(
+                *(
+                    _argument(body, x.dtype) if isinstance(x, View | LazyArray) else x
+                    for x in operands
+                )
+            )
 
         return self._traced(shape, compute, [*map(self._fusable, arrays)])
 
@@ -222,7 +233,7 @@ class LazyArrays:
 
     def stored(self, value: Object) -> View:
         """A new array that holds `value`."""
-        source = self._fusable(self.operand(value))
+        source = self._fusable(self.array(value))
         return self._keep(self._node(source.shape, source.dtype, lambda item: item, [source]))
 
     def materialised(self, source: Object) -> View:
@@ -279,7 +290,7 @@ class LazyArrays:
     def elements(
         self, sources: Sequence[Object], shape: Position, position: Position
     ) -> list[Object]:
-        roots = [x if is_number(x) else self._fusable(x) for x in sources]
+        roots = [self._fusable(x) if isinstance(x, View | LazyArray) else x for x in sources]
         program: Program[Value, View] = Program()
         for node in reached(roots, LazyArray, self._is_computed):  # In order, so as not to recurse.
             program.add(node)
@@ -310,7 +321,7 @@ class LazyArrays:
         """The memory that computing `source` reads."""
         self.flush()
         if not isinstance(source, LazyArray):
-            return [source] * isinstance(source, View)
+            return [source] if isinstance(source, View) else []
         leaves = [node.array for node in reached([source], Node) if node.array]
         loaded = [view for node in reached([source], LazyArray) for view in node.reads]
         return list(dict.fromkeys([*leaves, *loaded]))

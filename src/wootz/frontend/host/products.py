@@ -16,7 +16,7 @@ from wootz.frontend.host import memory, reductions
 from wootz.frontend.host.lazy import LazyArrays, Position
 from wootz.frontend.host.library import call_library
 from wootz.frontend.operations import arithmetic, numbers, small
-from wootz.frontend.values import Builtin, LazyArray, Object, View
+from wootz.frontend.values import Builtin, LazyArray, Object, View, expect
 from wootz.ir import ops
 from wootz.ir.builder import FALSE
 from wootz.ir.core import Value
@@ -29,7 +29,7 @@ _LARGE = 1 << 19
 
 def matmul(host: LazyArrays, a: Object, b: Object) -> Object:
     """As NumPy's: of vectors, matrices, or stacks of matrices that broadcast."""
-    cx, product = host.cx, _Product(host, host.operand(a), host.operand(b))
+    cx, product = host.cx, _Product(host, host.array(a), host.array(b))
     if not product.shape:
         return product.at(())
     is_differentiated = bool(cx.modes) and product.dtype.kind in "fc"
@@ -124,7 +124,7 @@ def _with_rule(product: _Product, mode: Mode) -> Object:
     def vjp(cx: Context, primals: tuple[View, View], cotangent: View) -> Object:
         def summed(like: View, *factors: View) -> Object:
             leading = tuple(range(len(cotangent.shape) - len(like.shape)))
-            whole = multiply(cx, *factors)
+            whole = expect(multiply(cx, *factors), View)
             return (
                 reductions.reduce(host, whole, "sum", leading, False, whole.dtype)
                 if leading

@@ -19,7 +19,7 @@ from wootz.numpy.reducers import REDUCERS, widened
 def reduce(
     host: LazyArrays, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType
 ) -> Object:
-    cx, source = host.cx, host.operand(x)
+    cx, source = host.cx, host.array(x)
     rank, reduced = len(source.shape), sorted(axes)
     kept = [a for a in range(rank) if keepdims or a not in reduced]
     lengths = [source.shape[a] for a in reduced]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from types import BuiltinMethodType
+from typing import cast
 
 import numpy as np
 
@@ -55,5 +56,6 @@ def find(callee: Object) -> Builtin | None:
     is_method = isinstance(callee, BuiltinMethodType) and isinstance(callee.__self__, str | tuple)
     # Importing `ml_dtypes` takes longer than compiling a kernel, so that is left to who needs it.
     if is_method or callee is getattr(sys.modules.get("ml_dtypes"), "finfo", np.finfo):
-        return Builtin(callee.__name__, functools.partial(python.on_host, callee))
+        method = cast(BuiltinMethodType, callee)
+        return Builtin(method.__name__, functools.partial(python.on_host, method))
     return None

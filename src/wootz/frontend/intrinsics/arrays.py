@@ -24,8 +24,11 @@ from wootz.frontend.values import (
     LazyArray,
     Object,
     Range,
+    Scalar,
     Tile,
     View,
+    as_int,
+    expect,
     is_list,
     is_number,
     is_static,
@@ -63,7 +66,9 @@ def inlined(function: ArrayFunction) -> Builtin:
             numbers.as_dtype(cx, keywords["dtype"])
         named = {name: _frozen(cx, value) for name, value in keywords.items()}
         try:
-            work = functools.partial(cx.call, function.body, *_frozen(cx, arguments), **named)
+            work = functools.partial(
+                cx.call, function.body, *(_frozen(cx, x) for x in arguments), **named
+            )
             return forecaster(cx).discounted(work)
         except Unreachable:
             site = cx.sites[-1]
@@ -81,7 +86,7 @@ def _as_numpy(
 
 
 def _now(function: Callable[..., Object], what: str, cx: Context, /, *given: Object) -> Object:
-    arguments = _frozen(cx, given)
+    arguments = tuple(_frozen(cx, x) for x in given)
     if not is_static(arguments):
         cx.require_constant(what)
     try:
@@ -92,7 +97,9 @@ def _now(function: Callable[..., Object], what: str, cx: Context, /, *given: Obj
 
 for _theirs, _ours in SPELLINGS.items():
     implements(_theirs)(functools.partial(_as_numpy, _ours))
-_ON_TYPES = dict.fromkeys((dtypes.as_dtype, dtypes.promote, dtypes.real_part), "an element type")
+_ON_TYPES: dict[Callable[..., object], str] = dict.fromkeys(
+    (dtypes.as_dtype, dtypes.promote, dtypes.real_part), "an element type"
+)
 for _function, _what in (COMPILE_TIME | _ON_TYPES).items():
     implements(_function)(functools.partial(_now, _function, _what))
 
@@ -148,7 +155,9 @@ def _flag(cx: Context, value: Object, name: str) -> bool:
 def _maker(cx: Context, shape: Sizes, *operands: Object) -> Kind:
     """The kind of the operands, unless the result is too large for a thread."""
     kind = kind_of(cx, *operands)
-    if type(kind) is not Vectors or (is_static(tuple(shape)) and small.can_hold(shape)):
+    if type(kind) is not Vectors or (
+        is_static(tuple(shape)) and small.can_hold([*map(as_int, shape)])
+    ):
         return kind
     if cx.host:
         return HostArrays(cx, cx.host)
@@ -156,7 +165,7 @@ def _maker(cx: Context, shape: Sizes, *operands: Object) -> Kind:
 
 
 @implements(primitives.iota)
-def _iota(cx: Context, like: Object, size: Object, /) -> Object:
+def _iota(cx: Context, like: Object, size: int | Scalar, /) -> Object:
     return _maker(cx, [size], like).iota(size)
 
 
@@ -180,7 +189,7 @@ def _full(
             "use `wz.local_array`, or pass the array as an argument",
         )
     element = element_type(cx, model).dtype if dtype is None else numbers.as_dtype(cx, dtype)
-    sizes = objects.attribute(cx, model, "shape") if shape is None else shape
+    sizes = expect(objects.attribute(cx, model, "shape"), tuple) if shape is None else shape
     kind = HostArrays(cx, cx.host) if cx.host else kind_of(cx, model)
     return kind.full(sizes, value, element)
 

@@ -9,6 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from types import ModuleType
+from typing import cast
 
 import numpy as np
 
@@ -171,7 +172,9 @@ def _bitcast(cx: Context, x: Object, dtype: Object) -> Object:
 # The `math` module works on Python's floats, so its results are weak.
 
 
-def _on_floats(spelling: str, name: str, coerce: Callable[[Context, Object], Object]) -> Object:
+def _on_floats(
+    spelling: str, name: str, coerce: Callable[[Context, Object], Object]
+) -> Callable[..., Object]:
     return lambda cx, *operands: _apply(cx, spelling, name, [coerce(cx, v) for v in operands])
 
 
@@ -183,7 +186,9 @@ def _to_python_complex(cx: Context, z: Object) -> Object:
     return cx.call(complex, z)
 
 
-def _folding(function: Callable[..., Object], compiled: Callable[..., Object]) -> Object:
+def _folding(
+    function: Callable[..., Object], compiled: Callable[..., Object]
+) -> Callable[..., Object]:
     """`compiled`, but for constants that CPython has an answer to."""
 
     @functools.wraps(compiled)
@@ -199,7 +204,9 @@ def _folding(function: Callable[..., Object], compiled: Callable[..., Object]) -
 
 def _is_costly(function: Callable[..., Object], constants: tuple[Object, ...]) -> bool:
     grows = function in (math.factorial, math.perm, math.comb)
-    return grows and min(map(abs, constants), default=0) > _MAX_FOLDED_FACTORS
+    return (
+        grows and min((abs(cast(complex, c)) for c in constants), default=0) > _MAX_FOLDED_FACTORS
+    )
 
 
 def _define_module(

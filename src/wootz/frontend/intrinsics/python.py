@@ -8,7 +8,7 @@ import functools
 import operator
 from collections.abc import Callable
 from types import FunctionType, GeneratorType, MethodType, UnionType
-from typing import Any, get_args
+from typing import cast, get_args
 
 import numpy as np
 
@@ -48,6 +48,7 @@ from wootz.frontend.values import (
     View,
     complex_dtype,
     describe,
+    expect,
     is_number,
     is_static,
     number,
@@ -58,7 +59,7 @@ from wootz.language import composite, datatypes, iterables
 
 
 def on_host(
-    function: Callable[..., Any], cx: Context, /, *arguments: Object, **keywords: Object
+    function: Callable[..., object], cx: Context, /, *arguments: Object, **keywords: Object
 ) -> Object:
     """A function without effects, called now on compile-time values."""
     if not is_static((arguments, keywords)):
@@ -160,7 +161,7 @@ def _pow(cx: Context, base: Object, exp: Object, mod: Object = None) -> Object:
     return cx.call(composite.modular_power, *whole)
 
 
-def _extreme(better: Callable[..., Any], ufunc: str) -> Callable[..., Object]:
+def _extreme(better: Callable[..., object], ufunc: str) -> Callable[..., Object]:
     """`min` or `max`. For integers that is `ufunc`, which range analysis understands. For floats
     it is a choice that names `ufunc`, whose derivative it shares.
     """
@@ -179,7 +180,9 @@ def _extreme(better: Callable[..., Any], ufunc: str) -> Callable[..., Object]:
         found = control.branch(cx, wins, lambda: other, lambda: best)
         choice = found.value.made_by(ops.select) if isinstance(found, Scalar) else None
         if choice and choice[0] is wins:
-            return dataclasses.replace(found, value=cx.b(ops.select, *choice, extreme=ufunc))
+            return dataclasses.replace(
+                expect(found, Scalar), value=cx.b(ops.select, *choice, extreme=ufunc)
+            )
         return found
 
     def extreme(
@@ -218,7 +221,7 @@ _STANDS_FOR: dict[type, type] = {
 
 
 @implements(type)
-def _type(cx: Context, x: Object, /) -> Object:
+def _type(cx: Context, x: Object, /) -> type:
     if is_number(x) and not is_static(x):
         return _class_of_number(numbers.type_of(cx, x))
     if isinstance(x, Instance):
@@ -241,13 +244,13 @@ def _isinstance(cx: Context, x: Object, classes: Object, /) -> Object:
     if isinstance(x, View) and "_wootz_functions" in getattr(classes, "__dict__", ()):
         return True
     try:
-        return issubclass(_type(cx, x), classes)
+        return issubclass(_type(cx, x), cast(type, classes))
     except TypeError:
         cx.fail(f"`isinstance` needs classes, not {describe(classes)}")
 
 
 @implements(str.format)
-def _format(cx: Context, template: str, /, *arguments: Object, **keywords: Object) -> Object:
+def _formatted(cx: Context, template: str, /, *arguments: Object, **keywords: Object) -> Object:
     return text.computed(
         cx, lambda given, named: template.format(*given, **named), arguments, keywords
     )

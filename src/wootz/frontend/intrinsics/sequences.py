@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -24,13 +24,13 @@ from wootz.frontend.operations import (
     operators,
     views,
 )
-from wootz.frontend.values import Items, Object, Once, Range, is_number, number
+from wootz.frontend.values import Items, Object, Once, Range, Scalar, expect, is_number, number
 from wootz.ir import ops
 from wootz.language import iterables
 
 _MAX_SORTED = 64
 
-_WRITTEN_IN_PYTHON: dict[Any, Callable[..., Any]] = {
+_WRITTEN_IN_PYTHON: dict[object, Callable[..., object]] = {
     sum: iterables.sum_of,
     math.prod: iterables.product_of,
     any: iterables.any_of,
@@ -41,7 +41,7 @@ _WRITTEN_IN_PYTHON: dict[Any, Callable[..., Any]] = {
 }
 
 
-def _inlined(function: Callable[..., Any]) -> Callable[..., Object]:
+def _inlined(function: Callable[..., object]) -> Callable[..., Object]:
     return lambda cx, /, *arguments, **keywords: cx.call(function, *arguments, **keywords)
 
 
@@ -104,13 +104,13 @@ def _sorted(
         cx.require_constant("`reverse`")
     ranked = [(item if key is None else cx.call(key, item), item) for item in found]
 
-    def in_order(a: Object, b: Object) -> Object:
+    def in_order(a: tuple[Object, Object], b: tuple[Object, Object]) -> Object:
         swaps = cx.call(operator.lt, *((a[0], b[0]) if reverse else (b[0], a[0])))
         return control.branch(cx, operators.truth(cx, swaps), lambda: (b, a), lambda: (a, b))
 
     for end in range(len(ranked)):
         for k in range(end, 0, -1):
-            ranked[k - 1 : k + 1] = in_order(ranked[k - 1], ranked[k])
+            ranked[k - 1 : k + 1] = expect(in_order(ranked[k - 1], ranked[k]), tuple)
     return containers.new_list([item for _, item in ranked])
 
 
@@ -140,7 +140,7 @@ def _zip(cx: Context, /, *sources: Object, strict: Object = False) -> Object:
         if strict:
             equal = numbers.nonzero(cx, arithmetic.apply(cx, "equal", length, column.length))
             cx.check(equal, ValueError, "the arguments of zip() differ in length")
-        length = arithmetic.apply(cx, "minimum", length, column.length)
+        length = cast("int | Scalar", arithmetic.apply(cx, "minimum", length, column.length))
     unrolled = min((c.unrolled for c in columns if c.unrolled is not None), default=None)
     return Once(Items(length, lambda k: tuple(column.at(k) for column in columns), unrolled))
 

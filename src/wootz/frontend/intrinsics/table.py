@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from wootz.frontend.values import Builtin, Object
 
@@ -13,10 +13,10 @@ BUILTINS: dict[int, Builtin] = {}
 """By the identity of the host's object, each of which lives as long as the process."""
 
 
-def implements(*callables: Any) -> Callable[[F], F]:
+def implements(*callables: object) -> Callable[[F], F]:
     def register(implementation: F) -> F:
         for callee in callables:
-            BUILTINS[id(callee)] = Builtin(callee.__name__, implementation)
+            BUILTINS[id(callee)] = Builtin(getattr(callee, "__name__", ""), implementation)
         return implementation
 
     return register

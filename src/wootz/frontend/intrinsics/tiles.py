@@ -12,7 +12,7 @@ from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import use_tiles
 from wootz.frontend.operations import containers, lifting, numbers, small, views
-from wootz.frontend.values import Object, Small, Tile, View, describe, is_number, number
+from wootz.frontend.values import Object, Small, Tile, View, describe, expect, is_number, number
 from wootz.ir import ops, tiles
 from wootz.ir.builder import TRUE
 from wootz.ir.types import Space, dtype_of, pointer_of
@@ -103,7 +103,9 @@ def _store(adds: bool, cx: Context, array: Object, offset: Object, tile: Object)
     if adds and view.dtype.bits < 32:
         cx.fail(f"there is no atomic `add` on {view.dtype}", "use an array of 32-bit elements")
     windows, covered = _windows(cx, view, offset, tile.shape)
-    for window, part in zip(windows, small.converted(cx, tile, view.dtype).parts, strict=True):
+    for window, part in zip(
+        windows, expect(small.converted(cx, tile, view.dtype), Tile).parts, strict=True
+    ):
         cx.b.effect(tiles.store, *window.operands, tiles.reshaped(cx.b, part, covered), adds=adds)
 
 
@@ -126,14 +128,14 @@ def _places(cx: Context, view: View, indices: Object, *others: Object) -> tuple[
         return tuple(number(v, weak=False) for v in (inside, *views.addresses(cx, element)))
 
     shape = lifting.common_shape(cx, [*given, *others])
-    return tuple(lifting.elementwise(cx, place, *given, shape=shape))
+    return expect(lifting.elementwise(cx, place, *given, shape=shape), tuple)
 
 
 @implements(tile.gather)
 def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Object:
     view, fill = _array(cx, array), views.as_operand(cx, fill)
     inside, *addresses = _places(cx, view, indices, fill)
-    fills = lifting.splat(cx, small.converted(cx, fill, view.dtype), inside.shape)
+    fills = expect(lifting.splat(cx, small.converted(cx, fill, view.dtype), inside.shape), Tile)
     return Tile(
         tuple(
             cx.b(tiles.gather, view.pointer, *address.parts, *inside.parts, part)
@@ -146,6 +148,6 @@ def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Ob
 def _scatter(cx: Context, array: Object, indices: Object, tile: Object) -> None:
     view, tile = _array(cx, array, is_written=True), views.as_operand(cx, tile)
     inside, *addresses = _places(cx, view, indices, tile)
-    values = lifting.splat(cx, small.converted(cx, tile, view.dtype), inside.shape)
+    values = expect(lifting.splat(cx, small.converted(cx, tile, view.dtype), inside.shape), Tile)
     for address, part in zip(addresses, values.parts, strict=True):
         cx.b.effect(tiles.scatter, view.pointer, *address.parts, *inside.parts, part, adds=False)

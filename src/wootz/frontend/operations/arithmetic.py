@@ -21,7 +21,10 @@ from wootz.frontend.values import (
     NumberType,
     Object,
     Scalar,
+    T,
+    as_int,
     describe,
+    expect,
     number,
 )
 from wootz.ir import ops
@@ -56,7 +59,7 @@ _ON_PYTHON_INTS: dict[str, Callable[..., Object]] = {
 def apply(cx: Context, name: str, *operands: Object) -> Object:
     """The function `name` of numbers."""
     if name in _ON_PYTHON_INTS and all(isinstance(operand, int) for operand in operands):
-        folded = _fold_ints(cx, name, *operands)
+        folded = _fold_ints(cx, name, *(expect(operand, int) for operand in operands))
         if folded is not None:
             return folded
     operands = (*checks.masked(cx, name, operands),)
@@ -211,7 +214,7 @@ def _floored(cx: Context, name: str, kind: OpKind, *operands: Object) -> Object:
     return number(cx.b(kind, dividend, divisor), type.weak)
 
 
-def _by_squaring(multiply: Function, base: Object, exponent: int) -> Object:
+def _by_squaring(multiply: Callable[[T, T], T], base: T, exponent: int) -> T:
     if exponent == 1:
         return base
     half = _by_squaring(multiply, base, exponent // 2)
@@ -236,7 +239,7 @@ def _power(cx: Context, name: str, base: Object, exponent: Object) -> Object:
             root = b(ops.select, b(ops.eq, x, -math.inf), math.inf, b(ops.abs_, b(ops.sqrt, x)))
             return number(b.convert(root, dtype), type.weak)
         if known.is_integer() and known and dtype.is_float:
-            product: Value = _by_squaring(functools.partial(b, ops.mul), x, int(abs(known)))
+            product = _by_squaring(functools.partial(b, ops.mul), x, int(abs(known)))
             return number(
                 b.convert(product if known > 0 else b(ops.div, 1, product), dtype), type.weak
             )
@@ -314,7 +317,7 @@ def _compare_integers(cx: Context, kind: OpKind, a: Object, b: Object) -> Value:
     """An exact comparison, in the narrowest type that holds both sides."""
     exact = getattr(operator, kind.name)
     limits = [
-        type_of(cx, v).dtype.limits if isinstance(v, Scalar) else (int(v),) * 2 for v in (a, b)
+        type_of(cx, v).dtype.limits if isinstance(v, Scalar) else (as_int(v),) * 2 for v in (a, b)
     ]
     (a_low, a_high), (b_low, b_high) = limits
     if a_high < b_low or b_high < a_low or a_low == a_high == b_low == b_high:

@@ -13,21 +13,22 @@ import numpy as np
 
 from wootz.dtypes import bool_, int64
 from wootz.errors import CompileError
-from wootz.frontend.context import Context, NeedsConstant
+from wootz.frontend.context import Context, NeedsConstant, Table
 from wootz.frontend.operations import control, numbers, objects, small, spills, tile_indexing, views
 from wootz.frontend.values import (
     Instance,
     Items,
     LazyArray,
-    NumberType,
     Object,
     Once,
     Producer,
     Range,
     Scalar,
     Small,
+    T,
     Tile,
     View,
+    as_int,
     clock,
     describe,
     is_list,
@@ -35,6 +36,7 @@ from wootz.frontend.values import (
     is_static,
     number,
     resolved,
+    size_of,
 )
 from wootz.ir import ops
 from wootz.ir.core import Value, constant
@@ -78,7 +80,7 @@ def sequence(cx: Context, value: Object) -> Items:
             return sequence(cx, tuple(map(cx.captures.adopt, value)))
         case Instance(_, fields) if is_list(value):
 
-            def item(k: Object) -> Object:
+            def item(k: int) -> Object:
                 return spills.reloaded(cx, value, k, objects.field(cx, value, k))
 
             return Items(len(fields), item, len(fields))
@@ -87,9 +89,9 @@ def sequence(cx: Context, value: Object) -> Items:
         case Range(start, stop, step):
             first, last, stride = bounds(cx, value)
             if is_static((start, stop, step)) and step:
-                length = max(0, -((int(start) - int(stop)) // int(step)))
+                length: int | Scalar = max(0, -((as_int(start) - as_int(stop)) // as_int(step)))
             else:
-                length = number(cx.b.range_length(first, last, stride), weak=True)
+                length = size_of(cx.b.range_length(first, last, stride))
             return Items(length, lambda k: _nth(cx, first, stride, k))
         case np.ndarray() | Tile() if value.shape:
             return Items(value.shape[0], lambda k: get(cx, value, k))
@@ -98,7 +100,7 @@ def sequence(cx: Context, value: Object) -> Items:
             def row(k: Object) -> Object:
                 return views.load(cx, views.row(cx, value, numbers.convert(cx, k, int64)))
 
-            return Items(number(count, weak=True), row)
+            return Items(size_of(count), row)
     cx.fail(f"{describe(value)} is not a sequence")
 
 
@@ -167,12 +169,13 @@ def tabulated(cx: Context, value: Object, least: int, *, now: bool = False) -> I
 
     With `now`, one is read at once: the list may change later, and the types may be joined.
     """
-    if not (isinstance(value, tuple) or (is_list(value) and (now or value.read_only))):
+    may_change = is_list(value) and not value.read_only
+    if not (isinstance(value, tuple) or is_list(value)) or (may_change and not now):
         return None
-    if (items := sequence(cx, value)).length <= least:
+    if (length := as_int((items := sequence(cx, value)).length)) <= least:
         return None
-    if is_list(value) and not value.read_only:
-        cx.step(items.length // _MAX_SELECTED)
+    if may_change:
+        cx.step(length // _MAX_SELECTED)
         found = _as_table(cx, items, joins=now)
     elif (key := (id(value), now)) in cx.tables:
         _, found = cx.tables[key]
@@ -183,7 +186,7 @@ def tabulated(cx: Context, value: Object, least: int, *, now: bool = False) -> I
     constants, type, array = found
     table = views.as_view(cx, array)
 
-    def at(k: Object) -> Object:
+    def at(k: int | Scalar) -> Object:
         if isinstance(k, int):
             return constants[k]
         found = views.load(cx, views.row(cx, table, k.value))
@@ -196,17 +199,15 @@ def _is_constant(item: Object) -> bool:
     return is_number(item) and is_static(item)
 
 
-def _as_table(
-    cx: Context, items: Items, *, joins: bool
-) -> tuple[list[Object], NumberType, Object] | None:
+def _as_table(cx: Context, items: Items, *, joins: bool) -> Table | None:
     """The items, their type and an array of them, if they are constants that one array can hold."""
-    if items.length > MAX_TABULATED:
+    if (length := as_int(items.length)) > MAX_TABULATED:
         cx.fail(
             f"this sequence has {items.length:,} items; the limit is {MAX_TABULATED:,}",
             "make it a NumPy array",
         )
-    constants = list(itertools.takewhile(_is_constant, map(items.at, range(items.length))))
-    if len(constants) < items.length:
+    constants = list(itertools.takewhile(_is_constant, map(items.at, range(length))))
+    if len(constants) < length:
         return None
     types = {numbers.type_of(cx, c) for c in constants}
     if len(types) > 1 and not (joins and all(type.weak for type in types)):
@@ -248,7 +249,7 @@ def get(cx: Context, container: Object, key: Object) -> Object:
         return tile_indexing.subscript(cx, container, key)
     if isinstance(container, np.ndarray | Small) and is_static(key):
         grid = small.as_grid(cx, container) if isinstance(container, Small) else container
-        found = _on_host(cx, lambda: grid[key])
+        found = _on_host(cx, lambda: grid[key])  # type: ignore[call-overload]
         return small.from_grid(cx, found) if isinstance(container, Small) else found
     if isinstance(container, View | np.ndarray):
         view = views.select(cx, views.as_view(cx, container), key)
@@ -284,7 +285,7 @@ def _component(cx: Context, value: Small, key: tuple[Object, ...]) -> Object:
     )
 
 
-def _on_host(cx: Context, lookup: Callable[[], Object]) -> Object:
+def _on_host(cx: Context, lookup: Callable[[], T]) -> T:
     try:
         return lookup()
     except (LookupError, TypeError, ValueError, OverflowError) as error:
@@ -353,9 +354,9 @@ def _choose(cx: Context, container: Object, choices: Sequence[Object], place: Va
 
 def _store(cx: Context, array: View, key: Object, value: Object) -> None:
     host = cx.host if views.is_writable(array) else None
-    is_mask = isinstance(key, View | LazyArray) and key.dtype is bool_
-    if host and is_mask and is_number(value) and len(key.shape) == len(array.shape):
-        for ours, theirs in zip(array.shape, key.shape, strict=True):
+    mask = key if isinstance(key, View | LazyArray) and key.dtype is bool_ else None
+    if host and mask and is_number(value) and len(mask.shape) == len(array.shape):
+        for ours, theirs in zip(array.shape, mask.shape, strict=True):
             message = "a mask's axis of {} does not match the array's of {}"
             cx.check(cx.b(ops.eq, ours, theirs), IndexError, message, theirs, ours)
         fill = numbers.from_parts(numbers.parts(cx, value, array.dtype), weak=False)
@@ -377,7 +378,7 @@ def _assign_item(cx: Context, owner: Instance, place: int | Value, value: Object
             objects.set_field(cx, owner, k, item)
         return
     spills.write_through(cx, owner, place, value)
-    for k in [place] if isinstance(place, int) else owner.fields:
+    for k in [place] if isinstance(place, int) else range(len(owner.fields)):
         assign = functools.partial(objects.set_field, cx, owner, k, value)
         control.branch(cx, cx.b(ops.eq, place, constant(int64, k)), assign, lambda: None)
 

@@ -8,10 +8,10 @@ until it covers another value, `flatten` gives the IR values that a path puts in
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from wootz.frontend.values import (
     Tile,
     View,
     describe,
+    expect,
     is_number,
     is_static,
     resolved,
@@ -77,7 +78,7 @@ class Compound:
     """A compound value like `example`. Values with equal `layout`s have matching children."""
 
     example: Object
-    layout: Any
+    layout: Hashable
     children: tuple[Template, ...]
 
 
@@ -138,7 +139,7 @@ class Join:
         if layout != template.layout:
             return self._clash(template.example, value)
         if isinstance(value, Instance) and not is_maybe:
-            _relate(template.example, value)
+            _relate(expect(template.example, Instance), value)
         wider = [
             self.widen(t, child, read) for t, child in zip(template.children, children, strict=True)
         ]
@@ -235,13 +236,17 @@ class Join:
                 return [undefined(type) for type in self._held_in(template)]
             if isinstance(template.type, NumberType) and template.shape:
                 meet = functools.partial(numbers.as_type, self.cx, type=template.type)
-                return list(lifting.elementwise(self.cx, meet, value, shape=template.shape).parts)
+                return list(
+                    expect(
+                        lifting.elementwise(self.cx, meet, value, shape=template.shape), Tile
+                    ).parts
+                )
             if isinstance(template.type, NumberType):
                 type = NumberType(template.dtype, template.type.weak)
                 value = checks.joined_to_floats(self.cx, value, type)
                 parts = numbers.parts(self.cx, value, template.dtype, if_used=True)
                 return parts + [checks.is_python(self.cx, value)] * self._has_flag(template)
-            return [value]
+            return [expect(value, Value)]
         if not isinstance(template, Compound):
             return []
         children: Sequence[Object] = [IRRELEVANT] * len(template.children)
@@ -273,19 +278,19 @@ class Join:
             case Small(shape):
                 return small.make(self.cx, shape, children)
             case View(dtype, _, _, shape):
-                pointer, offset, *axes = children
+                pointer, offset, *axes = (expect(child, Value) for child in children)
                 return View(dtype, pointer, offset, (*axes[: len(shape)],), (*axes[len(shape) :],))
             case Instance(cls):
-                fields = dict(zip(template.layout[1], children, strict=True))
+                fields = dict(zip(expect(template.layout, tuple)[1], children, strict=True))
                 merged = Instance(cls, fields, merged=True)
                 _relate(example, merged)
                 return merged
             case dict():
                 return dict(zip(example, children, strict=True))
-        return tuple.__new__(type(example), children)
+        return tuple.__new__(type(expect(example, tuple)), children)
 
 
-def _compound(example: Object, layout: Any, children: Sequence[Template]) -> Template:
+def _compound(example: Object, layout: Hashable, children: Sequence[Template]) -> Template:
     """A compound with a part that cannot be merged cannot be merged either."""
     clashes = [child for child in children if isinstance(child, Clash) and layout is not MaybeBound]
     if not clashes:
@@ -303,7 +308,9 @@ def _also_blaming(clash: Clash, value: Object) -> Clash:
 def _lazy_in(value: Object) -> Sequence[LazyArray]:
     if isinstance(value, tuple):
         return [array for item in value for array in _lazy_in(item)]
-    return value.lazy if isinstance(value, Clash) else [value] * isinstance(value, LazyArray)
+    if isinstance(value, Clash):
+        return value.lazy
+    return [value] if isinstance(value, LazyArray) else []
 
 
 def allocations_in(value: Object, read: Reader) -> set[Op]:
@@ -328,7 +335,7 @@ def _same(a: Object, b: Object) -> bool:
     )
 
 
-def _split(value: Object, read: Reader) -> tuple[Any, Sequence[Object]]:
+def _split(value: Object, read: Reader) -> tuple[Hashable, Sequence[Object]]:
     """The layout and children of a compound value; `None` and nothing for any other."""
     match value:
         case tuple():

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from wootz.dtypes import bool_, int64
+from wootz.dtypes import DType, bool_, int64
 from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
@@ -112,7 +112,7 @@ def apply(cx: Context, function: Callable[..., Object], *operands: Object) -> Ob
     return elementwise(cx, function, *operands) if has_tile else function(*operands)
 
 
-def cast(cx: Context, value: Object, dtype: Object) -> Object:
+def cast(cx: Context, value: Object, dtype: DType) -> Object:
     return apply(cx, lambda item: numbers.cast(cx, item, dtype), value)
 
 

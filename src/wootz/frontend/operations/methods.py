@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from wootz.frontend.values import (
     LazyArray,
     Method,
     Object,
+    Scalar,
     Small,
     Tile,
     View,
+    as_int,
     number,
 )
 from wootz.language import elementwise, math_module
@@ -27,6 +30,7 @@ from wootz.numpy.catalogue import METHODS
 
 def of_numeric(cx: Context, owner: Object, name: str) -> Object:
     """`owner.name`, or `MISSING`."""
+    shape: tuple[int | Scalar, ...]
     if isinstance(owner, Tile):
         shape, dtype = owner.shape, owner.dtype
     elif isinstance(owner, View | LazyArray):
@@ -35,14 +39,14 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
         shape, dtype = owner.shape, dtypes.as_dtype(owner.dtype)
     else:
         shape = getattr(owner, "shape", ())
-        dtype = numbers.type_of(cx, owner.items[0] if shape else owner).dtype
+        dtype = numbers.type_of(cx, owner.items[0] if isinstance(owner, Small) else owner).dtype
     match name, owner:
         case "shape" | "ndim" | "dtype" | "itemsize", _:
             return {"shape": shape, "ndim": len(shape), "dtype": dtype}.get(name, dtype.itemsize)
         case "size", View() | LazyArray():
             return number(views.size(cx, owner), weak=True)
         case "size", _:
-            return int(np.prod(shape))
+            return math.prod(map(as_int, shape))
         case "T" | "mT", _ if shape:
             return cx.call(shapes.transpose if name == "T" else shapes.matrix_transpose, owner)
         case "item", _ if not shape:
@@ -68,7 +72,7 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
         case "astype", _:
             return Builtin(name, functools.partial(_converted, owner))
         case "x" | "y" | "z" | "w", Small() | np.ndarray() if (
-            len(shape) == 1 and "xyzw".index(name) < shape[0]
+            len(shape) == 1 and "xyzw".index(name) < owner.shape[0]
         ):
             return small.as_grid(cx, owner)["xyzw".index(name)]
     return MISSING

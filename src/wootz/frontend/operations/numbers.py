@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import typing
 from collections.abc import Iterator
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from wootz.frontend.values import (
     NumberType,
     Object,
     Scalar,
+    as_int,
     complex_dtype,
     complex_number,
     describe,
@@ -256,7 +258,7 @@ def as_index(cx: Context, value: Object, what: str) -> Value:
         cx.fail(f"{what} must be an integer, not {describe(value)}", hint)
     low, high = int64.limits
     if not isinstance(value, Scalar):
-        return constant(int64, max(low, min(high, int(value))))
+        return constant(int64, max(low, min(high, as_int(value))))
     limited = cx.b(ops.minimum, value.value, high) if value.value.type is uint64 else value.value
     return cx.b.convert(limited, int64)
 
@@ -265,8 +267,10 @@ def to_python_int(cx: Context, value: Object) -> Object:
     """What `int` gives: a weak int, or Python's error if there is none that 64 bits hold."""
     dtype = common_type(cx, value).dtype
     is_real_constant = not isinstance(value, Scalar) and dtype.kind != "c"
-    if is_real_constant and (dtype.is_integer or np.isfinite(float(value))):
-        return int(value)
+    if is_real_constant and (
+        dtype.is_integer or np.isfinite(float(typing.cast(SupportsFloat, value)))
+    ):
+        return as_int(value)
     b, source = cx.b, convert(cx, value, dtypes.real_part(dtype))
     if dtype is uint64 and cx.boundscheck:
         fits = b(ops.le, source, int64.limits[1])
@@ -278,7 +282,7 @@ def to_python_int(cx: Context, value: Object) -> Object:
     return number(b.convert(source, int64), weak=True)
 
 
-def _no_integer(numbers: Iterator[Any]) -> Exception:
+def _no_integer(numbers: Iterator[np.generic]) -> Exception:
     value = next(numbers)
     if np.isnan(value):
         return ValueError("cannot convert float NaN to integer")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -157,7 +157,7 @@ def _of_class(cx: Context, classes: Sequence[type], name: str, instance: Object)
     return cx.captures.adopt(raw)
 
 
-def _of_host(cx: Context, owner: Any, name: str) -> Object:
+def _of_host(cx: Context, owner: object, name: str) -> Object:
     if isinstance(owner, ModuleType):
         if cx.frame.in_library or is_ours(owner) or name not in vars(owner):
             return getattr(owner, name, MISSING)
@@ -173,8 +173,8 @@ def _of_host(cx: Context, owner: Any, name: str) -> Object:
     return cx.captures.adopt(cx.captures.watch(Read.ATTRIBUTE, owner, name))
 
 
-def _of_dict(owner: dict[Any, Object], name: str) -> Object:
-    known: dict[str, Any] = {
+def _of_dict(owner: dict[Object, Object], name: str) -> Object:
+    known: dict[str, Callable[..., Object]] = {
         "get": lambda cx, key, default=None: cx.call(iterables.entry_or, owner, key, default),
         "keys": lambda cx: tuple(owner),
         "values": lambda cx: tuple(map(resolved, owner.values())),
@@ -183,7 +183,7 @@ def _of_dict(owner: dict[Any, Object], name: str) -> Object:
     return Builtin(name, known[name]) if name in known else MISSING
 
 
-def field(cx: Context, instance: Instance, key: Any) -> Object:
+def field(cx: Context, instance: Instance, key: Hashable) -> Object:
     value = cx.state[instance, key]
     what = f"item {key}" if instance.cls is list else f"the field `{key}`"
     if value is UNBOUND:
@@ -191,7 +191,7 @@ def field(cx: Context, instance: Instance, key: Any) -> Object:
     return cx.usable(value, what)
 
 
-def set_field(cx: Context, instance: Instance, key: Any, value: Object) -> None:
+def set_field(cx: Context, instance: Instance, key: Hashable, value: Object) -> None:
     aliases = instance.aliases()
     if any(member.read_only for member in (instance, *aliases)):
         cx.fail(
@@ -271,7 +271,11 @@ def construct(
 
 
 def _bound(
-    cx: Context, cls: type, method: Any, arguments: tuple[Object, ...], keywords: dict[str, Object]
+    cx: Context,
+    cls: type,
+    method: Callable[..., object],
+    arguments: tuple[Object, ...],
+    keywords: dict[str, Object],
 ) -> dict[str, Object]:
     """The value of each parameter of a constructor that Python generated."""
     signature = inspect.signature(method)

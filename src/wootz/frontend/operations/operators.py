@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wootz.dtypes import bool_
+from wootz.dtypes import DType, bool_
 from wootz.frontend import constants
 from wootz.frontend.context import Context
 from wootz.frontend.operations import containers, control, numbers, objects, small, text, views
@@ -30,6 +30,7 @@ from wootz.frontend.values import (
     Tile,
     View,
     describe,
+    expect,
     is_list,
     is_number,
     is_static,
@@ -144,7 +145,7 @@ def augmented(cx: Context, op: Operator, a: Object, b: Object) -> Object:
         cx.fail("a container cannot grow or shrink in a kernel", "use `wz.local_array`")
     if (host := cx.host_for(a := cx.in_memory(a))) and isinstance(a, View):
         result = binary(cx, op, a, b)
-        dtype = objects.attribute(cx, result, "dtype")
+        dtype = expect(objects.attribute(cx, result, "dtype"), DType)
         if "buifc".index(dtype.kind) > "buifc".index(a.dtype.kind):
             cx.fail(
                 f"`{op.symbol}=` would put {dtype} in {describe(a)}", "assign to `[:]` to convert"
@@ -229,12 +230,16 @@ def _on_others(cx: Context, op: Operator, a: Object, b: Object) -> Object:
     if op.reflected and alike:
         return _in_order(cx, op, containers.listed(cx, a), containers.listed(cx, b))
     if op.reflected and _compare_by_fields(op, a, b):
-        compared = [field.name for field in dataclasses.fields(a.cls) if field.compare]
-        fields = ([objects.field(cx, v, name) for name in compared] for v in (a, b))
+        compared = [
+            field.name for field in dataclasses.fields(expect(a, Instance).cls) if field.compare
+        ]
+        fields = (
+            [objects.field(cx, expect(v, Instance), name) for name in compared] for v in (a, b)
+        )
         return _in_order(cx, op, *fields)
-    for string, count in (a, b), (b, a):
-        if op.symbol == "*" and isinstance(string, str | bytes) and isinstance(count, Integral):
-            constants.require_characters(cx, len(string) * int(count))
+    for string, times in (a, b), (b, a):
+        if op.symbol == "*" and isinstance(string, str | bytes) and isinstance(times, Integral):
+            constants.require_characters(cx, len(string) * int(times))
     if all(is_static(v) and _is_guarded(v) for v in (a, b)):
         with contextlib.suppress(TypeError, ValueError, ArithmeticError):
             return cx.captures.adopt(getattr(operator, f"__{op.method}__")(a, b))

@@ -6,9 +6,10 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wootz import dtypes
 from wootz.frontend.context import Context
@@ -20,6 +21,7 @@ from wootz.frontend.values import (
     Tile,
     View,
     describe,
+    expect,
     is_list,
     is_number,
     is_static,
@@ -61,7 +63,7 @@ def as_mask(cx: Context, value: Object) -> Object:
     return numbers.cast(cx, value, dtypes.bool_) if is_weak_bool else value
 
 
-def is_small(value: Object) -> bool:
+def is_small(value: Object) -> TypeGuard[Small | NDArray[np.generic]]:
     return isinstance(value, Small) or (
         isinstance(value, np.ndarray) and has_small_shape(value.shape)
     )
@@ -79,7 +81,7 @@ def as_small(cx: Context, value: Object) -> Small:
         value = cx.call(load, value, shape)
     if isinstance(value, Small):
         return value
-    if is_small(value):
+    if isinstance(value, np.ndarray) and has_small_shape(value.shape):
         return Small(value.shape, tuple(value.flat))
     if is_list(value):
         value = tuple(cx.state[value, key] for key in value.fields)
@@ -96,7 +98,7 @@ def as_small(cx: Context, value: Object) -> Small:
     return _build(cx, (len(rows), *rows[0].shape), [item for row in rows for item in row.items])
 
 
-def as_grid(cx: Context, value: Object) -> np.ndarray[Any, Any]:
+def as_grid(cx: Context, value: Object) -> NDArray[np.object_]:
     """The components in an array of objects, so that NumPy can do the index arithmetic."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
@@ -107,7 +109,7 @@ def as_grid(cx: Context, value: Object) -> np.ndarray[Any, Any]:
     return grid.reshape(shaped.shape)
 
 
-def from_grid(cx: Context, grid: Any) -> Object:
+def from_grid(cx: Context, grid: Object) -> Object:
     return make(cx, grid.shape, list(grid.flat)) if isinstance(grid, np.ndarray) else grid
 
 
@@ -148,8 +150,7 @@ def as_tile(cx: Context, value: Object) -> Tile:
     if isinstance(value, View):
         cx.fail(f"a tile cannot be combined with {describe(value)}", "read it with `wz.tile.load`")
     if isinstance(value, np.ndarray):
-        found: Tile = cx.call(tile.load, value, (0,) * value.ndim, value.shape)
-        return found
+        return expect(cx.call(tile.load, value, (0,) * value.ndim, value.shape), Tile)
     components = as_small(cx, value)
     items, (dtype, weak) = components.items, numbers.type_of(cx, components.items[0])
     if is_static(items):
@@ -158,5 +159,4 @@ def as_tile(cx: Context, value: Object) -> Tile:
     places, found = cx.call(tile.arange, len(items)), items[0]
     for k, item in enumerate(items):
         found = apply(cx, "where", apply(cx, "equal", places, k), item, found)
-    shaped: Tile = lifting.in_shape(cx, found, components.shape)
-    return shaped
+    return expect(lifting.in_shape(cx, expect(found, Tile), components.shape), Tile)

@@ -13,6 +13,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
 from wootz.dtypes import int64
 from wootz.frontend.context import Context, Loop
@@ -22,7 +23,7 @@ from wootz.frontend.values import Instance, NumberType, Object, Small, Spill, cl
 from wootz.ir import ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Op, Region, Value, constant
-from wootz.ir.types import Pointer, Space
+from wootz.ir.types import Pointer, Space, Type
 
 SPILL = "<spill>"
 _MAX_IN_REGISTERS = 48
@@ -60,7 +61,7 @@ def write_through(cx: Context, owner: Instance, place: int | Value, value: Objec
     """Keep the spill in step with an assignment to the items, or else give it up."""
     _forget_if_shared(cx, owner)
     spill = current(cx, owner)
-    if spill and isinstance(place, int) and _holds(cx, spill.template, [value]):
+    if spill and isinstance(place, int) and _holds(cx, _template_of(spill), [value]):
         _store(cx, spill, constant(int64, place), value)
     elif isinstance(cx.state[owner, SPILL], Spill):
         cx.state[owner, SPILL] = None
@@ -82,7 +83,7 @@ def made_in(region: Region, left: Object) -> Spill | None:
 
 def fill_from(cx: Context, spill: Spill, owner: Instance, old: Spill | None) -> bool:
     """Store the items in `spill`, if it can hold them. They may be in an `old` one."""
-    if fits := _holds(cx, spill.template, items := _items(cx, owner)):
+    if fits := _holds(cx, _template_of(spill), items := _items(cx, owner)):
         _fill(cx, spill, items, old)
     return fits
 
@@ -104,10 +105,10 @@ def prepare_loop(
     has_changed = False
     for owner, spill in left.items():
         before, items = cx.state[owner, SPILL], _items(cx, owner)
-        may_hoist = isinstance(spill, Spill) and not (loop.is_parallel or owner in tried)
+        may_hoist = not (loop.is_parallel or owner in tried)
         tried.add(owner)
-        if may_hoist and _holds(cx, spill.template, items):
-            _spill(cx, owner, items, spill.template)
+        if may_hoist and isinstance(spill, Spill) and _holds(cx, _template_of(spill), items):
+            _spill(cx, owner, items, _template_of(spill))
         elif isinstance(before, Spill):
             cx.state[owner, SPILL] = None
         has_changed |= cx.state[owner, SPILL] is not before
@@ -139,16 +140,20 @@ def _forget_if_shared(cx: Context, owner: Instance) -> None:
         cx.state[owner, SPILL] = None
 
 
+def _template_of(spill: Spill) -> Template:
+    return cast(Template, spill.template)
+
+
 def _spill_for(cx: Context, owner: Instance, items: Sequence[Object], template: Template) -> Spill:
     spill = current(cx, owner)
-    is_fit = spill and _form(spill.template) == _form(template)
+    is_fit = spill and _form(_template_of(spill)) == _form(template)
     return spill if spill and is_fit else _spill(cx, owner, items, template)
 
 
 def _spill(cx: Context, owner: Instance, items: Sequence[Object], template: Template) -> Spill:
     allocations: list[Op] = []
 
-    def allocate(type: Object) -> Value:
+    def allocate(type: Type) -> Value:
         pointer = Pointer(Space.THREAD, type)
         allocations.append(cx.b.append(ops.allocate, [], [pointer], {"count": len(items)}))
         return Value(type)
@@ -191,18 +196,18 @@ def _always(item: Object) -> Callable[[Value], Object]:
 
 def _is_exact(cx: Context, spill: Spill, item: Object) -> bool:
     """Whether `item` is just what a load from `spill` would give."""
-    return bool(_form(_template(cx, item, False)) == _form(spill.template))
+    return bool(_form(_template(cx, item, False)) == _form(_template_of(spill)))
 
 
 def _store(cx: Context, spill: Spill, place: Value, item: Object) -> None:
-    parts = _join(cx).flatten(spill.template, item, cx.state.__getitem__)
+    parts = _join(cx).flatten(_template_of(spill), item, cx.state.__getitem__)
     for allocation, part in zip(spill.allocations, parts, strict=True):
         cx.b.effect(ops.store, allocation.result, place, part)
 
 
 def _load(cx: Context, spill: Spill, place: Value) -> Object:
     parts = (cx.b(ops.load, allocation.result, place) for allocation in spill.allocations)
-    return _join(cx).fill(spill.template, lambda _: next(parts))
+    return _join(cx).fill(_template_of(spill), lambda _: next(parts))
 
 
 # Templates

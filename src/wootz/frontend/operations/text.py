@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from wootz.frontend.values import (
     Text,
     Tile,
     describe,
+    expect,
     is_static,
     resolved,
 )
@@ -30,14 +31,19 @@ from wootz.ir.types import dtype_of
 
 MAX_VALUES = 256
 
-_CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda v: v, "s": str, "r": repr, "a": ascii}
+_CONVERSIONS: dict[str, Callable[[object], object]] = {
+    "": lambda v: v,
+    "s": str,
+    "r": repr,
+    "a": ascii,
+}
 
 
 def computed(cx: Context, make: Callable[..., str], *operands: Object) -> str | Text:
     """The string `make(*operands)`. A bad format is found now, by trying it on ones."""
     sent: list[Value] = []
     make_operands = decoder(cx, operands, sent)
-    text = Text(tuple(sent), lambda numbers: make(*make_operands(numbers)))
+    text = Text(tuple(sent), lambda numbers: make(*expect(make_operands(numbers), tuple)))
     try:
         sample: str = text.render(dtype_of(value.type)(1) for value in sent)
     except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
@@ -50,7 +56,7 @@ def field(cx: Context, value: Object, conversion: str = "", spec: Object = "") -
     return computed(cx, lambda v, spec: format(_CONVERSIONS[conversion](v), spec), value, spec)
 
 
-def concatenate(cx: Context, pieces: Sequence[str | Text]) -> str | Text:
+def concatenate(cx: Context, pieces: Sequence[Object]) -> str | Text:
     return computed(cx, lambda *parts: "".join(parts), *pieces)
 
 
@@ -92,7 +98,7 @@ def decoder(cx: Context, value: Object, sent: list[Value]) -> Decoder:
     cx.fail(f"{describe(value)} cannot be put in a message", "show its elements, or use `wz.load`")
 
 
-def _as_python(number: Any, weak: bool) -> Any:
+def _as_python(number: np.generic, weak: bool) -> object:
     if dtypes.as_dtype(number.dtype).package != "numpy":
         number, weak = np.float32(str(number)), True
     if not weak:
@@ -101,11 +107,11 @@ def _as_python(number: Any, weak: bool) -> Any:
     return float(str(number)) if number.dtype.kind == "f" else number.item()
 
 
-def rebuilt(cls: type, names: list[Any], parts: list[Any]) -> Any:
+def rebuilt(cls: type, names: Sequence[Hashable], parts: list[object]) -> object:
     """A real list or instance with these parts."""
     if cls is list:
         return parts
-    instance: Any = object.__new__(cls)
+    instance: object = object.__new__(cls)
     for name, part in zip(names, parts, strict=True):
-        object.__setattr__(instance, name, part)
+        object.__setattr__(instance, str(name), part)
     return instance

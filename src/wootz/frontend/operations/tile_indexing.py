@@ -9,7 +9,7 @@ from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, views
 from wootz.frontend.operations.lifting import checked_shape, each_part, in_shape
-from wootz.frontend.values import Object, Scalar, Tile, is_static
+from wootz.frontend.values import Object, Scalar, Tile, expect, is_static
 from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant
 from wootz.ir.types import dtype_of, tile_of
@@ -33,13 +33,16 @@ def subscript(cx: Context, x: Tile, key: Object) -> Object:
         shape += [len(taken)] * is_slice
     if not shape or tuple(lengths) != x.shape or min(steps) < 0:
         type = functools.partial(tile_of, shape=checked_shape(cx, lengths) if shape else ())
-        x = each_part(
+        part = each_part(
             x,
             lambda v: cx.b(
                 tiles.slice_, v, *starts, type=type(dtype_of(v.type)), steps=tuple(steps)
             ),
         )
-    return in_shape(cx, x, shape) if shape else x
+        if not shape:
+            return part
+        x = expect(part, Tile)
+    return in_shape(cx, x, shape)
 
 
 def _range(cx: Context, item: slice, size: int) -> range:

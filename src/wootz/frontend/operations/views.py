@@ -6,15 +6,26 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wootz import dtypes
 from wootz.dtypes import DType, int64
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, overlap, small
-from wootz.frontend.values import LazyArray, Object, Small, Tile, View, describe, is_number, number
+from wootz.frontend.values import (
+    LazyArray,
+    Object,
+    Scalar,
+    Small,
+    Tile,
+    View,
+    describe,
+    is_number,
+    size_of,
+)
 from wootz.ir import ops
 from wootz.ir.builder import FALSE, TRUE, Builder
 from wootz.ir.core import Value, constant, literal
@@ -45,7 +56,7 @@ def allocate(cx: Context, space: Space, shape: Sequence[int], dtype: DType) -> V
     return packed(pointer, dtype, shape)
 
 
-def as_view(cx: Context, array: View | np.ndarray[Any, Any]) -> View:
+def as_view(cx: Context, array: View | NDArray[np.generic]) -> View:
     """`array`, or for a captured one its elements in constant memory."""
     if isinstance(array, View):
         return array
@@ -302,5 +313,5 @@ def elements(cx: Context, view: View, shape: Sequence[int]) -> list[View]:
     return found
 
 
-def shape_of(view: View | LazyArray) -> tuple[Object, ...]:
-    return tuple(number(length, weak=True) for length in view.shape)
+def shape_of(view: View | LazyArray) -> tuple[int | Scalar, ...]:
+    return tuple(map(size_of, view.shape))

@@ -31,6 +31,7 @@ from wootz.frontend.values import (
     Tile,
     View,
     describe,
+    expect,
     is_number,
     is_static,
     resolved,
@@ -66,7 +67,7 @@ class Interpreter(Forecaster):
         builtin = callee if isinstance(callee, Builtin) else None
         if builtin := builtin or intrinsics.find(callee):
             return self._call_builtin(builtin, arguments, keywords)
-        if getattr(type(callee), "is_inlined", False):
+        if getattr(type(callee), "is_inlined", False) and hasattr(callee, "__wrapped__"):
             return self.call(callee.__wrapped__, *arguments, **keywords)
         adopt = self.captures.adopt
         match callee:
@@ -81,9 +82,12 @@ class Interpreter(Forecaster):
             case MethodType() if not is_foreign(callee):
                 return self.call(callee.__func__, adopt(callee.__self__), *arguments, **keywords)
             case functools.partial():
-                given = {name: resolved(value) for name, value in adopt(callee.keywords).items()}
+                given = {
+                    name: resolved(value)
+                    for name, value in expect(adopt(callee.keywords), dict).items()
+                }
                 return self.call(
-                    adopt(callee.func), *adopt(callee.args), *arguments, **given | keywords
+                    adopt(callee.func), *map(adopt, callee.args), *arguments, **given | keywords
                 )
             case functools._lru_cache_wrapper() | staticmethod():
                 return self.call(callee.__wrapped__, *arguments, **keywords)

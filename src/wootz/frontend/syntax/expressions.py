@@ -23,6 +23,7 @@ from wootz.frontend.values import (
     Once,
     Range,
     Scalar,
+    T,
     clock,
     describe,
     is_list,
@@ -160,16 +161,16 @@ def _short_circuit(
     if len(nodes) == 1:
         return first
     arms = [lambda: _short_circuit(cx, op, nodes[1:], as_test=as_test), lambda: first]
-    return control.branch(
-        cx, _noted(cx, truth(cx, first)), *(arms if isinstance(op, ast.And) else arms[::-1])
-    )
+    then, otherwise = arms if isinstance(op, ast.And) else arms[::-1]
+    return control.branch(cx, _noted(cx, truth(cx, first)), then, otherwise)
 
 
 def _chain(
     cx: Context, left: Object, ops: Sequence[ast.cmpop], nodes: Sequence[ast.expr]
 ) -> Object:
     if isinstance(nodes[0], ast.Set) and isinstance(ops[0], ast.In | ast.NotIn):
-        right = tuple(spread(cx, nodes[0].elts))  # Unlike a set, it can hold run-time values.
+        # Unlike a set, a tuple can hold run-time values.
+        right: Object = tuple(spread(cx, nodes[0].elts))
     else:
         right = evaluate(cx, nodes[0])
     first = operators.compare(cx, ops[0], left, right)
@@ -247,10 +248,10 @@ def _scope(cx: Context, clauses: Sequence[ast.comprehension]) -> Frame:
 
 
 def _comprehend(
-    cx: Context, clauses: Sequence[ast.comprehension], make: Callable[[], Object]
-) -> list[Object]:
+    cx: Context, clauses: Sequence[ast.comprehension], make: Callable[[], T]
+) -> list[T]:
     """What `make` gives for each binding of the variables that the clauses keep."""
-    made: list[Object] = []
+    made: list[T] = []
 
     def nest(source: Object, clause: ast.comprehension, *inner: ast.comprehension) -> None:
         def visit(item: Object) -> None:
@@ -269,7 +270,7 @@ def _comprehend(
             else:
                 latest[:] = made[size:]
 
-        latest: list[Object] = []
+        latest: list[T] = []
         has_length = isinstance(source, tuple | Range) or is_list(source)
         length = containers.sequence(cx, source).length if has_length else 0
         run = forecaster(cx).unrolled(length if isinstance(length, int) else 0, cx.frame.names)

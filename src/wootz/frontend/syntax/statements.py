@@ -50,6 +50,7 @@ from wootz.frontend.values import (
     Scalar,
     View,
     describe,
+    expect,
     is_static,
 )
 from wootz.ir import ops
@@ -185,7 +186,8 @@ def _long_if(cx: Context, chain: Sequence[ast.If]) -> None:
 
     for arm in chain:
         is_open = cx.b(ops.eq, chosen, undecided)
-        chosen = control.branch(cx, is_open, functools.partial(try_arm, arm), lambda: chosen)  # noqa: B023
+        found = control.branch(cx, is_open, functools.partial(try_arm, arm), lambda: chosen)  # noqa: B023
+        chosen = expect(found, Value)
         if is_exhaustive:
             break
     else:
@@ -199,9 +201,9 @@ def _update(cx: Context, node: ast.AugAssign) -> None:
     def combined(old: Object) -> Object:
         value = evaluate(cx, node.value)
         locate(cx, node)
-        is_row = isinstance(node.target, ast.Subscript) and isinstance(old, View)
+        is_item = isinstance(node.target, ast.Subscript)
         with update.accessing(old):
-            if is_row and small.is_small(value):
+            if is_item and isinstance(old, View) and small.is_small(value):
                 old = views.load_small(cx, old, value.shape)
             op = operators.OPERATORS[type(node.op)]
             return bounded(cx, operators.augmented(cx, op, old, value))
@@ -219,8 +221,10 @@ def _update(cx: Context, node: ast.AugAssign) -> None:
             with update.accessing(holder):
                 old = containers.get(cx, holder, key)
             new = combined(old)
-            is_view = isinstance(holder, View) and isinstance(old, View)
-            if not (new is old and is_view and old.pointer is holder.pointer):  # It was in place.
+            is_part = (
+                isinstance(holder, View) and isinstance(old, View) and old.pointer is holder.pointer
+            )
+            if not (new is old and is_part):  # It was in place.
                 with update.accessing(holder):
                     containers.put(cx, holder, key, new)
 

@@ -220,7 +220,7 @@ class Writer:
                 numbers: Sequence[int] = self.items(number, value)
             else:
                 self.of_type(number, value)
-                numbers = [self.attribute(number, name) for name, _ in type.members]
+                numbers = [self.attribute(number, str(name)) for name, _ in type.members]
             for inner, (_, member), (_, kind) in zip(
                 numbers, members(value) or (), type.members, strict=True
             ):

@@ -18,7 +18,7 @@ from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.intrinsics.derivatives.traces import Trace, holds_floats, is_array, snapshot
 from wootz.frontend.operations import numbers, small
-from wootz.frontend.values import Instance, Object, Tile, View
+from wootz.frontend.values import Instance, Object, Tile, View, expect
 from wootz.ir import ops
 from wootz.ir.analyses.graphs import reached
 from wootz.ir.analyses.pointers import is_write
@@ -34,8 +34,8 @@ _ON_WHOLE_NUMBERS = (ops.floordiv, ops.mod, ops.fmod, ops.bitcast)
 
 
 def as_meant(
-    cx: Context, function: Callable[[Object], Object], inputs: Object, has_aux: bool = False
-) -> Object:
+    cx: Context, function: Callable[..., Object], inputs: tuple[Object, ...], has_aux: bool = False
+) -> tuple[Object, ...]:
     """The tuple `inputs` of `function`, with floats for the integers that stand for such."""
     meant, doubtful, place = set[int](), list[int](), itertools.count()
     for argument in inputs:
@@ -85,8 +85,10 @@ def _kind_named(annotation: str) -> type | None:
 
 
 def _integer(cx: Context, leaf: Object) -> dtypes.DType | None:
-    if is_array(leaf) or isinstance(leaf, Tile):
-        dtype = dtypes.as_dtype(leaf.dtype) if cx.host or isinstance(leaf, Tile) else None
+    if isinstance(leaf, Tile):
+        dtype: dtypes.DType | None = leaf.dtype
+    elif is_array(leaf):
+        dtype = dtypes.as_dtype(leaf.dtype) if cx.host else None
     else:
         dtype = (
             numbers.type_of(cx, trees.items_of(leaf)[0]).dtype if trees.is_numeric(leaf) else None
@@ -94,11 +96,15 @@ def _integer(cx: Context, leaf: Object) -> dtypes.DType | None:
     return dtype if dtype and dtype.is_integer else None
 
 
-def _with_floats(cx: Context, tree: Object, places: Collection[int]) -> Object:
+def _with_floats(
+    cx: Context, tree: tuple[Object, ...], places: Collection[int]
+) -> tuple[Object, ...]:
     place = itertools.count()
-    return trees.mapped(
-        cx, lambda x: small.apply(cx, "multiply", x, 1.0) if next(place) in places else x, tree
-    )
+
+    def as_float(x: Object) -> Object:
+        return small.apply(cx, "multiply", x, 1.0) if next(place) in places else x
+
+    return expect(trees.mapped(cx, as_float, tree), tuple)
 
 
 def _used_as_floats(trace: Trace, inputs: Object, places: Collection[int]) -> set[int]:

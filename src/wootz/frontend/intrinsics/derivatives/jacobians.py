@@ -20,7 +20,7 @@ from wootz.frontend.intrinsics.derivatives.traces import (
     pointers_of,
 )
 from wootz.frontend.operations import numbers, views
-from wootz.frontend.values import Object, View
+from wootz.frontend.values import Object, View, expect
 from wootz.ir import derivatives, ops
 from wootz.ir.core import Value, constant
 from wootz.ir.types import dtype_of
@@ -104,7 +104,7 @@ def jacobian_by_runs(
         cx,
         lambda y, given: given if isinstance(y, View) else y,
         trace.output,
-        result[0] if has_aux else result,
+        expect(result, tuple)[0] if has_aux else result,
     )
     rows, columns = _Line(cx, output), _Line(cx, inputs)
     types = [*(dtype_of(x.type) for x in trace.point), *(s.dtype for s in shadows.values())]

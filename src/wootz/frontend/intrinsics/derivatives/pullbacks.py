@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 from wootz.frontend.captures import Observations
 from wootz.frontend.context import Context
@@ -20,8 +21,10 @@ from wootz.frontend.values import (
     LazyArray,
     Method,
     Object,
+    T,
     View,
     clock,
+    expect,
 )
 from wootz.ir.core import Op, Region
 from wootz.language import derivatives as language
@@ -54,9 +57,9 @@ def _prints(op: Op) -> bool:
     return op.attributes.get("fault") is False
 
 
-def vjp_of_arrays(cx: Context, f: Object, primals: Object) -> Object:
+def vjp_of_arrays(cx: Context, f: Object, primals: tuple[Object, ...]) -> Object:
     """`vjp` in a host function, where arrays go in or come out."""
-    frozen, saved = _Snapshot(cx, copy_of).of(f), _Snapshot(cx, copy_of).of(primals)
+    frozen, saved = _Snapshot(cx, copy_of).of(f), expect(_Snapshot(cx, copy_of).of(primals), tuple)
     point, start = _copied(cx, saved), len(cx.b.region.ops)
     result = cx.call(f, *point)
     own = {leaf.pointer for leaf in trees.leaves(cx, point) if isinstance(leaf, View)}
@@ -80,16 +83,17 @@ def _require_same(cx: Context, found: Object, expected: Object) -> None:
         cx.call(language.require_same, found, expected)
 
 
-def _copied(cx: Context, tree: Object) -> Object:
-    return trees.mapped(
-        cx, lambda x: copy_of(cx, x) if isinstance(x, View | LazyArray) else x, tree
-    )
+def _copied(cx: Context, tree: T) -> T:
+    def copied(x: Object) -> Object:
+        return copy_of(cx, x) if isinstance(x, View | LazyArray) else x
+
+    return cast(T, trees.mapped(cx, copied, tree))
 
 
 class _Snapshot:
     """Copies values, with all the variables, fields and arrays that can be reached from them."""
 
-    def __init__(self, cx: Context, copy: Callable[[Context, Object], Object]) -> None:
+    def __init__(self, cx: Context, copy: Callable[[Context, View | LazyArray], Object]) -> None:
         self.cx, self.copy = cx, copy
         self.made: dict[Object, Object] = {}
         self.variables: set[tuple[Frame, str]] = set()
@@ -104,7 +108,10 @@ class _Snapshot:
                 for name in (part.id for part in ast.walk(node) if isinstance(part, ast.Name)):
                     self.variable(frame, name)
                 return Closure(
-                    node, self.frame(frame), self.of(defaults), self.of(keyword_defaults)
+                    node,
+                    self.frame(frame),
+                    tuple(map(self.of, defaults)),
+                    {name: self.of(item) for name, item in keyword_defaults.items()},
                 )
             case Instance() if value.born >= 0:  # The host's objects are snapshots already.
                 if value not in self.made:
@@ -121,11 +128,11 @@ class _Snapshot:
                 return {key: self.of(item) for key, item in value.items()}
         return value
 
-    def frame(self, frame: Frame) -> Object:
+    def frame(self, frame: Frame) -> Frame:
         if frame not in self.made:
             parent = frame.parent and self.frame(frame.parent)
             self.made[frame] = replace(frame, parent=parent, born=next(clock))
-        return self.made[frame]
+        return expect(self.made[frame], Frame)
 
     def variable(self, frame: Frame | None, name: str) -> None:
         while frame and name not in frame.names:

@@ -21,7 +21,7 @@ from wootz.frontend.intrinsics.derivatives.traces import (
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import small, views
 from wootz.frontend.operations.overflow.pruning import prune_checks
-from wootz.frontend.values import LazyArray, Object, View, describe, is_number, number
+from wootz.frontend.values import LazyArray, Object, View, describe, expect, is_number, number
 from wootz.ir import derivatives, ops
 from wootz.ir.core import Constant, Function, Op, Region, Value, constant
 from wootz.ir.types import Pointer, Space
@@ -56,17 +56,19 @@ def _stop_gradient(cx: Context, x: Object) -> Object:
 
 
 @implements(language.with_rule)
-def _with_rule(cx: Context, function: Object, rule: Object, arguments: Object) -> Object:
+def _with_rule(
+    cx: Context, function: Object, rule: tuple[Object, ...], arguments: Object
+) -> Object:
     if any(part is None for part in rule):
         cx.fail("this function has no rule yet", "give it one with `defjvp` or `defvjp`")
     if not cx.order:
-        return cx.call(function, *arguments)
+        return cx.call(function, *expect(arguments, tuple))
     arguments, given = _with_copies(cx, arguments, _may_vary)
     point, held = trees.floats(cx, arguments), _held(cx, arguments, given)
     if cx.host:  # What it has yet to store is no write of the function's.
         cx.host.flush()
     start = len(cx.b.region.ops)
-    result = cx.call(function, *held)
+    result = cx.call(function, *expect(held, tuple))
     _require_no_writes(cx.b.region.ops[start:])
     if not cx.host and any(isinstance(leaf, View) for leaf in trees.leaves(cx, result)):
         cx.fail(
@@ -110,8 +112,9 @@ def _with_copies(cx: Context, tree: Object, is_wanted: Callable[..., bool]) -> _
     copies: list[View] = []
 
     def copied(leaf: Object) -> Object:
-        is_real = cx.host and isinstance(leaf, View | LazyArray) and leaf.dtype.is_float
-        if not (is_real and is_wanted(cx, leaf)):
+        if not (cx.host and isinstance(leaf, View | LazyArray)):
+            return leaf
+        if not (leaf.dtype.is_float and is_wanted(cx, leaf)):
             return leaf
         copies.append(copy_of(cx, leaf))
         return copies[-1]
@@ -151,7 +154,7 @@ def _like(cx: Context, array: View, elements: Object) -> View:
     return cx.host.full(array.shape, array.dtype, elements)
 
 
-def _traced(cx: Context, rule: Object, inputs: _Side, outputs: _Side) -> Region:
+def _traced(cx: Context, rule: tuple[Object, ...], inputs: _Side, outputs: _Side) -> Region:
     """The rule as a region, which takes what `ir/derivatives.py` says but for its captures."""
     is_backward, arrays = len(rule) == 2, [*inputs.arrays, *outputs.arrays]
     source, target = (outputs, inputs) if is_backward else (inputs, outputs)
@@ -184,7 +187,7 @@ def _traced(cx: Context, rule: Object, inputs: _Side, outputs: _Side) -> Region:
             primals = _replaced(cx, trees.refilled(cx, inputs.tree, iter(point)), own)
             changes = trees.refilled(cx, source.tree, iter(linear), change_in(shadows))
             if is_backward:
-                saved = _second(cx, cx.call(rule[0], *primals), "what it saves")
+                saved = _second(cx, cx.call(rule[0], *expect(primals, tuple)), "what it saves")
                 found = cx.call(rule[1], saved, changes)
             else:
                 found = _second(cx, cx.call(rule[0], primals, changes), "its tangent")

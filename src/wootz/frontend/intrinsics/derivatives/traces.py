@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wootz import dtypes
 from wootz.frontend.context import Context, Mode, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.operations import small, views
 from wootz.frontend.operations.join import Join
-from wootz.frontend.values import LazyArray, Object, View, clock, describe, is_number
+from wootz.frontend.state import Slot
+from wootz.frontend.values import LazyArray, Object, View, clock, describe, expect, is_number
 from wootz.ir import derivatives, ops
 from wootz.ir.analyses.pointers import Origins, is_write
 from wootz.ir.core import Function, Op, OpKind, Region, Value
@@ -22,6 +24,7 @@ from wootz.ir.types import Pointer, Space, Type
 
 _NO_ROOM = "there is no room for what the derivative must keep"
 
+WholeArray: TypeAlias = View | LazyArray | NDArray[np.generic]
 Shadows: TypeAlias = dict[View, View]
 
 MAX_ORDER = 32
@@ -63,7 +66,7 @@ class Trace:
     def __init__(
         self,
         cx: Context,
-        function: Callable[[Object], Object],
+        function: Callable[..., Object],
         inputs: Object,
         has_aux: bool,
         mode: Mode | None = None,
@@ -80,16 +83,16 @@ class Trace:
                 output = _first(cx, result) if has_aux else result
                 if cx.host and arrays_in(cx, output):
                     output = trees.mapped(cx, self._packed, output)
-                    result = (output, result[1]) if has_aux else output
+                    result = (output, expect(result, tuple)[1]) if has_aux else output
                 self.output = trees.mapped(cx, self._real, output)
-                self.arrays = arrays_in(cx, self.output)
+                self.arrays = [expect(y, View) for y in arrays_in(cx, self.output)]
                 self.outputs = [*trees.floats(cx, self.output), *(y.pointer for y in self.arrays)]
                 self._yield(result, cx.state.undo(mark))
         except Unreachable:
             cx.b.append(derivatives.jacobian, self.point, [], {"outputs": 0}, [self.region])
             raise
 
-    def _yield(self, result: Object, changes: dict[Object, Object]) -> None:
+    def _yield(self, result: Object, changes: dict[Slot, Object]) -> None:
         """Yield the output, the whole result, and what the function did to its surroundings."""
         read = self.cx.state.after(changes)
         self.slots = [slot for slot in changes if slot[0].born < self.join.start]
@@ -138,7 +141,7 @@ class Trace:
     def value(self) -> Object:
         return self.run(derivatives.jacobian, [], [])[0]
 
-    def jacobian(self, row: Sequence[Type]) -> tuple[Object, np.ndarray[Object, Object]]:
+    def jacobian(self, row: Sequence[Type]) -> tuple[Object, NDArray[np.object_]]:
         """The function's result, and for each output a `row` of derivatives."""
         self.cx.b.count_towards_limit(len(self.outputs) * len(self.point))
         result, entries = self.run(derivatives.jacobian, [], [*row] * len(self.outputs))
@@ -184,7 +187,7 @@ def require_real(cx: Context, leaf: Object, what: str) -> None:
     cx.fail(f"{what} must be made of real floats, but it holds {describe(leaf)}", hint)
 
 
-def require_shape(cx: Context, array: Object, change: Object) -> None:
+def require_shape(cx: Context, array: View | LazyArray, change: Object) -> None:
     if not isinstance(change, View | LazyArray) or len(change.shape) != len(array.shape):
         cx.fail(f"{describe(change)} cannot be the derivative of {describe(array)}")
     for own, wanted in zip(change.shape, array.shape, strict=True):
@@ -192,21 +195,21 @@ def require_shape(cx: Context, array: Object, change: Object) -> None:
         cx.check(cx.b(ops.eq, own, wanted), ValueError, message, own, wanted)
 
 
-def is_array(leaf: Object) -> bool:
+def is_array(leaf: Object) -> TypeGuard[WholeArray]:
     return isinstance(leaf, View | LazyArray | np.ndarray)
 
 
-def arrays_in(cx: Context, tree: Object) -> list[Object]:
+def arrays_in(cx: Context, tree: Object) -> list[WholeArray]:
     return list(filter(is_array, trees.leaves(cx, tree)))
 
 
-def copy_of(cx: Context, leaf: Object) -> View:
+def copy_of(cx: Context, leaf: WholeArray) -> View:
     assert cx.host
     array = views.as_view(cx, leaf) if isinstance(leaf, np.ndarray) else leaf
     return cx.host.full(array.shape, array.dtype, array)
 
 
-def snapshot(cx: Context, tree: Object) -> tuple[Object, Shadows]:
+def snapshot(cx: Context, tree: tuple[Object, ...]) -> tuple[tuple[Object, ...], Shadows]:
     """`tree` as it is now. What in it is no float is a constant, but something must be one.
 
     A host function's arrays of floats are copied, and each gets a shadow of zeros.
@@ -221,7 +224,7 @@ def snapshot(cx: Context, tree: Object) -> tuple[Object, Shadows]:
         shadows[copy] = cx.host.full(copy.shape, copy.dtype.computes_in, 0)
         return copy
 
-    inputs = trees.mapped(cx, copied, tree)
+    inputs = expect(trees.mapped(cx, copied, tree), tuple)
     for argument in inputs:
         leaves = trees.leaves(cx, argument)
         floats = [v for v in leaves if holds_floats(cx, v)]

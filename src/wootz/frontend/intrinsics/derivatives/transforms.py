@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wootz.frontend.context import Context, Mode
 from wootz.frontend.intrinsics.derivatives import trees
@@ -32,7 +33,13 @@ from wootz.numpy import reductions
 
 
 @implements(language.derive)
-def _derive(cx: Context, f: Object, options: Object, arguments: Object, keywords: Object) -> Object:
+def _derive(
+    cx: Context,
+    f: Object,
+    options: tuple[Object, bool, bool],
+    arguments: tuple[Object, ...],
+    keywords: dict[str, Object],
+) -> Object:
     argnums, has_aux, is_gradient = options
     listed = [argnums] if is_number(argnums) else containers.listed(cx, argnums)
     positions = [cx.static_int(position, "`argnums`") for position in listed]
@@ -44,7 +51,7 @@ def _derive(cx: Context, f: Object, options: Object, arguments: Object, keywords
     if not is_static(has_aux):
         cx.require_constant("`has_aux`")
 
-    def call(chosen: Object) -> Object:
+    def call(chosen: tuple[Object, ...]) -> Object:
         changed = dict(enumerate(arguments)) | dict(zip(positions, chosen, strict=True))
         return cx.call(f, *changed.values(), **keywords)
 
@@ -72,7 +79,7 @@ def _derive(cx: Context, f: Object, options: Object, arguments: Object, keywords
     return result, gradient_of(cx, wanted, found, shadows)
 
 
-def _blocks(cx: Context, output: Object, inputs: Object, matrix: Object) -> Object:
+def _blocks(cx: Context, output: Object, inputs: Object, matrix: NDArray[np.object_]) -> Object:
     """A Jacobian as a tree like `output`, whose leaves are trees like `inputs`."""
     rows = iter(matrix)
 
@@ -90,14 +97,16 @@ def _blocks(cx: Context, output: Object, inputs: Object, matrix: Object) -> Obje
     return trees.mapped(cx, of_output, output)
 
 
-def _nested(cx: Context, block: Object, weak: bool) -> Object:
+def _nested(cx: Context, block: NDArray[np.object_], weak: bool) -> Object:
     """Numbers as a vector or matrix, and with more axes than those have, tuples of matrices."""
     if block.ndim > 2:
         return tuple(_nested(cx, part, weak) for part in block)
-    return small.make(cx, block.shape, [numbers.from_parts([v], weak) for v in block.flat])
+    return small.make(
+        cx, block.shape, [numbers.from_parts([v], weak) for v in block.ravel().tolist()]
+    )
 
 
-def _spread(cx: Context, f: Object, arguments: Object) -> Object:
+def _spread(cx: Context, f: Object, arguments: tuple[Object, ...]) -> Object:
     return cx.call(f, *arguments)
 
 

@@ -17,6 +17,7 @@ from wootz.frontend.values import (
     Tile,
     View,
     describe,
+    expect,
     is_number,
     resolved,
 )
@@ -52,7 +53,7 @@ def mapped(cx: Context, change: Callable[..., Object], tree: Object, *others: Ob
     }
     if isinstance(tree, Instance):
         return Instance(tree.cls, new)
-    return new if isinstance(tree, dict) else tuple.__new__(type(tree), new.values())
+    return new if isinstance(tree, dict) else tuple.__new__(type(expect(tree, tuple)), new.values())
 
 
 def items_of(leaf: Object) -> Sequence[Object]:
@@ -85,7 +86,7 @@ def floats(cx: Context, tree: Object, like: Object = None) -> list[Value]:
             if not (leaf is None or (isinstance(leaf, Tile) and leaf.shape == model.shape)):
                 cx.fail(f"{describe(leaf)} cannot be the derivative of {describe(model)}")
             given = lifting.cast(cx, 0 if leaf is None else leaf, dtype)
-            found.extend(lifting.elementwise(cx, lambda x: x, given, shape=model.shape).parts)
+            found.extend(expect(lifting.splat(cx, given, model.shape), Tile).parts)
             return
         if leaf is None:
             items: Sequence[Object] = [0] * len(items_of(model))

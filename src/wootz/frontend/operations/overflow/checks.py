@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from wootz.dtypes import DType, bool_, float32, int64, uint64
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
-from wootz.frontend.values import NumberType, Object, Scalar, Tile, is_number, number
+from wootz.frontend.values import NumberType, Object, Scalar, Tile, as_int, is_number, number
 from wootz.integers import floor_log2
 from wootz.ir import ops, overflow
 from wootz.ir.analyses.intervals import Interval, exact_result, hull, is_whole
@@ -224,7 +224,7 @@ def _range_of_result(cx: Context, value: Value, op: Op, depth: int) -> Interval 
 
 def low_bits(cx: Context, value: Object, count: int, given: Value = TRUE) -> Object:
     """`value`, with a mark that its user looks at only `count` bits of it, if `given` holds."""
-    if not (cx.boundscheck and _may_have_wrapped(cx, value)):
+    if not (cx.boundscheck and isinstance(value, Scalar) and _may_have_wrapped(cx, value)):
         return value
     dtype = dtype_of(value.value.type)
     if count > dtype.bits:
@@ -250,11 +250,17 @@ def masked(cx: Context, name: str, operands: Sequence[Object]) -> Sequence[Objec
         return operands
     value, mask = operands
     if name == "remainder":
-        is_period = not isinstance(mask, Scalar) and mask > 0 and int(mask).bit_count() == 1
-        return (low_bits(cx, value, floor_log2(int(mask))), mask) if is_period else operands
+        is_period = (
+            not isinstance(mask, Scalar) and as_int(mask) > 0 and as_int(mask).bit_count() == 1
+        )
+        return (low_bits(cx, value, floor_log2(as_int(mask))), mask) if is_period else operands
     value, mask = sorted(operands, key=lambda operand: _rank_as_mask(cx, operand))
     if not isinstance(mask, Scalar):
-        return (low_bits(cx, value, int(mask).bit_length()), mask) if mask >= 0 else operands
+        return (
+            (low_bits(cx, value, as_int(mask).bit_length()), mask)
+            if as_int(mask) >= 0
+            else operands
+        )
     is_negated = mask.value.made_by(ops.neg) or mask.value.made_by(ops.not_)
     if not _may_have_wrapped(cx, value) or (is_negated and dtype.kind == "i"):
         return operands
@@ -263,7 +269,7 @@ def masked(cx: Context, name: str, operands: Sequence[Object]) -> Sequence[Objec
 
 
 def _rank_as_mask(cx: Context, operand: Object) -> float:
-    if not _may_have_wrapped(cx, operand):
+    if not (isinstance(operand, Scalar) and _may_have_wrapped(cx, operand)):
         return math.inf
     kind = operand.value.op and operand.value.op.kind
     return (*_LIKELIEST_MASKED, kind).index(kind)
