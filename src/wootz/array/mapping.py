@@ -147,7 +147,7 @@ def allocated(
         return tuple.__new__(type.cls, parts.values())
     instance: Any = object.__new__(type.cls)
     for name, part in parts.items():
-        object.__setattr__(instance, name, part)
+        object.__setattr__(instance, str(name), part)
     return instance
 
 
@@ -162,7 +162,7 @@ def _each_target(type: ArgumentType, out: Any) -> Iterator[Array]:
         if len(out) != len(type.members) if is_tuple else not isinstance(out, type.cls):
             raise TypeError(f"`out` must be a tuple of {len(type.members)}, as the result is")
         for k, (key, inner) in enumerate(type.members):
-            yield from _each_target(inner, out[k] if is_tuple else getattr(out, key))
+            yield from _each_target(inner, out[k] if is_tuple else getattr(out, str(key)))
     elif not isinstance(type, ScalarType | CompoundType):
         if out is not None:
             raise TypeError("the function returns nothing to store in `out`")
