@@ -5,7 +5,7 @@ import os
 import pytest
 from harness.launches import output_of, start_python
 
-from wootz.native import store
+from wootz.native import disk_cache
 
 PROGRAM = """
 import numpy as np, wootz as wz
@@ -65,7 +65,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def remembered(key, content):
-    return store.remember(key, lambda: content)
+    return disk_cache.remember(key, lambda: content)
 
 
 @pytest.mark.parametrize(

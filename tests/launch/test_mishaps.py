@@ -13,7 +13,7 @@ import pytest
 from harness.launches import output_of, start_python
 
 import wootz as wz
-from wootz.native import store
+from wootz.native import disk_cache
 
 PRELUDE = """
 import os, signal, sys, threading, numpy as np, wootz as wz
@@ -38,19 +38,19 @@ def start(text, tmp_path, **variables):
 def test_a_kill_during_a_write_leaves_only_a_draft_that_is_trimmed(tmp_path, monkeypatch):
     script = """
         import resource, signal
-        from wootz.native import store
+        from wootz.native import disk_cache
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-        store.remember("key", lambda: bytes(1000))
+        disk_cache.remember("key", lambda: bytes(1000))
         """
     killed = start_python("-B", "-c", textwrap.dedent(script), WOOTZ_CACHE_DIR=tmp_path)
     killed.communicate()
     assert killed.returncode == -signal.SIGXFSZ
     assert [path.stat().st_size for path in tmp_path.iterdir()] == [100]
     monkeypatch.setenv("WOOTZ_CACHE_DIR", str(tmp_path))
-    assert store.remember("key", lambda: b"whole") == b"whole"
-    store.trim(0)
+    assert disk_cache.remember("key", lambda: b"whole") == b"whole"
+    disk_cache.trim(0)
     assert not list(tmp_path.iterdir())
 
 

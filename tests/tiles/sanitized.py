@@ -6,7 +6,7 @@ import numpy as np
 
 import wootz as wz
 from examples import attention, layer_norm, matmul, quantised, staged_matmul
-from wootz.runtime import pool
+from wootz.runtime import allocator
 
 
 def _halves(*shape):
@@ -48,5 +48,5 @@ def race(device):
 
 
 if __name__ == "__main__":
-    pool.size_class = lambda size: max(size, 1)  # The sanitizer must see where an array ends.
+    allocator.size_class = lambda size: max(size, 1)  # The sanitizer must see where an array ends.
     globals()[sys.argv[1]](wz.device("cuda"))

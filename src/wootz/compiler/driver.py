@@ -12,7 +12,7 @@ from wootz.compiler.targets import Lowered, Target
 from wootz.frontend.kernel import Translation
 from wootz.ir.core import Function, Geometry
 from wootz.ir.printer import function_text
-from wootz.native import store
+from wootz.native import disk_cache
 from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.ranges.prover import Oracle
 
@@ -89,6 +89,6 @@ def build(function: Function, geometry: Geometry, target: Target, *, fastmath: b
 
     text = function_text(function, spans=target.names_source_lines)
     key = f"{target} {geometry} {fastmath}\n{text}"
-    header, _, code = store.remember(key, compile_entry).partition(b"\n")
+    header, _, code = disk_cache.remember(key, compile_entry).partition(b"\n")
     entry, item, *rest = json.loads(header)
     return Binary(KernelInfo(entry, tuple(item), *rest), code)

@@ -8,7 +8,7 @@ from wootz.compiler.pipeline import PASSES
 from wootz.compiler.targets import Cpu
 from wootz.ir.core import Function, Geometry
 from wootz.ir.printer import function_text
-from wootz.native import llvm, store
+from wootz.native import disk_cache, llvm
 from wootz.native.text import module_text
 
 
@@ -21,4 +21,4 @@ def build(function: Function) -> bytes:
         text = module_text(host_module(legal, masking=target.masking))
         return llvm.object_code(llvm.optimise(text, target.machine, ()), target.machine)
 
-    return store.remember(f"prologue {target}\n{function_text(function)}", compile_entry)
+    return disk_cache.remember(f"prologue {target}\n{function_text(function)}", compile_entry)

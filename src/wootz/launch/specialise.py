@@ -27,7 +27,7 @@ from wootz.ir.printer import function_text
 from wootz.launch import log, performance_warnings
 from wootz.launch.derivatives.capacity import FULL_TAPE
 from wootz.launch.prologue import Prologue
-from wootz.native import store
+from wootz.native import disk_cache
 from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.properties import cached_property
@@ -198,7 +198,7 @@ class Specialisation:
         if not found:
             target, start = target_of(device).with_overlap(overlapping), time.perf_counter()
             log.dump(self.name, lambda: self.texts(None if is_full else numbers, target))
-            with compiling(), store.lookups() as hits:
+            with compiling(), disk_cache.lookups() as hits:
                 function, before, answers = self.specialised(None if is_full else numbers)
                 found = Variant(answers, before, *self.compile(function, device, target))
                 before.load()

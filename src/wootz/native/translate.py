@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from wootz.errors import InternalError
-from wootz.native import llvm, store, words
+from wootz.native import disk_cache, llvm, words
 from wootz.native.builder import Builder
 from wootz.native.module import BasicBlock, Constant, Function, Module, Value
 from wootz.native.text import module_text
@@ -58,7 +58,7 @@ def load(source: ModuleType, imports: Mapping[str, int] | None = None) -> llvm.L
         text = module_text(translate(source, machine))
         return llvm.object_code(llvm.optimise(text, machine), machine)
 
-    code = store.remember(f"word code {source.__name__} {machine}", build)
+    code = disk_cache.remember(f"word code {source.__name__} {machine}", build)
     return llvm.LoadedObject(code, _routines(source), imports)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from wootz.native import store
+from wootz.native import disk_cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,12 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if store.folder() is None:
+    if disk_cache.folder() is None:
         print("The cache is off, since WOOTZ_CACHE_DIR is empty.")
         return 0
     if arguments.clear:
-        store.trim(0)
-    sizes = [status.st_size for _, status in store.entries()]
-    usage = f"{sum(sizes):,} of at most {store.limit():,} bytes"
-    print(f"{store.folder()}: {len(sizes):,} entries, {usage}")
+        disk_cache.trim(0)
+    sizes = [status.st_size for _, status in disk_cache.entries()]
+    usage = f"{sum(sizes):,} of at most {disk_cache.limit():,} bytes"
+    print(f"{disk_cache.folder()}: {len(sizes):,} entries, {usage}")
     return 0

@@ -17,7 +17,7 @@ from wootz.emulator.executor.kernel import Kernel
 from wootz.emulator.executor.reachability import Reachable
 from wootz.emulator.msl import assembly, clang
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
-from wootz.native import llvm, store
+from wootz.native import disk_cache, llvm
 
 
 class KernelLibrary(abc.ABC):
@@ -36,7 +36,7 @@ class KernelLibrary(abc.ABC):
         with _as_build_error():
             digest = hashlib.sha256(self._content(name)).hexdigest()
             key = f"emulator kernel {digest} {name} {chosen} {llvm.host().triple}"
-            built = store.remember(key, lambda: kernel.build(self._module(name), name, chosen))
+            built = disk_cache.remember(key, lambda: kernel.build(self._module(name), name, chosen))
         return Kernel(name, built, self._source)
 
     @abc.abstractmethod
@@ -94,7 +94,7 @@ def compile_source(
 ) -> KernelLibrary:
     """Compile a program in MSL. Raises `BuildError`."""
     key = f"emulator source {clang.identity()} {language_version} {fast_math} {source}"
-    air = store.remember(key, lambda: msl.to_air(source, language_version, fast_math).encode())
+    air = disk_cache.remember(key, lambda: msl.to_air(source, language_version, fast_math).encode())
     return _Compiled(source, air)
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from wootz.emulator.executor import protocol
 from wootz.emulator.msl import clang
-from wootz.native import llvm, store
+from wootz.native import disk_cache, llvm
 
 _INCLUDE = Path(__file__).with_name("include")
 _OPTIONS = """
@@ -73,7 +73,7 @@ def runtime() -> Runtime:
     key = f"emulator runtime {triple} {clang.identity()}"
     offered = [*re.findall(r"@(\w+)", DECLARATIONS), *_CONVERSIONS]
     library = llvm.LoadedObject(
-        store.remember(key, lambda: compile_runtime(triple)),
+        disk_cache.remember(key, lambda: compile_runtime(triple)),
         [*offered, "emulator_launch", "emulator_resume", "emulator_report"],
     )
     return Runtime(

@@ -17,7 +17,7 @@ from pathlib import Path
 from wootz.emulator.msl import assembly, clang, rules, source
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 from wootz.emulator.msl.signatures import Signatures
-from wootz.native import store
+from wootz.native import disk_cache
 
 __all__ = ["SOURCE_NAME", "to_air"]
 
@@ -101,7 +101,7 @@ def _precompiled(options: tuple[str, ...]) -> bytes:
     """Reading the library's text takes clang twice as long as all the rest of a small kernel."""
     arguments = [*options, *_PRELUDE, *_OUTPUT.split(), "-emit-pch"]
     key = f"emulator header {clang.identity()} {options}"
-    return store.remember(key, lambda: clang.run(arguments, _LIBRARY))
+    return disk_cache.remember(key, lambda: clang.run(arguments, _LIBRARY))
 
 
 def _syntax_tree(program: str, options: Sequence[str]) -> str:

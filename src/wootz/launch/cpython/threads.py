@@ -188,7 +188,7 @@ class Group:
         threads = []
         for thread in self._threads():
             threads.append(thread)
-            thread.fibre = self._fibres.take(functools.partial(_carry, thread))
+            thread.fibre = self._fibres.take(functools.partial(_run_to_end, thread))
             thread.fibre.resume()
             if self.is_unanimous and self.launch.has_tiles and not thread.wait:
                 return
@@ -227,7 +227,7 @@ class Group:
             )
 
 
-def _carry(thread: Thread) -> None:
+def _run_to_end(thread: Thread) -> None:
     with _numpy_as_in_kernels(thread.launch):
         thread.run()
 

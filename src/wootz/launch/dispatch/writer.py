@@ -278,7 +278,7 @@ class Writer:
     def exchange(self, number: int, tensor: Any, type: ArrayType) -> tuple[int, ...]:
         """How to read a tensor through DLPack's table of C functions, and what to expect.
 
-        Only PyTorch is known to lend no read-only tensor, which the table could not mark, and to
+        Only PyTorch is known to export no read-only tensor, which the table could not mark, and to
         reuse memory in the order of its stream. Nor can the table mark what PyTorch conjugates or
         negates lazily, which is only ever a complex tensor or a part of one.
         """

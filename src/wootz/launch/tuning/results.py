@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from wootz.native import store
+from wootz.native import disk_cache
 from wootz.runtime.base import Device
 
 FORMAT_VERSION = 1
@@ -27,7 +27,7 @@ def folder() -> Path | None:
     if (chosen := os.environ.get("WOOTZ_TUNING_DIR")) is not None:
         return Path(os.path.expanduser(chosen)) if chosen else None
     if "WOOTZ_CACHE_DIR" in os.environ:
-        return (cache := store.folder()) and cache / "tuning"
+        return (cache := disk_cache.folder()) and cache / "tuning"
     usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
     return Path(os.path.expanduser(os.environ.get("XDG_DATA_HOME") or usual), "wootz", "tuning")
 
@@ -67,7 +67,7 @@ class ResultFile:
         rows = [dict(zip(("position", "config", "seconds"), row, strict=True)) for row in ranking]
         content = {"format": FORMAT_VERSION, **self._heading, "ranking": rows}
         with contextlib.suppress(OSError):
-            store.write_whole(self._path, json.dumps(content, indent=1).encode() + b"\n")
+            disk_cache.write_whole(self._path, json.dumps(content, indent=1).encode() + b"\n")
 
 
 def _plain(text: str) -> str:

@@ -16,10 +16,10 @@ import numpy as np
 from wootz.errors import DeviceError
 from wootz.native import activation, llvm, locks, status
 from wootz.runtime import reports
+from wootz.runtime.allocator import AddressPool
 from wootz.runtime.base import Buffer, Bytes, Device, Launch, Pointer, Program, StatusBuffer
 from wootz.runtime.cpu import host
 from wootz.runtime.cpu.pool import WorkerPool
-from wootz.runtime.pool import AddressPool
 from wootz.runtime.watching import Interval, Work
 
 __all__ = ["CpuBuffer", "CpuDevice", "CpuProgram", "PythonDevice"]

@@ -18,12 +18,12 @@ from typing import Any
 from wootz.errors import DeviceError
 from wootz.native.ptx import MAX_MAPS, Needs
 from wootz.properties import cached_property
+from wootz.runtime.allocator import AddressPool
 from wootz.runtime.base import Buffer, Bytes, Device, Pointer, Program
 from wootz.runtime.cuda import tensor_maps
 from wootz.runtime.cuda.clock import Clock
 from wootz.runtime.cuda.driver import NOT_READY, OUT_OF_MEMORY, driver
 from wootz.runtime.cuda.graphs import Graphs
-from wootz.runtime.pool import AddressPool
 from wootz.runtime.watching import Interval, Work
 
 __all__ = ["CudaDevice", "CudaProgram"]

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wootz.runtime.allocator import MemoryPool
 from wootz.runtime.base import Buffer, Bytes, Device, Pointer
 from wootz.runtime.metal.frameworks import Frameworks, Handle
 from wootz.runtime.metal.queue import Place, Queue
-from wootz.runtime.pool import MemoryPool
 
 
 @dataclass(slots=True, eq=False)

@@ -87,7 +87,7 @@ def remember(key: str, make: Callable[[], bytes]) -> bytes:
 
 
 def entries() -> list[tuple[Path, os.stat_result]]:
-    """The store's files, least recently used first."""
+    """The cache's files, least recently used first."""
     place, found = folder(), []
     for path in place.glob("*" + _SUFFIX) if place else ():
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Keeps freed device memory for later allocations, which drivers make slowly."""
+"""A caching allocator: keeps freed device memory, since drivers allocate slowly."""
 
 from __future__ import annotations
 
