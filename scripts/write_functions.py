@@ -24,7 +24,7 @@ HEAD = """\
 [`wz.Array`](arrays.md) has them all. The last column says which of these have it too: the arrays of
 [`wz.jit`](host.md#whole-arrays), [tiles](tiles.md#computing), and a kernel's
 [vectors and matrices](numbers.md#vectors-and-matrices). Every kind has the operators and the
-[elementwise functions](maths.md).
+[elementwise functions](reference.md#as-in-numpy).
 
 A tile or matrix has a shape that is known at compile time and is never empty, so it lacks what
 allocates or has a size that depends on the data. In compiled code, axes and subscripts are

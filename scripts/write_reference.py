@@ -9,9 +9,11 @@ kernel's values have no Python type.
 import functools
 import inspect
 import operator
+import textwrap
 from pathlib import Path
 
 import wootz as wz
+from wootz.language import elementwise
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 SECTIONS = {
@@ -20,7 +22,9 @@ SECTIONS = {
     "Warps": "simd",
     "Atomics": "atomic",
     "Tiles": "tile",
-    "Numbers and vectors": "DType bitcast fma rsqrt erf erfc popcount clz ctz vec mat load",
+    "Vectors and matrices": "vec mat load",
+    "Functions that NumPy lacks": "bitcast fma rsqrt erf erfc popcount clz ctz",
+    "Types": "DType result_type can_cast isdtype finfo iinfo __array_namespace_info__",
     "Host functions": "jit HostFunction batch worker workers threads",
     "Autodiff": "grad value_and_grad jacobian hessian jvp vjp stop_gradient custom_jvp custom_vjp "
     "Dual testing.check_grads torch.function mlx.function",
@@ -39,9 +43,8 @@ CONSTRUCTED = wz.Dual, wz.Ref
 HEAD = """\
 # API reference
 
-`python scripts/write_reference.py` makes this page from the docstrings. NumPy's functions,
-`wz.linalg` and `wz.fft` are under [array functions](functions.md), and the element types under
-[numbers](numbers.md#types).
+`python scripts/write_reference.py` makes this page from the docstrings. The
+[array functions](functions.md), `wz.linalg` and `wz.fft` have a page of their own.
 """
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 
@@ -102,12 +105,26 @@ def entries(name):
         yield f"- **`wz.{name}`** is {thing!r}."
 
 
+def numpys_names():
+    """Those that need no entry, since they mean what they do in NumPy."""
+    described = " ".join(SECTIONS.values()).split()
+    things = {name: getattr(wz, name) for name in wz.__all__ if name not in described}
+    kinds = {
+        "Elementwise functions": lambda thing: inspect.getmodule(thing) is elementwise,
+        "Element types": lambda thing: isinstance(thing, wz.DType),
+        "Constants": lambda thing: isinstance(thing, float | None),
+    }
+    for title, belongs in kinds.items():
+        names = ", ".join(f"`{name}`" for name, thing in things.items() if belongs(thing))
+        yield textwrap.fill(f"- {title}: {names}.", 100, subsequent_indent="  ")
+
+
 def text():
     parts = [HEAD]
     for heading, names in SECTIONS.items():
         lines = (line for name in names.split() for line in entries(name))
         parts.append("\n".join([f"## {heading}\n", *lines, ""]))
-    return "\n".join(parts)
+    return "\n".join([*parts, "## As in NumPy\n", *numpys_names(), ""])
 
 
 if __name__ == "__main__":

@@ -76,6 +76,11 @@ def test_a_page_is_made_from_the_code(name):
     assert is_current, f"run python scripts/{name}"
 
 
+def test_every_public_name_can_be_looked_up():
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("reference.md", "functions.md"))
+    assert set(wz.__all__) - set(re.findall(r"`(?:wz\.)?(\w+)[`(.]", text)) == set()
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
