@@ -22,7 +22,14 @@ TABLE = {
         m * v - k; u + k / 4; (m > 0) & ~(k == 8); xp.where(m > v, m, -k); m + v[None]
         xp.maximum(m, v).astype(xp.int8); m.clip(0, 4); (m / 3).round(1); z * z.conj()
         m[:, :, None] * v; xp.isclose(m, m + 1e-6 * v); xp.zeros_like(k); xp.full_like(m, 2.5)
-        xp.ones_like(m, dtype=xp.int8); m.copy(); m + xp.float32(2)
+        xp.ones_like(m, dtype=xp.int8); m.copy(); m + xp.float32(2); m * (1, 2, 3, 4)
+    """,
+    "patterns": """
+        m + np.arange(4); m * np.eye(3, 4, 1); np.linspace(0, 1, 4) - k; v / np.arange(2, 4, 0.5)
+    """,
+    "keywords": """
+        np.sum(a=m, axis=0); np.tile(v, reps=2); np.median(a=m); np.pad(array=v, pad_width=1)
+        np.repeat(m, [1, 0, 2], axis=0); np.copy(m); np.astype(m, np.int8)
     """,
     "reductions": """
         xp.sum(m); m.sum(0); xp.sum(k, axis=-1, keepdims=True); u.sum(); (m > 0).sum(1); h.sum(0)
@@ -113,7 +120,9 @@ def listed(text):
 
 def as_function(expressions, xp):
     lines = "".join(f"        {expression},\n" for expression in expressions)
-    return wz.from_source(f"def f({', '.join(OPERANDS)}):\n    return (\n{lines}    )", {"xp": xp})
+    return wz.from_source(
+        f"def f({', '.join(OPERANDS)}):\n    return (\n{lines}    )", {"xp": xp, "np": np}
+    )
 
 
 @wz.kernel

@@ -55,6 +55,7 @@ TUNED: Table = {
     shapes.read_only: views.read_only,
     making.arange: patterns.ranged,
     making.linspace: patterns.spaced,
+    making.ones_on_diagonal: patterns.ones_on_diagonal,
     making.triangle: patterns.triangle,
     selecting.as_index: indexing.as_index,
     selecting.check_early: indexing.check_early,

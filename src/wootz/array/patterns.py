@@ -13,6 +13,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.array.copying import movable
 from wootz.array.core import Array, allocate, from_host
+from wootz.array.creation import filled
 from wootz.array.engine.layouts import Ramp
 from wootz.array.engine.operands import device_of
 from wootz.array.engine.precision import held, read_dtype
@@ -21,6 +22,8 @@ from wootz.dtypes import DType
 from wootz.language.elementwise import floor, where
 from wootz.language.pickled import moved
 from wootz.numpy.creation import stepped
+from wootz.numpy.dispatch import DTypeLike
+from wootz.numpy.shapes import diagonal
 from wootz.runtime import registry
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
@@ -128,6 +131,12 @@ def spaced(
 
 def iota(like: Array, size: int) -> Array:
     return _tabulated(itself, [], size, dtypes.int64, like.device)
+
+
+def ones_on_diagonal(shape: tuple[int, ...], k: int, dtype: DTypeLike, device: DeviceLike) -> Array:
+    result = filled(None, shape, 0, dtype, device)
+    diagonal(result, k)[...] = 1
+    return result
 
 
 def _between(x: Any, diagonal: Any, low: Any, high: Any) -> Any:

@@ -16,7 +16,7 @@ from wootz.array.creation import asarray
 from wootz.array.engine.operands import as_arrays, device_of
 from wootz.array.namespace import functions
 from wootz.numpy.axes import along_axis
-from wootz.numpy.catalogue import SPELLINGS
+from wootz.numpy.catalogue import SPELLINGS, respelt
 from wootz.numpy.reducers import REDUCERS
 
 __all__ = ["call_function", "call_ufunc", "elements_as_text"]
@@ -32,9 +32,12 @@ def call_function(function: Any, arguments: Sequence[Any], keywords: dict[str, A
     """One of NumPy's other functions: Wootz's own, if it has one that takes these arguments, and
     else NumPy's, which reads the elements on the host.
     """
-    ours = elementwise.where if function is np.where else SPELLINGS.get(function)
-    if ours and _takes(ours, len(arguments), *keywords):
-        return ours(*arguments, **keywords)
+    if function is np.where:
+        return elementwise.where(*arguments)
+    if ours := SPELLINGS.get(function):
+        given, named = respelt(function, arguments, keywords)
+        if _takes(ours, len(given), *named):
+            return ours(*given, **named)
     return function.__wrapped__(*arguments, **keywords)
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,12 +53,37 @@ SPELLINGS: dict[Function, Function] = {
     **{getattr(np.linalg, name): getattr(linalg, name) for name in (*linalg.__all__, "svdvals")},
     np.amin: reductions.min,
     np.amax: reductions.max,
+    np.astype: elementwise.astype,
     np.copy: lambda x, /: primitives.as_array(x).copy(),
     np.ndim: lambda x, /: primitives.as_array(x).ndim,
     np.shape: lambda x, /: primitives.as_array(x).shape,
     np.size: lambda x, /: primitives.as_array(x).size,
 }
 """By NumPy's own function."""
+
+
+def respelt(
+    theirs: Function, arguments: Sequence[object], keywords: dict[str, object]
+) -> tuple[Sequence[object], dict[str, object]]:
+    """The arguments of a call of NumPy's function, with those by position that Wootz's takes only
+    so, as the array API has it.
+    """
+    if not keywords:
+        return arguments, keywords
+    names = _unshared_names(theirs)[len(arguments) :]
+    moved = list(itertools.takewhile(keywords.__contains__, names))
+    rest = {name: value for name, value in keywords.items() if name not in moved}
+    return [*arguments, *map(keywords.get, moved)], rest
+
+
+@functools.cache
+def _unshared_names(theirs: Function) -> list[str]:
+    own = inspect.signature(SPELLINGS[theirs]).parameters.values()
+    count = sum(parameter.kind is parameter.POSITIONAL_ONLY for parameter in own)
+    try:
+        return list(inspect.signature(theirs).parameters)[:count]
+    except ValueError:  # Some that are written in C have none.
+        return []
 
 
 def _reshape(x: Tensor, /, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:

@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 import operator
 
-from wootz.dtypes import as_dtype
+from wootz.dtypes import as_dtype, int64
 from wootz.language.elementwise import floor, where
 from wootz.numpy import primitives
 from wootz.numpy.axes import read_shape
-from wootz.numpy.dispatch import Axes, DTypeLike, Tensor, array_function
-from wootz.numpy.primitives import as_array, as_arrays, iota
-from wootz.numpy.shapes import diagonal, ravel
+from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Tensor, array_function
+from wootz.numpy.primitives import as_array, as_arrays, iota, named_type
+from wootz.numpy.shapes import ravel
 
 __all__ = [
     "arange",
@@ -132,14 +132,14 @@ def arange(
     else:
         first, size = float(first), max(math.ceil((float(end) - float(first)) / float(step)), 0)
         step = first + float(step) - first
-    result = empty(size, type(first) if dtype is None else dtype, device=device)
-    if as_dtype(result.dtype).is_integer:
+    k = int64(iota(None, size, device))
+    element = named_type(k, type(first) if dtype is None else dtype)
+    if element.is_integer:
         first, step = int(first), int(first + step) - int(first)
-        for k in (0, size - 1):
-            if size:  # This raises if it does not fit.
-                result[k] = first + k * step
-    result[...] = stepped(iota(result, size), first, step)
-    return result
+        for end in (first, first + (size - 1) * step):
+            if size and not element.limits[0] <= end <= min(element.limits[1], int64.limits[1]):
+                raise OverflowError(f"Python integer {end} out of bounds for {element}")
+    return element(stepped(k, first, step))
 
 
 def stepped(k: Tensor, start: Tensor, step: Tensor) -> Tensor:
@@ -162,11 +162,10 @@ def linspace(
     size = operator.index(num)
     if size < 0:
         raise ValueError(f"the number of samples, {size}, cannot be negative")
-    result = empty(size, type(start * 1.0 + stop) if dtype is None else dtype, device=device)
-    k, step = iota(result, size), (stop * 1.0 - start) / max(size - int(endpoint), 1)
+    k, step = iota(None, size, device), (stop * 1.0 - start) / max(size - int(endpoint), 1)
     found = where(k == (size - 1 if endpoint and size > 1 else -1), stop, stepped(k, start, step))
-    result[...] = floor(found) if as_dtype(result.dtype).is_integer else found
-    return result
+    element = named_type(k, type(start * 1.0 + stop) if dtype is None else dtype)
+    return element(floor(found) if element.is_integer else found)
 
 
 @array_function
@@ -180,9 +179,16 @@ def eye(
     device: object = None,
 ) -> Tensor:
     """A matrix with ones on the diagonal `k`, counted upwards, and zeros elsewhere."""
-    result = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype, device=device)
-    diagonal(result, operator.index(k))[...] = 1
-    return result
+    shape = read_shape((n_rows, n_rows if n_cols is None else n_cols))
+    return ones_on_diagonal(shape, operator.index(k), float if dtype is None else dtype, device)
+
+
+@array_function
+def ones_on_diagonal(shape: Shape, k: int, dtype: DTypeLike, device: object, /) -> Tensor:
+    if min(shape) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    rows, columns = iota(None, shape[0], device), iota(None, shape[1], device)
+    return named_type(rows, dtype)(columns - rows[:, None] == k)
 
 
 @array_function

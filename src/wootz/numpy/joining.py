@@ -115,7 +115,7 @@ def _repeated(x: Tensor, axis: int, count: int, is_inner: bool) -> Tensor:
 
 
 @array_function
-def tile(x: Tensor, /, repetitions: Axes) -> Tensor:
+def tile(x: Tensor, repetitions: Axes, /) -> Tensor:
     """The whole array repeated along each axis."""
     counts = read_shape(repetitions)
     if min((0, *counts)) < 0:
@@ -140,7 +140,8 @@ def repeat(x: Tensor, /, repeats: Tensor, axis: int | None = None) -> Tensor:
     counts = broadcast_to(cast(counts, int64), (x.shape[along],))
     if reductions.any(counts < 0):
         raise ValueError("an element cannot be repeated a negative number of times")
-    places = iota(x, int(reductions.sum(counts)))
+    is_listed = isinstance(repeats, (tuple, list)) and len(repeats) > 1
+    places = iota(x, int(sum(repeats) if is_listed else reductions.sum(counts)))
     return take(x, bisect(reductions.cumsum(counts), places, "right"), along)
 
 

@@ -46,15 +46,15 @@ def _option_of(mode: str, given: Sequence[str]) -> tuple[str, object, object]:
 
 
 @array_function
-def pad(x: Tensor, /, pad_width: Tensor, mode: str = "constant", **options: Tensor) -> Tensor:
-    """`x` with more elements before and after each axis, as `numpy.pad` gives them.
+def pad(array: Tensor, pad_width: Tensor, mode: str = "constant", **options: Tensor) -> Tensor:
+    """`array` with more elements before and after each axis, as `numpy.pad` gives them.
 
     `pad_width` is a number, a pair, a pair for each axis, or a dict of those by axis. The modes are
     "constant" (with `constant_values=`), "edge", "wrap", "reflect" and "symmetric"
     (`reflect_type=`), "maximum", "minimum", "mean" and "median" (`stat_length=`), "linear_ramp"
     (`end_values=`) and "empty".
     """
-    x = as_array(x)
+    x = as_array(array)
     keyword, default, statistic = _option_of(mode, tuple(options))
     option = options.get(keyword, default)
     widths = _widths(pad_width, x.ndim)

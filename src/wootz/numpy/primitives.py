@@ -66,8 +66,8 @@ def is_matrix(x: Tensor) -> bool:
 
 
 @array_function
-def iota(like: Tensor, size: int, /) -> Tensor:
-    """The integers from 0 up to `size`, of a type that suits the kind of `like`."""
+def iota(like: Tensor, size: int, device: object = None, /) -> Tensor:
+    """The integers from 0 up to `size`, in the kind of `like`, if there is one."""
     return _adopted(np.arange(size), like)
 
 

@@ -236,8 +236,7 @@ def spread(
 
 @array_function
 def median(
-    x: Tensor,
-    /,
+    a: Tensor,
     axis: Axes | None = None,
     out: Tensor = None,
     overwrite_input: bool = False,
@@ -245,9 +244,9 @@ def median(
 ) -> Tensor:
     """The middle element in order, or the mean of the middle two; NaN if there is one, or none.
 
-    `x` is never overwritten.
+    `a` is never overwritten.
     """
-    x = as_array(x)
+    x = as_array(a)
     axes = read_axes(axis, x.ndim)
     kept, count = other_axes(axes, x.ndim), _count(x, axes)
     rows = primitives.reshape(permuted(x, kept + axes), (*sizes_of(x.shape, kept), count), True)

@@ -43,10 +43,9 @@ class WholeArrays(LazyArrays):
                 self.fill(array, source)
         return array
 
-    def tabulate(self, length: Value, item: Callable[[Object], Object]) -> View:
-        """A new array that holds `item` of each index."""
-        made = self.generated([length], lambda position: item(number(position[0], weak=True)))
-        return self.stored(made)
+    def tabulate(self, length: Value, item: Callable[[Object], Object]) -> Object:
+        """The lazy array of `item` of each index."""
+        return self.generated([length], lambda position: item(number(position[0], weak=True)))
 
     def assign(self, target: View, value: Object) -> None:
         """`target[...] = value`, through a temporary array only if they overlap at run time."""

@@ -35,7 +35,7 @@ from wootz.frontend.values import (
 )
 from wootz.language import tile
 from wootz.numpy import elements, joining, primitives
-from wootz.numpy.catalogue import SPELLINGS
+from wootz.numpy.catalogue import SPELLINGS, respelt
 from wootz.numpy.dispatch import COMPILE_TIME, ArrayFunction
 
 
@@ -80,9 +80,10 @@ def inlined(function: ArrayFunction) -> Builtin:
 
 
 def _as_numpy(
-    function: Callable[..., Object], cx: Context, /, *given: Object, **named: Object
+    theirs: Callable[..., Object], cx: Context, /, *arguments: Object, **keywords: Object
 ) -> Object:
-    return numbers.as_numpy_int(cx, cx.call(function, *given, **named))
+    given, named = respelt(theirs, arguments, keywords)
+    return numbers.as_numpy_int(cx, cx.call(SPELLINGS[theirs], *given, **named))
 
 
 def _now(function: Callable[..., Object], what: str, cx: Context, /, *given: Object) -> Object:
@@ -95,8 +96,8 @@ def _now(function: Callable[..., Object], what: str, cx: Context, /, *given: Obj
         refuse(cx, error)
 
 
-for _theirs, _ours in SPELLINGS.items():
-    implements(_theirs)(functools.partial(_as_numpy, _ours))
+for _theirs in SPELLINGS:
+    implements(_theirs)(functools.partial(_as_numpy, _theirs))
 _ON_TYPES: dict[Callable[..., object], str] = dict.fromkeys(
     (dtypes.as_dtype, dtypes.promote, dtypes.real_part), "an element type"
 )
@@ -164,9 +165,16 @@ def _maker(cx: Context, shape: Sizes, *operands: Object) -> Kind:
     return Tiles(cx) if cx.grid and cx.grid.has_tiles else kind
 
 
+def _require_cpu(cx: Context, device: Object) -> None:
+    if device is not None and getattr(device, "name", device) != "cpu":
+        cx.fail("a compiled function can allocate only on the cpu")
+
+
 @implements(primitives.iota)
-def _iota(cx: Context, like: Object, size: int | Scalar, /) -> Object:
-    return _maker(cx, [size], like).iota(size)
+def _iota(cx: Context, like: Object, size: int | Scalar, device: Object = None, /) -> Object:
+    _require_cpu(cx, device)
+    kind = HostArrays(cx, cx.host) if cx.host and like is None else _maker(cx, [size], like)
+    return kind.iota(size)
 
 
 @implements(primitives.full)
@@ -180,8 +188,7 @@ def _full(
     storage: Object = None,
     /,
 ) -> Object:
-    if device is not None and getattr(device, "name", device) != "cpu":
-        cx.fail("a compiled function can allocate only on the cpu")
+    _require_cpu(cx, device)
     model = as_array(cx, like if like is not None else 0.0 if value is None else value)
     if not cx.host and (like is None or (isinstance(model, View) and not small.fixed_shape(model))):
         cx.fail(

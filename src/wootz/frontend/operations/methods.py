@@ -47,6 +47,8 @@ def of_numeric(cx: Context, owner: Object, name: str) -> Object:
             return number(views.size(cx, owner), weak=True)
         case "size", _:
             return math.prod(map(as_int, shape))
+        case "nbytes", _:
+            return small.apply(cx, "multiply", of_numeric(cx, owner, "size"), dtype.itemsize)
         case "T" | "mT", _ if shape:
             return cx.call(shapes.transpose if name == "T" else shapes.matrix_transpose, owner)
         case "item", _ if not shape:

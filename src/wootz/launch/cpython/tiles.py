@@ -12,7 +12,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.language.small import met
 from wootz.launch.cpython.memory import Typed, converted
-from wootz.numpy.catalogue import METHODS, SPELLINGS
+from wootz.numpy.catalogue import METHODS, SPELLINGS, respelt
 
 if TYPE_CHECKING:
     from wootz.launch.cpython.threads import Thread
@@ -35,7 +35,8 @@ class Tile(Typed):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function in SPELLINGS:
-            return SPELLINGS[function](*arguments, **options)
+            given, named = respelt(function, arguments, options)
+            return SPELLINGS[function](*given, **named)
         return _tiled(function(*_plain(arguments), **options))
 
     def __getattribute__(self, name: str) -> Any:
