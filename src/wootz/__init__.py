@@ -143,7 +143,7 @@ from wootz.language.elementwise import (
     where,
 )
 from wootz.language.loops import batch, worker
-from wootz.language.small import load, mat, vec
+from wootz.language.matrices import load, mat, vec
 from wootz.language.threads import Const, cdiv, grid_size, index, local_array
 from wootz.launch.kernel import Kernel, kernel
 from wootz.runtime.base import Device
@@ -153,7 +153,7 @@ from wootz.runtime.threads import threads, workers
 if TYPE_CHECKING:
     from wootz import fft, linalg, metal, random
     from wootz import testing as testing
-    from wootz.array.algorithms.folding import mapreduce, reduce
+    from wootz.array.algorithms.reduction import mapreduce, reduce
     from wootz.array.algorithms.scanning import scan
     from wootz.array.fusion import fuse
     from wootz.array.inspection import (

@@ -20,16 +20,16 @@ def run(function, device, *data, monkeypatch):
         for _ in range(2)
     )
     wz.fuse(functools.partial(function, wz))(*others)
-    made, make = {}, wz.array.core.Mould.at
+    made, make = {}, wz.array.core.Template.at
 
-    def counted(mould, buffer, *place):
-        array = make(mould, buffer, *place)
+    def counted(template, buffer, *place):
+        array = make(template, buffer, *place)
         if all(buffer is not getattr(x, "_buffer", None) for x in arrays):
             made.setdefault(buffer, array.size)
         return array
 
     with monkeypatch.context() as patch, wz.profile() as profile:
-        patch.setattr(wz.array.core.Mould, "at", counted)
+        patch.setattr(wz.array.core.Template, "at", counted)
         found = wz.fuse(functools.partial(function, wz))(*arrays)
     copies = [np.copy(x) if np.ndim(x) else x for x in data]
     expected = function(np, *copies)

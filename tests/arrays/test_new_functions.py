@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import wootz as wz
-from wootz.language.small import as_value
+from wootz.language.matrices import as_value
 
 TYPES = [np.dtype(code) for code in "?bBiLefdF"]
 SEEDS = range(300)

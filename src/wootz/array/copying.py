@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from wootz import dtypes
+from wootz.array import layouts
 from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray
+from wootz.array.deferral import fusions, open_fusion
 from wootz.array.elementwise import Ufunc
-from wootz.array.engine import layouts
-from wootz.array.engine.deferral import fusions, open_fusion
-from wootz.array.engine.precision import DOUBLES
 from wootz.array.mapping import apply, is_number, itself
+from wootz.array.precision import DOUBLES
 from wootz.dtypes import DType
 from wootz.runtime import view, watching
 
@@ -41,10 +41,10 @@ def stored_as(value: Any, target: Array) -> Array:
 def _beside(value: Any, target: Array) -> Array:
     if isinstance(value, Array) and value.device is target.device:
         return value
-    is_lent = hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
+    is_foreign = hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
     # A recording must keep the host's values as they are now.
-    copy = True if watching.watchers and not is_lent else None
-    return asarray(value, None if is_lent else target.dtype, device=target.device, copy=copy)
+    copy = True if watching.watchers and not is_foreign else None
+    return asarray(value, None if is_foreign else target.dtype, device=target.device, copy=copy)
 
 
 def copy_into(target: Array, source: Array) -> None:

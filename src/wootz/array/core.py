@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import wootz
-from wootz.array import lending
-from wootz.array.engine import layouts
-from wootz.array.engine.layouts import Layout
-from wootz.array.engine.memo import remember
-from wootz.array.engine.precision import read_dtype
+from wootz.array import dlpack_export, layouts
+from wootz.array.layouts import StridedLayout
+from wootz.array.memo import remember
 from wootz.array.namespace import functions
 from wootz.array.operators import Operators
+from wootz.array.precision import read_dtype
 from wootz.dtypes import DType, as_dtype, real_part
 from wootz.runtime import registry, view
 from wootz.runtime.base import Buffer, Device
@@ -102,26 +101,26 @@ class Array(Strided, Operators):
     # Views
 
     @property
-    def _layout(self) -> Layout:
-        return Layout(self._offset, self._shape, self._strides)
+    def _layout(self) -> StridedLayout:
+        return StridedLayout(self._offset, self._shape, self._strides)
 
     @property
     def _is_packed(self) -> bool:
         return view.is_row_major(self._shape, self._strides, self._dtype.itemsize)
 
     def _viewed(
-        self, layout: Layout, dtype: DType | None = None, *, writable: bool = True
+        self, layout: StridedLayout, dtype: DType | None = None, *, writable: bool = True
     ) -> Array:
         offset, shape, strides = layout
         buffer, key = self._buffer, (self._form, dtype or self._dtype, shape, strides)
-        if not (mould := _moulds.get(key)):
-            remember(_moulds, key, mould := Mould(buffer.device, *key[1:], self.storage))
-        return mould.at(buffer, offset, writable and self._writable)
+        if not (template := _templates.get(key)):
+            remember(_templates, key, template := Template(buffer.device, *key[1:], self.storage))
+        return template.at(buffer, offset, writable and self._writable)
 
     @property
     def T(self) -> Array:
         """The view with the axes reversed."""
-        return self._viewed(Layout(self._offset, self._shape[::-1], self._strides[::-1]))
+        return self._viewed(StridedLayout(self._offset, self._shape[::-1], self._strides[::-1]))
 
     @property
     def mT(self) -> Array:
@@ -240,9 +239,9 @@ class Array(Strided, Operators):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if self.device.is_host:
-            lent = lending.lent(self)
+            exported = dlpack_export.exported(self)
             self.device.synchronize()
-            return np.array(view.as_numpy(lent), dtype, copy=copy)
+            return np.array(view.as_numpy(exported), dtype, copy=copy)
         if copy is False:
             raise ValueError(f"an array on {self.device} cannot reach NumPy without a copy")
         return np.asarray(self.numpy(), dtype)
@@ -337,9 +336,9 @@ class Array(Strided, Operators):
     ) -> Any:
         return functions["call_function"](function, arguments, keywords)
 
-    __cuda_array_interface__ = property(lending.cuda_array_interface)
-    __dlpack_device__ = lending.dlpack_device
-    __dlpack__ = lending.to_dlpack
+    __cuda_array_interface__ = property(dlpack_export.cuda_array_interface)
+    __dlpack_device__ = dlpack_export.dlpack_device
+    __dlpack__ = dlpack_export.to_dlpack
 
 
 def _call(name: str, /, *arguments: Any, **keywords: Any) -> Array:
@@ -352,7 +351,7 @@ def _form(words: bytes, storage: str | None) -> bytes:
     return words[:8] + words[24:] + b"p" * (storage == "private")
 
 
-class Mould:
+class Template:
     """Makes arrays of one form, several times as fast as their class does."""
 
     __slots__ = (
@@ -383,17 +382,19 @@ class Mould:
 
     @staticmethod
     @functools.lru_cache(1024)
-    def packed(device: Device, dtype: DType, shape: tuple[int, ...], storage: str | None) -> Mould:
+    def packed(
+        device: Device, dtype: DType, shape: tuple[int, ...], storage: str | None
+    ) -> Template:
         if min(shape, default=0) < 0 or len(shape) > MAX_AXES:
             raise ValueError(
                 f"{shape} is no shape: sizes cannot be negative, and {MAX_AXES} axes are the most"
             )
         if math.prod(max(size, 1) for size in shape) * dtype.itemsize >= 1 << 62:
             raise MemoryError(f"no device has room for an array of shape {shape}")
-        return Mould(device, dtype, shape, view.row_major(shape, dtype.itemsize), storage)
+        return Template(device, dtype, shape, view.row_major(shape, dtype.itemsize), storage)
 
     def new(self) -> Array:
-        """An array in new memory. The mould must be packed."""
+        """An array in new memory. The template must be packed."""
         return self.at(self._allocate(self._bytes, self._storage), 0, True)
 
     def at(self, buffer: Buffer, offset: int, writable: bool) -> Array:
@@ -413,7 +414,7 @@ class Mould:
         return seen
 
 
-_moulds: dict[Any, Mould] = {}
+_templates: dict[Any, Template] = {}
 _blank = object.__new__
 _head = struct.Struct("8sqQ").pack
 
@@ -422,7 +423,7 @@ def allocate(
     shape: tuple[int, ...], dtype: DType, device: Device, storage: str | None = None
 ) -> Array:
     """A row-major array that holds anything."""
-    return Mould.packed(device, dtype, shape, storage).new()
+    return Template.packed(device, dtype, shape, storage).new()
 
 
 def from_host(data: NDArray[Any], device: Device, storage: str | None = None) -> Array:

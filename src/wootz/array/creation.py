@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wootz.array.core import Array, allocate, from_host
-from wootz.array.engine.precision import held, read_dtype
 from wootz.array.namespace import functions
+from wootz.array.precision import held, read_dtype
 from wootz.dtypes import DType, as_dtype
 from wootz.language.pickled import moved
 from wootz.provenance import host_only

@@ -15,8 +15,8 @@ from wootz.array.algorithms import linalg, norms, products, radix, searching, st
 from wootz.array.core import Array
 from wootz.array.elementwise import Ufunc
 from wootz.array.engine import operands
-from wootz.array.engine.precision import read_dtype
 from wootz.array.inspection import result_type
+from wootz.array.precision import read_dtype
 from wootz.dtypes import DType
 from wootz.numpy import creation as making
 from wootz.numpy import elements, elimination, logic, primitives, reductions, shapes, sorting

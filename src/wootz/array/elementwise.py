@@ -12,11 +12,11 @@ import numpy as np
 from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.creation import plain
+from wootz.array.deferral import fusions, open_fusion
 from wootz.array.engine import inference
-from wootz.array.engine.deferral import fusions, open_fusion
-from wootz.array.engine.memo import remember
 from wootz.array.engine.operands import as_array, on_one_device
-from wootz.array.mapping import Recipe, apply, form_of, is_number, itself
+from wootz.array.mapping import MapPlan, apply, form_of, is_number, itself
+from wootz.array.memo import remember
 from wootz.dtypes import DType, as_dtype
 from wootz.errors import CompileError
 from wootz.frontend.intrinsics import maths
@@ -38,12 +38,12 @@ _LOWEST, _HIGHEST = dtypes.int64.limits
 
 
 class Ufunc:
-    """`function` over broadcast arrays. Operands like earlier ones go straight to their recipe."""
+    """`function` over broadcast arrays. Operands like earlier ones go straight to their plan."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name = name
         self.function = function
-        self._recipes: dict[Any, tuple[Recipe, Conversions]] = {}
+        self._plans: dict[Any, tuple[MapPlan, Conversions]] = {}
         self._typings: dict[Any, tuple[DType | None, Conversions]] = {}
 
     def call(self, *operands: Any, out: Any = None) -> Any:
@@ -54,12 +54,12 @@ class Ufunc:
             key += (x._form if type(x) is Array else type(x),)
         if out is not None:
             key += (None, form_of(out))
-        if not (known := self._recipes.get(key)):
+        if not (known := self._plans.get(key)):
             return self._first_call(operands, out, key)
-        recipe, conversions = known
+        plan, conversions = known
         if conversions:
             operands = _converted(operands, conversions)
-        return recipe.new(*operands) if out is None else recipe.into(out, operands)
+        return plan.new(*operands) if out is None else plan.into(out, operands)
 
     def _first_call(self, given: Sequence[Any], out: Any, key: Any) -> Any:
         if isinstance(out, tuple) and len(out) == 1:  # As NumPy passes it.
@@ -70,13 +70,13 @@ class Ufunc:
         is_as_given = all(map(operator.is_, given, operands))
         if not is_as_given or not (out is None or isinstance(out, Array)):
             return apply(self.function, converted, out, device=device)
-        recipe = Recipe(self.function, device, converted, out, checked=False)
+        plan = MapPlan(self.function, device, converted, out, checked=False)
         is_told = all(
             isinstance(form, bytes) or is_number(x) for form, x in zip(key, given, strict=False)
         )
         if is_told and Array in map(type, (*given, out)):
-            remember(self._recipes, key, (recipe, conversions))
-        return recipe.new(*converted) if out is None else recipe.into(out, converted)
+            remember(self._plans, key, (plan, conversions))
+        return plan.new(*converted) if out is None else plan.into(out, converted)
 
     def _defer(self, fusion: Fusion, given: Sequence[Any], out: Any) -> Any:
         key = tuple([(x._dtype, id(x.device)) if isinstance(x, Array) else type(x) for x in given])

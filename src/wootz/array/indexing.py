@@ -1,7 +1,7 @@
 """Indexing by masks and index arrays: gathers and scatters.
 
 A selection is a view, and an index array for some of its axes. Each thread finds its element in
-the flat memory of the view, from a `Ramp` over the other axes and its entry of each index array.
+the flat memory of the view, from an `Iota` over the other axes and its entry of each index array.
 """
 
 from __future__ import annotations
@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wootz import dtypes
+from wootz.array import layouts
 from wootz.array.copying import movable, stored_as
 from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray, plain
-from wootz.array.engine import layouts
-from wootz.array.engine.layouts import Layout, Ramp
 from wootz.array.engine.operands import Ref
+from wootz.array.layouts import Iota, StridedLayout
 from wootz.array.mapping import apply
 from wootz.language import atomic
 from wootz.language.elementwise import minimum, where
@@ -56,11 +56,11 @@ class _Access(NamedTuple):
         """What `_address` needs for `part`, which has the shape of `source`; its memory first."""
         size, strides = part.itemsize, [0] * len(self.shape)
         low, high = view.extent(part.shape, part.strides, size)
-        flat = part._viewed(Layout(part._offset + low, ((high - low) // size,), (size,)))
+        flat = part._viewed(StridedLayout(part._offset + low, ((high - low) // size,), (size,)))
         for axis, place in self.places.items():
             strides[place] = part.strides[axis] // size * (part.shape[axis] > 1)
         steps = [part.strides[axis] // size for axis in self.axes]
-        return [Ref(flat), Ramp(self.shape, tuple(strides)), -low // size, *self.picks(steps)]
+        return [Ref(flat), Iota(self.shape, tuple(strides)), -low // size, *self.picks(steps)]
 
     def picks(self, steps: Sequence[int]) -> list[Any]:
         sizes = [self.source.shape[axis] for axis in self.axes]
@@ -99,7 +99,7 @@ class _Access(NamedTuple):
         sizes = tuple(self.source.shape[axis] for axis in self.axes)
         dtype = dtypes.uint32 if math.prod(picked) <= 1 << 32 else dtypes.uint64
         latest = Ref(allocate((math.prod(sizes),), dtype, self.source.device))
-        turn = Ramp(picked, view.row_major(picked, 1))
+        turn = Iota(picked, view.row_major(picked, 1))
         operands = [latest, turn, *self.picks(view.row_major(sizes, 1))]
         apply(_clear, operands)
         apply(_bid, operands)

@@ -7,7 +7,7 @@ from typing import Any
 
 from wootz import dtypes
 from wootz.array.core import MAX_AXES, Array
-from wootz.array.engine.precision import DOUBLES, held
+from wootz.array.precision import DOUBLES, held
 from wootz.dtypes import DType
 from wootz.language.datatypes import dtype_of, finfo, iinfo, isdtype
 from wootz.provenance import host_only

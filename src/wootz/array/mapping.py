@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from wootz.array.core import Array, Mould, allocate
+from wootz.array.core import Array, Template, allocate
 from wootz.array.creation import from_dlpack
+from wootz.array.deferral import fusions, open_fusion
 from wootz.array.engine import inference
-from wootz.array.engine.deferral import fusions, open_fusion
-from wootz.array.engine.layouts import Ramp
-from wootz.array.engine.memo import remember
+from wootz.array.engine.map_launch import MapLaunch
 from wootz.array.engine.operands import Ref, device_of, on_one_device
-from wootz.array.engine.sweep import Sweep
+from wootz.array.layouts import Iota
+from wootz.array.memo import remember
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType
 from wootz.language.pickled import moved
 from wootz.launch import renaming
@@ -32,7 +32,7 @@ __all__ = ["Ref"]
 _NUMBERS = (float, int, complex, np.generic)
 
 
-class Recipe:
+class MapPlan:
     """How to apply `f` to operands of certain forms, and to store its results in `out` or in new
     arrays. It holds none of the arrays that it was made for.
     """
@@ -53,18 +53,18 @@ class Recipe:
         self.device, self.checked = device, checked
         self.family = renaming.outline(f), device.name, types
         arrays = [x for x in operands if isinstance(x, Array)]
-        shapes = [x.shape for x in operands if isinstance(x, Array | Ramp)]
+        shapes = [x.shape for x in operands if isinstance(x, Array | Iota)]
         self.shape = broadcast_shapes(*shapes)
         self.storage = arrays[0].storage if arrays else None
         self.paths = tuple(path for path, _ in inference.numbers_in(self.type))
         self.has_refs = any(isinstance(operand, Ref) for operand in operands)
-        self.mould: Mould | None = None
-        self.sweep: Sweep | None = None
+        self.template: Template | None = None
+        self.launch: MapLaunch | None = None
         self.new: Callable[..., Any] = self._new
         if out is not None:
             self._fit(targets_in(self.type, out), casts)
         elif isinstance(self.type, ScalarType):
-            self.mould = Mould.packed(device, self.type.dtype, self.shape, self.storage)
+            self.template = Template.packed(device, self.type.dtype, self.shape, self.storage)
 
     def _fit(self, targets: Sequence[Array], casts: bool) -> None:
         for target, (_, dtype) in zip(targets, inference.numbers_in(self.type), strict=True):
@@ -78,11 +78,11 @@ class Recipe:
             self.shape = target.shape
 
     def _new(self, *operands: Any) -> Any:
-        if self.mould:
-            result = self.mould.new()
+        if self.template:
+            result = self.template.new()
             self._run([result, *operands])
-            if self.sweep and not self.has_refs:
-                self.new = self.sweep.filler(self.f, self.mould)
+            if self.launch and not self.has_refs:
+                self.new = self.launch.filler(self.f, self.template)
         else:
             result = allocated(self.type, self.shape, self.device, self.storage)
             self._run([*targets_in(self.type, result), *operands])
@@ -105,15 +105,17 @@ class Recipe:
         return out
 
     def _run(self, values: list[Any]) -> None:
-        sweep = self.sweep
-        if not sweep:
+        launch = self.launch
+        if not launch:
             if 0 in self.shape:
                 return
-            sweep = Sweep(self.device, self.shape, self.paths, values, self.family, self.checked)
-            self.sweep = sweep
+            launch = MapLaunch(
+                self.device, self.shape, self.paths, values, self.family, self.checked
+            )
+            self.launch = launch
         if self.has_refs:
             values = [value.value if isinstance(value, Ref) else value for value in values]
-        sweep.run(self.f, values)
+        launch.run(self.f, values)
 
 
 def _clashes(target: Array, operand: Any) -> bool:
@@ -177,14 +179,14 @@ def _each_target(type: ArgumentType, out: Any) -> Iterator[Array]:
 
 
 def form_of(value: Any) -> Any:
-    """All that a recipe depends on in an operand; `None` if that is not easily told."""
+    """All that a plan depends on in an operand; `None` if that is not easily told."""
     if isinstance(value, Array):
         return value._form
     if is_number(value):
         return type(value)
     if isinstance(value, Ref):
         return (Ref, value.value._form) if isinstance(value.value, Array) else None
-    if isinstance(value, Ramp):
+    if isinstance(value, Iota):
         return value._layout
     if type(value) is tuple:
         forms = tuple([form_of(item) for item in value])
@@ -196,7 +198,7 @@ def is_number(value: Any) -> bool:
     return isinstance(value, _NUMBERS) and not isinstance(value, str)
 
 
-_recipes: dict[Any, Recipe] = {}
+_plans: dict[Any, MapPlan] = {}
 
 
 def apply(
@@ -216,17 +218,17 @@ def apply(
         return fusion.consume(run, f, operands, out)
     forms = *map(form_of, operands), out is not None and form_of(out)
     key = id(getattr(f, "__code__", f) if checked else f), checked, casts, *forms
-    recipe = _recipes.get(key)
-    if not (recipe and recipe.stands_for(f)):
+    plan = _plans.get(key)
+    if not (plan and plan.stands_for(f)):
         if out is not None and not isinstance(out, Array) and is_array(out):
             return _into_foreign(f, operands, out, checked)
         given = [*operands, (out,)]
         device, (*operands, _) = on_one_device(given, device)
-        recipe = Recipe(f, device, operands, out, checked=checked, casts=casts)
+        plan = MapPlan(f, device, operands, out, checked=checked, casts=casts)
         is_fixed = any(isinstance(x, Array) for x in (*given, out))
         if is_fixed and None not in forms and all(map(operator.is_, given, operands)):
-            remember(_recipes, key, recipe)
-    return recipe.new(*operands) if out is None else recipe.into(out, operands)
+            remember(_plans, key, plan)
+    return plan.new(*operands) if out is None else plan.into(out, operands)
 
 
 def itself(value: Any) -> Any:

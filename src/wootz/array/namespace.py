@@ -17,7 +17,7 @@ MODULES = (
     "inspection",
     "protocols",
     "fusion",
-    "algorithms.folding",
+    "algorithms.reduction",
     "algorithms.scanning",
 )
 """Each offers the names in its `__all__`, which only a `wz.Array` has or which act on elements."""

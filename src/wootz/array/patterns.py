@@ -14,10 +14,10 @@ from wootz import dtypes
 from wootz.array.copying import movable
 from wootz.array.core import Array, allocate, from_host
 from wootz.array.creation import filled
-from wootz.array.engine.layouts import Ramp
 from wootz.array.engine.operands import device_of
-from wootz.array.engine.precision import held, read_dtype
+from wootz.array.layouts import Iota
 from wootz.array.mapping import apply, itself
+from wootz.array.precision import held, read_dtype
 from wootz.dtypes import DType
 from wootz.language.elementwise import floor, where
 from wootz.language.pickled import moved
@@ -40,7 +40,7 @@ def _tabulated(
     if not device.has_doubles and not (is_whole and held(dtype, device) is dtype):
         return from_host(dtype(f(np.arange(size), *numbers)), device)
     result = allocate((size,), dtype, device)
-    apply(f, [Ramp((size,), (1,)), *numbers], result, casts=True)
+    apply(f, [Iota((size,), (1,)), *numbers], result, casts=True)
     return result
 
 
@@ -149,7 +149,7 @@ def triangle(x: Array, k: int, is_lower: bool) -> Array:
     k = max(-rows, min(k, columns))
     limits = (-rows, k) if is_lower else (k, columns)
     for target, part in zip(movable(result), movable(x), strict=True):
-        apply(_between, [part, Ramp((rows, columns), (-1, 1)), *limits], target)
+        apply(_between, [part, Iota((rows, columns), (-1, 1)), *limits], target)
     return result
 
 

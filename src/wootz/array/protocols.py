@@ -22,7 +22,7 @@ from wootz.numpy.reducers import REDUCERS
 __all__ = ["call_function", "call_ufunc", "elements_as_text"]
 
 _OWN_NAMES = {"power": "pow"}
-_FOLDS = {
+_BY_NAME = {
     "reduce": {reducer.ufunc: name for name, reducer in REDUCERS.items()},
     "accumulate": {"add": "cumsum", "multiply": "cumprod"},
 }
@@ -58,8 +58,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
         return NotImplemented
     out, dtype = options.pop("out", None), options.pop("dtype", None)
     mask = options.pop("where", True)
-    if method in _FOLDS and mask is True:
-        return _stored(_fold(ufunc, method, inputs[0], dtype, options), out)
+    if method in _BY_NAME and mask is True:
+        return _stored(_reduction(ufunc, method, inputs[0], dtype, options), out)
     if method == "outer":
         left, right = as_arrays(*inputs)
         inputs = left[(..., *[None] * right.ndim)], right
@@ -78,14 +78,14 @@ def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
     return _stored(elementwise.where(mask, functions[name](*inputs), out[0]), out)
 
 
-def _fold(ufunc: np.ufunc, method: str, x: Any, dtype: Any, options: dict[str, Any]) -> Any:
+def _reduction(ufunc: np.ufunc, method: str, x: Any, dtype: Any, options: dict[str, Any]) -> Any:
     options = {"axis": 0} | options
-    name = _FOLDS[method].get(ufunc.__name__)
+    name = _BY_NAME[method].get(ufunc.__name__)
     if name and "initial" not in options:
         typed = {"dtype": dtype} if dtype is not None and name not in ("max", "min") else {}
         return functions[name](x, **({} if name in ("all", "any") else typed), **options)
-    fold = functions["reduce" if method == "reduce" else "scan"]
-    return fold(ufunc, x if dtype is None else x.astype(dtype), **options)
+    combined = functions["reduce" if method == "reduce" else "scan"]
+    return combined(ufunc, x if dtype is None else x.astype(dtype), **options)
 
 
 def _stored(result: Any, out: tuple[Any, ...] | None) -> Any:

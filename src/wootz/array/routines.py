@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from wootz import dtypes
 from wootz.array.core import Array
-from wootz.array.engine.deferral import open_fusion
+from wootz.array.deferral import open_fusion
 from wootz.native.library_calls import Request, ticket_for
 from wootz.numpy import primitives
 from wootz.numpy.products import matmul

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from wootz.array import layouts
 from wootz.array.core import MAX_AXES, Array, allocate
-from wootz.array.engine import layouts
-from wootz.array.engine.layouts import Layout
+from wootz.array.layouts import StridedLayout
 from wootz.dtypes import DType
 from wootz.numpy.axes import along_axis
 from wootz.numpy.dispatch import Shape
@@ -25,7 +25,9 @@ def view(x: Array, places: Places, shape: Shape) -> Array:
     for place, size, stride in zip(places, x._shape, x._strides, strict=True):
         if place is not None and size == shape[place]:
             strides[place] += stride
-    return x._viewed(Layout(x._offset, shape, tuple(strides)), writable=math.prod(shape) <= x.size)
+    return x._viewed(
+        StridedLayout(x._offset, shape, tuple(strides)), writable=math.prod(shape) <= x.size
+    )
 
 
 def read_only(x: Array) -> Array:

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from wootz import dtypes
 from wootz.errors import CompileError
-from wootz.frontend.values import PYTHON_NUMBERS, Instance, Object, Small, Thunk
-from wootz.language.small import SmallValue
+from wootz.frontend.values import PYTHON_NUMBERS, Instance, Matrix, Object, Thunk
+from wootz.language.matrices import MatrixValue
 from wootz.subclasses import require_plain
 
 MAX_ARRAY_BYTES = 1 << 22
@@ -165,6 +165,6 @@ class Captures:
             raise CompileError(str(error)) from None
         dtype, shape, data = self.watch(Read.ARRAY, array)
         snapshot = np.frombuffer(data, dtype).reshape(shape)
-        if isinstance(array, SmallValue) and array.is_small:
-            return Small(shape, tuple(snapshot.ravel().tolist() if array.weak else snapshot.flat))
+        if isinstance(array, MatrixValue) and array.is_matrix:
+            return Matrix(shape, tuple(snapshot.ravel().tolist() if array.weak else snapshot.flat))
         return snapshot

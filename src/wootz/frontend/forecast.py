@@ -18,9 +18,9 @@ from wootz.frontend.operations.join import Join
 from wootz.frontend.values import (
     Closure,
     Complex,
+    Matrix,
     Object,
     Scalar,
-    Small,
     Tile,
     View,
     clock,
@@ -196,8 +196,8 @@ def _is_steady(costs: list[Cost]) -> bool:
 
 def _is_computed(value: Object) -> bool:
     """Whether `value` is made of numbers that are known only at run time."""
-    if isinstance(value, tuple | Small):
-        return all(map(_is_computed, value.items if isinstance(value, Small) else value))
+    if isinstance(value, tuple | Matrix):
+        return all(map(_is_computed, value.items if isinstance(value, Matrix) else value))
     return isinstance(value, Scalar | Complex | Tile)
 
 
@@ -210,7 +210,7 @@ def _form(value: Object) -> Hashable:
             return Complex, real.type, weak
         case Tile(parts, weak):
             return parts[0].type, len(parts), weak
-        case Small(shape, items):
+        case Matrix(shape, items):
             return shape, _form(items)
         case View(dtype, pointer, _, shape):
             return dtype, pointer.type, *map(literal, shape)

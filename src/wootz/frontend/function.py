@@ -23,10 +23,10 @@ from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import (
     Instance,
     LazyArray,
+    Matrix,
     NumberType,
     Object,
     Scalar,
-    Small,
     View,
     describe,
     is_number,
@@ -36,7 +36,7 @@ from wootz.frontend.values import (
 from wootz.ir import ops
 from wootz.ir.core import Geometry, Region, Role, Value, constant
 from wootz.ir.types import Pointer, Space, dtype_of
-from wootz.language.small import SmallValue
+from wootz.language.matrices import MatrixValue
 from wootz.native import activation
 
 OUT_OF_MEMORY = 0
@@ -138,9 +138,9 @@ class _Returner:
                 return self.of_parts(
                     lambda parts: dict(zip(value, parts, strict=True)), list(value.values())
                 )
-            case Small(shape, items):
+            case Matrix(shape, items):
                 return self.of_parts(
-                    lambda parts: np.array(parts).reshape(shape).view(SmallValue), items
+                    lambda parts: np.array(parts).reshape(shape).view(MatrixValue), items
                 )
             case Instance(cls, fields):
                 contents = [objects.field(cx, value, key) for key in fields]

@@ -28,7 +28,7 @@ from wootz.frontend.signature import (
     member_name,
 )
 from wootz.frontend.syntax.calls import Interpreter
-from wootz.frontend.values import Instance, Object, Scalar, Small, View, describe
+from wootz.frontend.values import Instance, Matrix, Object, Scalar, View, describe
 from wootz.ir import core, ops
 from wootz.ir.analyses.invariance import Invariants
 from wootz.ir.core import Axes, Function, Geometry, Region, Role, Value
@@ -183,7 +183,7 @@ def _argument(cx: Context, name: str, type: ArgumentType) -> Object:
         return cx.captures.adopt(type.value)
     members = {key: _argument(cx, member_name(name, key), member) for key, member in type.members}
     if isinstance(type.cls, tuple):
-        return Small(type.cls, tuple(members.values()))
+        return Matrix(type.cls, tuple(members.values()))
     if issubclass(type.cls, tuple):
         return tuple.__new__(type.cls, members.values())
     return Instance(type.cls, members, read_only=True)

@@ -21,7 +21,7 @@ from wootz.frontend.source import Definition, Source
 from wootz.ir.core import Constant, Op, Value, literal
 from wootz.ir.types import dtype_of, shape_of
 from wootz.language.graph import Node
-from wootz.language.small import has_small_shape
+from wootz.language.matrices import has_matrix_shape
 
 Object: TypeAlias = object
 """A value of the program being compiled: one of the classes here, or any object of the host."""
@@ -70,7 +70,7 @@ class Complex(Abstract):
 
 
 @dataclass(frozen=True, slots=True)
-class Small(Abstract):
+class Matrix(Abstract):
     """A vector or matrix: numbers of one type, row after row."""
 
     shape: tuple[int, ...]
@@ -368,7 +368,7 @@ def is_static(value: Object) -> bool:
 def is_whole_array(value: Object) -> bool:
     """Whether `value` is an array, and not a captured one that can pass for a number or vector."""
     if isinstance(value, np.ndarray):
-        return bool(value.shape) and not has_small_shape(value.shape)
+        return bool(value.shape) and not has_matrix_shape(value.shape)
     return isinstance(value, View | LazyArray)
 
 
@@ -379,7 +379,7 @@ def describe(value: Object) -> str:
             name = str(NumberType(dtype_of(inner.type), weak))
         case Complex(real, _, weak):
             name = str(NumberType(complex_dtype(dtype_of(real.type)), weak))
-        case Small(shape):
+        case Matrix(shape):
             name = f"vector of {shape[0]}" if len(shape) == 1 else f"{shape[0]}x{shape[1]} matrix"
         case Tile():
             name = f"{'x'.join(map(str, value.shape))} {value.dtype} tile"

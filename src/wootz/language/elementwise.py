@@ -10,7 +10,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.language.generic import Generic, generic
-from wootz.language.small import SmallValue, is_weak, on_values
+from wootz.language.matrices import MatrixValue, is_weak, on_values
 from wootz.subclasses import require_plain
 
 
@@ -61,7 +61,7 @@ def _from_reference(name: str) -> Callable[..., Any]:
 def where(condition: Any, a: Any, b: Any, /) -> Any:
     """As `numpy.where`, in and out of kernels."""
     # The condition has no say in the result's type, so it is made weak where it can be.
-    if np.ndim(condition) == 0 or isinstance(condition, SmallValue):
+    if np.ndim(condition) == 0 or isinstance(condition, MatrixValue):
         condition = np.asarray(condition, bool).astype(int).tolist()
     return on_values(np.where, condition, a, b)
 

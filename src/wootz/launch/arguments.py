@@ -23,7 +23,7 @@ from wootz.frontend.signature import (
     StaticType,
     member_name,
 )
-from wootz.language.small import SmallValue
+from wootz.language.matrices import MatrixValue
 from wootz.launch.parameters import Bound
 from wootz.runtime import dlpack, registry
 from wootz.runtime.base import Pointer
@@ -46,7 +46,7 @@ def members(value: Any) -> list[tuple[Any, Any]] | None:
     """The keys and values in a tuple, dataclass, vector or matrix; `None` for anything else."""
     if isinstance(value, tuple):
         return list(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
-    if isinstance(value, SmallValue) and value.is_small:
+    if isinstance(value, MatrixValue) and value.is_matrix:
         return list(enumerate(value.ravel().tolist() if value.weak else np.asarray(value).flat))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
@@ -55,7 +55,7 @@ def members(value: Any) -> list[tuple[Any, Any]] | None:
 
 def is_array(value: Any) -> bool:
     if isinstance(value, Strided | np.ndarray):
-        return not (isinstance(value, SmallValue) and value.is_small)
+        return not (isinstance(value, MatrixValue) and value.is_matrix)
     return hasattr(type(value), "__dlpack__")
 
 
@@ -172,7 +172,7 @@ class Flattener:
 
 
 def _class_of(compound: Any) -> type | tuple[int, ...]:
-    if isinstance(compound, SmallValue):
+    if isinstance(compound, MatrixValue):
         return tuple(compound.shape)
     is_plain = isinstance(compound, tuple) and not hasattr(compound, "_fields")
     return tuple if is_plain else type(compound)

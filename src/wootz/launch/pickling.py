@@ -32,7 +32,7 @@ import numpy as np
 import wootz
 from wootz.errors import CompileError
 from wootz.frontend import source
-from wootz.language.small import SmallValue, mat, vec
+from wootz.language.matrices import MatrixValue, mat, vec
 from wootz.language.threads import Const
 from wootz.launch.autotune import TunedKernel, autotune
 from wootz.launch.compiled import Compiled
@@ -91,7 +91,7 @@ class _Pickler(pickle.Pickler):
                 return _reduce_function(thing)
             case type() if _is_local(thing):
                 return _reduce_class(thing)
-            case SmallValue() if thing.is_small:
+            case MatrixValue() if thing.is_matrix:
                 items = thing.tolist() if thing.weak else np.asarray(thing)
                 return vec if thing.ndim == 1 else mat, tuple(items)
             case staticmethod() | classmethod():

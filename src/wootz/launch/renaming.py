@@ -18,7 +18,7 @@ import numpy as np
 
 from wootz.frontend.captures import Captures, Guard, same_value
 from wootz.language import derivatives
-from wootz.language.small import SmallValue
+from wootz.language.matrices import MatrixValue
 from wootz.provenance import is_ours
 
 _VALUES = (int, float, complex, str, bytes, range, np.generic, np.dtype)
@@ -106,5 +106,5 @@ def _parts(thing: Any) -> tuple[Any, ...] | None:
     if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
         return tuple(getattr(thing, "__dict__", ()))
     if isinstance(thing, np.ndarray):
-        return (isinstance(thing, SmallValue) and thing.weak,)
+        return (isinstance(thing, MatrixValue) and thing.weak,)
     return () if type(thing) in _WATCHED else None

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar, cast, overload
 import numpy as np
 
 from wootz.language.generic import Functions, Generic, functions_of
-from wootz.language.small import SmallValue
+from wootz.language.matrices import MatrixValue
 from wootz.language.threads import running
 from wootz.subclasses import require_plain
 
@@ -91,7 +91,7 @@ def _are_values(arguments: Iterable[object]) -> bool | None:
         if isinstance(given, tuple | list):
             own = _are_values(given)
         else:
-            own = isinstance(given, SmallValue) if hasattr(given, "__dlpack__") else None
+            own = isinstance(given, MatrixValue) if hasattr(given, "__dlpack__") else None
         if own is False:
             return False
         found = found or own

@@ -11,14 +11,14 @@ from numpy.linalg import LinAlgError
 from wootz.dtypes import as_dtype, float32
 from wootz.language.elementwise import where
 from wootz.language.jvp_rules import smooth_if
-from wootz.language.small import mat
+from wootz.language.matrices import mat
 from wootz.language.threads import local_array
 from wootz.numpy import primitives, reductions
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.dispatch import Tensor, array_function
 from wootz.numpy.elements import cast, inexact
 from wootz.numpy.joining import concat
-from wootz.numpy.primitives import common_type, iota, is_matrix
+from wootz.numpy.primitives import common_type, iota, is_thread_local
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import broadcast_to
 from wootz.numpy.sorting import argmax
@@ -31,7 +31,7 @@ _SINGULAR = "cannot differentiate `det` at this singular matrix"
 @array_function
 def determinant(x: Tensor, /) -> Tensor:
     matrix = inexact(x)
-    if not is_matrix(matrix):
+    if not is_thread_local(matrix):
         dtype = as_dtype(matrix.dtype)
         return cast(_by_columns(cast(matrix, widened(dtype)))[1], dtype)
     size, a = len(matrix), _widened(matrix)
@@ -54,7 +54,7 @@ def determinant(x: Tensor, /) -> Tensor:
 def solution(a: Tensor, b: Tensor, /) -> Tensor:
     """The matrices `x` for which `a @ x` is `b`."""
     matrix, size, width = inexact(a), a.shape[-1], a.shape[-1] + b.shape[-1]
-    if not (is_matrix(matrix) and is_matrix(b)):
+    if not (is_thread_local(matrix) and is_thread_local(b)):
         dtype, batch = common_type(matrix, b), broadcast_shapes(a.shape[:-2], b.shape[:-2])
         sides = [broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, b)]
         solved, _, is_regular = _by_columns(concat(sides, -1, dtype=widened(dtype)))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from wootz import dtypes
 from wootz.dtypes import DType, as_dtype
-from wootz.language.small import SmallValue, as_value, has_small_shape, is_weak, met
+from wootz.language.matrices import MatrixValue, as_value, has_matrix_shape, is_weak, met
 from wootz.numpy.dispatch import DTypeLike, Shape, Tensor, array_function, compile_time
 from wootz.numpy.reducers import REDUCERS, widened
 from wootz.subclasses import changes_meaning, require_plain
@@ -57,9 +57,9 @@ def is_known(value: object) -> bool:
     return True
 
 
-def is_matrix(x: Tensor) -> bool:
+def is_thread_local(x: Tensor) -> bool:
     """Whether `x` is a matrix that one thread holds."""
-    return x.ndim == 2 and has_small_shape(x.shape) and not hasattr(x, "is_tile")
+    return x.ndim == 2 and has_matrix_shape(x.shape) and not hasattr(x, "is_tile")
 
 
 # Making
@@ -234,6 +234,6 @@ def _adopted(result: NDArray[Any], *operands: Tensor, weak: bool = False) -> Ten
         return result.item() if weak and result.dtype != bool else result[()]
     shaped = [x for x in operands if isinstance(x, np.ndarray) and x.ndim] or operands
     model = max(shaped, key=lambda x: getattr(x, "__array_priority__", 0), default=None)
-    if isinstance(model, SmallValue):
+    if isinstance(model, MatrixValue):
         return as_value(result, weak)
     return result.view(type(model)) if hasattr(model, "is_tile") else result

@@ -17,7 +17,7 @@ from wootz.array.engine.operands import as_arrays
 from wootz.dtypes import bool_
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.operations import numbers, objects, small, views
+from wootz.frontend.operations import matrices, numbers, objects, views
 from wootz.frontend.operations.join import Fixed, Join
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType
 from wootz.frontend.state import Clash
@@ -144,7 +144,7 @@ def _flattened(cx: Context, type: ArgumentType, value: Object) -> tuple[Object, 
     elif isinstance(value, Instance):
         items = [objects.field(cx, value, key) for key, _ in type.members]
     else:
-        items = value if isinstance(value, tuple) else small.as_small(cx, value).items
+        items = value if isinstance(value, tuple) else matrices.as_matrix(cx, value).items
     pairs = zip(type.members, items, strict=True)
     return tuple(number for (_, inner), item in pairs for number in _flattened(cx, inner, item))
 
@@ -160,7 +160,7 @@ def _built(cx: Context, type: ArgumentType, flat: Iterator[Object]) -> Object:
     assert isinstance(type, CompoundType)
     members = {key: _built(cx, inner, flat) for key, inner in type.members}
     if isinstance(type.cls, tuple):
-        return small.make(cx, type.cls, list(members.values()))
+        return matrices.make(cx, type.cls, list(members.values()))
     if issubclass(type.cls, tuple):
         return tuple.__new__(type.cls, members.values())
     return Instance(type.cls, members)

@@ -18,7 +18,7 @@ from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
 from wootz.array.creation import zeros
 from wootz.array.engine.operands import as_array
-from wootz.array.engine.precision import held, read_dtype, require_supported
+from wootz.array.precision import held, read_dtype, require_supported
 from wootz.dtypes import DType, real_part
 from wootz.language.threads import index
 from wootz.launch.kernel import kernel

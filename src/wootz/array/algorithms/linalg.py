@@ -17,8 +17,8 @@ from wootz.array.algorithms.elimination import eliminate, substitute
 from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
 from wootz.array.engine.operands import as_array
-from wootz.array.engine.precision import require_supported
 from wootz.array.inspection import result_type
+from wootz.array.precision import require_supported
 from wootz.dtypes import DType, bool_, real_part
 from wootz.language.elementwise import ldexp, log, sqrt, where
 from wootz.language.pickled import moved

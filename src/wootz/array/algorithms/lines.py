@@ -2,7 +2,8 @@
 
 A line is cut into chunks, and each chunk goes to a team of threads. Where the elements of a line
 lie side by side a team has many threads, and otherwise one, so that neighbouring threads always
-read neighbouring memory. As in a `Sweep`, all that depends on the arrays' forms is worked out once.
+read neighbouring memory. As in a `MapLaunch`, all that depends on the arrays' forms is worked out
+once.
 """
 
 from __future__ import annotations
@@ -12,9 +13,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from wootz.array.core import Array, Mould
-from wootz.array.engine import layouts
-from wootz.array.engine.sweep import Axes, picked
+from wootz.array import layouts
+from wootz.array.core import Array, Template
+from wootz.array.engine.map_launch import Axes, picked
 from wootz.dtypes import DType
 from wootz.integers import powers_below, round_up
 from wootz.language import group, simd
@@ -40,7 +41,9 @@ class Spread(NamedTuple):
     strides: tuple[int, ...]
 
     def along(self, axes: Sequence[int]) -> Spread:
-        _, shape, strides = layouts.permuted(layouts.Layout(0, self.shape, self.strides), axes)
+        _, shape, strides = layouts.permuted(
+            layouts.StridedLayout(0, self.shape, self.strides), axes
+        )
         return Spread(self.dtype, shape, strides)
 
     def distance(self, axis: int) -> float:
@@ -118,14 +121,14 @@ class Lines:
         steps = iter(merged if sizes else [(0,)] * len(given))
         sizes = sizes or (1,)
         axes: list[Axes] = [None] * len(spreads)
-        self._moulds = []
+        self._templates = []
         for k, value in enumerate(spreads):
             if value:
                 last = value.strides[-1] if value.shape[-1] > 1 else 0
                 whole = Spread(value.dtype, (*sizes, value.shape[-1]), (*next(steps), last))
                 own = [axis for axis, step in enumerate(whole.strides) if step]
                 axes[k] = kept = tuple(sorted(own, key=whole.distance, reverse=True))
-                self._moulds.append((k, Mould(device, *whole.along(kept))))
+                self._templates.append((k, Template(device, *whole.along(kept))))
 
         chunks, count = split.chunks(length), math.prod(sizes)
         size = max(split.team, simd.size if kind_of(device) == "cpu" else GROUP_SIZE)
@@ -139,9 +142,9 @@ class Lines:
         self._kernel = _kernel(body, setup, split, tuple(axes), threads, family)
 
     def run(self, functions: tuple[Any, ...], values: list[Any]) -> None:
-        for k, mould in self._moulds:
-            if values[k]._form != mould._form:
-                values[k] = mould.over(values[k])
+        for k, template in self._templates:
+            if values[k]._form != template._form:
+                values[k] = template.over(values[k])
         self._kernel(functions, self._fixed, *values, grid=self._grid, device=self._device)
 
 

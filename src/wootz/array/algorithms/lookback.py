@@ -14,11 +14,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from wootz.array.algorithms import folding
+from wootz.array.algorithms import reduction
 from wootz.array.algorithms.accumulators import combiner, flattened
 from wootz.array.algorithms.lines import Lines, Place, Split, Spread
 from wootz.array.algorithms.prefixes import places_in_tile, scanned
-from wootz.array.core import Array, Mould
+from wootz.array.core import Array, Template
 from wootz.array.engine import inference
 from wootz.dtypes import int32, uint32, uint64
 from wootz.frontend.signature import ArgumentType, ScalarType
@@ -45,7 +45,7 @@ class LookBack:
         each = _BYTES_EACH // dtype.itemsize
         split = Split(_THREADS, each // _WIDTH, _WIDTH, _THREADS * each)
         shape = math.prod(lead.shape[:-1]), dtype.bits // 32, split.chunks(lead.shape[-1])
-        self.states, self.device = Mould.packed(device, uint64, shape, None), device
+        self.states, self.device = Template.packed(device, uint64, shape, None), device
         self.launch = Lines(_scan, setup, split, [*spreads, None], lead, device, family)
 
     def run(self, f: Any, op: Any, operands: Sequence[Array], targets: Sequence[Array]) -> None:
@@ -63,15 +63,15 @@ def _scan(setup: Any, place: Place, functions: Any, *values: Any) -> None:
 
 def _scan_tile(setup: Any, place: Place, functions: Any, values: Any, *, is_whole: bool) -> None:
     (f, op), (*operands, output, states), lane = functions, values, simd.lane()
-    read, combine = folding.reader(f, setup.type, operands), combiner(op, setup.type)
+    read, combine = reduction.reader(f, setup.type, operands), combiner(op, setup.type)
     split, blank = place.split._replace(team=simd.size), flattened(setup.type, None)
     ahead = simd.index() * split.tile + lane * split.width
     first, left, offsets = place.start + ahead, place.count - ahead, places_in_tile(0, 0, split)
     items = tuple(read(first + (k if is_whole else min(k, left - 1))) for k in offsets)
-    own = folding.gathered(combine, in_pairs(combine, items), lane, simd.size, simd.size)
+    own = reduction.gathered(combine, in_pairs(combine, items), lane, simd.size, simd.size)
 
     # The first SIMD-group turns the others' totals into what precedes each.
-    (shared,) = folding.shared_totals(own)
+    (shared,) = reduction.shared_totals(own)
     if simd.index() == 0:
         own = (shared[lane % len(shared)],)
         (through,) = scanned(combine, (own,), lane, Split(len(shared), 1, 1, None))
@@ -126,7 +126,7 @@ def _look_back(combine: Any, record: Any, tile: Any, before: Any) -> Any:
         total = seen[0][1]
         for at, (_, other) in zip(places[1:], seen[1:], strict=True):
             total = combine(other, total) if at <= prefix else total
-        total = folding.gathered(combine, total, simd.lane(), prefix + 1, simd.size)
+        total = reduction.gathered(combine, total, simd.lane(), prefix + 1, simd.size)
         before = total if end == tile else combine(total, before)
         if prefix < _WINDOW:
             return simd.shuffle(before, 0)

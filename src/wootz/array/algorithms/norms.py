@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from wootz.array.algorithms.folding import fold
 from wootz.array.algorithms.jacobi import orthogonalise
+from wootz.array.algorithms.reduction import map_reduce
 from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
 from wootz.array.engine.operands import as_array
@@ -33,7 +33,7 @@ def power_mean(x: Array, axes: Shape, keepdims: bool, order: float) -> Any:
     f, op, finish = _vector_rule(order, inexact(x.dtype, x.device))
     initial = None if x.size or order == -math.inf else 0
     options = {"axis": axes, "keepdims": keepdims, "initial": initial, "finish": finish}
-    return fold(f, op, [x], commutative=True, **options)
+    return map_reduce(f, op, [x], commutative=True, **options)
 
 
 @functools.lru_cache(256)

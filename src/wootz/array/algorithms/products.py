@@ -7,14 +7,14 @@ import math
 import operator
 from typing import Any
 
-from wootz.array.algorithms.folding import fold
 from wootz.array.algorithms.gemm import multiply_matrices
+from wootz.array.algorithms.reduction import map_reduce
 from wootz.array.core import Array
-from wootz.array.engine.precision import require_supported
 from wootz.array.mapping import apply
+from wootz.array.precision import require_supported
 from wootz.dtypes import DType
+from wootz.language.matrices import vec
 from wootz.language.pickled import moved
-from wootz.language.small import vec
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.products import cross
 from wootz.numpy.reducers import widened
@@ -58,7 +58,9 @@ def inner(a: Array, b: Array, axis: int, dtype: DType, conjugates: bool) -> Any:
     """One pass, with no array of products."""
     _require_computable(a, b)
     f, initial = _product(dtype, conjugates), None if a.shape[axis] else widened(dtype)(0)
-    return fold(f, operator.add, [a, b], axis=axis, initial=initial, finish=dtype, commutative=True)
+    return map_reduce(
+        f, operator.add, [a, b], axis=axis, initial=initial, finish=dtype, commutative=True
+    )
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from typing import Any
 from wootz.array.algorithms.keys import key_of, word_bits
 from wootz.array.algorithms.lines import kind_of
 from wootz.array.core import Array, allocate
-from wootz.array.engine.precision import require_supported
+from wootz.array.precision import require_supported
 from wootz.dtypes import int32, int64, uint32, uint64
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import popcount, where

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from wootz import dtypes
 from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray, plain
-from wootz.array.engine.precision import held, read_dtype, require_supported
 from wootz.array.mapping import apply
+from wootz.array.precision import held, read_dtype, require_supported
 from wootz.dtypes import DType, float32, float64, int64, uint64
 from wootz.language.datatypes import finfo
 from wootz.language.elementwise import (

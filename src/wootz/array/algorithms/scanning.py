@@ -11,15 +11,15 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from wootz.array import mapping
-from wootz.array.algorithms import accumulators, folding, lines, lookback
+from wootz.array import layouts, mapping
+from wootz.array.algorithms import accumulators, lines, lookback, reduction
 from wootz.array.algorithms.accumulators import combiner, flattened
 from wootz.array.algorithms.lines import Lines, Place, Spread
 from wootz.array.algorithms.prefixes import places_in_tile, scanned
-from wootz.array.core import Array, Mould
-from wootz.array.engine import inference, layouts
-from wootz.array.engine.deferral import open_fusion
-from wootz.array.engine.memo import remember
+from wootz.array.core import Array, Template
+from wootz.array.deferral import open_fusion
+from wootz.array.engine import inference
+from wootz.array.memo import remember
 from wootz.frontend.signature import ArgumentType
 from wootz.language import simd
 from wootz.launch import renaming
@@ -50,7 +50,7 @@ def scan(op: Any, x: Any, /, axis: int | None = None) -> Any:
     return accumulate(f, op, leaves, 0 if axis is None else axis)
 
 
-_recipes: dict[Any, Scan] = {}
+_plans: dict[Any, Scan] = {}
 
 
 def accumulate(
@@ -66,11 +66,11 @@ def accumulate(
         )
     forms = *map(mapping.form_of, arrays), out is not None and out._form
     key = renaming.outline((f, op)), type(axis), axis, plain, *forms
-    recipe = _recipes.get(key)
-    if not (recipe and recipe.typing.stands_for((f, op, None))):
-        recipe = Scan(f, op, arrays, axis, out, plain)
-        remember(_recipes, key, recipe)
-    return recipe.run(arrays, out)
+    plan = _plans.get(key)
+    if not (plan and plan.typing.stands_for((f, op, None))):
+        plan = Scan(f, op, arrays, axis, out, plain)
+        remember(_plans, key, plan)
+    return plan.run(arrays, out)
 
 
 class Setup(NamedTuple):
@@ -126,7 +126,7 @@ class _Steps:
         if team > 1 and lines.kind_of(device) == "cpu":
             split = split._replace(runs=2)  # More would only take longer to compile.
         enough = _ENOUGH_THREADS[lines.kind_of(device)]
-        self.moulds: list[Mould] = []
+        self.templates: list[Template] = []
         self.above: _Steps | None = None
         self.single: lookback.LookBack | None = None
         if math.prod(outer) * team >= enough or split.chunks(length) <= 2:
@@ -135,8 +135,8 @@ class _Steps:
             self.single = lookback.LookBack(setup, spreads, lead, device, family)
             return
         else:
-            reducing = folding.Setup(setup.type, setup.operands)
-            self.totals, self.moulds, totals = folding.partly(
+            reducing = reduction.Setup(setup.type, setup.operands)
+            self.totals, self.templates, totals = reduction.partly(
                 reducing, split, operands, len(outer), device, family
             )
             count = len(list(inference.numbers_in(setup.type)))
@@ -148,9 +148,9 @@ class _Steps:
         if self.single:
             self.single.run(f, op, operands, targets)
             return
-        running = [mould.new() for mould in self.moulds]
+        running = [template.new() for template in self.templates]
         if self.above:
-            totals = [mould.new() for mould in self.moulds]
+            totals = [template.new() for template in self.templates]
             self.totals.run((f, op, None), [None, *operands, *totals])
             self.above.run(None, op, totals, running)
         self.launch.run((f, op), [*operands, *targets, *running])
@@ -158,7 +158,7 @@ class _Steps:
 
 def _scan(setup: Setup, place: Place, functions: Any, *values: Any) -> None:
     (f, op), split, member = functions, place.split, place.member
-    read = folding.reader(f, setup.type, values[: setup.operands])
+    read = reduction.reader(f, setup.type, values[: setup.operands])
     combine, carry = combiner(op, setup.type), flattened(setup.type, None)
     outputs, running = values[setup.operands :][: len(carry)], values[setup.operands + len(carry) :]
     if running and place.chunk > 0:

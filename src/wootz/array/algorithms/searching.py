@@ -6,12 +6,12 @@ import functools
 from typing import Any
 
 from wootz import dtypes
-from wootz.array.algorithms.folding import fold
 from wootz.array.algorithms.keys import key_of
+from wootz.array.algorithms.reduction import map_reduce
 from wootz.array.core import Array, allocate
 from wootz.array.engine.operands import Ref, as_array
-from wootz.array.engine.precision import held, require_supported
 from wootz.array.mapping import apply
+from wootz.array.precision import held, require_supported
 from wootz.dtypes import DType, int32, int64, uint32
 from wootz.language import group, simd
 from wootz.language.elementwise import popcount, where
@@ -31,14 +31,14 @@ def first_extreme(x: Array, name: str, axes: Shape, keepdims: bool) -> Any:
     """One pass, which carries each value with its index."""
     lined, own = flat_unless(axes[0] if len(axes) == 1 else None, x)
     length = lined.shape[own]
-    f, op = _contest(name, widened(x.dtype), int32 if length < 1 << 31 else int64)
+    f, op = _arg_reducer(name, widened(x.dtype), int32 if length < 1 << 31 else int64)
     options: Any = {"finish": _winner, "commutative": True, "numbered": True}
-    found = fold(f, op, [lined], axis=own, keepdims=keepdims, **options)
+    found = map_reduce(f, op, [lined], axis=own, keepdims=keepdims, **options)
     return found.reshape((1,) * x.ndim) if keepdims and lined is not x else found
 
 
 @functools.cache
-def _contest(name: str, dtype: DType, integer: DType) -> tuple[Any, Any]:
+def _arg_reducer(name: str, dtype: DType, integer: DType) -> tuple[Any, Any]:
     def entry(j: Any, value: Any) -> Any:
         return dtype(value), integer(j)
 

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from wootz import dtypes
-from wootz.array.algorithms.folding import Fold, fold, plan
+from wootz.array.algorithms.reduction import ReductionPlan, map_reduce, plan_for
 from wootz.array.algorithms.scanning import accumulate
 from wootz.array.core import Array, allocate
+from wootz.array.deferral import fusions, open_fusion
 from wootz.array.engine import inference
-from wootz.array.engine.deferral import fusions, open_fusion
-from wootz.array.engine.memo import remember
-from wootz.array.engine.precision import held, require_supported
 from wootz.array.mapping import itself
+from wootz.array.memo import remember
+from wootz.array.precision import held, require_supported
 from wootz.dtypes import DType, bool_, real_part
 from wootz.frontend.signature import ScalarType
 from wootz.language.elementwise import sqrt
@@ -67,7 +67,7 @@ def _quotient(dtype: DType) -> Any:
 
 
 class _Known(NamedTuple):
-    recipe: Fold
+    plan: ReductionPlan
     initial: Any
     extras: list[int]
 
@@ -91,9 +91,9 @@ def reduce(
             lift = dtypes.int32  # It has twice the lanes of the result's type.
         initial = None if math.prod(sizes_of(x.shape, axes)) else identity
         finish, extras = (result, []) if count is None else (_quotient(result), [count])
-        recipe = plan((lift, op, finish), [initial, x, *extras], 1, axes, keepdims, True, False)
-        remember(_known, key, known := _Known(recipe, initial, extras))
-    total: Array = known.recipe.run([known.initial, x, *known.extras])
+        plan = plan_for((lift, op, finish), [initial, x, *extras], 1, axes, keepdims, True, False)
+        remember(_known, key, known := _Known(plan, initial, extras))
+    total: Array = known.plan.run([known.initial, x, *known.extras])
     return total
 
 
@@ -107,7 +107,7 @@ def reduced(
     assert isinstance(type_, ScalarType), "only numbers have named reductions"
     lift, op, identity, result = rule(name, type_.dtype, None, device)
     options: Any = {"axis": axes, "keepdims": keepdims, "initial": identity if 0 in shape else None}
-    return fold(_after(f, lift), op, operands, finish=result, commutative=True, **options)
+    return map_reduce(_after(f, lift), op, operands, finish=result, commutative=True, **options)
 
 
 def count_true(x: Array, axes: Shape, keepdims: bool) -> Any:
@@ -135,7 +135,7 @@ def spread(
         squares = fusion.elementwise(_squared_distance, operands, real_part(centre.dtype))
         total = reduce(squares, "sum", axes, keepdims, None)
         return fusion.elementwise(finish, [total, freedom], dtype)
-    return fold(
+    return map_reduce(
         _squared_distance,
         operator.add,
         operands,

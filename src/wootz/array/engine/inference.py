@@ -8,9 +8,9 @@ from typing import Any
 
 from wootz import dtypes
 from wootz.array.core import Array
-from wootz.array.engine.layouts import Ramp
 from wootz.array.engine.operands import Ref
-from wootz.array.engine.precision import held, require_supported
+from wootz.array.layouts import Iota
+from wootz.array.precision import held, require_supported
 from wootz.compiler.concurrency import translating
 from wootz.frontend.captures import Guard
 from wootz.frontend.context import Context, Grid, Unreachable
@@ -18,7 +18,7 @@ from wootz.frontend.kernel import call_with_arguments
 from wootz.frontend.operations import numbers, objects, views
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType, Signature, StaticType
 from wootz.frontend.syntax.calls import Interpreter
-from wootz.frontend.values import Instance, Object, Small, describe, expect, is_number
+from wootz.frontend.values import Instance, Matrix, Object, describe, expect, is_number
 from wootz.ir.core import Region
 from wootz.launch import renaming
 from wootz.launch.arguments import Flattener, find_arrays
@@ -34,7 +34,7 @@ def element_type(operand: Any) -> ArgumentType:
     if isinstance(operand, Array):
         require_supported(operand.dtype, operand.device)
         return ScalarType(operand.dtype, weak=False)
-    if isinstance(operand, Ramp):
+    if isinstance(operand, Iota):
         return ScalarType(dtypes.int64, weak=True)
     value = operand.value if isinstance(operand, Ref) else operand
     arrays = find_arrays([Bound("operand", value, 0, is_const=False)])
@@ -79,7 +79,7 @@ def _type_of(cx: Context, value: Object) -> ArgumentType:
         return ScalarType(*numbers.type_of(cx, value))
     cls: Any = objects.class_of(value) or tuple
     members: list[tuple[Hashable, Object]]
-    if isinstance(value, Small):
+    if isinstance(value, Matrix):
         cls, members = value.shape, list(enumerate(value.items))
     elif isinstance(value, tuple):
         members = list(zip(getattr(value, "_fields", range(len(value))), value, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.creation import asarray, from_dlpack, plain
-from wootz.array.engine.precision import held
+from wootz.array.precision import held
 from wootz.launch.arguments import is_array, members
 from wootz.runtime import registry
 from wootz.runtime.base import Device

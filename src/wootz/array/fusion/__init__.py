@@ -20,12 +20,12 @@ import numpy as np
 
 from wootz.array.core import Array
 from wootz.array.creation import asarray
-from wootz.array.engine.deferral import fusions, open_fusion
-from wootz.array.engine.memo import remember
+from wootz.array.deferral import fusions, open_fusion
 from wootz.array.engine.operands import device_of
 from wootz.array.fusion.pending import Fusion, Pending
 from wootz.array.fusion.purity import Purity, Transparent, key_of
 from wootz.array.fusion.replay import Replay
+from wootz.array.memo import remember
 from wootz.launch.arguments import is_array, members
 from wootz.provenance import host_only
 from wootz.runtime.base import Device

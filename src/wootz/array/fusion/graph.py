@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from wootz.array.core import Array
-from wootz.array.engine.layouts import Layout
+from wootz.array.layouts import StridedLayout
 from wootz.language import graph
 from wootz.language.graph import Domain, Element, Function, Places, Step, evaluated, value_of
 
@@ -61,7 +61,7 @@ class KernelProgram(graph.Program[int, Array]):
         for at, size, stride in zip(own, array.shape, array.strides, strict=True):
             if at is not None and size != 1:
                 shape[at], strides[at] = size, stride
-        return array._viewed(Layout(array._offset, tuple(shape), tuple(strides)))
+        return array._viewed(StridedLayout(array._offset, tuple(shape), tuple(strides)))
 
     def function(self, results: Sequence[int], then: Function | None = None) -> Function:
         """The scalar function of the operands that gives `results`, or `then` of them."""

@@ -11,12 +11,12 @@ from typing import Any, Self, TypeGuard, TypeVar
 
 from wootz.array.algorithms import statistics
 from wootz.array.core import Array
-from wootz.array.engine.deferral import fusions
-from wootz.array.engine.layouts import Layout
+from wootz.array.deferral import fusions
 from wootz.array.engine.operands import Ref
 from wootz.array.fusion.graph import Deferred, KernelProgram, reductions_in
 from wootz.array.fusion.replay import Replay
 from wootz.array.fusion.schedule import MAX_ARRAYS, MAX_NODES, MAX_STAGES, Schedule
+from wootz.array.layouts import StridedLayout
 from wootz.dtypes import DType
 from wootz.language.graph import Domain, Function, reached
 from wootz.launch.arguments import members
@@ -59,7 +59,7 @@ class Pending(Array):
         return self._pending[3]
 
     def _viewed(
-        self, layout: Layout, dtype: DType | None = None, *, writable: bool = True
+        self, layout: StridedLayout, dtype: DType | None = None, *, writable: bool = True
     ) -> Array:
         """A view that only reorders axes, or adds or drops some of size 1, can wait too."""
         node, fusion, *_ = self._pending

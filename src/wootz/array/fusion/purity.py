@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from wootz.array import creation, inspection
-from wootz.array.algorithms import folding, scanning
+from wootz.array.algorithms import reduction, scanning
 from wootz.array.core import Array
 from wootz.dtypes import DType
 from wootz.frontend.captures import MISSING, Captures, Read
-from wootz.language import datatypes, derivatives, loops, small, threads
+from wootz.language import datatypes, derivatives, loops, matrices, threads
 from wootz.language.generic import Generic
 from wootz.launch.guarded import Guarded
 from wootz.numpy import axes
@@ -32,8 +32,15 @@ _PURE = {
     *(pow, range, reversed, round, slice, sum, tuple, zip),
     *(function for function in vars(math).values() if callable(function)),
     *(creation.asarray, creation.from_dlpack, inspection.can_cast, inspection.result_type),
-    *(folding.mapreduce, folding.reduce, scanning.scan, axes.broadcast_shapes),
-    *(datatypes.finfo, datatypes.iinfo, datatypes.isdtype, small.load, small.mat, small.vec),
+    *(reduction.mapreduce, reduction.reduce, scanning.scan, axes.broadcast_shapes),
+    *(
+        datatypes.finfo,
+        datatypes.iinfo,
+        datatypes.isdtype,
+        matrices.load,
+        matrices.mat,
+        matrices.vec,
+    ),
     *(threads.cdiv, threads.grid_size, threads.index, threads.local_array, loops.batch),
     *(derivatives.grad, derivatives.hessian, derivatives.jacobian, derivatives.jvp),
     *(derivatives.stop_gradient, derivatives.value_and_grad, derivatives.vjp),

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from wootz.array.core import Array
-from wootz.array.engine.layouts import Layout
 from wootz.array.fusion.graph import Run
+from wootz.array.layouts import StridedLayout
 from wootz.dtypes import DType
 
 
@@ -19,7 +19,7 @@ class _Source(NamedTuple):
     """The array with this `number`, or the view of it that `layout` gives from its own start."""
 
     number: int
-    layout: Layout | None = None
+    layout: StridedLayout | None = None
     dtype: DType | None = None
     writable: bool = True
 
@@ -28,7 +28,7 @@ class _Source(NamedTuple):
         if not self.layout:
             return base
         offset, shape, strides = self.layout
-        moved = Layout(base._offset + offset, shape, strides)
+        moved = StridedLayout(base._offset + offset, shape, strides)
         return base._viewed(moved, self.dtype, writable=self.writable)
 
 

@@ -10,14 +10,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from wootz.array import layouts
 from wootz.array.algorithms import lines
-from wootz.array.algorithms.folding import shared_totals
 from wootz.array.algorithms.lines import Lines, Place, Split, Spread
-from wootz.array.core import Array, Mould
-from wootz.array.engine import layouts
-from wootz.array.engine.memo import remember
+from wootz.array.algorithms.reduction import shared_totals
+from wootz.array.core import Array, Template
 from wootz.array.fusion.graph import KernelProgram, Run
 from wootz.array.mapping import form_of
+from wootz.array.memo import remember
 from wootz.dtypes import DType
 from wootz.integers import ceil_power
 from wootz.ir.ops import MATHS
@@ -70,11 +70,11 @@ def _plan(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -
     steps, operands = tuple(program.steps), program.operands
     first = next(x for x in operands if isinstance(x, Array))
     device = first.device
-    moulds = [
-        Mould.packed(device, dtype, domain.kept if is_small else domain.shape, first.storage)
+    templates = [
+        Template.packed(device, dtype, domain.kept if is_small else domain.shape, first.storage)
         for _, dtype, is_small in outputs
     ]
-    spreads = _as_rows([*operands, *moulds], domain)
+    spreads = _as_rows([*operands, *templates], domain)
     if not spreads:
         return None
     lead = lines.leader(spreads[: len(operands)])
@@ -93,7 +93,7 @@ def _plan(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -
     launch = Lines(_fused, setup, Split(team, 1, 1, None), spreads, lead, device, family)
 
     def run(given: Sequence[object]) -> list[Array]:
-        results = [mould.new() for mould in moulds]
+        results = [template.new() for template in templates]
         launch.run((), [*given, *results])
         return results
 
@@ -135,9 +135,9 @@ def _as_rows(values: Sequence[Any], domain: Domain) -> list[Spread | None] | Non
     """Each array with the reduced axes as one last axis, if they can be merged in all."""
     kept = [axis for axis in range(len(domain.shape)) if axis not in domain.axes]
     wide = {
-        k: layouts.broadcast(layouts.Layout(0, value._shape, value._strides), domain.shape)
+        k: layouts.broadcast(layouts.StridedLayout(0, value._shape, value._strides), domain.shape)
         for k, value in enumerate(values)
-        if isinstance(value, Array | Mould)
+        if isinstance(value, Array | Template)
     }
     sizes, steps = layouts.collapsed(
         [domain.shape[axis] for axis in domain.axes],

@@ -1,9 +1,9 @@
 """Chooses the kernels that compute a graph.
 
-Without reductions, all results of one shape come from one sweep. Reductions that feed only results
-of their own shape are one fold, with the work after them as its last step. Those that feed more
-work on the whole array are one kernel that keeps to a row. Otherwise the innermost reductions are
-computed first, which stores only their small results.
+Without reductions, all results of one shape come from one launch. Reductions that feed only results
+of their own shape are one map_reduce, with the work after them as its last step. Those that feed
+more work on the whole array are one kernel that keeps to a row. Otherwise the innermost reductions
+are computed first, which stores only their small results.
 """
 
 from __future__ import annotations
@@ -13,12 +13,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from wootz.array.algorithms.folding import fold
+from wootz.array.algorithms.reduction import map_reduce
 from wootz.array.core import Array
-from wootz.array.engine.layouts import Layout
 from wootz.array.fusion import rows
 from wootz.array.fusion.graph import Deferred, KernelProgram, Run, reductions_in
 from wootz.array.fusion.replay import Replay
+from wootz.array.layouts import StridedLayout
 from wootz.array.mapping import apply, itself
 from wootz.language.graph import CannotFuse, Domain, Function, Places
 
@@ -57,10 +57,10 @@ class Schedule:
                 inner = [
                     r for r in reductions if r.domain == domain and not reductions_in(r.inputs)
                 ]
-                self._fold(inner, inner, domain)
+                self._reduction(inner, inner, domain)
             roots = [root for root in roots if root.array is None]
         for shape in dict.fromkeys(root.shape for root in roots):
-            self._sweep([root for root in roots if root.shape == shape])
+            self._map([root for root in roots if root.shape == shape])
 
     def _launch(self, run: Run, operands: Sequence[object], roots: Sequence[Deferred]) -> None:
         arrays = run(operands)
@@ -69,7 +69,7 @@ class Schedule:
         for root, array in zip(roots, arrays, strict=True):
             root.become_leaf(array if array.shape == root.shape else array.reshape(root.shape))
 
-    def _sweep(self, roots: Sequence[Deferred]) -> None:
+    def _map(self, roots: Sequence[Deferred]) -> None:
         program = KernelProgram(len(roots[0].shape))
         results = [program.add(root) for root in roots]
         if len(roots) > 1:
@@ -86,7 +86,7 @@ class Schedule:
         are_small = [root.shape != domain.shape or domain.shape == domain.kept for root in roots]
         with contextlib.suppress(CannotFuse):
             if all(are_small) and not any(reductions_in(node.inputs) for node in reductions):
-                self._fold(roots, reductions, domain)
+                self._reduction(roots, reductions, domain)
                 return True
             program = KernelProgram(len(domain.shape), domain)
             results = [program.add(root, _places(root, domain)) for root in roots]
@@ -96,7 +96,7 @@ class Schedule:
                 return True
         return False
 
-    def _fold(
+    def _reduction(
         self, roots: Sequence[Deferred], reductions: Sequence[Deferred], domain: Domain
     ) -> None:
         before, after = KernelProgram(len(domain.shape)), KernelProgram(len(domain.shape))
@@ -117,7 +117,7 @@ def _applied(f: Function, operands: Sequence[object]) -> list[Array]:
 def _folded(
     f: Function, op: Function, count: int, options: dict[str, Any], operands: Sequence[object]
 ) -> Any:
-    return fold(f, op, operands[:count], extras=operands[count:], **options)
+    return map_reduce(f, op, operands[:count], extras=operands[count:], **options)
 
 
 def _base(node: Deferred) -> Deferred:
@@ -128,7 +128,7 @@ def _view(node: Deferred) -> Array:
     if node.axes is not None:
         base = _view(node.base)
         strides = tuple(0 if axis is None else base.strides[axis] for axis in node.axes)
-        node.become_leaf(base._viewed(Layout(base._offset, node.shape, strides)))
+        node.become_leaf(base._viewed(StridedLayout(base._offset, node.shape, strides)))
     assert node.array is not None
     return node.array
 

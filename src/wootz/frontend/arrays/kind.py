@@ -12,8 +12,17 @@ import numpy as np
 from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.frontend.context import Context
-from wootz.frontend.operations import containers, numbers, small
-from wootz.frontend.values import LazyArray, NumberType, Object, Scalar, Small, Tile, View, describe
+from wootz.frontend.operations import containers, matrices, numbers
+from wootz.frontend.values import (
+    LazyArray,
+    Matrix,
+    NumberType,
+    Object,
+    Scalar,
+    Tile,
+    View,
+    describe,
+)
 from wootz.numpy.primitives import Places
 
 Sizes: TypeAlias = Sequence[int | Scalar]
@@ -25,7 +34,7 @@ def element_type(cx: Context, x: Object) -> NumberType:
         return x.type
     if isinstance(x, View | LazyArray | np.ndarray):
         return NumberType(dtypes.as_dtype(x.dtype))
-    return numbers.type_of(cx, x.items[0] if isinstance(x, Small) else x)
+    return numbers.type_of(cx, x.items[0] if isinstance(x, Matrix) else x)
 
 
 class Kind(ABC):
@@ -67,7 +76,7 @@ class Kind(ABC):
     def gather(self, x: Object, indices: Sequence[Object]) -> Object:
         """A map over the indices, which reads `x`."""
         read = functools.partial(containers.get, self.cx, x)
-        return small.elementwise(self.cx, lambda *position: read(position), *indices)
+        return matrices.elementwise(self.cx, lambda *position: read(position), *indices)
 
     def scatter(self, x: Object, indices: Sequence[Object], values: Object) -> None:
         self.cx.fail(f"the elements of {describe(x)} cannot be assigned", "use `wz.where`")

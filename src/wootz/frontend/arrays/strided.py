@@ -13,7 +13,7 @@ from typing import TypeGuard
 from wootz.dtypes import DType
 from wootz.frontend.arrays.kind import Sizes
 from wootz.frontend.arrays.vector import Vectors
-from wootz.frontend.operations import arithmetic, numbers, small, views
+from wootz.frontend.operations import arithmetic, matrices, numbers, views
 from wootz.frontend.operations.views import ONE, ZERO, row_major
 from wootz.frontend.values import Builtin, NumberType, Object, View, describe, expect
 from wootz.ir import ops
@@ -25,7 +25,7 @@ from wootz.numpy.reducers import REDUCERS, widened
 
 
 def _is_unbounded(x: Object) -> TypeGuard[View]:
-    return isinstance(x, View) and bool(x.shape) and not small.fixed_shape(x)
+    return isinstance(x, View) and bool(x.shape) and not matrices.fixed_shape(x)
 
 
 class Strided(Vectors):
@@ -47,7 +47,7 @@ class Strided(Vectors):
 
     def reshape(self, x: Object, shape: Sizes, may_copy: bool) -> Object:
         seen, is_reached = self.restrided(expect(x, View), self.sizes(shape))
-        if is_reached is not TRUE and may_copy and small.fixed_shape(x):
+        if is_reached is not TRUE and may_copy and matrices.fixed_shape(x):
             return super().reshape(x, shape, may_copy)
         self.require_reached(is_reached)
         return views.load(self.cx, seen)
@@ -104,7 +104,7 @@ class Strided(Vectors):
 
         start = REDUCERS[name].neutral(wide.dtype)
         total = self.rounded(cx.call(iterables.folded, Builtin(name, step), start, x), result)
-        return small.make(cx, (1,) * len(axes) * keepdims, [total])
+        return matrices.make(cx, (1,) * len(axes) * keepdims, [total])
 
     def matmul(self, a: Object, b: Object, shape: Sizes, dtype: DType) -> Object:
         cx = self.cx

@@ -10,8 +10,8 @@ import numpy as np
 from wootz import dtypes
 from wootz.dtypes import DType, bool_, int32
 from wootz.frontend.arrays.kind import Kind, Sizes
-from wootz.frontend.operations import lifting, small
-from wootz.frontend.values import NumberType, Object, Scalar, Small, Tile, expect, is_number
+from wootz.frontend.operations import lifting, matrices
+from wootz.frontend.values import Matrix, NumberType, Object, Scalar, Tile, expect, is_number
 from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant
 from wootz.ir.types import Tile as TileType
@@ -30,9 +30,9 @@ class Tiles(Kind):
         return Tile((self.cx.b(tiles.arange, type=TileType(int32, self._shape([size]))),))
 
     def full(self, shape: Sizes, value: Object, dtype: DType) -> Object:
-        items = small.converted(self.cx, 0 if value is None else value, dtype)
+        items = matrices.converted(self.cx, 0 if value is None else value, dtype)
         if not is_number(items):
-            return self.cx.call(shapes.broadcast_to, small.as_tile(self.cx, items), shape)
+            return self.cx.call(shapes.broadcast_to, matrices.as_tile(self.cx, items), shape)
         return lifting.splat(self.cx, items, self._shape(shape))
 
     def _terms(self, x: Tile, name: str, dtype: DType | None) -> tuple[Tile, str, DType]:
@@ -67,7 +67,7 @@ class Tiles(Kind):
         return lifting.cast(cx, lifting.each_part(terms, along), result)
 
     def matmul(self, a: Object, b: Object, shape: Sizes, dtype: DType) -> Object:
-        cx, (a, b) = self.cx, (small.as_tile(self.cx, x) for x in (a, b))
+        cx, (a, b) = self.cx, (matrices.as_tile(self.cx, x) for x in (a, b))
         if max(len(a.shape), len(b.shape)) > 2:
             return cx.call(expansions.stacked_products, a, b, shape)
         left = self.reshape(a, (1, *a.shape)[-2:], True)
@@ -102,7 +102,7 @@ class Tiles(Kind):
         sizes = self._shape(shape)
         if is_number(x):
             return lifting.splat(self.cx, x, sizes)
-        x = small.as_tile(self.cx, x)
+        x = matrices.as_tile(self.cx, x)
         long = [None if size == 1 else place for place, size in zip(places, x.shape, strict=True)]
         if not sizes:
             return self.reshape(x, (), True)
@@ -116,10 +116,10 @@ class Tiles(Kind):
         sizes = self._shape(shape)
         if is_number(x):
             return lifting.splat(self.cx, x, sizes)
-        return lifting.in_shape(self.cx, small.as_tile(self.cx, x), sizes)
+        return lifting.in_shape(self.cx, matrices.as_tile(self.cx, x), sizes)
 
     def concat(self, parts: Sequence[Object], axis: int, shape: Sizes, dtype: DType) -> Object:
-        cx, given = self.cx, [small.as_tile(self.cx, x) for x in parts]
+        cx, given = self.cx, [matrices.as_tile(self.cx, x) for x in parts]
         weak = all(x.type == NumberType(dtype, weak=True) for x in given)
         met = given if weak else [expect(lifting.cast(cx, x, dtype), Tile) for x in given]
         joined = tile_of(dtype_of(met[0].parts[0].type), self._shape(shape))
@@ -129,10 +129,10 @@ class Tiles(Kind):
     def gather(self, x: Object, indices: Sequence[Object]) -> Object:
         """Threads hold the elements, so they pass through group memory."""
         cx = self.cx
-        if not isinstance(x, Tile | Small):
+        if not isinstance(x, Tile | Matrix):
             return super().gather(x, indices)
-        source = small.as_tile(cx, x)
+        source = matrices.as_tile(cx, x)
         memory = cx.call(group.array, source.shape, source.dtype)
         cx.call(tile.store, memory, (0,) * len(source.shape), source)
-        lifted = [small.as_tile(cx, k) if isinstance(k, Small) else k for k in indices]
+        lifted = [matrices.as_tile(cx, k) if isinstance(k, Matrix) else k for k in indices]
         return super().gather(memory, lifted)

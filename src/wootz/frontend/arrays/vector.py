@@ -12,7 +12,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.frontend.arrays.kind import Kind, Sizes
-from wootz.frontend.operations import arithmetic, numbers, small
+from wootz.frontend.operations import arithmetic, matrices, numbers
 from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import NumberType, Object, Scalar, is_static, number
 from wootz.ir import ops
@@ -25,29 +25,29 @@ _WHAT = "a vector or matrix"
 
 class Vectors(Kind):
     def _shape(self, shape: Sizes) -> tuple[int, ...]:
-        return small.checked_shape(self.cx, self.fixed(shape, _WHAT))
+        return matrices.checked_shape(self.cx, self.fixed(shape, _WHAT))
 
     def iota(self, size: int | Scalar) -> Object:
         shape = self._shape([size])
-        return small.make(self.cx, shape, list(np.arange(shape[0], dtype=np.int32)))
+        return matrices.make(self.cx, shape, list(np.arange(shape[0], dtype=np.int32)))
 
     def full(self, shape: Sizes, value: Object, dtype: DType) -> Object:
         cx, sizes = self.cx, self._shape(shape)
-        items = small.converted(cx, 0 if value is None else value, dtype)
+        items = matrices.converted(cx, 0 if value is None else value, dtype)
         return cx.call(shapes.broadcast_to, items, sizes)
 
     def reduce(
         self, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType | None
     ) -> Object:
-        grid = small.as_grid(self.cx, x)
+        grid = matrices.as_grid(self.cx, x)
         result, wide = self.types(name, numbers.common_type(self.cx, *grid.flat), dtype)
         shape = np.empty(grid.shape, bool).any(tuple(axes), keepdims=keepdims).shape
         rows = np.moveaxis(grid, axes, range(-len(axes), 0)).reshape(math.prod(shape), -1)
         totals = [self._total(name, self._terms(row, result, wide), wide) for row in rows]
-        return small.make(self.cx, shape, [self.rounded(total, result) for total in totals])
+        return matrices.make(self.cx, shape, [self.rounded(total, result) for total in totals])
 
     def scan(self, x: Object, name: str, axis: int, dtype: DType | None) -> Object:
-        grid = np.moveaxis(small.as_grid(self.cx, x), axis, -1).copy()
+        grid = np.moveaxis(matrices.as_grid(self.cx, x), axis, -1).copy()
         result, wide = self.types(name, numbers.common_type(self.cx, *grid.flat), dtype)
         combine = functools.partial(self.cx.call, REDUCERS[name].combiner(wide.dtype))
         for row in grid.reshape(-1, grid.shape[-1]):
@@ -55,7 +55,7 @@ class Vectors(Kind):
                 itertools.accumulate(self._terms(row, result, wide), combine)
             ):
                 row[k] = self.rounded(total, result)
-        return small.from_grid(self.cx, np.moveaxis(grid, -1, axis))
+        return matrices.from_grid(self.cx, np.moveaxis(grid, -1, axis))
 
     def types(
         self, name: str, source: NumberType, wanted: DType | None
@@ -92,7 +92,7 @@ class Vectors(Kind):
 
     def matmul(self, a: Object, b: Object, shape: Sizes, dtype: DType) -> Object:
         cx = self.cx
-        left, right = small.as_grid(cx, a), small.as_grid(cx, b)
+        left, right = matrices.as_grid(cx, a), matrices.as_grid(cx, b)
         if max(left.ndim, right.ndim) > 2:
             return cx.call(expansions.stacked_products, a, b, shape)
         type = numbers.common_type(cx, *left.flat, *right.flat)
@@ -108,28 +108,28 @@ class Vectors(Kind):
 
         columns = right.reshape(len(right), -1).T
         items = [inner(row, column) for row in left.reshape(-1, len(right)) for column in columns]
-        return small.make(cx, self.fixed(shape, _WHAT), items)
+        return matrices.make(cx, self.fixed(shape, _WHAT), items)
 
     def sort(self, x: Object, descending: bool, with_order: bool) -> Object:
-        values = small.as_small(self.cx, x)
+        values = matrices.as_matrix(self.cx, x)
         masks = tuple(expansions.bitonic_masks(values.shape[-1]))
         return self.cx.call(expansions.bitonic_sort, values, descending, with_order, masks)
 
     def view(self, x: Object, places: Places, shape: Sizes) -> Object:
-        grid, sizes = small.as_grid(self.cx, x), self._shape(shape)
+        grid, sizes = matrices.as_grid(self.cx, x), self._shape(shape)
         along = np.indices(sizes, sparse=True)
         key = [
             0 if p is None or n == 1 else along[p] for p, n in zip(places, grid.shape, strict=True)
         ]
-        return small.from_grid(self.cx, np.broadcast_to(grid[(*key, ...)], sizes))
+        return matrices.from_grid(self.cx, np.broadcast_to(grid[(*key, ...)], sizes))
 
     def reshape(self, x: Object, shape: Sizes, may_copy: bool) -> Object:
-        return small.from_grid(self.cx, small.as_grid(self.cx, x).reshape(self._shape(shape)))
+        return matrices.from_grid(self.cx, matrices.as_grid(self.cx, x).reshape(self._shape(shape)))
 
     def concat(self, parts: Sequence[Object], axis: int, shape: Sizes, dtype: DType) -> Object:
         cx = self.cx
-        grid = np.concatenate([small.as_grid(cx, x) for x in parts], axis)
+        grid = np.concatenate([matrices.as_grid(cx, x) for x in parts], axis)
         items = list(grid.flat)
         if numbers.common_type(cx, *items).dtype is not dtype:
             items = [numbers.cast(cx, item, dtype) for item in items]
-        return small.make(cx, grid.shape, items)
+        return matrices.make(cx, grid.shape, items)

@@ -28,7 +28,7 @@ from wootz.frontend.context import Context
 from wootz.frontend.host import memory
 from wootz.frontend.host.batches import over_shape
 from wootz.frontend.host.broadcasting import Broadcaster
-from wootz.frontend.operations import numbers, small, views
+from wootz.frontend.operations import matrices, numbers, views
 from wootz.frontend.values import LazyArray, NumberType, Object, View, is_number
 from wootz.ir import ops
 from wootz.ir.builder import TRUE, Builder
@@ -121,7 +121,7 @@ class LazyArrays:
             return views.as_view(cx, value)
         if is_number(value):
             return value
-        items = small.as_small(cx, value)
+        items = matrices.as_matrix(cx, value)
         dtype = numbers.type_of(cx, items.items[0]).dtype
         array = views.allocate(cx, Space.THREAD, items.shape, dtype)
         with self.unseen():

@@ -15,7 +15,7 @@ from wootz.frontend.context import Context, Mode
 from wootz.frontend.host import memory, reductions
 from wootz.frontend.host.lazy import LazyArrays, Position
 from wootz.frontend.host.library import call_library
-from wootz.frontend.operations import arithmetic, numbers, small
+from wootz.frontend.operations import arithmetic, matrices, numbers
 from wootz.frontend.values import Builtin, LazyArray, Object, View, expect
 from wootz.ir import ops
 from wootz.ir.builder import FALSE
@@ -119,7 +119,7 @@ def _with_rule(product: _Product, mode: Mode) -> Object:
 
     def jvp(cx: Context, primals: tuple[View, View], tangents: tuple[View, View]) -> Object:
         (a, b), (da, db) = primals, tangents
-        return None, small.apply(cx, "add", multiply(cx, da, b), multiply(cx, a, db))
+        return None, matrices.apply(cx, "add", multiply(cx, da, b), multiply(cx, a, db))
 
     def vjp(cx: Context, primals: tuple[View, View], cotangent: View) -> Object:
         def summed(like: View, *factors: View) -> Object:

@@ -18,7 +18,7 @@ from wootz.frontend.arrays.vector import Vectors
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.forecast import forecaster
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.operations import containers, numbers, objects, small, views
+from wootz.frontend.operations import containers, matrices, numbers, objects, views
 from wootz.frontend.values import (
     Builtin,
     LazyArray,
@@ -111,13 +111,13 @@ implements(tile)(inlined(joining.tile).implementation)  # The namespace is also 
 
 @implements(primitives.as_array)
 def as_array(cx: Context, x: Object, /) -> Object:
-    if isinstance(x, np.ndarray) and not small.is_small(x):
+    if isinstance(x, np.ndarray) and not matrices.is_matrix(x):
         return views.as_view(cx, x) if x.ndim else x[()]
     if isinstance(x, Tile | LazyArray | View) or is_number(x):
         return x
     if isinstance(x, tuple) and any(isinstance(i, Tile) or cx.host_for(i) for i in x):
         return cx.call(joining.stack, x)
-    return small.as_small(cx, x)
+    return matrices.as_matrix(cx, x)
 
 
 @implements(primitives.as_arrays)
@@ -127,7 +127,7 @@ def _as_arrays(cx: Context, /, *given: Object) -> Object:
         return tuple(arrays)
     pairs = zip(given, arrays, strict=True)
     return tuple(
-        x if is_number(x) else small.as_tile(cx, old if isinstance(old, np.ndarray) else x)
+        x if is_number(x) else matrices.as_tile(cx, old if isinstance(old, np.ndarray) else x)
         for old, x in pairs
     )
 
@@ -141,7 +141,7 @@ def _common_type(cx: Context, /, *arrays: Object) -> DType:
 
 implements(primitives.named_type)(lambda cx, x, spec, /: numbers.as_dtype(cx, spec))
 implements(primitives.is_known)(lambda cx, value, /: is_static(_frozen(cx, value)))
-implements(primitives.is_matrix)(
+implements(primitives.is_thread_local)(
     lambda cx, x, /: type(kind_of(cx, x)) in (Vectors, Strided) and len(x.shape) == 2
 )
 
@@ -157,7 +157,7 @@ def _maker(cx: Context, shape: Sizes, *operands: Object) -> Kind:
     """The kind of the operands, unless the result is too large for a thread."""
     kind = kind_of(cx, *operands)
     if type(kind) is not Vectors or (
-        is_static(tuple(shape)) and small.can_hold([*map(as_int, shape)])
+        is_static(tuple(shape)) and matrices.can_hold([*map(as_int, shape)])
     ):
         return kind
     if cx.host:
@@ -190,7 +190,9 @@ def _full(
 ) -> Object:
     _require_cpu(cx, device)
     model = as_array(cx, like if like is not None else 0.0 if value is None else value)
-    if not cx.host and (like is None or (isinstance(model, View) and not small.fixed_shape(model))):
+    if not cx.host and (
+        like is None or (isinstance(model, View) and not matrices.fixed_shape(model))
+    ):
         cx.fail(
             "arrays can be allocated only in a `@wz.jit` function, and not in a kernel",
             "use `wz.local_array`, or pass the array as an argument",
@@ -203,7 +205,7 @@ def _full(
 
 @implements(primitives.map)
 def _map(cx: Context, function: Object, /, *operands: Object, out: Object = None) -> Object:
-    found = small.elementwise(cx, functools.partial(cx.call, function), *operands)
+    found = matrices.elementwise(cx, functools.partial(cx.call, function), *operands)
     return found if out is None else cx.call(elements.stored, found, out)
 
 

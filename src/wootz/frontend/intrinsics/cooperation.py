@@ -11,7 +11,7 @@ from wootz.dtypes import bool_, int32, int64
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import flat_thread, group_shape, use_groups
-from wootz.frontend.operations import numbers, objects, operators, small, views
+from wootz.frontend.operations import matrices, numbers, objects, operators, views
 from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import Instance, Object, Scalar, View, describe, number
 from wootz.ir import ops
@@ -52,7 +52,7 @@ def _each_part(
     if isinstance(value, Instance) and value.cls is not list:
         fields = {key: of_item(objects.field(cx, value, key)) for key in value.fields}
         return Instance(value.cls, fields)
-    return small.elementwise(cx, of_number, value)
+    return matrices.elementwise(cx, of_number, value)
 
 
 def _collective(kind: OpKind, name: str, cx: Context, value: Object) -> Object:

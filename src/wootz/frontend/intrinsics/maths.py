@@ -18,12 +18,12 @@ from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.python import to_python_float
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.operations import arithmetic, containers, numbers, small, views
+from wootz.frontend.operations import arithmetic, containers, matrices, numbers, views
 from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import Builtin, Object, View, describe, is_number, number
 from wootz.ir.builder import FALSE
 from wootz.language import composite, elementwise, math_module
-from wootz.language import small as small_values
+from wootz.language import matrices as matrix_values
 from wootz.numpy import indexing
 
 _MAX_FOLDED_FACTORS = 1000
@@ -46,7 +46,7 @@ def convert(cx: Context, spec: Object, value: Object) -> Object:
         wrapped = checks.low_bits(cx, item, dtype.bits) if dtype.is_integer else item
         return numbers.cast(cx, wrapped, dtype)
 
-    return small.elementwise(cx, cast, value)
+    return matrices.elementwise(cx, cast, value)
 
 
 def _name_of(spelling: str) -> str:
@@ -58,7 +58,7 @@ def _apply(cx: Context, spelling: str, name: str, operands: Sequence[Object]) ->
     if len(operands) != count:
         wanted = f"{count} argument{'s' * (count != 1)}"
         cx.fail(f"`{spelling}` takes {wanted} but is given {len(operands)}")
-    return small.apply(cx, name, *operands)
+    return matrices.apply(cx, name, *operands)
 
 
 @functools.cache
@@ -68,8 +68,8 @@ def ufunc(spelling: str) -> Builtin | None:
 
     def call(cx: Context, *operands: Object) -> Object:
         if all(is_number(v) and numbers.type_of(cx, v) == numbers.BOOL for v in operands):
-            operands = tuple(small.as_mask(cx, operand) for operand in operands)
-        return small.as_mask(cx, _apply(cx, spelling, name, operands))
+            operands = tuple(matrices.as_mask(cx, operand) for operand in operands)
+        return matrices.as_mask(cx, _apply(cx, spelling, name, operands))
 
     return Builtin(spelling, call) if arithmetic.arity(name) else None
 
@@ -116,10 +116,10 @@ def _clip(cx: Context, x: Object, /, min: Object = None, max: Object = None) -> 
         return arithmetic.apply(cx, name, item, arithmetic.limited(cx, limit, item, name))
 
     if min is None and max is None:
-        return small.elementwise(cx, lambda item: item, x)
+        return matrices.elementwise(cx, lambda item: item, x)
     for name, limit in (("maximum", min), ("minimum", max)):
         if limit is not None:
-            x = small.elementwise(cx, functools.partial(bound, name), x, limit)
+            x = matrices.elementwise(cx, functools.partial(bound, name), x, limit)
     return x
 
 
@@ -136,8 +136,10 @@ def _numpy_clip(
 @implements(elementwise.round)
 def _round(cx: Context, x: Object, /, decimals: Object = 0) -> Object:
     if decimals == 0:
-        return small.apply(cx, "round", x)
-    return small.elementwise(cx, lambda item: cx.call(composite.round_to_digits, item, decimals), x)
+        return matrices.apply(cx, "round", x)
+    return matrices.elementwise(
+        cx, lambda item: cx.call(composite.round_to_digits, item, decimals), x
+    )
 
 
 implements(np.round, np.around)(as_in_numpy(_round))
@@ -166,7 +168,7 @@ def _bitcast(cx: Context, x: Object, dtype: Object) -> Object:
             )
         return number(cx.b.bitcast(numbers.meet(cx, item, source), target), weak=False)
 
-    return small.elementwise(cx, reinterpret, x)
+    return matrices.elementwise(cx, reinterpret, x)
 
 
 # The `math` module works on Python's floats, so its results are weak.
@@ -238,32 +240,32 @@ _define_module(cmath, math_module.CMATH, _to_python_complex)
 # Vectors and matrices
 
 
-def _small_shape(cx: Context, shape: tuple[int, ...]) -> tuple[int, ...]:
+def _matrix_shape(cx: Context, shape: tuple[int, ...]) -> tuple[int, ...]:
     try:
-        small_values.require_small(shape)
+        matrix_values.require_matrix_shape(shape)
     except ValueError as error:
         refuse(cx, error)
     return shape
 
 
-@implements(small_values.vec)
+@implements(matrix_values.vec)
 def _vec(cx: Context, *items: Object) -> Object:
     flat = [
         n for item in items for n in ([item] if is_number(item) else containers.listed(cx, item))
     ]
-    return small.make(cx, _small_shape(cx, (len(flat),)), flat)
+    return matrices.make(cx, _matrix_shape(cx, (len(flat),)), flat)
 
 
-@implements(small_values.mat)
+@implements(matrix_values.mat)
 def _mat(cx: Context, *rows: Object) -> Object:
     if any(map(is_number, rows)):
         cx.fail("each row of a matrix must be a vector or a tuple")
-    _small_shape(cx, (len(rows), *(small.as_small(cx, rows[0]).shape if rows else ())))
-    return small.as_small(cx, rows)
+    _matrix_shape(cx, (len(rows), *(matrices.as_matrix(cx, rows[0]).shape if rows else ())))
+    return matrices.as_matrix(cx, rows)
 
 
-@implements(small_values.load)
+@implements(matrix_values.load)
 def _load(cx: Context, array: Object, shape: Object) -> Object:
     if not isinstance(array, View | np.ndarray):
         cx.fail(f"`wz.load` reads from an array, not from {describe(array)}")
-    return views.load_small(cx, views.as_view(cx, array), containers.static_shape(cx, shape))
+    return views.load_matrix(cx, views.as_view(cx, array), containers.static_shape(cx, shape))

@@ -21,11 +21,11 @@ from wootz.frontend.operations import (
     arithmetic,
     containers,
     control,
+    matrices,
     names,
     numbers,
     objects,
     operators,
-    small,
     text,
     views,
 )
@@ -36,13 +36,13 @@ from wootz.frontend.values import (
     Closure,
     Instance,
     Items,
+    Matrix,
     Method,
     NumberType,
     Object,
     Once,
     Range,
     Scalar,
-    Small,
     Super,
     Text,
     View,
@@ -132,7 +132,7 @@ def _complex(cx: Context, real: Object = 0.0, imag: Object = None) -> Object:
 @implements(abs, operator.abs)
 def _abs(cx: Context, x: Object, /) -> Object:
     method = objects.special_method(cx, x, "__abs__")
-    return cx.call(method) if method else small.apply(cx, "absolute", x)
+    return cx.call(method) if method else matrices.apply(cx, "absolute", x)
 
 
 @implements(round)
@@ -148,7 +148,7 @@ def _round(cx: Context, number: Object, ndigits: Object = None) -> Object:
 
 @implements(divmod, np.divmod)
 def _divmod(cx: Context, a: Object, b: Object, /) -> Object:
-    return small.apply(cx, "floor_divide", a, b), small.apply(cx, "remainder", a, b)
+    return matrices.apply(cx, "floor_divide", a, b), matrices.apply(cx, "remainder", a, b)
 
 
 @implements(pow)
@@ -210,7 +210,7 @@ implements(max)(_extreme(operator.gt, "maximum"))
 
 _STANDS_FOR: dict[type, type] = {
     View: np.ndarray,
-    Small: np.ndarray,
+    Matrix: np.ndarray,
     Range: range,
     Text: str,
     Closure: FunctionType,

@@ -11,8 +11,8 @@ from wootz.frontend.arrays.tile import Tiles
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import use_tiles
-from wootz.frontend.operations import containers, lifting, numbers, small, views
-from wootz.frontend.values import Object, Small, Tile, View, describe, expect, is_number, number
+from wootz.frontend.operations import containers, lifting, matrices, numbers, views
+from wootz.frontend.values import Matrix, Object, Tile, View, describe, expect, is_number, number
 from wootz.ir import ops, tiles
 from wootz.ir.builder import TRUE
 from wootz.ir.types import Space, dtype_of, pointer_of
@@ -97,14 +97,14 @@ def _load(cx: Context, array: Object, offset: Object, shape: Object, fill: Objec
 
 def _store(adds: bool, cx: Context, array: Object, offset: Object, tile: Object) -> None:
     view = _array(cx, array, is_written=True)
-    tile = small.as_tile(cx, tile) if isinstance(tile, Small) else tile
+    tile = matrices.as_tile(cx, tile) if isinstance(tile, Matrix) else tile
     if not isinstance(tile, Tile):
         cx.fail(f"a tile is needed here, not {describe(tile)}", "make one with `wz.tile.full`")
     if adds and view.dtype.bits < 32:
         cx.fail(f"there is no atomic `add` on {view.dtype}", "use an array of 32-bit elements")
     windows, covered = _windows(cx, view, offset, tile.shape)
     for window, part in zip(
-        windows, expect(small.converted(cx, tile, view.dtype), Tile).parts, strict=True
+        windows, expect(matrices.converted(cx, tile, view.dtype), Tile).parts, strict=True
     ):
         cx.b.effect(tiles.store, *window.operands, tiles.reshaped(cx.b, part, covered), adds=adds)
 
@@ -135,7 +135,7 @@ def _places(cx: Context, view: View, indices: Object, *others: Object) -> tuple[
 def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Object:
     view, fill = _array(cx, array), views.as_operand(cx, fill)
     inside, *addresses = _places(cx, view, indices, fill)
-    fills = expect(lifting.splat(cx, small.converted(cx, fill, view.dtype), inside.shape), Tile)
+    fills = expect(lifting.splat(cx, matrices.converted(cx, fill, view.dtype), inside.shape), Tile)
     return Tile(
         tuple(
             cx.b(tiles.gather, view.pointer, *address.parts, *inside.parts, part)
@@ -148,6 +148,6 @@ def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Ob
 def _scatter(cx: Context, array: Object, indices: Object, tile: Object) -> None:
     view, tile = _array(cx, array, is_written=True), views.as_operand(cx, tile)
     inside, *addresses = _places(cx, view, indices, tile)
-    values = expect(lifting.splat(cx, small.converted(cx, tile, view.dtype), inside.shape), Tile)
+    values = expect(lifting.splat(cx, matrices.converted(cx, tile, view.dtype), inside.shape), Tile)
     for address, part in zip(addresses, values.parts, strict=True):
         cx.b.effect(tiles.scatter, view.pointer, *address.parts, *inside.parts, part, adds=False)

@@ -14,17 +14,25 @@ import numpy as np
 from wootz.dtypes import bool_, int64
 from wootz.errors import CompileError
 from wootz.frontend.context import Context, NeedsConstant, Table
-from wootz.frontend.operations import control, numbers, objects, small, spills, tile_indexing, views
+from wootz.frontend.operations import (
+    control,
+    matrices,
+    numbers,
+    objects,
+    spills,
+    tile_indexing,
+    views,
+)
 from wootz.frontend.values import (
     Instance,
     Items,
     LazyArray,
+    Matrix,
     Object,
     Once,
     Producer,
     Range,
     Scalar,
-    Small,
     T,
     Tile,
     View,
@@ -84,7 +92,7 @@ def sequence(cx: Context, value: Object) -> Items:
                 return spills.reloaded(cx, value, k, objects.field(cx, value, k))
 
             return Items(len(fields), item, len(fields))
-        case Small(shape):
+        case Matrix(shape):
             return Items(shape[0], lambda k: get(cx, value, k), shape[0])
         case Range(start, stop, step):
             first, last, stride = bounds(cx, value)
@@ -222,14 +230,14 @@ def _arrays_in(
     cx: Context, container: Object, key: Object
 ) -> tuple[tuple[Object, ...], tuple[bool, ...]] | None:
     """The items of `key`, and which of them are masks or arrays of indices; `None` if none is."""
-    if not (isinstance(container, Tile | Small | np.ndarray) or cx.host_for(container)):
+    if not (isinstance(container, Tile | Matrix | np.ndarray) or cx.host_for(container)):
         return None
     if isinstance(container, np.ndarray) and is_static(key):
         return None
 
     def is_array(item: Object) -> bool:
-        if isinstance(item, Small):
-            return isinstance(container, Tile | Small)
+        if isinstance(item, Matrix):
+            return isinstance(container, Tile | Matrix)
         is_shaped = isinstance(item, Tile | View | LazyArray | np.ndarray) and bool(item.shape)
         return is_shaped or is_list(item) or type(item) is tuple
 
@@ -247,14 +255,14 @@ def get(cx: Context, container: Object, key: Object) -> Object:
         return cx.call(indexing.gathered, container, *arrays)
     if isinstance(container, Tile):
         return tile_indexing.subscript(cx, container, key)
-    if isinstance(container, np.ndarray | Small) and is_static(key):
-        grid = small.as_grid(cx, container) if isinstance(container, Small) else container
+    if isinstance(container, np.ndarray | Matrix) and is_static(key):
+        grid = matrices.as_grid(cx, container) if isinstance(container, Matrix) else container
         found = _on_host(cx, lambda: grid[key])  # type: ignore[call-overload]
-        return small.from_grid(cx, found) if isinstance(container, Small) else found
+        return matrices.from_grid(cx, found) if isinstance(container, Matrix) else found
     if isinstance(container, View | np.ndarray):
         view = views.select(cx, views.as_view(cx, container), key)
         return view if key is ... else views.load(cx, view)
-    if isinstance(container, Small) and isinstance(key, tuple):
+    if isinstance(container, Matrix) and isinstance(key, tuple):
         return _component(cx, container, key)
     if isinstance(container, dict) and isinstance(key, Scalar):
         return _entry(cx, container, key)
@@ -262,7 +270,7 @@ def get(cx: Context, container: Object, key: Object) -> Object:
         if not is_static(key):
             cx.require_constant("this key")
         return resolved(_on_host(cx, lambda: container[key]))  # type: ignore[index]
-    if not (isinstance(container, tuple | Small | Range | range | bytes) or is_list(container)):
+    if not (isinstance(container, tuple | Matrix | Range | range | bytes) or is_list(container)):
         cx.fail(f"{describe(container)} cannot be indexed")
     if isinstance(key, slice):
         if not is_static(key):
@@ -272,16 +280,16 @@ def get(cx: Context, container: Object, key: Object) -> Object:
     return _item(cx, container, key)
 
 
-def _component(cx: Context, value: Small, key: tuple[Object, ...]) -> Object:
+def _component(cx: Context, value: Matrix, key: tuple[Object, ...]) -> Object:
     """`value[key]`, by the first of the key's items that is known only at run time."""
     keys = views.spelt_out(cx, value, key)
     at = next(k for k, item in enumerate(keys) if not is_static(item))
-    grid = np.moveaxis(small.as_grid(cx, value), sum(item is not None for item in keys[:at]), 0)
-    picked = get(cx, small.from_grid(cx, grid), keys.pop(at))
+    grid = np.moveaxis(matrices.as_grid(cx, value), sum(item is not None for item in keys[:at]), 0)
+    picked = get(cx, matrices.from_grid(cx, grid), keys.pop(at))
     return (
         get(cx, picked, tuple(keys))
         if grid.ndim > 1
-        else small.make(cx, (1,) * len(keys), [picked])
+        else matrices.make(cx, (1,) * len(keys), [picked])
     )
 
 
@@ -324,7 +332,7 @@ def _entry(cx: Context, container: dict[Object, Object], key: Scalar) -> Object:
     keys = [known for known in container if is_number(known)]
     place = constant(int64, -1)
     for position, known in enumerate(keys):
-        matches = numbers.nonzero(cx, small.apply(cx, "equal", key, known))
+        matches = numbers.nonzero(cx, matrices.apply(cx, "equal", key, known))
         place = cx.b(ops.select, matches, position, place)
     site = cx.site(lambda sent: KeyError(next(sent).item()), key.value)
     cx.b.effect(ops.check, cx.b(ops.le, 0, place), key.value, site=site)
@@ -360,7 +368,7 @@ def _store(cx: Context, array: View, key: Object, value: Object) -> None:
             message = "a mask's axis of {} does not match the array's of {}"
             cx.check(cx.b(ops.eq, ours, theirs), IndexError, message, theirs, ours)
         fill = numbers.from_parts(numbers.parts(cx, value, array.dtype), weak=False)
-        host.assign(array, small.apply(cx, "where", key, fill, array))
+        host.assign(array, matrices.apply(cx, "where", key, fill, array))
         return
     if host and (arrays := _arrays_in(cx, array, key)):
         cx.call(indexing.assign, array, *arrays, value)

@@ -18,7 +18,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.frontend.captures import same_value
 from wootz.frontend.context import Context
-from wootz.frontend.operations import lifting, numbers, small
+from wootz.frontend.operations import lifting, matrices, numbers
 from wootz.frontend.operations.overflow import checks
 from wootz.frontend.state import IRRELEVANT, UNBOUND, Clash, MaybeBound, Reader
 from wootz.frontend.values import (
@@ -26,11 +26,11 @@ from wootz.frontend.values import (
     Complex,
     Instance,
     LazyArray,
+    Matrix,
     NumberType,
     Object,
     Range,
     Scalar,
-    Small,
     Tile,
     View,
     describe,
@@ -175,8 +175,8 @@ class Join:
             old = _as_maybe(old)
         elif is_number(old) or isinstance(old, Tile | Value):
             return Hole(old.type) if isinstance(old, Value) else self._hole_for(old)
-        elif isinstance(old, np.ndarray) and small.is_small(old):
-            old = small.as_small(self.cx, old)
+        elif isinstance(old, np.ndarray) and matrices.is_matrix(old):
+            old = matrices.as_matrix(self.cx, old)
         layout, children = _split(old, read)
         if layout is None:
             return self._clash(old, other)
@@ -185,7 +185,7 @@ class Join:
     def _widen_hole(self, hole: Hole, value: Object, read: Reader) -> Template:
         if not isinstance(hole.type, NumberType):
             return hole
-        if isinstance(value, Small) and not hole.shape:
+        if isinstance(value, Matrix) and not hole.shape:
             spread = Compound(value, _split(value, read)[0], (hole,) * len(value.items))
             return self.widen(spread, value, read)
         if not (is_number(value) or (isinstance(value, Tile) and hole.shape in ((), value.shape))):
@@ -275,8 +275,8 @@ class Join:
                 return children[1] if children[0] is True else MaybeBound(*children)
             case Range():
                 return Range(*children)
-            case Small(shape):
-                return small.make(self.cx, shape, children)
+            case Matrix(shape):
+                return matrices.make(self.cx, shape, children)
             case View(dtype, _, _, shape):
                 pointer, offset, *axes = (expect(child, Value) for child in children)
                 return View(dtype, pointer, offset, (*axes[: len(shape)],), (*axes[len(shape) :],))
@@ -344,8 +344,8 @@ def _split(value: Object, read: Reader) -> tuple[Hashable, Sequence[Object]]:
             return MaybeBound, (is_bound, inner)
         case Range(start, stop, step):
             return Range, (start, stop, step)
-        case Small(shape, items):
-            return (Small, shape), items
+        case Matrix(shape, items):
+            return (Matrix, shape), items
         case View(_, pointer, offset, shape, strides):
             return (value.dtype, pointer.type, len(shape)), (pointer, offset, *shape, *strides)
         case Instance(cls, fields):
@@ -365,10 +365,10 @@ def _conformed(node: Compound, value: Object) -> Object:
     """`value` in the form of `node`, where it has more than one."""
     if node.layout is MaybeBound:
         return _as_maybe(value)
-    if isinstance(node.example, Small) and is_number(value):
-        return Small(node.example.shape, (value,) * len(node.children))
-    if isinstance(node.example, Small) and isinstance(value, np.ndarray):
-        return Small(value.shape, tuple(value.flat))
+    if isinstance(node.example, Matrix) and is_number(value):
+        return Matrix(node.example.shape, (value,) * len(node.children))
+    if isinstance(node.example, Matrix) and isinstance(value, np.ndarray):
+        return Matrix(value.shape, tuple(value.flat))
     return value
 
 

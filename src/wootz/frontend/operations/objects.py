@@ -23,10 +23,10 @@ from wootz.frontend.values import (
     Builtin,
     Instance,
     LazyArray,
+    Matrix,
     Method,
     Object,
     Range,
-    Small,
     Super,
     Tile,
     View,
@@ -61,7 +61,7 @@ def find_attribute(cx: Context, owner: Object, name: str) -> Object:
         return getattr(owner, name)
     if isinstance(owner, Enum):
         found = _of_host(cx, owner, name)
-    elif is_number(owner) or isinstance(owner, View | LazyArray | Small | Tile | np.ndarray):
+    elif is_number(owner) or isinstance(owner, View | LazyArray | Matrix | Tile | np.ndarray):
         found = methods.of_numeric(cx, owner, name)
     elif isinstance(owner, dict):
         found = _of_dict(owner, name)

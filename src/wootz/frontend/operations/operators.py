@@ -16,16 +16,16 @@ import numpy as np
 from wootz.dtypes import DType, bool_
 from wootz.frontend import constants
 from wootz.frontend.context import Context
-from wootz.frontend.operations import containers, control, numbers, objects, small, text, views
+from wootz.frontend.operations import containers, control, matrices, numbers, objects, text, views
 from wootz.frontend.values import (
     Builtin,
     Instance,
     Items,
     LazyArray,
+    Matrix,
     Object,
     Range,
     Scalar,
-    Small,
     Text,
     Tile,
     View,
@@ -86,7 +86,7 @@ def truth(cx: Context, value: Object) -> Value:
             return truth(cx, cx.call(method))
     if isinstance(value, Tile):
         cx.fail(f"{describe(value)} is neither true nor false", "use `wz.where` or `wz.any`")
-    if isinstance(value, View | LazyArray | Small | np.ndarray):
+    if isinstance(value, View | LazyArray | Matrix | np.ndarray):
         cx.fail(
             f"{describe(value)} is neither true nor false", "use `wz.any`, `wz.all` or an index"
         )
@@ -111,7 +111,7 @@ def unary(cx: Context, op: Operator, operand: Object) -> Object:
         return cx.call(method)
     if not _is_numeric(cx, operand := views.as_operand(cx, operand)):
         cx.fail(f"`{op.symbol}` is not defined for {describe(operand)}", _mend(operand))
-    return small.apply(cx, op.ufunc, operand)
+    return matrices.apply(cx, op.ufunc, operand)
 
 
 def binary(cx: Context, op: Operator, a: Object, b: Object) -> Object:
@@ -127,7 +127,9 @@ def binary(cx: Context, op: Operator, a: Object, b: Object) -> Object:
         spreads = any(_is_array(cx, v) and _is_sequence(w) for v, w in pairs)
         if not (is_product or spreads):
             return _on_others(cx, op, a, b)
-    return cx.call(products.matmul, a, b) if op.symbol == "@" else small.apply(cx, op.ufunc, a, b)
+    return (
+        cx.call(products.matmul, a, b) if op.symbol == "@" else matrices.apply(cx, op.ufunc, a, b)
+    )
 
 
 def _special(cx: Context, receiver: Object, name: str, other: Object) -> Object:
@@ -175,24 +177,24 @@ def compare(cx: Context, node: ast.cmpop, a: Object, b: Object) -> Object:
 
 
 def _is_numeric(cx: Context, value: Object) -> bool:
-    is_value = is_number(value) or isinstance(value, Small | Tile | np.ndarray)
-    return is_value or bool(cx.host_for(value) or small.fixed_shape(value))
+    is_value = is_number(value) or isinstance(value, Matrix | Tile | np.ndarray)
+    return is_value or bool(cx.host_for(value) or matrices.fixed_shape(value))
 
 
 def _is_array(cx: Context, value: Object) -> bool:
-    return small.is_small(value) or isinstance(value, Tile) or bool(cx.host_for(value))
+    return matrices.is_matrix(value) or isinstance(value, Tile) or bool(cx.host_for(value))
 
 
 def _read_beside(cx: Context, operand: Object, other: Object) -> Object:
     """`operand`, or if it is a view of unknown size beside a vector, a vector of that length."""
     if _is_numeric(cx, operand) or not isinstance(operand, View):
         return operand
-    shape = other.shape if small.is_small(other) else small.fixed_shape(other)
+    shape = other.shape if matrices.is_matrix(other) else matrices.fixed_shape(other)
     if not (shape and len(shape) == len(operand.shape) == 1):
         return operand
     message = f"a vector of {shape[0]} cannot be combined with an array of {{}}"
     cx.check(cx.b(ops.eq, operand.shape[0], shape[0]), ValueError, message, operand.shape[0])
-    return views.load_small(cx, operand, shape)
+    return views.load_matrix(cx, operand, shape)
 
 
 def _is_sequence(value: Object) -> bool:

@@ -19,7 +19,7 @@ from wootz.dtypes import int64
 from wootz.frontend.context import Context, Loop
 from wootz.frontend.operations.join import Compound, Fixed, Hole, Join, Template
 from wootz.frontend.state import Slot
-from wootz.frontend.values import Instance, NumberType, Object, Small, Spill, clock, is_number
+from wootz.frontend.values import Instance, Matrix, NumberType, Object, Spill, clock, is_number
 from wootz.ir import ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Op, Region, Value, constant
@@ -228,7 +228,7 @@ def _distinct(items: Iterable[Object]) -> Iterable[Object]:
 def _is_numeric(item: Object) -> bool:
     if isinstance(item, tuple):
         return all(map(_is_numeric, item))
-    return is_number(item) or isinstance(item, Small)
+    return is_number(item) or isinstance(item, Matrix)
 
 
 def _template(cx: Context, item: Object, constants: bool) -> Template | None:

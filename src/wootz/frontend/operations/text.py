@@ -16,9 +16,9 @@ from wootz.frontend.values import (
     Decoder,
     Fault,
     Instance,
+    Matrix,
     Object,
     Scalar,
-    Small,
     Text,
     Tile,
     describe,
@@ -78,11 +78,11 @@ def decoder(cx: Context, value: Object, sent: list[Value]) -> Decoder:
         case Complex(real, imag, weak):
             kind = complex if weak else np.result_type(dtype_of(real.type).dtype, 1j).type
             return of_parts(lambda p: kind(complex(*p)), [Scalar(real, weak), Scalar(imag, weak)])
-        case Small(shape, items):
+        case Matrix(shape, items):
             return of_parts(lambda parts: np.array(parts).reshape(shape), items)
         case Tile() if math.prod(value.shape) <= MAX_VALUES:
             items = tuple(tile_indexing.subscript(cx, value, at) for at in np.ndindex(value.shape))
-            return decoder(cx, Small(value.shape, items), sent)
+            return decoder(cx, Matrix(value.shape, items), sent)
         case tuple():
             return of_parts(lambda parts: tuple.__new__(type(value), parts), value)
         case Instance(cls, fields):

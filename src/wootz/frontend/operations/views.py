@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from wootz import dtypes
 from wootz.dtypes import DType, int64
 from wootz.frontend.context import Context
-from wootz.frontend.operations import numbers, overlap, small
+from wootz.frontend.operations import matrices, numbers, overlap
 from wootz.frontend.values import (
     LazyArray,
+    Matrix,
     Object,
     Scalar,
-    Small,
     Tile,
     View,
     describe,
@@ -30,7 +30,7 @@ from wootz.ir import ops
 from wootz.ir.builder import FALSE, TRUE, Builder
 from wootz.ir.core import Value, constant, literal
 from wootz.ir.types import Pointer, Space, pointer_of
-from wootz.language.small import has_small_shape
+from wootz.language.matrices import has_matrix_shape
 
 ZERO, ONE = constant(int64, 0), constant(int64, 1)
 
@@ -87,7 +87,7 @@ def row(cx: Context, view: View, index: Value) -> View:
     return View(view.dtype, view.pointer, offset, view.shape[1:], view.strides[1:])
 
 
-def spelt_out(cx: Context, x: View | Tile | Small, key: Object) -> list[Object]:
+def spelt_out(cx: Context, x: View | Tile | Matrix, key: Object) -> list[Object]:
     """The items of `key`, with a whole slice for each axis that it leaves out."""
     keys = list(key) if isinstance(key, tuple) else [key]
     used = sum(item is not None and item is not ... for item in keys)
@@ -183,12 +183,12 @@ def as_operand(cx: Context, value: Object) -> Object:
     return load(cx, value) if isinstance(value, View) else value
 
 
-def load_small(cx: Context, view: View, shape: tuple[int, ...]) -> Object:
+def load_matrix(cx: Context, view: View, shape: tuple[int, ...]) -> Object:
     """The leading elements of `view` as a vector or matrix."""
-    if len(shape) != len(view.shape) or not has_small_shape(shape):
+    if len(shape) != len(view.shape) or not has_matrix_shape(shape):
         cx.fail(f"a vector or matrix of shape {shape} cannot be read from {describe(view)}")
     select(cx, view, tuple(length - 1 for length in shape))
-    return small.make(cx, shape, [load(cx, element) for element in elements(cx, view, shape)])
+    return matrices.make(cx, shape, [load(cx, element) for element in elements(cx, view, shape)])
 
 
 def is_writable(view: View) -> bool:
@@ -206,12 +206,12 @@ def store(cx: Context, view: View, value: Object) -> None:
     if isinstance(value, Tile):
         cx.fail(f"{describe(value)} cannot be assigned to an array", "use `wz.tile.store`")
     value = as_operand(cx, value)
-    if isinstance(value, View | np.ndarray) and not small.is_small(value):
+    if isinstance(value, View | np.ndarray) and not matrices.is_matrix(value):
         _copy(cx, view, as_view(cx, value))
         return
     if not is_number(value):
-        value = small.as_small(cx, value)
-    rank = len(value.shape) if isinstance(value, Small) else 0
+        value = matrices.as_matrix(cx, value)
+    rank = len(value.shape) if isinstance(value, Matrix) else 0
     if rank > len(view.shape):
         _refuse_store(cx, view, value)
     if rank < len(view.shape):
@@ -221,7 +221,7 @@ def store(cx: Context, view: View, value: Object) -> None:
             return [TRUE]
 
         cx.b.for_([ZERO, view.shape[0], ONE], [], each)
-    elif isinstance(value, Small):
+    elif isinstance(value, Matrix):
         for length, wanted in zip(view.shape, value.shape, strict=True):
             if cx.boundscheck:
                 message = f"cannot store {wanted} values along an axis of size {{}}"

@@ -24,10 +24,10 @@ from wootz.frontend.values import (
     Consumer,
     Fault,
     Frame,
+    Matrix,
     Method,
     Object,
     Once,
-    Small,
     Tile,
     View,
     describe,
@@ -161,7 +161,7 @@ class Interpreter(Forecaster):
         # as `twice(twice(f))` does, or a method of a tree that is known at compile time.
         given = (*arguments, *keywords.values())
         objects_given = (
-            v for v in given if not (is_number(v) or isinstance(v, View | Small | Tile))
+            v for v in given if not (is_number(v) or isinstance(v, View | Matrix | Tile))
         )
         call, calls = (id(identity), *map(id, objects_given)), self.frame.calls
         if len(calls) > MAX_CALL_DEPTH:

@@ -19,11 +19,11 @@ from wootz.frontend.forecast import forecaster
 from wootz.frontend.operations import (
     containers,
     control,
+    matrices,
     names,
     numbers,
     objects,
     operators,
-    small,
     text,
     views,
 )
@@ -203,8 +203,8 @@ def _update(cx: Context, node: ast.AugAssign) -> None:
         locate(cx, node)
         is_item = isinstance(node.target, ast.Subscript)
         with update.accessing(old):
-            if is_item and isinstance(old, View) and small.is_small(value):
-                old = views.load_small(cx, old, value.shape)
+            if is_item and isinstance(old, View) and matrices.is_matrix(value):
+                old = views.load_matrix(cx, old, value.shape)
             op = operators.OPERATORS[type(node.op)]
             return bounded(cx, operators.augmented(cx, op, old, value))
 

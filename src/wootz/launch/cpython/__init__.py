@@ -14,7 +14,7 @@ from typing import Any
 
 from wootz.compiler.concurrency import translating
 from wootz.frontend.kernel import Translation, translate_kernel
-from wootz.language.small import SmallValue
+from wootz.language.matrices import MatrixValue
 from wootz.launch.arguments import members
 from wootz.launch.call import Invocation
 from wootz.launch.cpython.memory import Memory
@@ -57,7 +57,7 @@ def launch(function: FunctionType, given: Invocation, device: Any, *, boundschec
 def _with_memories(value: Any, memories: Mapping[int, Memory]) -> Any:
     if id(value) in memories:
         return memories[id(value)]
-    if isinstance(value, SmallValue) or (parts := members(value)) is None:
+    if isinstance(value, MatrixValue) or (parts := members(value)) is None:
         return value
     if isinstance(value, tuple):
         return tuple.__new__(type(value), [_with_memories(part, memories) for _, part in parts])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wootz.dtypes import DType, as_dtype
-from wootz.language.small import SmallValue, has_small_shape
+from wootz.language.matrices import MatrixValue, has_matrix_shape
 
 
 class Typed(np.ndarray[Any, Any]):
@@ -46,7 +46,7 @@ class Memory(Typed):
 def _as_operand(value: Any) -> Any:
     if not isinstance(value, Memory):
         return value
-    return np.asarray(value).view(SmallValue if has_small_shape(value.shape) else np.ndarray)
+    return np.asarray(value).view(MatrixValue if has_matrix_shape(value.shape) else np.ndarray)
 
 
 def converted(value: Any, dtype: DType) -> Any:
@@ -55,7 +55,7 @@ def converted(value: Any, dtype: DType) -> Any:
         return value
     if isinstance(value, tuple | list):
         return [converted(item, dtype) for item in value]
-    if isinstance(value, SmallValue) and value.weak:
+    if isinstance(value, MatrixValue) and value.weak:
         return converted(value.tolist(), dtype)
     if isinstance(value, int):
         return dtype.type(value)

@@ -13,7 +13,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.language import simd
-from wootz.language.small import is_weak, mat, vec
+from wootz.language.matrices import is_weak, mat, vec
 from wootz.launch.arguments import members
 from wootz.launch.cpython import tiles
 from wootz.launch.cpython.memory import Memory, converted, uninitialised

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wootz import dtypes
-from wootz.language.small import met
+from wootz.language.matrices import met
 from wootz.launch.cpython.memory import Typed, converted
 from wootz.numpy.catalogue import METHODS, SPELLINGS, respelt
 

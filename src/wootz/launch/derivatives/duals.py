@@ -12,7 +12,7 @@ from wootz import dtypes
 from wootz.frontend import signature
 from wootz.frontend.signature import member_name
 from wootz.language.derivatives import Dual
-from wootz.language.small import SmallValue
+from wootz.language.matrices import MatrixValue
 from wootz.launch.arguments import is_array, members
 from wootz.launch.call import Call
 from wootz.launch.derivatives.shadows import Pair, repeats_elements
@@ -79,7 +79,7 @@ def pairs_of(
     for name, dual in duals.items():
         shadow = views[id(dual.shadow)]
         _check(name, views.get(id(dual.primal)) or dual.primal, shadow)
-        if isinstance(dual.primal, SmallValue) and dual.primal.is_small:
+        if isinstance(dual.primal, MatrixValue) and dual.primal.is_matrix:
             for k, place in enumerate(np.ndindex(*shadow._shape)):
                 pairs[positions[member_name(name, k)]] = Pair(name, None, _element(shadow, place))
         else:

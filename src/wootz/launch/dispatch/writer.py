@@ -15,7 +15,7 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.frontend.captures import MISSING, Guard, Read
 from wootz.frontend.signature import ArgumentType, ArrayType, CompoundType, ScalarType
-from wootz.language.small import SmallValue
+from wootz.language.matrices import MatrixValue
 from wootz.launch.arguments import array_type, members
 from wootz.launch.call import Call
 from wootz.launch.dispatch import steps
@@ -213,7 +213,7 @@ class Writer:
             self.scalar(number, value, type)
         elif not isinstance(type, CompoundType):
             self.constant(number, value)
-        elif isinstance(value, SmallValue):
+        elif isinstance(value, MatrixValue):
             self.small_value(number, value)
         else:
             if isinstance(value, tuple):
@@ -233,7 +233,7 @@ class Writer:
         else:
             self.numbers_at(number, HEAD, 1, type.dtype)
 
-    def small_value(self, number: int, value: SmallValue) -> None:
+    def small_value(self, number: int, value: MatrixValue) -> None:
         dtype = dtypes.as_dtype(value.dtype)
         if value.weak and dtype.kind == "i":  # Each has a class of size of its own.
             raise NoPlan
@@ -270,7 +270,7 @@ class Writer:
                 view.kind(self.device, type.dtype, type.ndim),
                 _offset_of_words(),
             )
-        elif isinstance(value, np.ndarray) and not isinstance(value, SmallValue):
+        elif isinstance(value, np.ndarray) and not isinstance(value, MatrixValue):
             self.step(steps.NUMPY_ARRAY, *common, self.address(value.dtype))
         else:
             self.step(steps.EXCHANGED_ARRAY, *common, *self.exchange(number, value, type))

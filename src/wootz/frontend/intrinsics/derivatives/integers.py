@@ -17,7 +17,7 @@ from wootz.errors import CompileError
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.intrinsics.derivatives.traces import Trace, holds_floats, is_array, snapshot
-from wootz.frontend.operations import numbers, small
+from wootz.frontend.operations import matrices, numbers
 from wootz.frontend.values import Instance, Object, Tile, View, expect
 from wootz.ir import ops
 from wootz.ir.analyses.graphs import reached
@@ -102,7 +102,7 @@ def _with_floats(
     place = itertools.count()
 
     def as_float(x: Object) -> Object:
-        return small.apply(cx, "multiply", x, 1.0) if next(place) in places else x
+        return matrices.apply(cx, "multiply", x, 1.0) if next(place) in places else x
 
     return expect(trees.mapped(cx, as_float, tree), tuple)
 

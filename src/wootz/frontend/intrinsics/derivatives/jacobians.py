@@ -66,7 +66,7 @@ class _Line:
                 _fill(cx, shadows[leaf], part)
             else:
                 shape = trees.shape_of(leaf)
-                items = views.load_small(cx, part, shape) if shape else views.load(cx, part)
+                items = views.load_matrix(cx, part, shape) if shape else views.load(cx, part)
                 found += trees.floats(cx, items, like=leaf)
         return found
 

@@ -19,7 +19,7 @@ from wootz.frontend.intrinsics.derivatives.traces import (
     require_shape,
 )
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.operations import small, views
+from wootz.frontend.operations import matrices, views
 from wootz.frontend.operations.overflow.pruning import prune_checks
 from wootz.frontend.values import LazyArray, Object, View, describe, expect, is_number, number
 from wootz.ir import derivatives, ops
@@ -172,7 +172,7 @@ def _traced(cx: Context, rule: tuple[Object, ...], inputs: _Side, outputs: _Side
             change = change if is_number(change) else cx.host.elementwise(lambda x: x, change)
             if not is_number(change):
                 require_shape(cx, leaf, change)
-            cx.host.assign(shadows[leaf], small.apply(cx, "add", shadows[leaf], change))
+            cx.host.assign(shadows[leaf], matrices.apply(cx, "add", shadows[leaf], change))
 
     # A rule usually calls its own function, and so itself. The falling order ends that recursion.
     afresh = dataclasses.replace(cx.frame, calls=(None,) * len(cx.frame.calls))

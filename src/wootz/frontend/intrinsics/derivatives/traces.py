@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wootz import dtypes
 from wootz.frontend.context import Context, Mode, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
-from wootz.frontend.operations import small, views
+from wootz.frontend.operations import matrices, views
 from wootz.frontend.operations.join import Join
 from wootz.frontend.state import Slot
 from wootz.frontend.values import LazyArray, Object, View, clock, describe, expect, is_number
@@ -112,7 +112,7 @@ class Trace:
     def _real(self, leaf: Object) -> Object:
         """An integer among the outputs is a float that does not change."""
         if trees.is_numeric(leaf) and not trees.inexact_type(self.cx, leaf):
-            return small.apply(self.cx, "multiply", leaf, 1.0)
+            return matrices.apply(self.cx, "multiply", leaf, 1.0)
         if not (self.cx.host and isinstance(leaf, View) and leaf.dtype.is_float):
             require_real(self.cx, leaf, "the result to differentiate")
         return leaf

@@ -21,7 +21,7 @@ from wootz.frontend.intrinsics.derivatives.traces import (
     snapshot,
 )
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.operations import containers, numbers, small
+from wootz.frontend.operations import containers, matrices, numbers
 from wootz.frontend.values import Builtin, LazyArray, Object, View, describe, is_number, is_static
 from wootz.ir import derivatives, ops
 from wootz.ir.analyses.pointers import is_write
@@ -101,7 +101,7 @@ def _nested(cx: Context, block: NDArray[np.object_], weak: bool) -> Object:
     """Numbers as a vector or matrix, and with more axes than those have, tuples of matrices."""
     if block.ndim > 2:
         return tuple(_nested(cx, part, weak) for part in block)
-    return small.make(
+    return matrices.make(
         cx, block.shape, [numbers.from_parts([v], weak) for v in block.ravel().tolist()]
     )
 
@@ -139,10 +139,10 @@ def _weighed(cx: Context, result: Object, cotangent: Object) -> Object:
             require_shape(cx, leaf, weight)
         else:
             weight = trees.refilled(cx, leaf, iter(trees.floats(cx, weight, like=leaf)))
-        terms.append(cx.call(reductions.sum, small.apply(cx, "multiply", leaf, weight)))
+        terms.append(cx.call(reductions.sum, matrices.apply(cx, "multiply", leaf, weight)))
 
     trees.mapped(cx, weigh, result, cotangent)
-    return functools.reduce(functools.partial(small.apply, cx, "add"), terms)
+    return functools.reduce(functools.partial(matrices.apply, cx, "add"), terms)
 
 
 @implements(language.vjp)

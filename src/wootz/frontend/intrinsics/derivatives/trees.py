@@ -8,12 +8,12 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.frontend.context import Context
-from wootz.frontend.operations import lifting, numbers, objects, small
+from wootz.frontend.operations import lifting, matrices, numbers, objects
 from wootz.frontend.values import (
     Instance,
+    Matrix,
     NumberType,
     Object,
-    Small,
     Tile,
     View,
     describe,
@@ -42,7 +42,7 @@ def mapped(cx: Context, change: Callable[..., Object], tree: Object, *others: Ob
     """
     children = children_of(cx, tree)
     if children is None:
-        return change(small.as_small(cx, tree) if small.is_small(tree) else tree, *others)
+        return change(matrices.as_matrix(cx, tree) if matrices.is_matrix(tree) else tree, *others)
     rows = [dict.fromkeys(children) if v is None else children_of(cx, v) for v in others]
     for other, row in zip(others, rows, strict=True):
         if row is None or row.keys() != children.keys():
@@ -57,11 +57,11 @@ def mapped(cx: Context, change: Callable[..., Object], tree: Object, *others: Ob
 
 
 def items_of(leaf: Object) -> Sequence[Object]:
-    return leaf.items if isinstance(leaf, Small) else [leaf]
+    return leaf.items if isinstance(leaf, Matrix) else [leaf]
 
 
 def shape_of(leaf: Object) -> tuple[int, ...]:
-    return leaf.shape if isinstance(leaf, Small) else ()
+    return leaf.shape if isinstance(leaf, Matrix) else ()
 
 
 def inexact_type(cx: Context, leaf: Object) -> NumberType | None:
@@ -91,8 +91,8 @@ def floats(cx: Context, tree: Object, like: Object = None) -> list[Value]:
         if leaf is None:
             items: Sequence[Object] = [0] * len(items_of(model))
         else:
-            is_value = is_number(leaf) or isinstance(leaf, Small | np.ndarray | tuple)
-            grid = small.as_grid(cx, leaf) if is_value else None
+            is_value = is_number(leaf) or isinstance(leaf, Matrix | np.ndarray | tuple)
+            grid = matrices.as_grid(cx, leaf) if is_value else None
             if grid is None or grid.shape != shape_of(model):
                 cx.fail(f"{describe(leaf)} cannot be the derivative of {describe(model)}")
             items = list(grid.flat)
@@ -117,7 +117,7 @@ def refilled(
         parts = [[next(values) for _ in range(count)] for _ in items_of(leaf)]
         if isinstance(leaf, Tile):
             return Tile(tuple(parts[0]), leaf.weak)
-        return small.make(cx, shape_of(leaf), [numbers.from_parts(p, type.weak) for p in parts])
+        return matrices.make(cx, shape_of(leaf), [numbers.from_parts(p, type.weak) for p in parts])
 
     return mapped(cx, refill, tree)
 
@@ -126,7 +126,7 @@ def no_derivative(cx: Context, leaf: Object) -> Object:
     """What stands in a derivative for a leaf that is no float: zero for integers, else the leaf."""
     if cx.host and isinstance(leaf, View):
         return cx.host.full(leaf.shape, leaf.dtype, 0)
-    return small.apply(cx, "multiply", leaf, 0) if is_numeric(leaf) else leaf
+    return matrices.apply(cx, "multiply", leaf, 0) if is_numeric(leaf) else leaf
 
 
 def is_numeric(leaf: Object) -> bool:

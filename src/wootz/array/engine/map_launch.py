@@ -1,6 +1,6 @@
 """Runs a scalar function over broadcast arrays: the one kernel behind every elementwise operation.
 
-All that depends only on the arrays' forms is worked out once, in a `Sweep`. Axes are put in the
+All that depends only on the arrays' forms is worked out once, in a `MapLaunch`. Axes are put in the
 order of the result's memory and merged where they can be, and each operand keeps only the axes
 along which it varies. So the usual operation is a launch over one axis, and what is broadcast
 along a row is loaded once for it. An operand that lies across the result, as a transpose does, is
@@ -15,10 +15,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from wootz.array.core import Array, Mould
-from wootz.array.engine import layouts
+from wootz.array import layouts
+from wootz.array.core import Array, Template
 from wootz.array.engine.inference import member
-from wootz.array.engine.layouts import Ramp
+from wootz.array.layouts import Iota
 from wootz.language import group
 from wootz.language.threads import cdiv, index
 from wootz.launch.kernel import Kernel
@@ -38,15 +38,15 @@ class Access(NamedTuple):
     """How a thread finds its element of an operand: by its indices along `axes`."""
 
     axes: Axes
-    is_ramp: bool = False
+    is_iota: bool = False
     is_staged: bool = False
 
 
-class Sweep:
+class MapLaunch:
     """Stores the numbers at `paths` in a function's result to the first few of `values`, and gives
-    the function the others: an element of each array or ramp, and anything else whole.
+    the function the others: an element of each array or iota, and anything else whole.
 
-    Only sweeps of one `family` share a kernel, since a kernel remembers few launches.
+    Only launches of one `family` share a kernel, since a kernel remembers few launches.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Sweep:
         family: Any,
         checked: bool,
     ) -> None:
-        spread = [k for k, value in enumerate(values) if isinstance(value, Array | Ramp)]
+        spread = [k for k, value in enumerate(values) if isinstance(value, Array | Iota)]
         wide = [layouts.broadcast(values[k]._layout, shape) for k in spread]
         if paths:
             order = sorted(range(len(shape)), key=lambda axis: -abs(wide[0].strides[axis]))
@@ -79,12 +79,12 @@ class Sweep:
             axes = tuple(axis for axis, step in enumerate(own) if step)
             is_staged = bool(crossing and k in crossing.operands)
             axes = (*axes[:-2], axes[-1], axes[-2]) if is_staged else axes
-            _, kept, steps = layouts.permuted(layouts.Layout(0, sizes, own), axes)
-            accesses[k] = Access(axes, isinstance(values[k], Ramp), is_staged)
-            if isinstance(values[k], Ramp):
-                self._changes.append((k, functools.partial(_steps_of_ramp, steps)))
+            _, kept, steps = layouts.permuted(layouts.StridedLayout(0, sizes, own), axes)
+            accesses[k] = Access(axes, isinstance(values[k], Iota), is_staged)
+            if isinstance(values[k], Iota):
+                self._changes.append((k, functools.partial(_steps_of_iota, steps)))
             elif (kept, steps) != (values[k].shape, values[k].strides):
-                self._changes.append((k, Mould(device, values[k].dtype, kept, steps).over))
+                self._changes.append((k, Template(device, values[k].dtype, kept, steps).over))
         self._device, self._count = device, len(values)
         if crossing:
             blocks = [
@@ -100,17 +100,17 @@ class Sweep:
             self._kernel = _kernel(len(self._grid), paths, tuple(accesses), checked, family)
 
     def run(self, f: Callable[..., Any], values: list[Any]) -> None:
-        """`values` must have the forms of those that the sweep was made for. It is used up."""
+        """`values` must have the forms of those that the launch was made for. It is used up."""
         for k, change in self._changes:
             values[k] = change(values[k])
         self._kernel.__call__(f, self._sizes, *values, grid=self._grid, device=self._device)
 
-    def filler(self, f: Callable[..., Any], mould: Mould) -> Callable[..., Array]:
-        """A function of the operands that runs the sweep into a new array. This is the way of most
+    def filler(self, f: Callable[..., Any], template: Template) -> Callable[..., Array]:
+        """A function of the operands that runs the launch into a new array. This is the way of most
         small operations, so it spells out its calls: CPython is slow to pass `*values`.
         """
         launch, sizes, grid, device = self._kernel.__call__, self._sizes, self._grid, self._device
-        new, count = mould.new, self._count - 1
+        new, count = template.new, self._count - 1
         to, first, second = map(dict(self._changes).get, range(3))
 
         def of_one(a: Any) -> Array:
@@ -161,7 +161,7 @@ def _crossing(
     return Crossing(axis, operands, sides[0 if shortest >= 64 else -1]) if sides else None
 
 
-def _steps_of_ramp(steps: tuple[int, ...], ramp: Ramp) -> tuple[int | None, ...]:
+def _steps_of_iota(steps: tuple[int, ...], iota: Iota) -> tuple[int | None, ...]:
     """`None` stands for 1, so that the compiler knows which accesses are consecutive."""
     return tuple([None if step == 1 else step for step in steps])
 
@@ -242,7 +242,7 @@ def picked(at: tuple[int, ...], axes: Any) -> tuple[int, ...]:
 def element(value: Any, access: Access, at: tuple[int, ...]) -> Any:
     if access.axes is None:
         return value
-    if not access.is_ramp:
+    if not access.is_iota:
         return value[picked(at, access.axes)]
     terms = zip(picked(at, access.axes), value, strict=True)
     return sum(k if step is None else k * step for k, step in terms)

@@ -16,8 +16,8 @@ from wootz.frontend.context import Context
 from wootz.frontend.operations import arithmetic, lifting, numbers
 from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import (
+    Matrix,
     Object,
-    Small,
     Tile,
     View,
     describe,
@@ -28,7 +28,7 @@ from wootz.frontend.values import (
 )
 from wootz.ir.core import literal
 from wootz.language import tile
-from wootz.language.small import has_small_shape, load
+from wootz.language.matrices import has_matrix_shape, load
 
 MAX_COMPONENTS = 1024
 """What is computed from vectors and matrices may outgrow them, up to this."""
@@ -51,10 +51,10 @@ def checked_shape(cx: Context, shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
-def _build(cx: Context, shape: tuple[int, ...], items: Sequence[Object]) -> Small:
+def _build(cx: Context, shape: tuple[int, ...], items: Sequence[Object]) -> Matrix:
     checked_shape(cx, shape)
     type = numbers.common_type(cx, *items)
-    return Small(shape, tuple(as_mask(cx, numbers.as_type(cx, item, type)) for item in items))
+    return Matrix(shape, tuple(as_mask(cx, numbers.as_type(cx, item, type)) for item in items))
 
 
 def as_mask(cx: Context, value: Object) -> Object:
@@ -63,26 +63,26 @@ def as_mask(cx: Context, value: Object) -> Object:
     return numbers.cast(cx, value, dtypes.bool_) if is_weak_bool else value
 
 
-def is_small(value: Object) -> TypeGuard[Small | NDArray[np.generic]]:
-    return isinstance(value, Small) or (
-        isinstance(value, np.ndarray) and has_small_shape(value.shape)
+def is_matrix(value: Object) -> TypeGuard[Matrix | NDArray[np.generic]]:
+    return isinstance(value, Matrix) or (
+        isinstance(value, np.ndarray) and has_matrix_shape(value.shape)
     )
 
 
 def fixed_shape(value: Object) -> tuple[int, ...] | None:
     """The shape of a view that is known to be small, such as a row of a captured table."""
     shape = tuple(map(literal, value.shape)) if isinstance(value, View) else ()
-    return shape if None not in shape and has_small_shape(shape) else None
+    return shape if None not in shape and has_matrix_shape(shape) else None
 
 
-def as_small(cx: Context, value: Object) -> Small:
+def as_matrix(cx: Context, value: Object) -> Matrix:
     """A vector or matrix from one, from an array known to be small, or from nested sequences."""
     if shape := fixed_shape(value):
         value = cx.call(load, value, shape)
-    if isinstance(value, Small):
+    if isinstance(value, Matrix):
         return value
-    if isinstance(value, np.ndarray) and has_small_shape(value.shape):
-        return Small(value.shape, tuple(value.flat))
+    if isinstance(value, np.ndarray) and has_matrix_shape(value.shape):
+        return Matrix(value.shape, tuple(value.flat))
     if is_list(value):
         value = tuple(cx.state[value, key] for key in value.fields)
     if not isinstance(value, tuple):
@@ -92,7 +92,7 @@ def as_small(cx: Context, value: Object) -> Small:
         )
     if all(map(is_number, value)):
         return _build(cx, (len(value),), value)
-    rows = [as_small(cx, row) for row in value]
+    rows = [as_matrix(cx, row) for row in value]
     if len({row.shape for row in rows}) > 1:
         cx.fail("the rows of a matrix must have one length")
     return _build(cx, (len(rows), *rows[0].shape), [item for row in rows for item in row.items])
@@ -102,7 +102,7 @@ def as_grid(cx: Context, value: Object) -> NDArray[np.object_]:
     """The components in an array of objects, so that NumPy can do the index arithmetic."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
-    shaped = Small((), (value,)) if is_number(value) else as_small(cx, value)
+    shaped = Matrix((), (value,)) if is_number(value) else as_matrix(cx, value)
     grid = np.empty(len(shaped.items), object)
     for position, item in enumerate(shaped.items):
         grid[position] = item
@@ -151,7 +151,7 @@ def as_tile(cx: Context, value: Object) -> Tile:
         cx.fail(f"a tile cannot be combined with {describe(value)}", "read it with `wz.tile.load`")
     if isinstance(value, np.ndarray):
         return expect(cx.call(tile.load, value, (0,) * value.ndim, value.shape), Tile)
-    components = as_small(cx, value)
+    components = as_matrix(cx, value)
     items, (dtype, weak) = components.items, numbers.type_of(cx, components.items[0])
     if is_static(items):
         table = np.array([numbers.cast(cx, item, dtype) for item in items])

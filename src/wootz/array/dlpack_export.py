@@ -1,10 +1,10 @@
-"""Lends an array's memory to other libraries, through DLPack and the CUDA array interface."""
+"""Exports an array's memory to other libraries, through DLPack and the CUDA array interface."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from wootz.array.engine.deferral import open_fusion
+from wootz.array.deferral import open_fusion
 from wootz.runtime import dlpack, registry, sharing
 from wootz.runtime.view import Strided
 
@@ -17,7 +17,7 @@ _NO_SYNCHRONISATION = -1
 def cuda_array_interface(x: Array) -> dict[str, Any]:
     if dlpack.device_of(x.device)[0] != dlpack.CUDA or x._dtype.package != "numpy":
         raise AttributeError(f"a {x._dtype} array on {x.device} has no CUDA array interface")
-    lent(x)
+    exported(x)
     sharing.share(x._buffer)  # Nothing tells when the borrower is done.
     return {
         "version": 3,
@@ -29,7 +29,7 @@ def cuda_array_interface(x: Array) -> dict[str, Any]:
     }
 
 
-def lent(x: Array) -> Strided:
+def exported(x: Array) -> Strided:
     """The same memory as other libraries can reach it: Metal's shared storage is the host's.
 
     They may write to it, so deferred work that reads it is queued first.
@@ -64,7 +64,7 @@ def to_dlpack(
                 f"an array on {x.device} is exported where it is, or as a copy on the CPU"
             )
         array = x.to_device("cpu")
-    view = lent(array)
+    view = exported(array)
     if wanted[0] != dlpack.CUDA:
         array.device.synchronize()
     elif stream not in (None, 0, dlpack.LEGACY_STREAM, _NO_SYNCHRONISATION):
