@@ -12,7 +12,8 @@ class _Callable(ModuleType):
     def __call__(self, obj: object, /, *arguments: Any, **options: Any) -> Any:
         from wootz.array.creation import asarray
 
-        return asarray(obj, *arguments, **{"copy": True} | options)
+        options.setdefault("copy", True)
+        return asarray(obj, *arguments, **options)
 
 
 sys.modules[__name__].__class__ = _Callable
