@@ -151,6 +151,32 @@ def test_a_group_size_that_can_change_in_place_is_read_each_time():
             assert out[0] == n
 
 
+def test_a_new_value_in_a_cell_and_new_code_in_a_function_are_seen(work):
+    amount, out = 1.5, zeros()
+
+    def helper():
+        return amount
+
+    @wz.kernel
+    def run(out):
+        out[0] = 2 * helper()
+
+    def twice():
+        run(out, grid=1)
+        before = work["general"]
+        run(out, grid=1)
+        assert work["general"] == before
+        return out[0]
+
+    assert twice() == 3
+    amount = float("1.5")
+    assert (twice(), work["translations"]) == (3, 1)
+    amount = 2.5
+    assert twice() == 5
+    helper.__code__ = (lambda: -amount).__code__
+    assert twice() == -5
+
+
 def test_an_interrupt_in_a_guard_is_not_swallowed():
     class Settings:
         interrupts = 0

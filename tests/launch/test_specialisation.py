@@ -213,3 +213,17 @@ def test_a_cell_shared_with_one_lambda_stays_guarded_for_the_next():
     assert [result("cpu", run, f) for f in (own, other)] == [11, 11]
     change(2)
     assert [result("cpu", run, f) for f in (other, own)] == [21, 22]
+
+
+def test_a_derivative_keeps_its_code_for_a_lambda_that_is_written_in_the_call(work):
+    @wz.kernel
+    def apply(x, f):
+        x[0] = f(x[0])
+
+    def slope(power):
+        x = wz.Dual(np.float32([2]), np.float32([1]))
+        apply.jvp(x, lambda v: v**power, grid=1, device="cpu")
+        return x.shadow[0]
+
+    assert ([slope(3), slope(3), slope(3)], work["translations"]) == ([12, 12, 12], 1)
+    assert (slope(2), work["translations"]) == (4, 2)

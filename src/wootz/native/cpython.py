@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
+from types import CellType, FunctionType
+
 from wootz.native.words import Foreign
 
 HEAD = object.__basicsize__
@@ -38,3 +42,15 @@ release_gil = Foreign("PyEval_SaveThread", "w", "")
 retake_gil = Foreign("PyEval_RestoreThread", "v", "w")
 take_gil = Foreign("PyGILState_Ensure", "i", "")
 restore_gil = Foreign("PyGILState_Release", "v", "i")
+
+
+@functools.cache
+def fields() -> dict[tuple[type, str], int]:
+    """The offsets of the attributes that most guards read, found by looking in an example."""
+    examples = {(FunctionType, "__code__"): lambda: None, (CellType, "cell_contents"): CellType(0)}
+    return {
+        (cls, name): offset
+        for (cls, name), example in examples.items()
+        for offset in range(HEAD, cls.__basicsize__, 8)
+        if ctypes.c_uint64.from_address(id(example) + offset).value == id(getattr(example, name))
+    }

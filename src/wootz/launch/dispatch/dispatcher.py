@@ -261,6 +261,9 @@ def test(code: int, operands: int, state: int) -> int:
         found = get_attribute(word[operands, 2], word[operands, 3])
         decref(found)
         return found and (found == word[operands, 4] or guard_holds(operands))
+    if code == steps.FIELD_GUARD:  # Its key is the field's offset.
+        found = word[word[operands, 2] + word[operands, 3]]
+        return found == word[operands, 4] or guard_holds(operands)
     if code == steps.OTHER_GUARD:
         return guard_holds(operands)
     if code == steps.GRID:

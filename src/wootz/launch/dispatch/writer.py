@@ -6,7 +6,6 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ from wootz.launch.dispatch import steps
 from wootz.launch.parameters import Bound
 from wootz.launch.prologue import Prologue
 from wootz.launch.specialise import Specialisation, Variant
-from wootz.native.cpython import HEAD
+from wootz.native.cpython import HEAD, fields
 from wootz.runtime import dlpack, view
 from wootz.runtime.base import Device
 from wootz.runtime.cpu import CpuDevice, CpuProgram
@@ -304,10 +303,11 @@ class Writer:
             expected = 0 if guard.expected is MISSING else id(guard.expected)
             self.step(steps.ENTRY_GUARD, *holds, id(guard.holder), id(guard.key), expected)
         elif guard.read is Read.ATTRIBUTE and guard.expected is not MISSING:
-            step, holder = steps.ATTRIBUTE_GUARD, guard.holder
-            if type(holder) is ModuleType and guard.key in vars(holder):
-                step, holder = steps.ENTRY_GUARD, vars(holder)  # It is found sooner.
-            self.step(step, *holds, id(holder), id(guard.key), id(guard.expected))
+            if offset := fields().get((type(guard.holder), guard.key)):
+                step, where = steps.FIELD_GUARD, offset
+            else:
+                step, where = steps.ATTRIBUTE_GUARD, id(guard.key)
+            self.step(step, *holds, id(guard.holder), where, id(guard.expected))
         else:
             self.step(steps.OTHER_GUARD, *holds)
 
