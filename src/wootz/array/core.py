@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import wootz
-from wootz.array import dlpack_export, layouts
+from wootz.array import layouts
+from wootz.array.dlpack_export import Exportable
 from wootz.array.layouts import StridedLayout
 from wootz.array.memo import remember
 from wootz.array.namespace import functions
@@ -32,7 +33,7 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 _SPARSE = 4
 
 
-class Array(Strided, Operators):
+class Array(Exportable, Operators):
     """An array in a device's memory. Make one with `wz.asarray`, `wz.zeros` and the like.
 
     Work on it is queued; reading its elements waits, and raises a kernel's fault if there was one.
@@ -103,10 +104,6 @@ class Array(Strided, Operators):
     @property
     def _layout(self) -> StridedLayout:
         return StridedLayout(self._offset, self._shape, self._strides)
-
-    @property
-    def _is_packed(self) -> bool:
-        return view.is_row_major(self._shape, self._strides, self._dtype.itemsize)
 
     def _viewed(
         self, layout: StridedLayout, dtype: DType | None = None, *, writable: bool = True
@@ -239,7 +236,7 @@ class Array(Strided, Operators):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if self.device.is_host:
-            exported = dlpack_export.exported(self)
+            exported = self._exported()
             self.device.synchronize()
             return np.array(view.as_numpy(exported), dtype, copy=copy)
         if copy is False:
@@ -335,10 +332,6 @@ class Array(Strided, Operators):
         self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]
     ) -> Any:
         return functions["call_function"](function, arguments, keywords)
-
-    __cuda_array_interface__ = property(dlpack_export.cuda_array_interface)
-    __dlpack_device__ = dlpack_export.dlpack_device
-    __dlpack__ = dlpack_export.to_dlpack
 
 
 def _call(name: str, /, *arguments: Any, **keywords: Any) -> Array:

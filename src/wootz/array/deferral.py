@@ -2,11 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from threading import get_ident
-from typing import TYPE_CHECKING
+from typing import Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from wootz.array.fusion.pending import Fusion
+from wootz.dtypes import DType
+from wootz.numpy.dispatch import Shape, Tensor
+from wootz.runtime.base import Buffer
+
+T = TypeVar("T")
+Function = Callable[..., object]
+
+
+class Fusion(Protocol):
+    """What they may ask of the call. `fusion/pending.py` has it."""
+
+    def eagerly(
+        self, function: Callable[..., T], /, *arguments: object, **keywords: object
+    ) -> T: ...
+    def elementwise(
+        self, function: Function, operands: Sequence[object], dtype: DType
+    ) -> Tensor: ...
+    def replace(
+        self, target: object, function: Function, operands: Sequence[object], dtype: DType
+    ) -> bool: ...
+    def reduced(
+        self, name: str, x: Tensor, axis: Shape, keepdims: bool, dtype: DType | None
+    ) -> Tensor: ...
+    def consume(
+        self,
+        run: Callable[..., T],
+        f: Function,
+        operands: Sequence[object],
+        out: object = None,
+        lead: int = 0,
+    ) -> T: ...
+    def release(self, buffer: Buffer) -> None: ...
+
 
 fusions: dict[int, Fusion] = {}
 """By thread. Where time matters, a caller first tests whether there is any."""

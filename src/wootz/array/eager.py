@@ -69,7 +69,7 @@ TUNED: Table = {
     multiplying.inner: products.inner,
     multiplying.cross_product: products.cross_product,
     logic.is_near: Ufunc("isclose", body_of(logic.is_near)).call,
-    matrices.power_mean: norms.power_mean,
+    matrices.p_norm: norms.p_norm,
     matrices.svdvals: norms.singular_values,
     elimination.determinant: linalg.determinant,
     elimination.solution: linalg.solution,

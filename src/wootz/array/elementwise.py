@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.creation import plain
-from wootz.array.deferral import fusions, open_fusion
+from wootz.array.deferral import Fusion, fusions, open_fusion
 from wootz.array.engine import inference
 from wootz.array.engine.operands import as_array, on_one_device
 from wootz.array.mapping import MapPlan, apply, form_of, is_number, itself
@@ -25,9 +25,6 @@ from wootz.language import elementwise as scalar
 from wootz.language.elementwise import Elementwise
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
-
-if TYPE_CHECKING:
-    from wootz.array.fusion.pending import Fusion
 
 __all__ = ["astype", "bitcast", "clip", "imag", "pow", "real", "round", "where"]
 

@@ -143,6 +143,8 @@ class Context(ABC):
         self.loops: list[Loop] = []
         self.attempts: list[Attempt] = []
         self.nesting = 0
+        self.array_function: str | None = None
+        """The name of the one that the user called, while it is being inlined."""
         self.order = 1
         """How many derivatives may be taken of this code; one is that of the whole kernel."""
         self.varying_arrays: set[Value] = set()

@@ -6,6 +6,7 @@ import operator
 import string
 from collections import Counter
 from collections.abc import Sequence
+from types import EllipsisType
 from typing import NamedTuple
 
 from wootz.dtypes import DType, as_dtype
@@ -100,7 +101,7 @@ def _pair(a: Tensor, b: Tensor, batched: int, summed: int, subscripts: str) -> T
 
 @compile_time("the subscripts")
 def _spelt(terms: Sequence[Sequence[int]], result: Sequence[Sequence[int]]) -> str:
-    def letter(label: int) -> str:
+    def letter(label: int | EllipsisType) -> str:
         if label is not ... and not 0 <= operator.index(label) < len(_LETTERS):
             raise ValueError(f"a subscript lies between 0 and {len(_LETTERS) - 1}, unlike {label}")
         return "..." if label is ... else _LETTERS[label]

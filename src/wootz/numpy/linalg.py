@@ -70,18 +70,18 @@ def vector_norm(
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` over `axis`. An `ord` of 0 counts what is not zero."""
     x = as_array(x)
-    return power_mean(x, read_axes(axis, x.ndim), keepdims, _order(ord))
+    return p_norm(x, read_axes(axis, x.ndim), keepdims, _order(ord))
 
 
 @compile_time("`ord`")
-def _order(ord: float | None) -> float:
+def _order(ord: float | str | None) -> float:
     if isinstance(ord, str):
         raise ValueError(f"invalid norm order {ord!r} for vectors")
     return 2 if ord is None else float(ord)
 
 
 @array_function
-def power_mean(x: Tensor, axes: Shape, keepdims: bool, order: float, /) -> Tensor:
+def p_norm(x: Tensor, axes: Shape, keepdims: bool, order: float, /) -> Tensor:
     x = as_array(inexact(x))
     dtype: DType = as_dtype(x.dtype)
     wide = cast(x, widened(dtype))
@@ -115,16 +115,16 @@ def norm(
     x = as_array(x)
     axes = read_axes(axis, x.ndim)
     if len(axes) == 1 or (ord is None and axis is None):
-        return power_mean(x, axes, keepdims, _order(ord))
+        return p_norm(x, axes, keepdims, _order(ord))
     if len(axes) != 2:
         raise ValueError(f"a norm is over one axis or two, not {len(axes)} of the shape {x.shape}")
-    matrices, (sizes, name) = moveaxis(x, axes, (-2, -1)), _matrix_order(ord)
-    if sizes == "elements":
-        found = vector_norm(matrices, axis=(-2, -1))
+    matrices, (sizes, order) = moveaxis(x, axes, (-2, -1)), _matrix_order(ord)
+    if isinstance(sizes, int):
+        found = vector_norm(vector_norm(matrices, axis=sizes, ord=1), axis=-1, ord=order)
     elif sizes == "singular values":
-        found = vector_norm(svdvals(matrices), axis=-1, ord=name)
+        found = vector_norm(svdvals(matrices), axis=-1, ord=order)
     else:
-        found = vector_norm(vector_norm(matrices, axis=sizes, ord=1), axis=-1, ord=name)
+        found = vector_norm(matrices, axis=(-2, -1))
     return expand_dims(found, axes) if keepdims else found
 
 

@@ -125,7 +125,7 @@ def reduce(x: Tensor, name: str, axes: Shape, keepdims: bool, dtype: DType | Non
 
     That gives the types, and for no elements the result.
     """
-    if changes_meaning(type(x)):  # NumPy knows what to do with its mask or its unit.
+    if changes_meaning(x.__class__):  # NumPy knows what to do with its mask or its unit.
         return getattr(np, name)(x, axes, **({"keepdims": True} if keepdims else {}))
     reducer = REDUCERS[name]
     result = reducer.result_type(as_dtype(x.dtype), dtype)

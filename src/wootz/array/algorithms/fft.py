@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from wootz import dtypes
 from wootz.array.algorithms import fourier
@@ -110,16 +110,18 @@ class _Lines:
         x = self.moved
         if length <= self.length:
             rows = x if length == self.length else x[..., :length]
-            return rows.astype(dtype, copy=False).reshape(self.count, length)
+            return cast(Array, rows.astype(dtype, copy=False).reshape(self.count, length))
         padded = zeros((*x.shape[:-1], length), dtype, device=x.device)
         padded[..., : self.length] = x
-        return padded.reshape(self.count, length)
+        return cast(Array, padded.reshape(self.count, length))
 
     def new(self, length: int, dtype: DType) -> Array:
         return allocate((self.count, length), dtype, self.moved.device, self.moved.storage)
 
     def restore(self, rows: Array) -> Array:
-        return moveaxis(rows.reshape(*self.moved.shape[:-1], rows.shape[1]), -1, self.axis)
+        return cast(
+            Array, moveaxis(rows.reshape(*self.moved.shape[:-1], rows.shape[1]), -1, self.axis)
+        )
 
 
 def _size_and_scale(n: int | None, default: int, norm: Norm, inverse: bool) -> tuple[int, float]:
@@ -275,4 +277,4 @@ def ifftshift(x: Any, /, axes: Any = None) -> Array:
 
 def _shifted(x: Array, axes: Any, sign: int) -> Array:
     own = read_axes(axes, x.ndim)
-    return roll(x, tuple(sign * (x.shape[k] // 2) for k in own), axis=own)
+    return cast(Array, roll(x, tuple(sign * (x.shape[k] // 2) for k in own), axis=own))

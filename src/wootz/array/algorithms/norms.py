@@ -28,7 +28,7 @@ from wootz.provenance import host_only
 __all__ = ["matrix_rank"]
 
 
-def power_mean(x: Array, axes: Shape, keepdims: bool, order: float) -> Any:
+def p_norm(x: Array, axes: Shape, keepdims: bool, order: float) -> Any:
     """One pass, with no array of powers."""
     f, op, finish = _vector_rule(order, inexact(x.dtype, x.device))
     initial = None if x.size or order == -math.inf else 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import Any
+from typing import Any, cast
 
 from wootz.array.algorithms.gemm import multiply_matrices
 from wootz.array.algorithms.reduction import map_reduce
@@ -51,7 +51,7 @@ def _stacked(x: Array, batch: tuple[int, ...]) -> Array:
     matrix = x.shape[-2:]
     if math.prod(x.shape[:-2]) == 1:
         return x.reshape(matrix)
-    return broadcast_to(x, batch + matrix).reshape(math.prod(batch), *matrix)
+    return cast(Array, broadcast_to(x, batch + matrix).reshape(math.prod(batch), *matrix))
 
 
 def inner(a: Array, b: Array, axis: int, dtype: DType, conjugates: bool) -> Any:

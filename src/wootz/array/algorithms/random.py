@@ -7,7 +7,7 @@ import math
 import operator
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -158,10 +158,10 @@ class Generator:
     def permutation(self, x: Any, axis: int = 0) -> Array:
         """The integers below `x`, or the array `x`, in a random order along `axis`."""
         if isinstance(x, int | np.integer):
-            return argsort(self.integers(1 << 64, size=max(x, 0), dtype=uint64))
+            return cast(Array, argsort(self.integers(1 << 64, size=max(x, 0), dtype=uint64)))
         x = asarray(x, device=self.device)
         axis = read_axis(axis, x.ndim)
-        return along_axis(x, axis, self.permutation(x.shape[axis]))
+        return cast(Array, along_axis(x, axis, self.permutation(x.shape[axis])))
 
     def _float(self, dtype: Any) -> DType:
         element = held(float64, self.device) if dtype is None else read_dtype(dtype, self.device)

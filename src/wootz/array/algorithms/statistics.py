@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from wootz import dtypes
 from wootz.array.algorithms.reduction import ReductionPlan, map_reduce, plan_for
@@ -82,7 +82,9 @@ def reduce(
     """The primitive. With a `count`, the same kernel divides the totals by that."""
     if fusions and (fusion := open_fusion()):
         if x.ndim and x.size:
-            return fusion.reduced(name if count is None else "mean", x, axes, keepdims, dtype)
+            return cast(
+                Array, fusion.reduced(name if count is None else "mean", x, axes, keepdims, dtype)
+            )
         return fusion.eagerly(reduce, x, name, axes, keepdims, dtype, count)
     key = name, x._form, axes, keepdims, dtype, count
     if not (known := _known.get(key)):

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeGuard
 
 from wootz.dtypes import DType
 from wootz.frontend.arrays.kind import Sizes
@@ -22,10 +21,6 @@ from wootz.ir.core import Value
 from wootz.language import iterables
 from wootz.numpy.primitives import Places
 from wootz.numpy.reducers import REDUCERS, widened
-
-
-def _is_unbounded(x: Object) -> TypeGuard[View]:
-    return isinstance(x, View) and bool(x.shape) and not matrices.fixed_shape(x)
 
 
 class Strided(Vectors):
@@ -89,7 +84,7 @@ class Strided(Vectors):
         self, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType | None
     ) -> Object:
         cx = self.cx
-        if not _is_unbounded(x):
+        if not matrices.is_unbounded(x):
             return super().reduce(views.as_operand(cx, x), name, axes, keepdims, dtype)
         if len(axes) < len(x.shape):
             cx.fail(
@@ -108,7 +103,7 @@ class Strided(Vectors):
 
     def matmul(self, a: Object, b: Object, shape: Sizes, dtype: DType) -> Object:
         cx = self.cx
-        if not any(map(_is_unbounded, (a, b))):
+        if not any(map(matrices.is_unbounded, (a, b))):
             return super().matmul(a, b, shape, dtype)
         if shape:
             cx.fail(

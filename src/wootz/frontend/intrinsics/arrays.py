@@ -65,6 +65,7 @@ def inlined(function: ArrayFunction) -> Builtin:
         if keywords.get("dtype") is not None:
             numbers.as_dtype(cx, keywords["dtype"])
         named = {name: _frozen(cx, value) for name, value in keywords.items()}
+        outer, cx.array_function = cx.array_function, cx.array_function or function.name
         try:
             work = functools.partial(
                 cx.call, function.body, *(_frozen(cx, x) for x in arguments), **named
@@ -75,6 +76,8 @@ def inlined(function: ArrayFunction) -> Builtin:
             if not site.dtypes and isinstance(error := site.render(iter(())), Exception):
                 refuse(cx, error)
             raise
+        finally:
+            cx.array_function = outer
 
     return Builtin(function.__name__, call)
 

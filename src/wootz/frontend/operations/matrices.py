@@ -75,8 +75,24 @@ def fixed_shape(value: Object) -> tuple[int, ...] | None:
     return shape if None not in shape and has_matrix_shape(shape) else None
 
 
+def require_room(cx: Context, *operands: Object) -> None:
+    """An array function may compute with a kernel's array only if that can be read as a matrix."""
+    for x in operands:
+        if cx.array_function and not cx.host and is_unbounded(x):
+            cx.fail(
+                f"`{cx.array_function}` computes a new array from {describe(x)}, and a thread has "
+                "no memory for one",
+                "loop over it, or read a few elements with `wz.load`",
+            )
+
+
+def is_unbounded(x: Object) -> TypeGuard[View]:
+    return isinstance(x, View) and bool(x.shape) and not fixed_shape(x)
+
+
 def as_matrix(cx: Context, value: Object) -> Matrix:
     """A vector or matrix from one, from an array known to be small, or from nested sequences."""
+    require_room(cx, value)
     if shape := fixed_shape(value):
         value = cx.call(load, value, shape)
     if isinstance(value, Matrix):

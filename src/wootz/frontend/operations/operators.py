@@ -116,6 +116,7 @@ def unary(cx: Context, op: Operator, operand: Object) -> Object:
 
 def binary(cx: Context, op: Operator, a: Object, b: Object) -> Object:
     a, b = views.as_operand(cx, a), views.as_operand(cx, b)
+    matrices.require_room(cx, a, b)
     a, b = _read_beside(cx, a, b), _read_beside(cx, b, a)
     if not (_is_numeric(cx, a) and _is_numeric(cx, b)):
         tries = [(a, op.method, b), (b, op.reflected or f"r{op.method}", a)]
