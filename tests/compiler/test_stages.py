@@ -134,7 +134,7 @@ def test_an_unknown_pass_lists_the_known_ones(name):
         ({"arch": "sm_50"}, "from 'sm_75' on, not 'sm_50'"),
         ({"arch": 90}, "must name an NVIDIA GPU"),
         ({"arch": "sm_80", "target": "msl"}, "with `arch='sm_80'`, .* 'ir', 'ptx', not 'msl'"),
-        ({"derivative": "hessian"}, "must be 'vjp' or 'jvp', not 'hessian'"),
+        ({"derivative": "hessian"}, "'backward' or 'jvp', not 'hessian'"),
     ],
 )
 def test_a_wrong_option_is_named(options, message):

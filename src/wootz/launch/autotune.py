@@ -112,6 +112,10 @@ class TunedKernel(Kernel):
         """As a kernel's, with the fastest configuration whose derivative fits."""
         self._tuner.differentiate("vjp", arguments, launch)
 
+    def backward(self, /, *arguments: Any, **launch: Any) -> None:
+        """As a kernel's, with the fastest configuration whose derivative fits."""
+        self._tuner.differentiate("backward", arguments, launch)
+
     def jvp(self, /, *arguments: Any, **launch: Any) -> None:
         """As a kernel's, with the fastest configuration whose derivative fits."""
         self._tuner.differentiate("jvp", arguments, launch)

@@ -70,14 +70,14 @@ class Kernel(Compiled):
         target: str = "ir",
         after: str | None = None,
         arch: str | None = None,
-        derivative: Literal["vjp", "jvp"] | None = None,
+        derivative: Literal["vjp", "backward", "jvp"] | None = None,
         **launch: Any,
     ) -> str | bytes:
         """The code that this launch would run, on any machine.
 
         `target` is "ir", "msl", "air", "metallib", "ptx", or for the CPU "llvm" or "asm". With
         `after`, it gives that target's IR after the pass of that name. `arch` names an NVIDIA GPU,
-        as "sm_90a" does. With `derivative`, the arguments and the code are those of `vjp` or `jvp`.
+        as "sm_90a" does. With `derivative`, the arguments and the code are that method's.
         Without `grid=` or `groups=`, the launch is of one group.
         """
         from wootz.launch.inspection import Query
@@ -85,9 +85,9 @@ class Kernel(Compiled):
         query = Query(target, after, arch)
         if derivative is None:
             return self._launcher.inspect(query, arguments, launch)
-        if derivative not in ("vjp", "jvp"):
-            raise ValueError(f"`derivative` must be 'vjp' or 'jvp', not {derivative!r}")
-        launcher = self._backward if derivative == "vjp" else self._forward
+        if derivative not in ("vjp", "backward", "jvp"):
+            raise ValueError(f"`derivative` must be 'vjp', 'backward' or 'jvp', not {derivative!r}")
+        launcher: DerivativeLauncher = getattr(self, f"_{derivative}")
         return launcher.inspect(query, arguments, launch)
 
     def vjp(self, /, *arguments: Any, **launch: Any) -> None:
@@ -96,26 +96,37 @@ class Kernel(Compiled):
         The shadow of each `wz.Dual` turns from the gradient by its array after the launch into
         that by its array before.
         """
+        self._vjp.plans.entry(*arguments, **launch)
+
+    def backward(self, /, *arguments: Any, **launch: Any) -> None:
+        """`vjp` without its launch.
+
+        Given the arrays as they were before one, it updates the shadows and changes nothing else.
+        """
         self._backward.plans.entry(*arguments, **launch)
 
     def jvp(self, /, *arguments: Any, **launch: Any) -> None:
         """Launch the kernel, and carry the tangent in the shadow of each `wz.Dual` along."""
-        self._forward.plans.entry(*arguments, **launch)
+        self._jvp.plans.entry(*arguments, **launch)
+
+    @locks.once
+    def _vjp(self) -> DerivativeLauncher:
+        return self._derivative_launcher("vjp")
 
     @locks.once
     def _backward(self) -> DerivativeLauncher:
-        return self._derivative_launcher(backward=True)
+        return self._derivative_launcher("backward")
 
     @locks.once
-    def _forward(self) -> DerivativeLauncher:
-        return self._derivative_launcher(backward=False)
+    def _jvp(self) -> DerivativeLauncher:
+        return self._derivative_launcher("jvp")
 
-    def _derivative_launcher(self, *, backward: bool) -> DerivativeLauncher:
+    def _derivative_launcher(self, name: str) -> DerivativeLauncher:
         from wootz.launch.derivatives.launcher import DerivativeLauncher
         from wootz.launch.specialise import Options
 
         options = Options(**self._options)
-        return DerivativeLauncher(self._function, options, self._group_size, backward=backward)
+        return DerivativeLauncher(self._function, options, self._group_size, name=name)
 
 
 @overload

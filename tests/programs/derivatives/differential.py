@@ -97,6 +97,12 @@ def comparisons(compiled, program, layout, device, n):
     expected = np.where(is_active, matrix @ (shadow * is_active), shadow)
     for k in layout.duals:
         arguments[k] = wz.Dual(arguments[k], layout.views(shadow)[k])
+    if program.mode == "vjp":
+        before = memory.copy(), shadow.copy()
+        compiled.backward(*arguments, n, **launch)
+        yield "array after backward", memory, before[0]
+        yield "shadow after backward", shadow, expected
+        shadow[:] = before[1]
     getattr(compiled, program.mode)(*arguments, n, **launch)
     yield "value", memory, after[:-1]
     yield "shadow", shadow, expected

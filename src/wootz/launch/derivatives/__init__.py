@@ -1,1 +1,1 @@
-"""`Kernel.vjp` and `Kernel.jvp`."""
+"""`Kernel.vjp`, `Kernel.backward` and `Kernel.jvp`."""

@@ -1,4 +1,4 @@
-"""Launches a kernel's `vjp` and `jvp`."""
+"""Launches a kernel's `vjp`, `backward` and `jvp`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from wootz.compiler.targets import Target
 from wootz.dtypes import int32
 from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArgumentType, CompoundType, Signature
+from wootz.ir.analyses.pointers import Origins
 from wootz.ir.core import Function, Role
 from wootz.ir.types import dtype_of, shape_of
 from wootz.language.derivatives import Dual
@@ -35,11 +36,20 @@ from wootz.passes.collisions.overlaps import decide_overlaps
 from wootz.passes.collisions.updates import commit_updates
 from wootz.passes.derivatives import launches
 from wootz.passes.derivatives.launches import Request, TapeRequest
-from wootz.passes.derivatives.memory import element_of
+from wootz.passes.derivatives.memory import element_of, reads
 from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.properties import cached_property
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.view import Strided, download, overlap
+
+
+class Footprint(NamedTuple):
+    """The arrays that a kernel's launch may write, and those that its `backward` reads. Each is the
+    object that was given, or a dual's primal.
+    """
+
+    written: list[Any]
+    read: list[Any]
 
 
 class _Derivative(Specialisation):
@@ -55,7 +65,7 @@ class _Derivative(Specialisation):
     ) -> None:
         self.request = request
         super().__init__(kernel, signature, options, target)
-        self.name += ".vjp" if request.backward else ".jvp"
+        self.name += f".{request.name}"
 
     def translate(self, signature: Signature) -> Translation:
         kernel = self.interpret(signature)
@@ -73,6 +83,26 @@ class _Derivative(Specialisation):
         site = len(kernel.sites)
         self.derived = launches.differentiate(kernel.function, kernel.geometry, self.request, site)
         return self.derived.function
+
+    @cached_property
+    def is_measured(self) -> bool:
+        """Whether the whole kernel must run first, to find the lengths of the tapes."""
+        return any(tape.entries is None for tape in self.derived.tapes)
+
+    @cached_property
+    def read(self) -> set[int]:
+        """The positions of the arrays that it may read."""
+        function = (self.counting if self.is_measured else self).translation.function
+        origins = Origins(function)
+        found = {array for pointer in reads(function.body.walk()) for array in origins[pointer]}
+        return {position for position, p in enumerate(function.parameters) if p in found}
+
+    @cached_property
+    def scratch(self) -> set[int]:
+        """Those of the arrays that it would write and must not, so that it needs copies."""
+        if self.request.runs_kernel:
+            return set()
+        return self.derived.written & (self.counting if self.is_measured else self).written.keys()
 
     @cached_property
     def counting(self) -> _Counting:
@@ -96,13 +126,20 @@ def _tape_overflow(_: Any) -> Exception:
 
 
 class DerivativeLauncher(Launcher[_Derivative]):
-    """For a kernel's `vjp` if `backward`, and else for its `jvp`."""
+    """For the kernel's method of that `name`."""
 
     specialisation_class = _Derivative
 
-    def __init__(self, *parts: Any, backward: bool) -> None:
+    def __init__(self, *parts: Any, name: str) -> None:
         super().__init__(*parts)
-        self._backward = backward
+        self._backward, self._runs_kernel = name != "jvp", name != "backward"
+
+    def _request(self, pairs: Mapping[int, Pair]) -> Request:
+        given = {position: pair.shadow for position, pair in pairs.items() if pair.shadow}
+        arrays = {position: pair.primal for position, pair in pairs.items() if pair.primal}
+        crowded = tuple(itertools.chain(*shadows.clusters(given)))
+        overlaps = shadows.clusters(arrays)
+        return Request(self._backward, tuple(sorted(given)), overlaps, crowded, self._runs_kernel)
 
     def _bind_duals(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
@@ -127,12 +164,30 @@ class DerivativeLauncher(Launcher[_Derivative]):
         target = query.target(keywords.get("device"), invocation.arrays.values())
         views, _ = _plain({key: array.view for key, array in invocation.arrays.items()}, given)
         call = Call(invocation, views, wants_alignment=target.has_wide_accesses)
-        request = _request(duals.pairs_of(call, given, views), self._backward)
+        request = self._request(duals.pairs_of(call, given, views))
         found = _Derivative(self._function, call.signature, self._options, target, request)
         tapes = [word for tape in found.derived.tapes for word in (0, tape.entries or 0)]
         pointers = len(found.translation.function.parameters) - len(call.numbers) - len(tapes)
         numbers = [*call.numbers, *[0] * pointers, *tapes]
         return Example(found, numbers, _may_alias(target, views.values()))
+
+    def footprint(self, /, *arguments: Any, **keywords: Any) -> Footprint:
+        """Takes a launch's arguments, and makes none. A dual's shadow may be its own primal."""
+        invocation, given, _ = self._bind_duals(arguments, keywords)
+        arrays = invocation.arrays
+        device = choose_device(keywords.get("device"), arrays.values())
+        views, _ = _plain(Staging(device, arrays).views, given)
+        call = Call(invocation, views, wants_alignment=device.wants_alignment)
+        request = self._request(duals.pairs_of(call, given, views))
+        if 0 in invocation.grid.threads:
+            return Footprint([], [])
+        compiled = self._specialisation(device, call.signature, request)
+        return Footprint(
+            *(
+                [arrays[key].given for position, key in call.arrays.items() if position in chosen]
+                for chosen in (compiled.derived.written, compiled.read)
+            )
+        )
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
         invocation, given, whole = self._bind_duals(arguments, keywords)
@@ -144,9 +199,9 @@ class DerivativeLauncher(Launcher[_Derivative]):
         pairs = duals.pairs_of(call, given, views)
         if 0 in grid.threads:
             return
-        compiled = self._specialisation(device, call.signature, _request(pairs, self._backward))
+        compiled = self._specialisation(device, call.signature, self._request(pairs))
         run = _Run(device, call, compiled, pairs)
-        written = [call.arrays[position] for position in compiled.derived.written & pairs.keys()]
+        written = [call.arrays[position] for position in run.written & pairs.keys()]
         changed = {run.pairs[position].name for position in run.changed_shadows}
         changing = [*written, *(id(given[name].shadow) for name in changed & given.keys())]
         _require_writable([arrays[key] for key in changing])
@@ -197,13 +252,6 @@ def _require_writable(arrays: list[ArrayArgument]) -> None:
             raise ValueError(f"`{array.name}` is written, but its elements overlap; pass a copy")
 
 
-def _request(pairs: Mapping[int, Pair], backward: bool) -> Request:
-    given = {position: pair.shadow for position, pair in pairs.items() if pair.shadow}
-    arrays = {position: pair.primal for position, pair in pairs.items() if pair.primal}
-    crowded = tuple(itertools.chain(*shadows.clusters(given)))
-    return Request(backward, tuple(sorted(given)), shadows.clusters(arrays), crowded)
-
-
 class _Run:
     """One launch of a derivative."""
 
@@ -217,6 +265,7 @@ class _Run:
     ) -> None:
         self.device, self.call, self.compiled, self.capacity = device, call, compiled, capacity
         self.derived = compiled.derived
+        self.written = self.derived.written if compiled.request.runs_kernel else set()
         hidden = call.add_hidden(device, self.derived.requirements, capacity)
         self.pairs = {**pairs, **{k: Pair("", view, None) for k, view in hidden.items()}}
         self.own = list(call.numbers)
@@ -233,6 +282,7 @@ class _Run:
 
     def launch(self) -> Variant | None:
         """Gives the code that it ran, if that needed no memory but the caller's."""
+        copied = self.copy_scratch()
         tapes = [*itertools.chain(*map(self.new_tape, self.derived.tapes, self.tape_entries()))]
         found = self.shadows()
         views = [found.views[position] for position in self.derived.shadowed]
@@ -240,7 +290,18 @@ class _Run:
         variant = self.run(self.compiled, views, tapes)
         found.hand_back(self.changed_shadows)
         is_plain = len(self.own) == self.derived.requirements.given
-        return variant if is_plain and found.are_the_callers and not tapes else None
+        return variant if is_plain and found.are_the_callers and not (tapes or copied) else None
+
+    def copy_scratch(self) -> bool:
+        """Put copies in the places of the arrays that must stay as they are. Gives whether any."""
+        scratch = self.compiled.scratch & self.call.arrays.keys()
+        joined = {k: cluster for cluster in self.compiled.request.overlaps for k in cluster}
+        for cluster in {joined.get(position, (position,)) for position in scratch}:
+            views = [self.call.views[self.call.arrays[position]] for position in cluster]
+            for position, copy in zip(cluster, shadows.copies_of(views), strict=True):
+                self.own[position] = self.call.numbers[position] = copy._pointer
+                self.pairs[position] = self.pairs[position]._replace(primal=copy)
+        return bool(scratch)
 
     def new_tape(self, tape: TapeRequest, entries: int) -> tuple[Pointer, int]:
         owners = self.call.count_threads()
@@ -263,7 +324,7 @@ class _Run:
     def tape_entries(self) -> list[int]:
         """What each tape needs for a thread. Where only a run can tell, one is made and undone."""
         tapes = self.derived.tapes
-        if all(tape.entries is not None for tape in tapes):
+        if not self.compiled.is_measured:
             return [tape.entries or 0 for tape in tapes]
         written = [view for k in self.derived.written if (view := self.pairs[k].primal)]
         before = list(map(shadows.copy_of, written))
@@ -299,7 +360,7 @@ class _Writer(Writer):
 
     def written_arrays(self, call: Call) -> set[int]:
         changed = (self.given[self.run.pairs[k].name].shadow for k in self.run.changed_shadows)
-        return {*(call.arrays[k] for k in self.run.derived.written), *map(id, changed)}
+        return {*(call.arrays[k] for k in self.run.written), *map(id, changed)}
 
     def argument(self, number: int, value: Any, type: ArgumentType) -> None:
         if isinstance(value, Dual):

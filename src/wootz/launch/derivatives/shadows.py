@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from wootz import dtypes
 from wootz.dtypes import DType
+from wootz.frontend.signature import ALIGNMENT
 from wootz.language.threads import Const, index
 from wootz.launch.kernel import kernel
 from wootz.launch.staging import share_elements
@@ -59,6 +60,21 @@ def copy_of(view: Strided) -> Strided:
     copy = packed(view._buffer.device, view._dtype, view._shape)
     transfer(copy, view)
     return copy
+
+
+def copies_of(views: list[Strided]) -> list[Strided]:
+    """Copies that lie as `views` do, and share memory alike."""
+    device = views[0]._buffer.device
+    low, high = min(span(v)[0] for v in views), max(span(v)[1] for v in views)
+    low -= low % ALIGNMENT
+    buffer = device.allocate(high - low)
+    copies = [
+        Strided(buffer, v._buffer.address + v._offset - low, v._dtype, v._shape, v._strides)
+        for v in views
+    ]
+    for copy, view in zip(copies, views, strict=True):
+        transfer(copy, view)
+    return copies
 
 
 def zeros_like(device: Device, models: list[Strided], part: DType) -> list[Strided]:

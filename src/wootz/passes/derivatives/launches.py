@@ -1,4 +1,4 @@
-"""Differentiates a whole kernel. The result does the kernel's work too, in the same launch.
+"""Differentiates a whole kernel. The result may do the kernel's work too, in the same launch.
 
 It takes more parameters after the kernel's own: those that its `LaunchRequirements` asks for, a
 pointer for each shadow, and then for each tape a pointer and the number of entries that a thread
@@ -37,13 +37,19 @@ class Request(NamedTuple):
     """What to differentiate. All numbers are positions of parameters.
 
     `duals` have shadows. Each of `overlaps` has arrays that may share memory, and `crowded` are
-    the arrays whose shadows may.
+    the arrays whose shadows may. Without `runs_kernel`, the result prints nothing, and writes an
+    array only to read it back.
     """
 
     backward: bool
     duals: tuple[int, ...]
     overlaps: Overlaps = ()
     crowded: tuple[int, ...] = ()
+    runs_kernel: bool = True
+
+    @property
+    def name(self) -> str:
+        return "jvp" if not self.backward else "vjp" if self.runs_kernel else "backward"
 
 
 class TapeRequest(NamedTuple):
@@ -71,14 +77,14 @@ class Derived(NamedTuple):
 
 
 def differentiate(kernel: Function, geometry: Geometry, request: Request, site: int) -> Derived:
-    """The kernel's `vjp` or `jvp`. A thread that outruns a tape faults at `site`, and the site
-    after that is for a full tape.
+    """The kernel's `vjp`, `backward` or `jvp`. A thread that outruns a tape faults at `site`, and
+    the site after that is for a full tape.
     """
     launch = _Launch(kernel, geometry, request, site)
     launch.backward(site) if request.backward else launch.forward()
-    function = prune(
-        launch.function, [*launch.tapes, *launch.requirements.workspaces], launch.checks
-    )
+    scratch, aliases = [*launch.tapes, *launch.requirements.workspaces], launch.primal.aliases
+    unwanted = {p: aliases.get(p, p) for p in launch.parameters if not request.runs_kernel}
+    function = prune(launch.function, scratch, launch.checks, unwanted)
     launch.requirements.take_workspaces(function)
     private = [shadow.pointer for shadow in launch.shadows.values() if not shadow.shared]
     sink_stores(function.body, private)
@@ -124,13 +130,15 @@ class _Launch:
             request,
             LaunchRequirements(kernel, geometry, request.overlaps, site + 1),
         )
+        for region in () if request.runs_kernel else kernel.body.nested():
+            region.ops = [op for op in region.ops if op.kind is not ops.report]
         self.singles = linearise_invariants(kernel, [kernel.parameters[k] for k in request.duals])
         self.duals = [kernel.parameters[k] for k in request.duals]
         kernel = expand_requests(kernel, self.requirements, self.duals)
         self.parameters = kernel.parameters
         self.b = b = Builder(Region(kernel.parameters))
         self.function = kernel.with_body(b.region)
-        self.function.name += "_vjp" if request.backward else "_jvp"
+        self.function.name += f"_{request.name}"
         body = Region()
         for op in kernel.body.ops:
             (b.region if op.kind is ops.assume else body).ops.append(op)
