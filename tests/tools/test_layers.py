@@ -11,15 +11,15 @@ import wootz as wz
 PACKAGE = Path(wz.__file__).parent
 MAY_ASK_WHERE = ("provenance.py", "launch/pickling.py")
 """The first tells the user's code from Wootz's. The second stores the names of the user's."""
+SUSPECTS = (ast.Attribute, ast.Call, ast.Compare, ast.ImportFrom, ast.Subscript)
 
 
 def text_of(node):
-    return ast.unparse(node) if isinstance(node, ast.AST) else ""
+    return ast.unparse(node)
 
 
 def class_names(trees):
-    nodes = (node for tree in trees for node in ast.walk(tree))
-    return {node.name for node in nodes if isinstance(node, ast.ClassDef)}
+    return {node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
 
 
 def asks_where(node):
@@ -38,22 +38,22 @@ def asks_where(node):
 
 def knows_by_name(node, classes):
     """Compares a name with that of one of our classes or modules."""
-    is_affix = isinstance(node, ast.Call) and text_of(node.func).endswith("swith")
+    is_affix = isinstance(node, ast.Call) and getattr(node.func, "attr", "").endswith("swith")
     if not (is_affix or isinstance(node, ast.Compare)):
         return False
     words = {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)}
     if any(re.match(r"wootz\.", str(word)) for word in words):
         return True
-    text = text_of(node)
-    return bool(words & classes) and "__name__" in text and "package_of" not in text
+    text = text_of(node) if words & classes else ""
+    return "__name__" in text and "package_of" not in text
 
 
 def reads_our_module(node):
     match node:
-        case ast.Subscript(table, key) | ast.Call(ast.Attribute(table, "get"), [key, *_]):
-            return text_of(table) == "sys.modules" and "wootz" in text_of(key)
-        case ast.Call(ast.Attribute(table, "copy" | "items" | "values")):
-            return text_of(table) == "sys.modules"
+        case ast.Subscript(ast.Attribute(ast.Name("sys"), "modules"), key):
+            return "wootz" in text_of(key)
+        case ast.Call(ast.Attribute(ast.Attribute(ast.Name("sys"), "modules"), method), given):
+            return method != "get" or "wootz" in text_of(given[0])
     return False
 
 
@@ -70,10 +70,11 @@ def patches(statements, imported):
 
 
 def tricks(tree, classes, may_ask_where=False):
-    ours = (n for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) and "wootz" in n.module)
+    nodes = [node for node in ast.walk(tree) if isinstance(node, SUSPECTS)]
+    ours = (n for n in nodes if isinstance(n, ast.ImportFrom) and "wootz" in n.module)
     imported = {"wootz", *(alias.asname or alias.name for node in ours for alias in node.names)}
     yield from patches(tree.body, imported)
-    for node in ast.walk(tree):
+    for node in nodes:
         is_nosy = asks_where(node) and not may_ask_where
         if is_nosy or knows_by_name(node, classes) or reads_our_module(node):
             yield node

@@ -45,7 +45,7 @@ restore_gil = Foreign("PyGILState_Release", "v", "i")
 
 
 @functools.cache
-def fields() -> dict[tuple[type, str], int]:
+def fields() -> dict[tuple[type, object], int]:
     """The offsets of the attributes that most guards read, found by looking in an example."""
     examples = {(FunctionType, "__code__"): lambda: None, (CellType, "cell_contents"): CellType(0)}
     return {
