@@ -277,3 +277,90 @@ def test_distances_of_zero_that_pass_through_memory():
 
 def test_a_derivative_that_is_not_known_is_not_finite():
     assert math.isnan(wz.hessian(lambda x: math.cos(math.sqrt(x)))(0.0))
+
+
+def stored(x, value):
+    cells = wz.local_array(2, x.dtype)
+    cells[int(x) % 2] = value
+    return cells[int(x) % 2]
+
+
+def carried(x):
+    total = x.dtype(1)
+    for _ in range(int(x) % 2 + 2):
+        total += wz.sqrt(x) / 2
+    return total
+
+
+def read_twice(x):
+    cells = wz.local_array(2, x.dtype)
+    cells[int(x) % 2] = 1 + wz.sqrt(x)
+    return (cells[0] - 1) * (cells[0] - 1)
+
+
+def cosine(z):
+    return np.cos(np.sqrt(z)).real
+
+
+HIDDEN = {
+    "offset": (lambda x: (stored(x, 1 + wz.sqrt(x)) - 1) ** 2, math.nan, 1),
+    "by a variable": (lambda x: (stored(x, x + 3 - wz.sqrt(x)) - (x + 3)) ** 2, math.nan, 1),
+    "bent": (lambda x: wz.log(stored(x, wz.exp(wz.sqrt(x)))) ** 2, math.nan, 1),
+    "twice": (lambda x: stored(x, stored(x, 1 + wz.sqrt(x)) - 1) ** 2, math.nan, 1),
+    "read twice": (read_twice, math.nan, 1),
+    "carried": (lambda x: (carried(x) - 1) ** 2, math.nan, 1),
+    "many": (lambda x: sum([wz.sqrt(k * k * x) for k in (1, 2, 3, 4)]) ** 2, math.nan, 100),
+    "flat already": (lambda x: stored(x, 1 + wz.sqrt(x) ** 2) ** 2, 2, 10),
+    "masked after": (lambda x: wz.where(x > 0, (stored(x, 1 + wz.sqrt(x)) - 1) ** 2, x), 1, 1),
+    "masked before": (lambda x: (stored(x, wz.where(x > 0, wz.sqrt(x), 0) + 1) - 1) ** 2, 0, 1),
+    "times nothing": (lambda x: (wz.stop_gradient(x) * carried(x)) ** 2, 0, 24),
+    "a distance": (lambda x: (stored(x, 1 + wz.sqrt(x * x + x * x)) - 1) ** 2, 0, 16),
+    "at its least": (
+        lambda x: (stored(x, 1 + wz.sqrt(x + 5 * (x > 0) + 9 * (x == 0))) - 4) ** 2,
+        0,
+        0,
+    ),
+    "complex": (lambda x: (np.sqrt(x + 0j) ** 2).real, math.nan, 1),
+    "a complex product": (lambda x: (np.sqrt(x * 1j) * np.sqrt(x * 1j)).imag, math.nan, 1),
+    "a complex power": (lambda x: (((x + 0j) ** 0.5) ** (2 + 0j)).real, math.nan, 1),
+    "a complex cosine": (lambda x: cosine(x + 0j), math.nan, -math.sin(2) / 4),
+    "of a real root": (lambda x: np.cosh(wz.sqrt(x) * 1j).real, math.nan, -math.sin(2) / 4),
+    "a complex logarithm": (lambda x: np.exp(np.log(x + 0j)).real, math.nan, 1),
+    "complex and masked": (lambda x: wz.where(x > 0, cosine(x + 0j), x), 1, -math.sin(2) / 4),
+    "a complex square": (lambda x: ((x + 0j) ** (wz.stop_gradient(x) * 0 + 2)).real ** 2, 0, 256),
+}
+"""Each with its derivative at 0, or NaN where that is finite but cannot be had; and at 4."""
+
+
+@pytest.mark.parametrize("mode", [forwards, backwards])
+def test_a_root_that_is_hidden_or_complex_is_no_silent_zero(device, mode):
+    functions, *expected = zip(*HIDDEN.values(), strict=True)
+
+    def each(x):
+        return tuple([mode(f)(x) for f in functions])
+
+    found = np.transpose(apply(device, each, floats(0, 4), dtype=(F32,) * len(functions)))
+    for slopes, wanted in zip(found, expected, strict=True):
+        assert_each(HIDDEN, slopes, wanted)
+
+
+@pytest.mark.parametrize(
+    ("f", "at_0", "at_4"),
+    [
+        (lambda t, x: wz.cos(math.sqrt(t) * x), -4.5, -0.75 * math.sin(6)),
+        (lambda t, x: ((1 - 2 * t**0.5) * x - x) ** 2, 36, 36),
+        (lambda t, x: -math.sqrt(t) * x, -math.inf, -0.75),
+        (lambda t, x: wz.where(x < t, wz.cos(math.sqrt(t) * x), t), 1, -0.75 * math.sin(6)),
+        (lambda t, x: (t**0.25 * x) ** 4, math.nan, 81),
+    ],
+)
+def test_by_a_python_float_whose_root_meets_the_threads_values(device, f, at_0, at_4):
+    @wz.kernel
+    def each(t, x):
+        x[0] = f(t, x[0])
+
+    for t, slope in ((0.0, at_0), (4.0, at_4)):
+        dt, dx = np.zeros((), F32), floats(0)
+        each.vjp(wz.Dual(t, dt), wz.Dual(floats(3), floats(1)), grid=1, device=device)
+        each.jvp(wz.Dual(t, np.ones((), F32)), wz.Dual(floats(3), dx), grid=1, device=device)
+        assert_each(("vjp", "jvp"), [dt, dx[0]], slope)

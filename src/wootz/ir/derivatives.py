@@ -51,7 +51,8 @@ custom = ops.define("custom", lambda op: "rule" in op.attributes)
 
 `rule` is a closed region that takes the same inputs and captures. It then takes the inputs'
 tangents and yields the outputs'; or if `backward`, takes the outputs' cotangents and yields the
-inputs'. All of these are in the type that theirs computes in.
+inputs'. All of these are in the type that theirs computes in. One of NumPy's functions of a
+complex number is named by `function`.
 
 On the host there may be `arrays`: so many among the inputs, and so many among the outputs. They are
 `Packed` after the other inputs, and nothing else writes them once they are filled. Before the other

@@ -38,7 +38,7 @@ class Expressions:
 
     def __init__(self, body: Region, inputs: Collection[Value]) -> None:
         self.body, self.inputs, self.b = body, inputs, Builder(Region())
-        self.operations = list(_own_operations(body))
+        self.operations = list(own_operations(body))
         self.flow = Flow(body, {})
         self.varying = self.flow.after(inputs)
         self._first: dict[Value, Value] = {}
@@ -209,9 +209,9 @@ def _own_regions(op: Op) -> Sequence[Region]:
     return () if op.kind in derivatives.REQUESTS else op.regions
 
 
-def _own_operations(region: Region) -> Iterator[Op]:
+def own_operations(region: Region) -> Iterator[Op]:
     """Each after those that it holds."""
     for op in region.ops:
         for inner in _own_regions(op):
-            yield from _own_operations(inner)
+            yield from own_operations(inner)
         yield op

@@ -11,6 +11,7 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Effect, Function, Op, Region, Role, Value, constant, literal
 from wootz.ir.types import Pointer, dtype_of, shape_of
 from wootz.passes.derivatives import lockstep, memory
+from wootz.passes.derivatives.branch_points import expose_branch_points
 from wootz.passes.derivatives.choices import repeat_choices
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.forward import push_forward
@@ -58,6 +59,7 @@ def _mind_corners(body: Region, inputs: Collection[Value], *, is_nested: bool) -
     if is_nested:  # What it captures may vary with the inputs of an outer derivative.
         inputs = [*inputs, *(v for v in derivatives.free_values(body) if literal(v) is None)]
     align_ties(body, inputs, is_nested=is_nested)
+    expose_branch_points(body, inputs)
     resolve_roots(body, inputs, is_nested=is_nested)
 
 

@@ -5,6 +5,11 @@ The chain rule's product is zero if either factor is. That is right for a mask, 
 `y`, and its term in `y²` is linear in what the root was taken of. That term is added, which is
 l'Hôpital's rule. Where it would not decide the matter, the slope is made NaN.
 
+A root may also be hidden: changed, and then passed through memory or control. Nothing there tells
+that it was zero. So where an expression is flat in such a value, though no mask makes it so, its
+slope is a *trace*: far below any rounding error, but not zero. That carries the NaN which the
+root's slope is made. A mask still stops it.
+
 A distance needs none of this for its first derivative, since a sum of squares is flat at zero.
 """
 
@@ -12,9 +17,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from wootz.dtypes import float64
 from wootz.ir import derivatives, ops, tiles
 from wootz.ir.analyses.graphs import reached
 from wootz.ir.analyses.pointers import is_write
@@ -58,16 +64,39 @@ def resolve_roots(body: Region, inputs: Collection[Value], *, is_nested: bool) -
     """
     if body.has(*_ROOTS):
         found = _Roots(Expressions(body, inputs), is_nested)
-        if found.bent:
+        if found.bent or found.hiding:
             found.code.graft(found.model, found.cuts)
+
+
+def lost_roots(body: Region, inputs: Collection[Value]) -> set[Value]:
+    """The roots whose infinite slope may be hidden from what follows them."""
+    return _Roots(Expressions(body, inputs), False).lost if body.has(*_ROOTS) else set()
+
+
+def trace_for(values: Iterable[Value]) -> float:
+    """A slope that is as good as zero, but that the derivatives of `values` can carry."""
+    return 2.0 ** (-900 if all(dtype_of(v.type) is float64 for v in values) else -100)
+
+
+def is_complex_call(op: Op) -> bool:
+    return op.kind is derivatives.custom and "function" in op.attributes
+
+
+def is_square_root(op: Op) -> bool:
+    return op.kind in _SQUARE_ROOTS or (op.kind is ops.pow_ and literal(op.operands[1]) == 0.5)
+
+
+def may_be_steep(op: Op) -> bool:
+    """Whether `op` is a root or a logarithm."""
+    return op.kind in _RADICANDS and not (
+        op.kind is ops.pow_ and (literal(op.operands[1]) or 0) >= 1
+    )
 
 
 def is_steep(code: Expressions, op: Op) -> bool:
     """Whether `op` may have a finite value with an infinite slope."""
-    if op.kind not in _ROOTS or op.kind in _LOGARITHMS:
-        return False
-    is_high = op.kind is ops.pow_ and (literal(op.operands[1]) or 0) >= 1
-    return not (is_high or code.is_positive(op.operands[0]))
+    is_root = op.kind is ops.hypot or (may_be_steep(op) and op.kind not in _LOGARITHMS)
+    return is_root and not code.is_positive(op.operands[0])
 
 
 def _plain(value: Value) -> Value:
@@ -84,13 +113,24 @@ class _Roots:
         made = [_Root(op.result, op) for op in code.operations if op in self.cuts]
         self.roots: dict[Value, tuple[_Root, ...]]
         self.roots = {root.value: (root,) for root in (*made, *self.carried(made))}
+        self.lost = {r.value for r in made if r.op and self.may_be_hidden(r.op)}
+        self.tainted = code.flow.after(self.lost)
+        floats = set(filter(is_float, self.tainted))
+        self.trace = trace_for(floats)
+        self.hidden = {v for v in floats - self.roots.keys() if not (v.op and code.is_inner(v.op))}
+        self.roots |= {value: (_Root(value, None),) for value in self.hidden}
+        self.hidden.update(op.result for op in self.cuts if not floats.isdisjoint(op.operands))
         self.powers = {r.value: (r, 1) for r in made if r.op and r.op.kind in _DEGREES}
         self.inner: set[Value] = set()
         self.bent: set[Value] = set()
+        self.bent_in: dict[Value, list[_Root]] = {}
         self.seen = {v for op in code.operations for v in op.results}
         for op in code.operations:
             if code.is_inner(op) and op not in self.cuts and is_float(op.result):
                 self.follow(op)
+        flattened = {root.value for found in self.bent_in.values() for root in found}
+        calls = floats & {v for op in code.operations if is_complex_call(op) for v in op.results}
+        self.hiding = code.flow.before(flattened & self.hidden | calls) | code.flow.after(calls)
 
     def is_root(self, op: Op) -> bool:
         code = self.code
@@ -114,6 +154,10 @@ class _Roots:
         """
         is_clamped = self.code.is_nonnegative(op.operands[0]) and not self.is_nested
         return not (is_clamped or op.kind in _LOGARITHMS)
+
+    def may_be_hidden(self, op: Op) -> bool:
+        is_distance = op.kind is ops.hypot or self.code.is_nonnegative(op.operands[0])
+        return not (is_distance or op.kind in _LOGARITHMS)
 
     def carried(self, made: Sequence[_Root]) -> Iterator[_Root]:
         """What memory and control give, where that can only be a root or a constant."""
@@ -142,26 +186,46 @@ class _Roots:
             found.pop(self.powers[op.operands[1]][0], None)  # The quotient is not finite there.
         if len(found) > _MOST_ROOTS:
             self.cuts.add(op)
+            if op.result in self.tainted:
+                self.hidden.add(op.result)
+                self.roots[op.result] = (_Root(op.result, None),)
         elif found:
             self.roots[op.result] = tuple(found)
             self.inner.add(op.result)
             if bends(op, self.roots.get) or not self.bent.isdisjoint(operands):
                 self.bent.add(op.result)
+                self.bent_in[op.result] = [
+                    root
+                    for root in found
+                    if bends(op, functools.partial(self.has_twin, root))
+                    or any(root in self.bent_in.get(v, ()) for v in operands)
+                ]
             factors = [self.powers[v] for v in op.operands if v in self.powers]
             is_power = op.kind in (ops.mul, ops.convert) and len(factors) == len(op.operands)
             if is_power and len({self.code.first(root.value) for root, _ in factors}) == 1:
                 self.powers[op.result] = factors[0][0], sum(power for _, power in factors)
 
+    def has_twin(self, root: _Root, value: Value) -> bool:
+        """Whether `value` is made of `root`, or of a root that is computed in the same way."""
+        first = self.code.first
+        return any(first(other.value) is first(root.value) for other in self.roots.get(value, ()))
+
     def model(self, value: Value, conditions: tuple[Value, ...]) -> Value:
         """What has the derivative that `value` should have."""
-        if value not in self.bent:
+        b, roots = self.b, self.roots.get(value, ())
+        is_hiding = value in self.hiding and any(root.op for root in roots)
+        if not (is_hiding or value in self.bent):
             return value
-        b, roots = self.b, self.roots[value]
         model = self.code.again("powers", value, self.inner, self.undone)
         total = Term(b, widened(b, model))
         for root in roots:
+            if root.value in self.hidden:
+                if root in self.bent_in.get(value, ()):
+                    total = self.with_trace(total, model, root)
+                if not root.op:
+                    continue
             radicand = self.radicand(root, total)
-            missing = functools.partial(self.missing_slope, model, root, roots)
+            missing = functools.partial(self.missing_slope, model, root, roots, is_hiding)
             slope = self.at_zero(radicand, missing)
             if literal(slope.value) == 0:
                 continue
@@ -174,6 +238,19 @@ class _Roots:
                 slope = slope.apply(derivatives.stop_gradient)
             total += slope.apply(derivatives.chain, radicand)
         return model if total.value is widened(b, model) else total.value
+
+    def with_trace(self, total: Term, value: Value, root: _Root) -> Term:
+        """`total`, with a trace of slope by `root` where `value` is flat in it."""
+        first = Term(self.b, self.slope(value, root))
+        if literal(first.value):
+            return total
+        trace = self.at_zero(first, lambda: self.unless_masked(value, root, first.like(self.trace)))
+        hidden = self.radicand(_Root(root.value, None), total)
+        return total + trace.apply(derivatives.stop_gradient).apply(derivatives.chain, hidden)
+
+    def unless_masked(self, value: Value, root: _Root, slope: Term) -> Value:
+        is_masked = Term(self.b, self.slope(value, root, masks_only=True)).equals(0)
+        return slope.where(is_masked, 0, slope).value
 
     def undone(self, op: Op, operands: list[Value], result: Value) -> Value:
         """A power that just undoes a root has all the derivatives of the radicand."""
@@ -210,18 +287,22 @@ class _Roots:
             return Term(b, found) if literal(found) == 0 else x.where(is_zero, Term(b, found), 0)
         return Term(b, b.if_(is_zero.value, arm, lambda: [x.like(0).value])[0])
 
-    def missing_slope(self, value: Value, root: _Root, roots: Sequence[_Root]) -> Value:
-        """By the radicand, where that is zero: what the chain rule leaves out."""
+    def missing_slope(
+        self, value: Value, root: _Root, roots: Sequence[_Root], is_hiding: bool
+    ) -> Value:
+        """By the radicand, where that is zero: what the chain rule leaves out. If `value`
+        `is_hiding` the root from something that may be flat, an infinite slope becomes NaN.
+        """
         b, first = self.b, Term(self.b, self.slope(value, root))
+        if_steep = math.nan if is_hiding and root.value in self.lost else 0
         if not (root.op and root.op.kind in _SQUARE_ROOTS):
-            is_masked = Term(b, self.slope(value, root, masks_only=True)).equals(0)
-            if literal(is_masked.value):
-                return first.like(0).value
-            return first.where(is_masked, 0, first.where(first.equals(0), math.nan, 0)).value
-        terms = []
+            return self.unless_masked(value, root, first.where(first.equals(0), math.nan, if_steep))
+        terms = [first.where(first.equals(0), 0, if_steep)] if if_steep else []
         for other in roots:
             second = Term(b, self.slope(first.value, other))
             if literal(second.value) == 0:
+                continue
+            if other.value in self.hidden and not other.op:
                 continue
             if self.code.first(other.value) is self.code.first(root.value):
                 terms.append(0.5 * second)
@@ -236,16 +317,24 @@ class _Roots:
         """
         b = self.b
 
+        def is_root(part: Value) -> bool:
+            is_twin = masks_only and self.code.first(part) is self.code.first(root.value)
+            return is_twin or part is root.value
+
         def parts(part: Value) -> list[Value]:
             op = part.op
-            is_apart = part in self.seen and root not in self.roots.get(part, ())
-            if is_apart or part is root.value or not (op and self.code.is_inner(op)):
+            has_root = self.has_twin(root, part) if masks_only else root in self.roots.get(part, ())
+            if (
+                (part in self.seen and not has_root)
+                or is_root(part)
+                or not (op and self.code.is_inner(op))
+            ):
                 return []
             return [op.operands[k] for k in smooth_operands(op)] if is_float(part) else []
 
         def combine(part: Value, changes: list[Value]) -> Value:
             if not (changes and (op := part.op)):
-                return constant(rules.zero(part).type, part is root.value)
+                return constant(rules.zero(part).type, is_root(part))
             moving = {
                 k: c for k, c in zip(smooth_operands(op), changes, strict=True) if literal(c) != 0
             }

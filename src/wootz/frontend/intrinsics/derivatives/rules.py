@@ -21,7 +21,17 @@ from wootz.frontend.intrinsics.derivatives.traces import (
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import matrices, views
 from wootz.frontend.operations.overflow.pruning import prune_checks
-from wootz.frontend.values import LazyArray, Object, View, describe, expect, is_number, number
+from wootz.frontend.values import (
+    Builtin,
+    Complex,
+    LazyArray,
+    Object,
+    View,
+    describe,
+    expect,
+    is_number,
+    number,
+)
 from wootz.ir import derivatives, ops
 from wootz.ir.core import Constant, Function, Op, Region, Value, constant
 from wootz.ir.types import Pointer, Space
@@ -86,6 +96,8 @@ def _with_rule(
     prune_checks(Function("rule", region))
     attributes = {"rule": region, "inputs": len(point), "backward": len(rule) == 2}
     attributes |= {"arrays": (len(given), len(made))} if packed else {}
+    if isinstance(function, Builtin) and isinstance(expect(arguments, tuple)[0], Complex):
+        attributes["function"] = function.name
     operands, types = [*outputs, *point, *packed, *captured], [value.type for value in outputs]
     found = cx.b.append(derivatives.custom, operands, types, attributes).results
     tied = {array: _tied_to(cx, found[-1], array) for array in made}
