@@ -25,7 +25,7 @@ _WORTH_SHARING = 1 << 20
 """Bytes. On the CPU, a kernel copies more on all cores faster than `memmove` does on one."""
 
 
-def assign(target: Array, value: Any) -> None:
+def assign(target: Array, value: object) -> None:
     """`target[...] = value`."""
     if is_number(value) and movable(target)[0] is target:
         apply(itself, [np.asarray(value, target.dtype.dtype)[()]], target)
@@ -33,12 +33,12 @@ def assign(target: Array, value: Any) -> None:
         copy_into(target, _beside(value, target))
 
 
-def stored_as(value: Any, target: Array) -> Array:
+def stored_as(value: object, target: Array) -> Array:
     """`value` in the type and on the device of `target`."""
     return _beside(value, target).astype(target.dtype, copy=False)
 
 
-def _beside(value: Any, target: Array) -> Array:
+def _beside(value: object, target: Array) -> Array:
     if isinstance(value, Array) and value.device is target.device:
         return value
     is_foreign = hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)

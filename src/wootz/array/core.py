@@ -21,6 +21,7 @@ from wootz.array.namespace import functions
 from wootz.array.operators import Operators
 from wootz.array.precision import read_dtype
 from wootz.dtypes import DType, as_dtype, real_part
+from wootz.numpy.dispatch import DTypeLike
 from wootz.runtime import registry, view
 from wootz.runtime.base import Buffer, Device
 from wootz.runtime.registry import DeviceLike
@@ -130,7 +131,7 @@ class Array(Exportable, Operators):
         return self._viewed(self._layout, real_part(self._dtype))
 
     @real.setter
-    def real(self, value: Any) -> None:
+    def real(self, value: object) -> None:
         self.real[...] = value
 
     @property
@@ -143,10 +144,10 @@ class Array(Exportable, Operators):
         return self._viewed(shifted, real_part(self._dtype))
 
     @imag.setter
-    def imag(self, value: Any) -> None:
+    def imag(self, value: object) -> None:
         self.imag[...] = value
 
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+    def reshape(self, *shape: object, order: str = "C", copy: bool | None = None) -> Array:
         """The elements in another shape: a view if one can reach them, and else a copy."""
         return _call("reshape", self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
@@ -155,7 +156,7 @@ class Array(Exportable, Operators):
         is_one = len(axes) == 1 and not isinstance(axes[0], int)
         return _call("transpose", self, axes[0] if is_one else axes or None)
 
-    def view(self, dtype: Any = None) -> Array:
+    def view(self, dtype: DTypeLike = None) -> Array:
         """The same memory as elements of `dtype`. If their size differs, so does the last axis."""
         element = self._dtype if dtype is None else as_dtype(dtype)
         layout = layouts.retyped(self._layout, self.itemsize, element.itemsize)
@@ -164,7 +165,7 @@ class Array(Exportable, Operators):
             raise ValueError(f"this view's elements do not lie on the boundaries of {element}")
         return retyped
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: object) -> Array:
         layout = layouts.indexed((self._offset, self._shape, self._strides), key)
         if not layout:
             return _call("gather", self, key)
@@ -172,7 +173,7 @@ class Array(Exportable, Operators):
         is_element = not layout.shape and not any(item is ... for item in keys)
         return self._viewed(layout).copy() if is_element else self._viewed(layout)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         if not self._writable:
             raise ValueError("assignment destination is read-only")
         if layout := layouts.indexed(self._layout, key):
@@ -190,7 +191,9 @@ class Array(Exportable, Operators):
 
     # Copies
 
-    def astype(self, dtype: Any, *, copy: bool = True, device: DeviceLike | None = None) -> Array:
+    def astype(
+        self, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None
+    ) -> Array:
         """The elements converted to `dtype`, in a new array unless `copy` is false and they are."""
         moved = self if device is None else self.to_device(device)
         element = read_dtype(dtype, moved.device)
@@ -206,7 +209,7 @@ class Array(Exportable, Operators):
         """A copy of the elements along one axis."""
         return self.reshape(-1, copy=True)
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: object) -> None:
         """Set every element to `value`."""
         self[...] = value
 
@@ -234,7 +237,7 @@ class Array(Exportable, Operators):
         is_sparse = high - low > _SPARSE * self.nbytes + (1 << 20)
         return np.require(view.download(self.copy() if is_sparse else self), requirements="C")
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
         if self.device.is_host:
             exported = self._exported()
             self.device.synchronize()
@@ -243,7 +246,7 @@ class Array(Exportable, Operators):
             raise ValueError(f"an array on {self.device} cannot reach NumPy without a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def item(self, *index: Any) -> Any:
+    def item(self, *index: object) -> Any:
         """As a Python number: the only element, or that at a flat index or one for each axis."""
         if len(index) == 1 and not isinstance(index[0], tuple):
             return self.reshape(-1)[index[0], ...].item()
@@ -325,16 +328,18 @@ class Array(Exportable, Operators):
             )
         return wootz
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, /, *inputs: object, **options: object
+    ) -> Any:
         return functions["call_ufunc"](ufunc, method, *inputs, **options)
 
     def __array_function__(
-        self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]
+        self, function: Any, types: object, arguments: object, keywords: dict[str, Any]
     ) -> Any:
         return functions["call_function"](function, arguments, keywords)
 
 
-def _call(name: str, /, *arguments: Any, **keywords: Any) -> Array:
+def _call(name: str, /, *arguments: object, **keywords: object) -> Array:
     result: Array = functions[name](*arguments, **keywords)
     return result
 
@@ -407,7 +412,7 @@ class Template:
         return seen
 
 
-_templates: dict[Any, Template] = {}
+_templates: dict[object, Template] = {}
 _blank = object.__new__
 _head = struct.Struct("8sqQ").pack
 

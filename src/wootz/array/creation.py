@@ -14,6 +14,7 @@ from wootz.array.namespace import functions
 from wootz.array.precision import held, read_dtype
 from wootz.dtypes import DType, as_dtype
 from wootz.language.pickled import moved
+from wootz.numpy.dispatch import DTypeLike
 from wootz.provenance import host_only
 from wootz.runtime import dlpack, registry, sharing, watching
 from wootz.runtime.base import Device
@@ -26,9 +27,9 @@ Shape: TypeAlias = int | Sequence[int]
 
 @host_only
 def asarray(
-    obj: Any,
+    obj: object,
     /,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     *,
     device: DeviceLike | None = None,
     copy: bool | None = None,
@@ -64,7 +65,7 @@ def asarray(
 
 
 def _borrowed(
-    producer: Any, device: DeviceLike | None, copy: bool | None
+    producer: object, device: DeviceLike | None, copy: bool | None
 ) -> tuple[Any, DeviceLike | None]:
     """Another library's memory, as an `Array` or on the host as NumPy's; and where it is wanted."""
     if copy is False and dlpack.is_copied(producer):
@@ -75,7 +76,7 @@ def _borrowed(
     return as_numpy(array) if array.device.name == "cpu" else array, device
 
 
-def _on_host(obj: Any, dtype: DType | None, device: Device) -> tuple[NDArray[Any], bool]:
+def _on_host(obj: object, dtype: DType | None, device: Device) -> tuple[NDArray[Any], bool]:
     """`obj` as NumPy's array of a type that Wootz has, and whether that is its own memory."""
     if isinstance(obj, memoryview | bytearray | typed.array | np.matrix):
         obj = np.asarray(obj)
@@ -87,7 +88,7 @@ def _on_host(obj: Any, dtype: DType | None, device: Device) -> tuple[NDArray[Any
     return data, isinstance(obj, np.ndarray) and bool(np.may_share_memory(data, obj))
 
 
-def plain(obj: Any, dtype: DType | None = None) -> NDArray[Any]:
+def plain(obj: object, dtype: DType | None = None) -> NDArray[Any]:
     """`np.asarray`, where that would lose no mask or the like."""
     data = np.asanyarray(obj, dtype and dtype.dtype)
     if data.ndim or type(data) is not np.ndarray:  # A plain number needs no search.
@@ -96,7 +97,9 @@ def plain(obj: Any, dtype: DType | None = None) -> NDArray[Any]:
 
 
 @host_only
-def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
+def from_dlpack(
+    x: object, /, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> Array:
     """Another library's array, sharing its memory unless it must move or `copy` is true."""
     if not hasattr(type(x), "__dlpack__"):
         raise TypeError(f"a {type(x).__name__} does not support DLPack")
@@ -106,10 +109,10 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
 
 
 def filled(
-    like: Any,
+    like: object,
     shape: tuple[int, ...] | None,
-    fill_value: Any,
-    dtype: Any,
+    fill_value: object,
+    dtype: DTypeLike,
     device: DeviceLike | None = None,
     storage: str | None = None,
 ) -> Array:

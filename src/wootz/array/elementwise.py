@@ -23,6 +23,7 @@ from wootz.frontend.intrinsics import maths
 from wootz.frontend.signature import ScalarType
 from wootz.language import elementwise as scalar
 from wootz.language.elementwise import Elementwise
+from wootz.numpy.dispatch import DTypeLike
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
 
@@ -40,10 +41,10 @@ class Ufunc:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name = name
         self.function = function
-        self._plans: dict[Any, tuple[MapPlan, Conversions]] = {}
-        self._typings: dict[Any, tuple[DType | None, Conversions]] = {}
+        self._plans: dict[object, tuple[MapPlan, Conversions]] = {}
+        self._typings: dict[object, tuple[DType | None, Conversions]] = {}
 
-    def call(self, *operands: Any, out: Any = None) -> Any:
+    def call(self, *operands: object, out: object = None) -> Any:
         if fusions and (fusion := open_fusion()):
             return self._defer(fusion, operands, out)
         key: tuple[Any, ...] = ()
@@ -58,7 +59,7 @@ class Ufunc:
             operands = _converted(operands, conversions)
         return plan.new(*operands) if out is None else plan.into(out, operands)
 
-    def _first_call(self, given: Sequence[Any], out: Any, key: Any) -> Any:
+    def _first_call(self, given: Sequence[Any], out: object, key: Any) -> Any:
         if isinstance(out, tuple) and len(out) == 1:  # As NumPy passes it.
             return self.call(*given, out=out[0])
         device, operands = _gathered(given, out)
@@ -75,7 +76,7 @@ class Ufunc:
             remember(self._plans, key, (plan, conversions))
         return plan.new(*converted) if out is None else plan.into(out, converted)
 
-    def _defer(self, fusion: Fusion, given: Sequence[Any], out: Any) -> Any:
+    def _defer(self, fusion: Fusion, given: Sequence[Any], out: object) -> Any:
         key = tuple([(x._dtype, id(x.device)) if isinstance(x, Array) else type(x) for x in given])
         out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
         operands, device = given, None
@@ -117,14 +118,14 @@ class Ufunc:
         return dtype, [(k, convert) for k, operand in enumerate(operands) if type(operand) is int]
 
 
-def _gathered(given: Sequence[Any], out: Any) -> tuple[Device, list[Any]]:
+def _gathered(given: Sequence[Any], out: object) -> tuple[Device, list[Any]]:
     """As `on_one_device`, but here a tuple or a vector is an array too."""
     listed = [plain(x) if isinstance(x, np.ndarray) else _listed(x) for x in given]
     device, (*operands, _) = on_one_device([*listed, (out,)])
     return device, operands
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> Any:
     return list(value) if isinstance(value, tuple | range) else value
 
 
@@ -147,7 +148,7 @@ def _by_nonzero(name: str) -> Callable[[Any, Any], Any]:
     """A division that gives 0 for an integer divisor of 0, as NumPy's arrays do."""
     divide = Elementwise(name)
 
-    def division(a: Any, b: Any) -> Any:
+    def division(a: object, b: object) -> Any:
         dtype = scalar.multiply(a, b).dtype
         if dtype.kind in "fc":
             return divide(a, b)
@@ -167,11 +168,11 @@ def ufunc(name: str) -> Any:
 
 
 @functools.lru_cache(256, typed=True)
-def _with_constant(function: Callable[[Any, Any], Any], constant: Any) -> Callable[..., Any]:
+def _with_constant(function: Callable[[Any, Any], Any], constant: object) -> Callable[..., Any]:
     return Ufunc(function.__name__, lambda x: function(x, constant)).call
 
 
-def pow(x1: Any, x2: Any, /, *, out: Any = None) -> Any:
+def pow(x1: object, x2: object, /, *, out: object = None) -> Any:
     if type(x2) is int and x2 < 0 and isinstance(x1, Array) and x1.dtype.kind in "biu":
         raise ValueError("integers to negative integer powers are not allowed")
     if type(x2) in (int, float) and x2 in _MULTIPLIED_POWERS:
@@ -179,17 +180,17 @@ def pow(x1: Any, x2: Any, /, *, out: Any = None) -> Any:
     return ufunc("pow")(x1, x2, out=out)
 
 
-def round(x: Any, /, decimals: int = 0, *, out: Any = None) -> Any:
+def round(x: object, /, decimals: int = 0, *, out: object = None) -> Any:
     return _with_constant(scalar.round, operator.index(decimals))(x, out=out)
 
 
-def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
+def where(condition: object, x1: object = None, x2: object = None, /) -> Any:
     if x1 is None and x2 is None:
         return as_array(condition).nonzero()
     return ufunc("where")(bool(condition) if is_number(condition) else condition, x1, x2)
 
 
-def clip(x: Any, /, min: Any = None, max: Any = None, *, out: Any = None) -> Any:
+def clip(x: object, /, min: object = None, max: object = None, *, out: object = None) -> Any:
     if isinstance(x, Array) and x.dtype.is_integer:
         low, high = x.dtype.limits
         min = None if type(min) is int and min <= low else min
@@ -207,19 +208,21 @@ same = Ufunc("copy", itself).call
 _clip = Ufunc("clip", scalar.clip).call
 
 
-def real(x: Any, /) -> Any:
+def real(x: object, /) -> Any:
     return as_array(x).real
 
 
-def imag(x: Any, /) -> Any:
+def imag(x: object, /) -> Any:
     return as_array(x).imag
 
 
-def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: DeviceLike | None = None) -> Any:
+def astype(
+    x: object, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
+) -> Any:
     return as_array(x).astype(dtype, copy=copy, device=device)
 
 
-def bitcast(x: Array, dtype: Any) -> Array:
+def bitcast(x: Array, dtype: DTypeLike) -> Array:
     target: DType = as_dtype(dtype)
     if x.itemsize != target.itemsize:
         raise TypeError(f"cannot bitcast {x.dtype} to {target}: their sizes differ")

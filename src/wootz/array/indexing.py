@@ -159,14 +159,14 @@ def as_index(x: Array, item: Any) -> Array:
     return array
 
 
-def check_early(x: Array, item: Any, axis: int) -> None:
+def check_early(x: Array, item: object, axis: int) -> None:
     """Raise at once for a bad index that the host can see."""
     if isinstance(item, Sequence | np.ndarray) and np.size(item):
         for index in (np.min(item), np.max(item)):
             layouts.require_within(index, axis, x.shape[axis])
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> bool:
     return isinstance(item, Array) and item.dtype is dtypes.bool_
 
 
@@ -174,12 +174,12 @@ def read(source: Array, selection: Selection) -> Array:
     return _Access.of(selection).read()
 
 
-def _select(x: Array, key: Any) -> Selection:
+def _select(x: Array, key: object) -> Selection:
     keys = key if isinstance(key, tuple) else (key,)
     return select(x, keys, tuple(map(layouts.is_advanced, keys)))
 
 
-def gather(x: Array, key: Any) -> Array:
+def gather(x: Array, key: object) -> Array:
     """`x[key]`, where the key has a mask or an index array."""
     selection = _select(x, key)
     if watching.is_recording():
@@ -196,7 +196,7 @@ def _refuse_view(keys: tuple[Any, ...], shape: tuple[int, ...]) -> None:
         watching.refuse_to_repeat(what, "index with `i[None]`, which gives a copy")
 
 
-def scatter(x: Array, key: Any, value: Any) -> None:
+def scatter(x: Array, key: Any, value: object) -> None:
     """`x[key] = value`, where the key has a mask or an index array."""
     new = stored_as(value, x)
     if new.size == 1 and new.ndim <= 1 and not isinstance(key, tuple):

@@ -27,7 +27,7 @@ _WEAK: dict[type, tuple[str, DType]] = {
 
 
 @host_only
-def result_type(*arrays_and_dtypes: Any) -> DType:
+def result_type(*arrays_and_dtypes: object) -> DType:
     """The type in which these arrays, types and Python numbers meet."""
     if not arrays_and_dtypes:
         raise ValueError("at least one array or dtype is required")
@@ -43,7 +43,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 
 
 @host_only
-def can_cast(from_: Any, to: Any, /) -> bool:
+def can_cast(from_: object, to: object, /) -> bool:
     """Whether promotion can take a type, or an array's, to the type `to`."""
     return dtypes.promote(dtype_of(from_), dtype_of(to)) is dtype_of(to)
 
@@ -72,7 +72,7 @@ class __array_namespace_info__:
             "indexing": dtypes.int64,
         }
 
-    def dtypes(self, *, device: DeviceLike | None = None, kind: Any = None) -> dict[str, DType]:
+    def dtypes(self, *, device: DeviceLike | None = None, kind: object = None) -> dict[str, DType]:
         """The standard's types that `device` computes with. It has the 16-bit floats too."""
         return {
             dtype.name: dtype

@@ -32,7 +32,7 @@ class Iota:
         self._layout = StridedLayout(0, shape, strides)
 
 
-def is_advanced(item: Any) -> bool:
+def is_advanced(item: object) -> bool:
     """Whether one item of a key is a mask or an index array. One integer in an array is neither,
     unless a replay will have to read it again.
     """
@@ -54,7 +54,9 @@ def place_of_ellipsis(keys: Sequence[Any], used: int, ndim: int) -> int:
     return ellipsis
 
 
-def indexed(layout: tuple[int, tuple[int, ...], tuple[int, ...]], key: Any) -> StridedLayout | None:
+def indexed(
+    layout: tuple[int, tuple[int, ...], tuple[int, ...]], key: object
+) -> StridedLayout | None:
     """The view that `key` names; `None` if it has a mask or an index array."""
     (offset, shape, strides), keys = layout, key if isinstance(key, tuple) else (key,)
     if key is ...:

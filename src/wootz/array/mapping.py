@@ -42,7 +42,7 @@ class MapPlan:
         f: Callable[..., Any],
         device: Device,
         operands: Sequence[Any],
-        out: Any,
+        out: object,
         *,
         checked: bool,
         casts: bool = False,
@@ -77,7 +77,7 @@ class MapPlan:
                 )
             self.shape = target.shape
 
-    def _new(self, *operands: Any) -> Any:
+    def _new(self, *operands: object) -> Any:
         if self.template:
             result = self.template.new()
             self._run([result, *operands])
@@ -118,7 +118,7 @@ class MapPlan:
         launch.run(self.f, values)
 
 
-def _clashes(target: Array, operand: Any) -> bool:
+def _clashes(target: Array, operand: object) -> bool:
     """Whether a thread might read, in `operand`, an element that another writes."""
     if isinstance(operand, Array):
         if operand is target or not view.overlap(target, operand):
@@ -153,7 +153,7 @@ def allocated(
     return instance
 
 
-def targets_in(type: ArgumentType, out: Any) -> list[Array]:
+def targets_in(type: ArgumentType, out: object) -> list[Array]:
     """The array in `out` for each number of a result of `type`."""
     return list(_each_target(type, out))
 
@@ -178,7 +178,7 @@ def _each_target(type: ArgumentType, out: Any) -> Iterator[Array]:
         yield from (out[(..., *at)] for at in np.ndindex(type.cls))
 
 
-def form_of(value: Any) -> Any:
+def form_of(value: object) -> Any:
     """All that a plan depends on in an operand; `None` if that is not easily told."""
     if isinstance(value, Array):
         return value._form
@@ -194,17 +194,17 @@ def form_of(value: Any) -> Any:
     return None
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, _NUMBERS) and not isinstance(value, str)
 
 
-_plans: dict[Any, MapPlan] = {}
+_plans: dict[object, MapPlan] = {}
 
 
 def apply(
     f: Callable[..., Any],
     operands: Sequence[Any],
-    out: Any = None,
+    out: object = None,
     *,
     checked: bool = False,
     casts: bool = False,
@@ -231,11 +231,13 @@ def apply(
     return plan.new(*operands) if out is None else plan.into(out, operands)
 
 
-def itself(value: Any) -> Any:
+def itself(value: object) -> Any:
     return value
 
 
-def _into_foreign(f: Callable[..., Any], operands: Sequence[Any], out: Any, checked: bool) -> Any:
+def _into_foreign(
+    f: Callable[..., Any], operands: Sequence[Any], out: object, checked: bool
+) -> Any:
     shared = from_dlpack(out, copy=False)
     if shared.device is device_of([*operands, out]):
         apply(f, operands, shared, checked=checked)
@@ -245,13 +247,13 @@ def _into_foreign(f: Callable[..., Any], operands: Sequence[Any], out: Any, chec
     return out
 
 
-def map_checked(f: Callable[..., Any], /, *args: Any, out: Any = None) -> Any:
+def map_checked(f: Callable[..., Any], /, *args: object, out: object = None) -> Any:
     if not callable(f):
         raise TypeError(f"`wz.map` takes a function first, not a {type(f).__name__}")
     return apply(f, args, out, checked=True)
 
 
-def store(result: Array, out: Any) -> None:
+def store(result: Array, out: object) -> None:
     apply(itself, [result], out)
 
 

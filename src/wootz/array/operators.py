@@ -40,7 +40,7 @@ def _family(name: str) -> tuple[Callable[[Any, Any], Tensor], ...]:
 
 
 def _method(name: str) -> Callable[..., Any]:
-    def method(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def method(self: Any, /, *arguments: object, **keywords: object) -> Any:
         return functions[name](self, *arguments, **keywords)
 
     method.__name__, method.__doc__ = name, f"`wz.{name}` of this array."

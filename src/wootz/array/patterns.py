@@ -44,7 +44,7 @@ def _tabulated(
     return result
 
 
-def _number(value: Any) -> Any:
+def _number(value: object) -> Any:
     require_plain(value)
     return value.item() if hasattr(value, "item") else value
 
@@ -54,7 +54,7 @@ def ranged(
     /,
     stop: Any = None,
     step: Any = 1,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     *,
     device: DeviceLike | None = None,
 ) -> Array:
@@ -105,7 +105,7 @@ def spaced(
     num: int = 50,
     endpoint: bool = True,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     device: DeviceLike | None = None,
 ) -> Array:
     """`num` evenly spaced numbers from `start` to `stop`, or without the `endpoint` towards it."""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.errors import CompileError
+from wootz.numpy.dispatch import DTypeLike
 from wootz.runtime.base import Device
 
 DOUBLES = {dtypes.float64: dtypes.float32, dtypes.complex128: dtypes.complex64}
@@ -17,7 +16,7 @@ def held(dtype: DType, device: Device) -> DType:
     return dtype if device.has_doubles else DOUBLES.get(dtype, dtype)
 
 
-def read_dtype(spec: Any, device: Device) -> DType:
+def read_dtype(spec: DTypeLike, device: Device) -> DType:
     """The type that `spec` names. Python's `float` and `complex` are as `device` holds them."""
     dtype = dtypes.as_dtype(spec)
     return held(dtype, device) if spec is float or spec is complex else dtype

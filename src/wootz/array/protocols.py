@@ -78,7 +78,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
     return _stored(elementwise.where(mask, functions[name](*inputs), out[0]), out)
 
 
-def _reduction(ufunc: np.ufunc, method: str, x: Any, dtype: Any, options: dict[str, Any]) -> Any:
+def _reduction(ufunc: np.ufunc, method: str, x: Any, dtype: object, options: dict[str, Any]) -> Any:
     options = {"axis": 0} | options
     name = _BY_NAME[method].get(ufunc.__name__)
     if name and "initial" not in options:
@@ -88,7 +88,7 @@ def _reduction(ufunc: np.ufunc, method: str, x: Any, dtype: Any, options: dict[s
     return combined(ufunc, x if dtype is None else x.astype(dtype), **options)
 
 
-def _stored(result: Any, out: tuple[Any, ...] | None) -> Any:
+def _stored(result: object, out: tuple[Any, ...] | None) -> Any:
     if out is None:
         return result
     results = result if isinstance(result, tuple) else (result,)

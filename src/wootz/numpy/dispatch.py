@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 
+from wootz.dtypes import DType
 from wootz.language.generic import Functions, Generic, functions_of
 from wootz.language.matrices import MatrixValue
 from wootz.language.threads import running
@@ -22,7 +23,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Tensor: TypeAlias = Any
 """An array of any kind, or what can be made one. In compiled code it has no class at all."""
-DTypeLike: TypeAlias = Any
+ScalarFunction: TypeAlias = Callable[..., Any]
+"""A function in the kernel language, of numbers or of what is made of them."""
+DTypeLike: TypeAlias = DType | np.dtype[Any] | type | str | None
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int]
 

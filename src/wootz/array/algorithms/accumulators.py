@@ -26,6 +26,7 @@ from wootz.ir.builder import TRUE
 from wootz.ir.core import Region, Value
 from wootz.language.threads import outside_kernel
 from wootz.launch.arguments import is_array, members
+from wootz.numpy.dispatch import ScalarFunction
 from wootz.runtime.base import Device
 
 _FLAG = ScalarType(bool_, weak=False)
@@ -47,7 +48,13 @@ class Typing:
 
 
 def _accumulate(
-    f: Any, op: Any, finish: Any, count: int, again: Any, initial: Any, *others: Any
+    f: ScalarFunction,
+    op: ScalarFunction,
+    finish: ScalarFunction,
+    count: int,
+    again: object,
+    initial: object,
+    *others: object,
 ) -> Any:
     """An accumulator's type is the join of all that it can be, as for any variable in a loop."""
     total = f(*others[:count])
@@ -58,20 +65,20 @@ def _accumulate(
     return total, total if finish is None else finish(total, *others[count:])
 
 
-def require_functions(*given: Any) -> None:
+def require_functions(*given: object) -> None:
     for function in given:
         if not callable(function):
             raise TypeError(f"a function is needed here, not a {type(function).__name__}")
 
 
-def taken_apart(x: Any) -> tuple[Callable[..., Any], list[Array]]:
+def taken_apart(x: object) -> tuple[Callable[..., Any], list[Array]]:
     """The arrays in `x`, which is one or a tuple or dataclass of them, and before them the function
     that puts an element of each in that array's place.
     """
     arrays = [x] if isinstance(x, Array) else as_arrays(*_leaves(x))
     remaining = iter(arrays)
 
-    def type_of(part: Any) -> ArgumentType:
+    def type_of(part: object) -> ArgumentType:
         if not (inner := _parts(part)):
             return ScalarType(next(remaining).dtype, weak=False)
         return CompoundType(type(part), tuple((key, type_of(value)) for key, value in inner))
@@ -79,13 +86,13 @@ def taken_apart(x: Any) -> tuple[Callable[..., Any], list[Array]]:
     return _assembler(type_of(x)), arrays
 
 
-def _parts(x: Any) -> list[tuple[Any, Any]]:
+def _parts(x: object) -> list[tuple[Any, Any]]:
     """The members of a structure of arrays. A tuple of numbers is an array itself."""
     parts = members(x) or []
     return parts if all(is_array(part) or _parts(part) for _, part in parts) else []
 
 
-def _leaves(x: Any) -> list[Any]:
+def _leaves(x: object) -> list[Any]:
     return [leaf for _, part in _parts(x) for leaf in _leaves(part)] or [x]
 
 
@@ -94,32 +101,32 @@ def _assembler(type: ArgumentType) -> Callable[..., Any]:
     return lambda *flat: rebuilt(type, flat)
 
 
-def combiner(op: Any, type: ArgumentType) -> Callable[[Any, Any], Any]:
+def combiner(op: ScalarFunction, type: ArgumentType) -> Callable[[Any, Any], Any]:
     """`op` on flat accumulators."""
     return lambda a, b: outcome(type, op, rebuilt(type, a), rebuilt(type, b))
 
 
-def flattened(type: ArgumentType, value: Any) -> Any:
+def flattened(type: ArgumentType, value: object) -> Any:
     """The numbers in `value`, in the element types that `type` has for them. `None` gives zeros."""
     outside_kernel("flattened")
 
 
-def rebuilt(type: ArgumentType, flat: Any) -> Any:
+def rebuilt(type: ArgumentType, flat: object) -> Any:
     """The inverse of `flattened`."""
     outside_kernel("rebuilt")
 
 
-def outcome(type: ArgumentType, function: Any, *arguments: Any) -> Any:
+def outcome(type: ArgumentType, function: ScalarFunction, *arguments: object) -> Any:
     """The `flattened` result of the user's function, with the checks that our kernels lack."""
     outside_kernel("outcome")
 
 
-def commutes(combine: Any, type: ArgumentType) -> bool:
+def commutes(combine: ScalarFunction, type: ArgumentType) -> bool:
     """Whether `combine` is plainly the same with its operands swapped. Known at compile time."""
     outside_kernel("commutes")
 
 
-def _alike(model: Any, value: Any, rule: str) -> Any:
+def _alike(model: object, value: object, rule: str) -> Any:
     """`value`, if a variable can hold both it and `model`."""
     outside_kernel("alike")
 

@@ -23,6 +23,7 @@ from wootz.dtypes import DType, real_part
 from wootz.language.threads import index
 from wootz.launch.kernel import kernel
 from wootz.numpy.axes import read_axes, read_axis
+from wootz.numpy.dispatch import Axes, DTypeLike
 from wootz.numpy.joining import roll
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import moveaxis
@@ -59,37 +60,37 @@ _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 
 
 @host_only
-def fft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+def fft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The transform along `axis`."""
     return _complex(_Lines(x, axis), n, norm, inverse=False)
 
 
 @host_only
-def ifft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+def ifft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `fft`."""
     return _complex(_Lines(x, axis), n, norm, inverse=True)
 
 
 @host_only
-def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+def rfft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The first `n // 2 + 1` terms of the `fft` of real input; the rest are their conjugates."""
     return _from_real(_Lines(x, axis), n, norm, inverse=False)
 
 
 @host_only
-def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+def irfft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `rfft`, for an output of length `n`, which is by default even."""
     return _to_real(_Lines(x, axis), n, norm, inverse=True)
 
 
 @host_only
-def hfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+def hfft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The real transform, of length `n`, of the Hermitian signal that begins with `x`."""
     return _to_real(_Lines(as_array(x).conj(), axis), n, norm, inverse=False)
 
 
 @host_only
-def ihfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+def ihfft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `hfft`."""
     conjugate: Array = _from_real(_Lines(x, axis), n, norm, inverse=True).conj()
     return conjugate
@@ -98,7 +99,7 @@ def ihfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backwar
 class _Lines:
     """An array's lines along `axis`, as the rows of a matrix."""
 
-    def __init__(self, x: Any, axis: int) -> None:
+    def __init__(self, x: object, axis: int) -> None:
         x = as_array(x)
         require_supported(x.dtype, x.device)
         self.axis = read_axis(axis, x.ndim)
@@ -176,21 +177,21 @@ def _in_turn(transform: Callable[..., Array], x: Array, steps: Sequence[Any], no
 
 
 @host_only
-def fftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
+def fftn(x: object, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
     """`fft` along each of `axes`, by default all."""
     x = as_array(x)
     return _in_turn(fft, x, _steps(x, s, axes), norm)
 
 
 @host_only
-def ifftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
+def ifftn(x: object, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
     """The inverse of `fftn`."""
     x = as_array(x)
     return _in_turn(ifft, x, _steps(x, s, axes), norm)
 
 
 @host_only
-def rfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
+def rfftn(x: object, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
     """`rfft` along the last of `axes`, and `fft` along the others."""
     x = as_array(x)
     steps = _steps(x, s, axes)
@@ -198,7 +199,7 @@ def rfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward
 
 
 @host_only
-def irfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
+def irfftn(x: object, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Array:
     """The inverse of `rfftn`."""
     x = as_array(x)
     steps = _steps(x, s, axes)
@@ -206,32 +207,32 @@ def irfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backwar
 
 
 @host_only
-def fft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
+def fft2(x: object, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
     """`fftn` over two axes."""
     return fftn(x, s, axes, norm)
 
 
 @host_only
-def ifft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
+def ifft2(x: object, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
     """`ifftn` over two axes."""
     return ifftn(x, s, axes, norm)
 
 
 @host_only
-def rfft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
+def rfft2(x: object, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
     """`rfftn` over two axes."""
     return rfftn(x, s, axes, norm)
 
 
 @host_only
-def irfft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
+def irfft2(x: object, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Array:
     """`irfftn` over two axes."""
     return irfftn(x, s, axes, norm)
 
 
 @host_only
 def fftfreq(
-    n: int, /, d: float = 1.0, *, dtype: Any = None, device: DeviceLike | None = None
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike = None, device: DeviceLike | None = None
 ) -> Array:
     """The frequency of each term of an `fft` of `n` samples that lie `d` apart."""
     return _frequencies(n, n, (n + 1) // 2, d, dtype, device)
@@ -239,13 +240,15 @@ def fftfreq(
 
 @host_only
 def rfftfreq(
-    n: int, /, d: float = 1.0, *, dtype: Any = None, device: DeviceLike | None = None
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike = None, device: DeviceLike | None = None
 ) -> Array:
     """The frequency of each term of an `rfft` of `n` samples that lie `d` apart."""
     return _frequencies(n, n // 2 + 1, n + 1, d, dtype, device)
 
 
-def _frequencies(n: int, count: int, positive: int, d: float, dtype: Any, device: Any) -> Array:
+def _frequencies(
+    n: int, count: int, positive: int, d: float, dtype: DTypeLike, device: Any
+) -> Array:
     if not hasattr(n, "__index__") or n < 0:
         raise ValueError(f"`n` must be a number of samples, not {n!r}")
     device, step = registry.device(device), 1 / (int(n) * float(d))
@@ -264,17 +267,17 @@ def _write_frequencies(out: Any, n: Any, positive: Any, step: Any) -> None:
 
 
 @host_only
-def fftshift(x: Any, /, axes: Any = None) -> Array:
+def fftshift(x: object, /, axes: Axes | None = None) -> Array:
     """`x` rolled along `axes`, by default all, so that frequency zero is in the middle."""
     return _shifted(as_array(x), axes, 1)
 
 
 @host_only
-def ifftshift(x: Any, /, axes: Any = None) -> Array:
+def ifftshift(x: object, /, axes: Axes | None = None) -> Array:
     """The inverse of `fftshift`."""
     return _shifted(as_array(x), axes, -1)
 
 
-def _shifted(x: Array, axes: Any, sign: int) -> Array:
+def _shifted(x: Array, axes: Axes | None, sign: int) -> Array:
     own = read_axes(axes, x.ndim)
     return cast(Array, roll(x, tuple(sign * (x.shape[k] // 2) for k in own), axis=own))

@@ -24,7 +24,7 @@ def word_bits(dtype: DType) -> tuple[int, ...]:
     return (8, dtype.bits // 2, dtype.bits // 2) if dtype.kind == "c" else (dtype.bits,)
 
 
-def _word(value: Any, descending: Any) -> Any:
+def _word(value: Any, descending: bool) -> Any:
     dtype = value.dtype
     unsigned = _UNSIGNED[dtype.bits]
     middle, last = unsigned(1 << dtype.bits - 1), unsigned(-1)

@@ -37,7 +37,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-def _square(given: Any) -> Array:
+def _square(given: object) -> Array:
     x: Array = square(as_array(given))
     require_supported(x.dtype, x.device)
     return x
@@ -80,7 +80,7 @@ def determinant(x: Array) -> Array:
 
 
 @host_only
-def slogdet(x: Any, /) -> SlogdetResult:
+def slogdet(x: object, /) -> SlogdetResult:
     """The determinant's sign, and the logarithm of its magnitude, which does not overflow."""
     return SlogdetResult(*_determinants(_square(x))[1:])
 
@@ -118,7 +118,7 @@ def _scaled(z: Any, exponent: Any) -> Any:
 
 
 @host_only
-def cholesky(x: Any, /, *, upper: bool = False) -> Array:
+def cholesky(x: object, /, *, upper: bool = False) -> Array:
     """The lower triangular `L` with `L @ conj(L).mT == x`, or with `upper` its conjugate transpose.
 
     Only that triangle of `x` is read.

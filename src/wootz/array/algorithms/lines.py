@@ -51,7 +51,7 @@ class Spread(NamedTuple):
         return abs(self.strides[axis]) or math.inf
 
 
-def spread(value: Any, shape: tuple[int, ...]) -> Spread | None:
+def spread(value: object, shape: tuple[int, ...]) -> Spread | None:
     """`value` broadcast to `shape`; `None` for what is passed whole."""
     if not isinstance(value, Array):
         return None
@@ -106,12 +106,12 @@ class Lines:
     def __init__(
         self,
         body: Callable[..., None],
-        setup: Any,
+        setup: object,
         split: Split,
         spreads: Sequence[Spread | None],
         lead: Spread,
         device: Device,
-        family: Any,
+        family: object,
     ) -> None:
         """Only launches of one `family` share a kernel, since a kernel remembers few."""
         *outer, length = lead.shape
@@ -172,7 +172,7 @@ class Along(NamedTuple):
     def get(self, j: Any) -> Any:
         return self.value if self.axes is None else self.value[picked((*self.line, j), self.axes)]
 
-    def set(self, j: Any, number: Any) -> None:
+    def set(self, j: int, number: Any) -> None:
         self.value[picked((*self.line, j), self.axes)] = number
 
 
@@ -203,7 +203,7 @@ def _kernel(
     return Kernel(run, boundscheck=False, group_size=threads)
 
 
-def _indices(number: Any, sizes: tuple[Any, ...]) -> tuple[Any, ...]:
+def _indices(number: int, sizes: tuple[Any, ...]) -> tuple[Any, ...]:
     if len(sizes) < 2:
         return (number,)[: len(sizes)]
     before, last = divmod(number, max(sizes[-1], 1))

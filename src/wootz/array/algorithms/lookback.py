@@ -11,7 +11,7 @@ Each 32 bits of a total are published in one word with their status, so no fence
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from wootz.array.algorithms import reduction
@@ -25,6 +25,7 @@ from wootz.frontend.signature import ArgumentType, ScalarType
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import bitcast, ctz, where
 from wootz.language.summation import in_pairs
+from wootz.numpy.dispatch import ScalarFunction
 from wootz.runtime.base import Device
 
 _THREADS, _WIDTH, _BYTES_EACH = 256, 4, 128
@@ -39,7 +40,12 @@ def suits(type: ArgumentType, device: Device) -> bool:
 
 class LookBack:
     def __init__(
-        self, setup: Any, spreads: list[Spread | None], lead: Spread, device: Device, family: Any
+        self,
+        setup: Any,
+        spreads: list[Spread | None],
+        lead: Spread,
+        device: Device,
+        family: Hashable,
     ) -> None:
         ((_, dtype),) = inference.numbers_in(setup.type)
         each = _BYTES_EACH // dtype.itemsize
@@ -48,13 +54,19 @@ class LookBack:
         self.states, self.device = Template.packed(device, uint64, shape, None), device
         self.launch = Lines(_scan, setup, split, [*spreads, None], lead, device, family)
 
-    def run(self, f: Any, op: Any, operands: Sequence[Array], targets: Sequence[Array]) -> None:
+    def run(
+        self,
+        f: ScalarFunction,
+        op: ScalarFunction,
+        operands: Sequence[Array],
+        targets: Sequence[Array],
+    ) -> None:
         states = self.states.new()
         self.device.fill(states._pointer, _ABSENT, states.nbytes)
         self.launch.run((f, op), [*operands, *targets, states])
 
 
-def _scan(setup: Any, place: Place, functions: Any, *values: Any) -> None:
+def _scan(setup: object, place: Place, functions: object, *values: object) -> None:
     if place.count == place.split.tile:
         _scan_tile(setup, place, functions, values, is_whole=True)
     else:

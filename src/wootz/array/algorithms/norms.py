@@ -41,7 +41,7 @@ def _vector_rule(order: float, dtype: DType) -> tuple[Any, Any, Any]:
     wide, result = widened(dtype), real_part(dtype)
     is_plain = order in (1, math.inf, -math.inf)
 
-    def term(value: Any) -> Any:
+    def term(value: object) -> Any:
         if order == 0:
             return wide(value != 0).real
         if order == 2:
@@ -56,7 +56,7 @@ def _vector_rule(order: float, dtype: DType) -> tuple[Any, Any, Any]:
     return term, {math.inf: maximum, -math.inf: minimum}.get(order, operator.add), root
 
 
-def singular_values(x: Any, /) -> Array:
+def singular_values(x: object, /) -> Array:
     x = as_array(x)
     if x.ndim < 2:
         raise np.linalg.LinAlgError(f"an array of shape {x.shape} holds no matrix")

@@ -6,15 +6,18 @@ from typing import Any
 
 from wootz.array.algorithms.lines import Split, doublings
 from wootz.language import simd
+from wootz.numpy.dispatch import ScalarFunction
 
 
-def places_in_tile(first: Any, member: Any, split: Split) -> tuple[Any, ...]:
+def places_in_tile(first: int, member: int, split: Split) -> tuple[Any, ...]:
     """The indices of one thread's elements, run after run."""
     starts = [first + (run * split.team + member) * split.width for run in range(split.runs)]
     return tuple([start + k for start in starts for k in range(split.width)])
 
 
-def scanned(combine: Any, items: tuple[Any, ...], member: Any, split: Split) -> tuple[Any, ...]:
+def scanned(
+    combine: ScalarFunction, items: tuple[Any, ...], member: int, split: Split
+) -> tuple[Any, ...]:
     """Each of the `items` at those places, combined with all that precede it in the tile."""
     if len(items) == split.width:
         return _scanned_run(combine, items, member, split.team)
@@ -24,7 +27,9 @@ def scanned(combine: Any, items: tuple[Any, ...], member: Any, split: Split) -> 
     return (*earlier, *[combine(before, item) for item in run])
 
 
-def _scanned_run(combine: Any, items: tuple[Any, ...], member: Any, team: int) -> tuple[Any, ...]:
+def _scanned_run(
+    combine: ScalarFunction, items: tuple[Any, ...], member: int, team: int
+) -> tuple[Any, ...]:
     own = items[:1]
     for item in items[1:]:
         own = (*own, combine(own[-1], item))

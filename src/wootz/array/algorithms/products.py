@@ -73,7 +73,7 @@ def cross_product(u: Array, v: Array) -> Any:
     return apply(_cross, [x[..., k] for x in (u, v) for k in range(3)])
 
 
-def _cross(*components: Any) -> Any:
+def _cross(*components: object) -> Any:
     return cross(vec(components[:3]), vec(components[3:]))
 
 

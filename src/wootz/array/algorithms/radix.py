@@ -87,7 +87,7 @@ def _place_by_rank(x: Any, values: Any, order: Any, descending: Any) -> None:
         order[row, uint32(rank)] = i
 
 
-def _digit(value: Any, shift: Any, descending: Any, word: int) -> Any:
+def _digit(value: object, shift: int, descending: bool, word: int) -> Any:
     key = key_of(value, descending)[word]
     return uint32(key >> (key.dtype(shift) & key.dtype.bits - 1)) & _DIGITS - 1
 

@@ -36,6 +36,7 @@ from wootz.launch.arguments import is_array
 from wootz.launch.kernel import kernel
 from wootz.native import locks
 from wootz.numpy.axes import along_axis, broadcast_shapes, read_axis, read_shape
+from wootz.numpy.dispatch import DTypeLike
 from wootz.numpy.reducers import widened
 from wootz.numpy.sorting import argsort
 from wootz.provenance import host_only
@@ -53,7 +54,7 @@ _drawing = locks.new()
 
 
 @host_only
-def default_rng(seed: Any = None, device: DeviceLike | None = None) -> Generator:
+def default_rng(seed: object = None, device: DeviceLike | None = None) -> Generator:
     """A generator of arrays on `device`. `seed` is what NumPy takes; `None` is a fresh one."""
     return seed if isinstance(seed, Generator) else Generator(seed, device)
 
@@ -123,7 +124,7 @@ class Generator:
         draws = self.standard_normal(_shape(size, loc, scale), widened(element))
         return self._spread(_stretched, draws, element, scale * 0.5, loc)
 
-    def _read(self, parameter: Any) -> Array | NDArray[np.float64]:
+    def _read(self, parameter: object) -> Array | NDArray[np.float64]:
         """As floats that are as wide as can be had where it is."""
         if isinstance(parameter, np.ndarray) or not is_array(parameter):
             return plain(parameter, float64)
@@ -140,7 +141,7 @@ class Generator:
         low: int,
         high: int | None = None,
         size: Any = None,
-        dtype: Any = int64,
+        dtype: DTypeLike = int64,
         endpoint: bool = False,
     ) -> Array:
         """Integers from `low` up to `high`, or from 0 up to `low`. `endpoint` includes the end."""
@@ -163,14 +164,14 @@ class Generator:
         axis = read_axis(axis, x.ndim)
         return cast(Array, along_axis(x, axis, self.permutation(x.shape[axis])))
 
-    def _float(self, dtype: Any) -> DType:
+    def _float(self, dtype: DTypeLike) -> DType:
         element = held(float64, self.device) if dtype is None else read_dtype(dtype, self.device)
         if not element.is_float:
             raise TypeError(f"real floats are drawn here, and not {element}")
         require_supported(element, self.device)
         return element
 
-    def _draw(self, draw: Any, size: Any, dtype: DType, *parameters: Any) -> Array:
+    def _draw(self, draw: object, size: Any, dtype: DType, *parameters: object) -> Array:
         result = allocate(() if size is None else read_shape(size), dtype, self.device)
         blocks = cdiv(result.size, _LANES * _DRAWS)
         streams, is_recorded = blocks * _LANES, watching.is_recording()

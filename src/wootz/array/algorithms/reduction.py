@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from wootz.array import layouts, mapping
@@ -27,6 +27,7 @@ from wootz.language.summation import in_pairs
 from wootz.language.threads import cdiv
 from wootz.launch import renaming
 from wootz.numpy.axes import broadcast_shapes, read_axes
+from wootz.numpy.dispatch import Axes, ScalarFunction
 from wootz.provenance import host_only
 from wootz.runtime.base import Device
 from wootz.runtime.view import row_major
@@ -61,7 +62,13 @@ def reduce(
 
 @host_only
 def mapreduce(
-    f: Any, op: Any, /, *args: Any, axis: Any = None, initial: Any = None, keepdims: bool = False
+    f: Any,
+    op: Any,
+    /,
+    *args: Any,
+    axis: Any = None,
+    initial: Any = None,
+    keepdims: bool = False,
 ) -> Any:
     """`reduce` of `wz.map(f, *args)`, which is never stored.
 
@@ -71,7 +78,7 @@ def mapreduce(
     return map_reduce(f, op, args, axis=axis, keepdims=keepdims, initial=initial)
 
 
-_plans: dict[Any, ReductionPlan] = {}
+_plans: dict[object, ReductionPlan] = {}
 
 
 def map_reduce(
@@ -144,7 +151,7 @@ class ReductionPlan:
         device: Device,
         given: Sequence[Any],
         count: int,
-        axis: Any,
+        axis: Axes | None,
         keepdims: bool,
         commutative: bool,
         numbered: bool,
@@ -197,7 +204,7 @@ class ReductionPlan:
             self.early.append((launch, templates))
             setup = Setup(type, len(spreads), commutative)
 
-        def by_line(value: Any) -> Spread | None:
+        def by_line(value: object) -> Spread | None:
             if not (own := lines.spread(value, self.shape)):
                 return None
             own = own.along(kept) if keepdims else own
@@ -265,7 +272,7 @@ def partly(
     spreads: list[Spread | None],
     kept: int,
     device: Device,
-    family: Any,
+    family: Hashable,
 ) -> tuple[Lines, list[Template], list[Spread | None]]:
     """A launch that reduces each chunk, the arrays that it fills, and those as lines again: all
     the axes after the `kept` ones become one.
@@ -288,10 +295,10 @@ def partly(
     return launch, templates, [*read]
 
 
-def reader(f: Any, type: ArgumentType, operands: Any, numbered: bool = False) -> Any:
+def reader(f: ScalarFunction, type: ArgumentType, operands: Any, numbered: bool = False) -> Any:
     """The flat accumulator for each index of the line. Without `f`, the operands are just that."""
 
-    def read(j: Any) -> Any:
+    def read(j: object) -> Any:
         items = tuple(operand.get(j) for operand in operands)
         return items if f is None else outcome(type, f, *(j,) * numbered, *items)
 
@@ -328,7 +335,13 @@ def _reduce(setup: Setup, place: Place, functions: Any, initial: Any, *values: A
 
 
 def _share(
-    combine: Any, read: Any, total: Any, start: Any, count: Any, member: Any, split: Split
+    combine: ScalarFunction,
+    read: ScalarFunction,
+    total: object,
+    start: int,
+    count: int,
+    member: int,
+    split: Split,
 ) -> Any:
     """One thread's part of `count` elements, or the `total` given if it has none."""
     team, width, done = split.team, split.width, 0
@@ -347,7 +360,7 @@ def _share(
     return total
 
 
-def gathered(combine: Any, total: Any, member: Any, live: Any, team: int) -> Any:
+def gathered(combine: ScalarFunction, total: object, member: int, live: int, team: int) -> Any:
     """For member 0, the totals of the first `live` members combined in order."""
     for distance in lines.doublings(min(team, simd.size)):
         other = simd.shuffle_down(total, distance)

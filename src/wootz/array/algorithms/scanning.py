@@ -8,7 +8,7 @@ another. CUDA allows such waiting, and `lookback.py` uses it to save a pass.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from wootz.array import layouts, mapping
@@ -24,6 +24,7 @@ from wootz.frontend.signature import ArgumentType
 from wootz.language import simd
 from wootz.launch import renaming
 from wootz.numpy.axes import broadcast_shapes, read_axis
+from wootz.numpy.dispatch import ScalarFunction
 from wootz.provenance import host_only
 from wootz.runtime.base import Device
 
@@ -35,7 +36,7 @@ _ENOUGH_THREADS = {"cpu": 256, "gpu": 1 << 16}
 
 
 @host_only
-def scan(op: Any, x: Any, /, axis: int | None = None) -> Any:
+def scan(op: ScalarFunction, x: object, /, axis: int | None = None) -> Any:
     """The running results of `op` along `axis`, or by default along the flattened array.
 
     `op` is an associative scalar function, and is given its operands in their order. If `x` is a
@@ -50,11 +51,17 @@ def scan(op: Any, x: Any, /, axis: int | None = None) -> Any:
     return accumulate(f, op, leaves, 0 if axis is None else axis)
 
 
-_plans: dict[Any, Scan] = {}
+_plans: dict[object, Scan] = {}
 
 
 def accumulate(
-    f: Any, op: Any, arrays: Sequence[Array], axis: int, out: Any = None, *, plain: bool = False
+    f: ScalarFunction,
+    op: ScalarFunction,
+    arrays: Sequence[Array],
+    axis: int,
+    out: Any = None,
+    *,
+    plain: bool = False,
 ) -> Any:
     """The scan of `f` of the arrays' elements, in a new array or converted into `out`.
 
@@ -84,7 +91,13 @@ class Scan:
     """The launches that scan arrays of certain forms. It holds none of the arrays."""
 
     def __init__(
-        self, f: Any, op: Any, arrays: Sequence[Array], axis: int, out: Any, plain: bool
+        self,
+        f: ScalarFunction,
+        op: ScalarFunction,
+        arrays: Sequence[Array],
+        axis: int,
+        out: object,
+        plain: bool,
     ) -> None:
         shaped = [x for x in arrays if isinstance(x, Array)]  # A fused `f` takes numbers too.
         self.device, self.storage = arrays[0].device, arrays[0].storage
@@ -116,7 +129,12 @@ class Scan:
 
 class _Steps:
     def __init__(
-        self, setup: Setup, spreads: list[Spread | None], device: Device, family: Any, plain: bool
+        self,
+        setup: Setup,
+        spreads: list[Spread | None],
+        device: Device,
+        family: Hashable,
+        plain: bool,
     ) -> None:
         operands = spreads[: setup.operands]
         lead = lines.leader(operands)

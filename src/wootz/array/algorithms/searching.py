@@ -39,7 +39,7 @@ def first_extreme(x: Array, name: str, axes: Shape, keepdims: bool) -> Any:
 
 @functools.cache
 def _arg_reducer(name: str, dtype: DType, integer: DType) -> tuple[Any, Any]:
-    def entry(j: Any, value: Any) -> Any:
+    def entry(j: int, value: object) -> Any:
         return dtype(value), integer(j)
 
     def better(a: Any, b: Any, in_order: bool = False) -> Any:
@@ -58,7 +58,7 @@ def _winner(best: Any) -> Any:
     return int64(best[1])
 
 
-def true_places(x: Any, /) -> Array:
+def true_places(x: object, /) -> Array:
     """`argwhere`, by ballots."""
     x = as_array(x)
     require_supported(x.dtype, x.device)
@@ -104,7 +104,7 @@ def _list_true(x: Any, inner: Any, ends: Any, found: Any) -> None:
         start += popcount(votes)
 
 
-def _set_bit(bits: Any, rank: Any) -> Any:
+def _set_bit(bits: object, rank: Any) -> Any:
     """The position of the set bit that has `rank` others below it."""
     place = uint32(0)
     for step in (16, 8, 4, 2, 1):
@@ -124,7 +124,7 @@ def bisect(table: Array, wanted: Array, side: str) -> Any:
 def _bisection(dtype: DType | None, side: str) -> Any:
     """With no `dtype`, for signed integers and uint64, which only a float would hold together."""
 
-    def key(value: Any) -> Any:
+    def key(value: object) -> Any:
         return value if dtype is None else key_of(dtype(value))
 
     def bisect(table: Any, value: Any) -> Any:

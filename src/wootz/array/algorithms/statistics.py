@@ -22,7 +22,7 @@ from wootz.frontend.signature import ScalarType
 from wootz.language.elementwise import sqrt
 from wootz.language.pickled import moved
 from wootz.numpy.axes import broadcast_shapes, sizes_of
-from wootz.numpy.dispatch import Shape
+from wootz.numpy.dispatch import ScalarFunction, Shape
 from wootz.numpy.elements import squared_magnitude
 from wootz.numpy.reducers import REDUCERS, widened
 from wootz.runtime.base import Device
@@ -57,7 +57,7 @@ def rule(name: str, source: DType, wanted: DType | None, device: Device) -> Rule
 
 
 @functools.lru_cache(1024)
-def _after(f: Any, lift: Any) -> Any:
+def _after(f: ScalarFunction, lift: ScalarFunction) -> Any:
     return lambda *items: lift(f(*items))
 
 
@@ -72,7 +72,7 @@ class _Known(NamedTuple):
     extras: list[int]
 
 
-_known: dict[Any, _Known] = {}
+_known: dict[object, _Known] = {}
 """The short way to the reduction of one array."""
 
 
@@ -100,7 +100,11 @@ def reduce(
 
 
 def reduced(
-    name: str, f: Any, operands: Sequence[Any], axes: Shape | None = None, keepdims: bool = False
+    name: str,
+    f: ScalarFunction,
+    operands: Sequence[Any],
+    axes: Shape | None = None,
+    keepdims: bool = False,
 ) -> Any:
     """The reduction `name` of `f` of the `operands`, whose arrays are on one device."""
     arrays = [x for x in operands if isinstance(x, Array)]
@@ -155,7 +159,7 @@ def _squared_distance(value: Any, centre: Any) -> Any:
 
 
 @functools.cache
-def _spread(last: Any, dtype: DType) -> Any:
+def _spread(last: ScalarFunction, dtype: DType) -> Any:
     return lambda total, freedom: dtype(last(total / freedom))
 
 

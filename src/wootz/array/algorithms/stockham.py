@@ -46,7 +46,7 @@ def radices_of(length: int, kind: str) -> tuple[int, ...] | None:
     return tuple(radices) if rest == 1 else None
 
 
-def model_of(rows: Any) -> Any:
+def model_of(rows: object) -> Any:
     """An array with the shape, device and precision of `rows`."""
     return rows[0] if isinstance(rows, tuple) else rows
 
@@ -127,7 +127,7 @@ class _Butterfly(NamedTuple):
         put(target, from_parts(value.real * real, value.imag * imag), self.row, at)
 
 
-def _numbered(number: Any, step: Pass, radix: int) -> _Butterfly:
+def _numbered(number: int, step: Pass, radix: int) -> _Butterfly:
     row, j = divmod(number, max(step.part, 1))
     return _Butterfly(step, radix, row, j, j % max(step.done, 1))
 
@@ -154,7 +154,7 @@ def _by_groups(source: Any, target: Any, step: Any, radix: Const, are_apart: Con
     def outer(column: Any) -> _Butterfly:
         return _numbered(max(min(group.index() * columns + column, last), 0), step, radix)
 
-    def first_values(column: Any, places: Any) -> Any:
+    def first_values(column: int, places: Any) -> Any:
         own = outer(column)
         values = [own.read(source, at) for at in places]
         if not are_apart[1]:
@@ -162,7 +162,7 @@ def _by_groups(source: Any, target: Any, step: Any, radix: Const, are_apart: Con
         common = root(own.k * places[0], step.done * radix, real)
         return twiddled([v * common for v in values], own.k, step.done * len(places), real)
 
-    def results(column: Any, j: Any, small: int, done: int) -> Any:
+    def results(column: Any, j: int, small: int, done: int) -> Any:
         places = [j + r * (radix // small) for r in range(small)]
         if done == 1:
             return butterfly(tuple(first_values(column, places)))

@@ -29,7 +29,7 @@ from wootz.runtime.base import Device
 _known = GuardedCache[ArgumentType](max_keys=1024)
 
 
-def element_type(operand: Any) -> ArgumentType:
+def element_type(operand: object) -> ArgumentType:
     """The type of what a scalar function is given for `operand`."""
     if isinstance(operand, Array):
         require_supported(operand.dtype, operand.device)
@@ -55,7 +55,7 @@ def infer(
     return _known.lookup(key, f, lambda: _translate(f, types, weak_float))
 
 
-def _call(f: Callable[..., Any], *arguments: Any) -> Any:
+def _call(f: Callable[..., Any], *arguments: object) -> Any:
     return f(*arguments)
 
 

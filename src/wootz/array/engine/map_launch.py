@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from wootz.array import layouts
@@ -22,6 +22,7 @@ from wootz.array.layouts import Iota
 from wootz.language import group
 from wootz.language.threads import cdiv, index
 from wootz.launch.kernel import Kernel
+from wootz.numpy.dispatch import ScalarFunction
 from wootz.runtime.base import Device
 
 Path = tuple[Any, ...]
@@ -55,7 +56,7 @@ class MapLaunch:
         shape: tuple[int, ...],
         paths: tuple[Path, ...],
         values: Sequence[Any],
-        family: Any,
+        family: Hashable,
         checked: bool,
     ) -> None:
         spread = [k for k, value in enumerate(values) if isinstance(value, Array | Iota)]
@@ -113,19 +114,19 @@ class MapLaunch:
         new, count = template.new, self._count - 1
         to, first, second = map(dict(self._changes).get, range(3))
 
-        def of_one(a: Any) -> Array:
+        def of_one(a: object) -> Array:
             result = new()
             a = first(a) if first else a
             launch(f, sizes, to(result) if to else result, a, grid=grid, device=device)
             return result
 
-        def of_two(a: Any, b: Any) -> Array:
+        def of_two(a: object, b: object) -> Array:
             result = new()
             a, b = first(a) if first else a, second(b) if second else b
             launch(f, sizes, to(result) if to else result, a, b, grid=grid, device=device)
             return result
 
-        def of_any(*operands: Any) -> Array:
+        def of_any(*operands: object) -> Array:
             self.run(f, [result := new(), *operands])
             return result
 
@@ -172,9 +173,9 @@ def _kernel(
     paths: tuple[Path, ...],
     accesses: tuple[Access, ...],
     checked: bool,
-    family: Any,
+    family: Hashable,
 ) -> Kernel:
-    def elementwise(f: Any, sizes: Any, *values: Any) -> None:
+    def elementwise(f: ScalarFunction, sizes: Any, *values: object) -> None:
         first, *rest = (index(),) if rank == 1 else index(rank)
         at = (*_unflattened(first, sizes), *rest)
         given = [element(values[k], accesses[k], at) for k in range(len(paths), len(values))]
@@ -185,7 +186,7 @@ def _kernel(
 
 @functools.lru_cache(1024)
 def _crossing_kernel(
-    side: int, paths: tuple[Path, ...], accesses: tuple[Access, ...], checked: bool, family: Any
+    side: int, paths: tuple[Path, ...], accesses: tuple[Access, ...], checked: bool, family: object
 ) -> Kernel:
     spots = tuple(itertools.product(*(range(0, side, step) for step in _GROUP)))
 

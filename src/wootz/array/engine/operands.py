@@ -22,14 +22,14 @@ class Ref:
 
     __slots__ = ("value",)
 
-    def __init__(self, value: Any, /) -> None:
+    def __init__(self, value: object, /) -> None:
         self.value = value
 
     def __repr__(self) -> str:
         return f"wootz.Ref({self.value!r})"
 
 
-def as_array(x: Any) -> Array:
+def as_array(x: object) -> Array:
     """`x` as an array. Another library's stays where it is; numbers go to the default device."""
     if isinstance(x, Array):
         return x
@@ -52,7 +52,7 @@ def on_one_device(given: Sequence[Any], device: Device | None = None) -> tuple[D
     """
     device = device or device_of(given)
 
-    def brought(value: Any) -> Any:
+    def brought(value: object) -> Any:
         if isinstance(value, Ref):
             return Ref(brought(value.value)) if isinstance(value.value, list) else value
         if isinstance(value, Array) or type(value) in (int, float):
