@@ -277,3 +277,14 @@ def test_a_lambda_in_the_function_is_translated_once(device):
         assert shifted(x, 1).tolist() == [3, 5]
     assert "translate" not in {event.kind for event in profile.events}
     assert shifted(x, 2).tolist() == [4, 6]
+
+
+def test_a_long_chain_of_reductions_is_cut_into_stages(fused):
+    def chain(xp, t, u):
+        for _ in range(16):
+            t, u = t * u + 0.1, t - u * 0.1
+            u = u / (1 + abs(t).sum(axis=1, keepdims=True))
+        return t, u
+
+    launches, _ = fused(chain, normal(8, 12) / 4, normal(8, 12)[::-1] / 8)
+    assert launches <= 4

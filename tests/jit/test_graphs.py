@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness.jit import assert_like_python
+from programs import whole_arrays
 
 import wootz as wz
 
@@ -100,3 +101,9 @@ def test_an_array_that_is_kept_is_filled_before_anything_reads_it():
     expected = np.vstack([np.full(5, 7), t[1:]]), u, t + u[1, 1], u[0, 0]
     for found, wanted in zip(wz.jit(f)(X), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_programs(seed):
+    function, arguments = whole_arrays.program(seed)
+    assert_like_python(function, arguments, rtol=1e-8)

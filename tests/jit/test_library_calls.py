@@ -134,3 +134,16 @@ def test_second_derivatives():
     ones = np.ones_like(a)
     _, found = wz.jvp(wz.grad(lambda a: (a @ a).sum()), (a,), (v,))
     assert_same(found, ones @ v.T + v.T @ ones)
+
+
+def test_the_gradient_of_products_in_a_parallel_loop_and_a_branch(calls):
+    def f(b, stack):
+        total = 0.0
+        for i in wz.batch(len(stack)):
+            if i != 1:
+                total += (stack[i] @ b).sum()
+        return total
+
+    b, stack = whole(*RIGHT), whole(3, *LEFT)
+    assert_same(wz.grad(f)(b, stack), (stack[0] + stack[2]).T @ np.ones((96, 72)))
+    assert len(calls) == 6
