@@ -22,7 +22,7 @@ from wootz.array.layouts import StridedLayout
 from wootz.array.mapping import apply, itself
 from wootz.language.graph import CannotFuse, Domain, Function, Places
 
-MAX_NODES, MAX_ARRAYS, MAX_STAGES = 128, 32, 4
+MAX_NODES, MAX_ARRAYS, MAX_STAGES = 128, 32, 6
 """A larger graph is cut, so that a kernel's arguments and its compile time stay small. Its stages
 are the reductions that wait for one another, each of which goes over the graph again.
 """

@@ -110,7 +110,7 @@ def unary(cx: Context, op: Operator, operand: Object) -> Object:
     if method := objects.special_method(cx, operand, f"__{op.method}__"):
         return cx.call(method)
     if not _is_numeric(cx, operand := views.as_operand(cx, operand)):
-        cx.fail(f"`{op.symbol}` is not defined for {describe(operand)}", _mend(operand))
+        cx.fail(f"`{op.symbol}` is not defined for {describe(operand)}", _hint(operand))
     return matrices.apply(cx, op.ufunc, operand)
 
 
@@ -202,7 +202,7 @@ def _is_sequence(value: Object) -> bool:
     return isinstance(value, tuple) or is_list(value)
 
 
-def _mend(*operands: Object) -> str | None:
+def _hint(*operands: Object) -> str | None:
     if {type(operand) for operand in operands} == {Tile, View}:
         return "read the array with `wz.tile.load`"
     if any(isinstance(operand, View) for operand in operands):
@@ -248,7 +248,7 @@ def _on_others(cx: Context, op: Operator, a: Object, b: Object) -> Object:
             return cx.captures.adopt(getattr(operator, f"__{op.method}__")(a, b))
     elif op.symbol in ("==", "!=") and (_is_unlike(a, b) or _is_unlike(b, a)):
         return op.symbol == "!="
-    cx.fail(f"`{op.symbol}` is not defined for {describe(a)} and {describe(b)}", _mend(a, b))
+    cx.fail(f"`{op.symbol}` is not defined for {describe(a)} and {describe(b)}", _hint(a, b))
 
 
 def _is_unlike(a: Object, b: Object) -> bool:
