@@ -30,6 +30,15 @@ def test_numpys_ufuncs_and_methods_run_on_the_device(device):
     assert not host.any()
 
 
+def test_numpy_runs_what_the_device_cannot(device):
+    x, third = on(device, DATA), DATA.astype(float) / 3
+    assert np.allclose(x / 3, third) and np.array_equal(x, on("cpu", DATA))
+    for found in (np.kron(x, x), np.take(x, [9], mode="clip")):
+        assert type(found) is np.ndarray
+    assert_same(np.concatenate([x, DATA]), np.concatenate([DATA, DATA]))
+    assert_same(wz.full((1, 2), wz.vec(1, 2), device=device), [[1, 2]])
+
+
 def test_a_ufunc_that_wootz_lacks_is_refused_and_not_run_on_the_host():
     with pytest.raises(TypeError, match="NotImplemented"):
         np.frompyfunc(abs, 1, 1)(on("cpu", DATA))

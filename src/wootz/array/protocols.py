@@ -15,9 +15,12 @@ from wootz.array.core import Array
 from wootz.array.creation import asarray
 from wootz.array.engine.operands import as_arrays, device_of
 from wootz.array.namespace import functions
+from wootz.array.precision import held
+from wootz.dtypes import BY_NAME
 from wootz.numpy.axes import along_axis
 from wootz.numpy.catalogue import SPELLINGS, respelt
 from wootz.numpy.reducers import REDUCERS
+from wootz.subclasses import changes_meaning
 
 __all__ = ["call_function", "call_ufunc", "elements_as_text"]
 
@@ -29,16 +32,26 @@ _BY_NAME = {
 
 
 def call_function(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """One of NumPy's other functions: Wootz's own, if it has one that takes these arguments, and
-    else NumPy's, which reads the elements on the host.
+    """One of NumPy's other functions: Wootz's own, if it has one that takes these arguments and one
+    device can compute with them; and else NumPy's, which reads the elements on the host.
     """
-    if function is np.where:
-        return elementwise.where(*arguments)
-    if ours := SPELLINGS.get(function):
-        given, named = respelt(function, arguments, keywords)
-        if _takes(ours, len(given), *named):
-            return ours(*given, **named)
+    if _are_at_home([*arguments, *keywords.values()]):
+        if function is np.where:
+            return elementwise.where(*arguments)
+        if ours := SPELLINGS.get(function):
+            given, named = respelt(function, arguments, keywords)
+            if _takes(ours, len(given), *named):
+                return ours(*given, **named)
     return function.__wrapped__(*arguments, **keywords)
+
+
+def _are_at_home(values: Sequence[object]) -> bool:
+    items = [v for value in values for v in (value if isinstance(value, list | tuple) else [value])]
+    devices = {id(x.device): x.device for x in items if isinstance(x, Array)}
+    types = [BY_NAME.get(x.dtype.name) for x in items if isinstance(x, Array | np.ndarray)]
+    if len(devices) != 1 or any(changes_meaning(x.__class__) for x in items):
+        return False
+    return all(dtype and held(dtype, *devices.values()) is dtype for dtype in types)
 
 
 @functools.lru_cache(1024)

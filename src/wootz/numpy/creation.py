@@ -13,7 +13,7 @@ from wootz.dtypes import as_dtype, int64
 from wootz.language.elementwise import floor, where
 from wootz.numpy import primitives
 from wootz.numpy.axes import read_shape
-from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Tensor, array_function
+from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Takes, Tensor, array_function
 from wootz.numpy.primitives import as_array, as_arrays, iota, named_type
 from wootz.numpy.shapes import ravel
 
@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 
-@array_function
+@array_function(takes=Takes.NONE)
 def full(
     shape: Axes,
     fill_value: Tensor,
@@ -48,7 +48,7 @@ def full(
     return primitives.full(None, read_shape(shape), fill_value, dtype, device, storage)
 
 
-@array_function
+@array_function(takes=Takes.NONE)
 def empty(
     shape: Axes, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:
@@ -57,7 +57,7 @@ def empty(
     return primitives.full(None, read_shape(shape), None, element, device, storage)
 
 
-@array_function
+@array_function(takes=Takes.NONE)
 def zeros(
     shape: Axes, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:
@@ -66,7 +66,7 @@ def zeros(
     return primitives.full(None, read_shape(shape), 0, element, device, storage)
 
 
-@array_function
+@array_function(takes=Takes.NONE)
 def ones(
     shape: Axes, dtype: DTypeLike = None, *, device: object = None, storage: str | None = None
 ) -> Tensor:

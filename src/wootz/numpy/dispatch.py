@@ -6,6 +6,7 @@ In CPython there are two kinds. NumPy's arrays stand for a kernel's values, on t
 
 from __future__ import annotations
 
+import enum
 import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -37,19 +38,23 @@ class _Call(threading.local):
 _call = _Call()
 
 
+class Takes(enum.IntEnum):
+    """Which of NumPy's arrays a function takes as they are, and not as a `wz.Array`."""
+
+    NONE = 0
+    MATRICES = 1
+    ARRAYS = 2
+    SUBCLASSES = 3
+    """Those too that have a meaning of their own, as a masked array has."""
+
+
 class ArrayFunction(Generic):
-    """A function that a kind of array may implement itself. For any other, `body` runs.
+    """A function that a kind of array may implement itself. For any other, `body` runs."""
 
-    Given only NumPy's arrays, one that `keeps_numpy` gives NumPy's; the others give a `wz.Array`.
-    A subclass with a meaning of its own, as a masked array has, needs one that `keeps_masks`.
-    """
-
-    def __init__(
-        self, body: Callable[..., Any], name: str | None, keeps_numpy: bool, keeps_masks: bool
-    ) -> None:
+    def __init__(self, body: Callable[..., Any], name: str | None, takes: Takes) -> None:
         super().__init__(name or body.__name__)
         functools.update_wrapper(self, body)
-        self.body, self.keeps_numpy, self.keeps_masks = body, keeps_numpy, keeps_masks
+        self.body, self.takes = body, takes
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         functions = getattr(arguments[0], "_wootz_functions", None) if arguments else None
@@ -61,9 +66,10 @@ class ArrayFunction(Generic):
     def on_host(self, /, *arguments: Any, **keywords: Any) -> Any:
         if _call.is_on_values:
             return self.body(*arguments, **keywords)
-        if not (self.keeps_numpy or running.thread or _are_values(arguments)):
+        takes = self.takes
+        if not (takes >= Takes.ARRAYS or running.thread or (takes and _are_values(arguments))):
             return _of_arrays()[self](*arguments, **keywords)
-        if not self.keeps_masks:
+        if takes is not Takes.SUBCLASSES:
             require_plain(*arguments, *keywords.values())
         _call.is_on_values = True
         try:
@@ -105,20 +111,15 @@ def _are_values(arguments: Iterable[object]) -> bool | None:
 def array_function(body: F, /) -> F: ...
 @overload
 def array_function(
-    *, name: str | None = None, keeps_numpy: bool = False, keeps_masks: bool = False
+    *, name: str | None = None, takes: Takes = Takes.MATRICES
 ) -> Callable[[F], F]: ...
 def array_function(
-    body: F | None = None,
-    /,
-    *,
-    name: str | None = None,
-    keeps_numpy: bool = False,
-    keeps_masks: bool = False,
+    body: F | None = None, /, *, name: str | None = None, takes: Takes = Takes.MATRICES
 ) -> F | Callable[[F], F]:
     """Make an `ArrayFunction`. `name` is its path from `wootz`, if that is not its own."""
 
     def decorate(body: F) -> F:
-        return cast(F, ArrayFunction(body, name, keeps_numpy, keeps_masks))
+        return cast(F, ArrayFunction(body, name, takes))
 
     return decorate(body) if body else decorate
 

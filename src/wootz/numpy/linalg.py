@@ -14,7 +14,7 @@ from wootz.dtypes import DType, as_dtype, real_part
 from wootz.language.elementwise import sqrt
 from wootz.numpy import elimination, products, reductions, shapes
 from wootz.numpy.axes import read_axes
-from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Takes, Tensor, array_function, compile_time
 from wootz.numpy.elements import cast, inexact, squared_magnitude
 from wootz.numpy.primitives import as_array, as_arrays, iota, is_known
 from wootz.numpy.products import cross, matmul, tensordot, vecdot
@@ -52,7 +52,7 @@ def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike = None) -> Tensor:
     return products.trace(x, offset, -2, -1, dtype)
 
 
-@array_function(name="linalg.outer", keeps_numpy=True)
+@array_function(name="linalg.outer", takes=Takes.ARRAYS)
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The matrix of the products of each element of one vector with each of another."""
     a, b = as_arrays(x1, x2)
@@ -107,7 +107,7 @@ def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | str = "fro
     return norm(as_array(x), ord, (-2, -1), keepdims)
 
 
-@array_function(name="linalg.norm", keeps_numpy=True)
+@array_function(name="linalg.norm", takes=Takes.ARRAYS)
 def norm(
     x: Tensor, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -162,20 +162,20 @@ def _identity(x: Tensor) -> Tensor:
     return places[:, None] == places
 
 
-@array_function(name="linalg.det", keeps_numpy=True)
+@array_function(name="linalg.det", takes=Takes.ARRAYS)
 def det(x: Tensor, /) -> Tensor:
     """The determinant."""
     return elimination.determinant(square(x))
 
 
-@array_function(name="linalg.inv", keeps_numpy=True)
+@array_function(name="linalg.inv", takes=Takes.ARRAYS)
 def inv(x: Tensor, /) -> Tensor:
     """The inverse."""
     x = square(x)
     return elimination.solution(x, _identity(x))
 
 
-@array_function(name="linalg.solve", keeps_numpy=True)
+@array_function(name="linalg.solve", takes=Takes.ARRAYS)
 def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The `x` for which `x1 @ x` is `x2`: one vector, or a stack of matrices."""
     a, b = as_arrays(x1, x2)

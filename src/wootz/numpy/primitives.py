@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from wootz import dtypes
 from wootz.dtypes import DType, as_dtype
 from wootz.language.matrices import MatrixValue, as_value, has_matrix_shape, is_weak, met
-from wootz.numpy.dispatch import DTypeLike, Shape, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import DTypeLike, Shape, Takes, Tensor, array_function, compile_time
 from wootz.numpy.reducers import REDUCERS, widened
 from wootz.subclasses import changes_meaning, require_plain
 
@@ -71,7 +71,7 @@ def iota(like: Tensor, size: int, device: object = None, /) -> Tensor:
     return _adopted(np.arange(size), like)
 
 
-@array_function
+@array_function(takes=Takes.NONE)
 def full(
     like: Tensor,
     shape: Shape | None,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from wootz.dtypes import DType
 from wootz.numpy import primitives, reductions
 from wootz.numpy.axes import broadcast_shapes, other_axes, read_axes, sizes_of
-from wootz.numpy.dispatch import Axes, DTypeLike, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import Axes, DTypeLike, Takes, Tensor, array_function, compile_time
 from wootz.numpy.elements import cast, stored
 from wootz.numpy.joining import stack
 from wootz.numpy.primitives import as_array, as_arrays, common_type, is_known
@@ -19,7 +19,7 @@ from wootz.numpy.shapes import diagonal, moveaxis, permuted, ravel
 __all__ = ["cross", "dot", "matmul", "outer", "tensordot", "trace", "vecdot"]
 
 
-@array_function(keeps_numpy=True)
+@array_function(takes=Takes.ARRAYS)
 def matmul(x1: Tensor, x2: Tensor, /, out: Tensor = None) -> Tensor:
     """The product of matrices, or of stacks of them that broadcast. One axis makes a vector."""
     a, b = as_arrays(x1, x2)
@@ -32,7 +32,7 @@ def matmul(x1: Tensor, x2: Tensor, /, out: Tensor = None) -> Tensor:
     return product if out is None else stored(product, out)
 
 
-@array_function(keeps_numpy=True)
+@array_function(takes=Takes.ARRAYS)
 def dot(a: Tensor, b: Tensor, /, out: Tensor = None) -> Tensor:
     """NumPy's `dot`: over the last axis of `a`, and the last but one of `b`."""
     a, b = as_arrays(a, b)
@@ -113,7 +113,7 @@ def outer(a: Tensor, b: Tensor, /, out: Tensor = None) -> Tensor:
     return stored(ravel(a)[:, None] * ravel(b), out)
 
 
-@array_function(keeps_numpy=True)
+@array_function(takes=Takes.ARRAYS)
 def cross(a: Tensor, b: Tensor, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of 3 along `axis`; of vectors of 2, their one component."""
     a, b = as_arrays(a, b)

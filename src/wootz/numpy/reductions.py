@@ -9,7 +9,7 @@ from wootz.dtypes import DType, as_dtype, complex64, int64, promote, real_part
 from wootz.language import elementwise
 from wootz.numpy import primitives
 from wootz.numpy.axes import other_axes, read_axes, resized, sizes_of
-from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Tensor, array_function
+from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Takes, Tensor, array_function
 from wootz.numpy.elements import cast, inexact_type, squared_magnitude, stored
 from wootz.numpy.primitives import as_array, named_type, reduce
 from wootz.numpy.reducers import monoid, widened
@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 
-@array_function(keeps_numpy=True, keeps_masks=True)
+@array_function(takes=Takes.SUBCLASSES)
 def sum(
     x: Tensor,
     /,
@@ -48,7 +48,7 @@ def sum(
     return _reduced(x, "sum", axis, dtype, out, keepdims, initial)
 
 
-@array_function(keeps_numpy=True, keeps_masks=True)
+@array_function(takes=Takes.SUBCLASSES)
 def prod(
     x: Tensor,
     /,
@@ -62,7 +62,7 @@ def prod(
     return _reduced(x, "prod", axis, dtype, out, keepdims, initial)
 
 
-@array_function(keeps_numpy=True, keeps_masks=True)
+@array_function(takes=Takes.SUBCLASSES)
 def min(
     x: Tensor,
     /,
@@ -75,7 +75,7 @@ def min(
     return _reduced(x, "min", axis, None, out, keepdims, initial)
 
 
-@array_function(keeps_numpy=True, keeps_masks=True)
+@array_function(takes=Takes.SUBCLASSES)
 def max(
     x: Tensor,
     /,
@@ -88,7 +88,7 @@ def max(
     return _reduced(x, "max", axis, None, out, keepdims, initial)
 
 
-@array_function(keeps_numpy=True, keeps_masks=True)
+@array_function(takes=Takes.SUBCLASSES)
 def any(
     x: Tensor, /, axis: Axes | None = None, out: Tensor = None, keepdims: bool = False
 ) -> Tensor:
@@ -96,7 +96,7 @@ def any(
     return _reduced(x, "any", axis, None, out, keepdims, None)
 
 
-@array_function(keeps_numpy=True, keeps_masks=True)
+@array_function(takes=Takes.SUBCLASSES)
 def all(
     x: Tensor, /, axis: Axes | None = None, out: Tensor = None, keepdims: bool = False
 ) -> Tensor:
