@@ -50,6 +50,12 @@ def test_every_kind_of_kernel(tmp_path, threads):
                 for k in range(len(x)):
                     x[k] = x[k] / 2 + 1
 
+    def rows(flags, x, n):
+        wz.atomic.store(flags, 0, 1)
+        for _ in range(n):
+            for k in range(len(x)):
+                x[k] = x[k] / 2 + 1
+
     def broadcast(flags, x, n):
         wz.atomic.store(flags, 0, 1)
         for k in range(len(n)):
@@ -89,6 +95,7 @@ def test_every_kind_of_kernel(tmp_path, threads):
         (endless.__wrapped__, 0, {"grid": 64}),
         (counted, LONG, {"grid": 64}),
         (nested, 0, {"grid": 1}),
+        (rows, LONG, {"grid": 1}),
         (broadcast, wide, {"grid": 1}),
         (one_thread_spins, 0, {"grid": 64}),
         (barrier, LONG, {"groups": 2, "group_size": 32}),
@@ -119,6 +126,25 @@ def test_every_way_to_launch(tmp_path):
     print(stopped(lambda: endless(flags, x, 0, grid=64), _thread.interrupt_main))
     """
     assert in_child(tmp_path, COMMON + script) == ["True"] * 3
+
+
+def test_the_derivatives_of_a_kernel(tmp_path):
+    script = """
+    @wz.kernel
+    def settle(flags, x, n):
+        wz.atomic.store(flags, 0, 1)
+        v = x[wz.index()]
+        for _ in range(n):
+            v = wz.sin(v)
+        x[wz.index()] = v
+
+    for launch in (settle.vjp, settle.vjp, settle.jvp):
+        print(stopped(lambda: launch(flags, wz.Dual(x, np.ones_like(x)), LONG, grid=64)))
+    x[:], dx = 1, np.ones_like(x)
+    settle.vjp(flags, wz.Dual(x, dx), 1, grid=64)
+    print(np.allclose(dx, np.cos(1)))
+    """
+    assert in_child(tmp_path, COMMON + script) == ["True"] * 4
 
 
 def test_array_operations(tmp_path):
@@ -202,6 +228,23 @@ def test_a_loop_of_many_strips_runs_each_iteration_once(step):
             values = taken[0] + step * np.arange(len(taken))
             expected = np.bitwise_xor.reduce(values), len(taken)
             assert fold(steps.start, steps.stop, taken[-1]) == expected
+
+
+@pytest.mark.parametrize("shape", [(200_000, 3), (5, 0), (3, 400_000)])
+@pytest.mark.parametrize("step", [1, -3])
+def test_a_loop_around_walks_runs_each_iteration_once(shape, step):
+    @wz.jit
+    def add_rows(a, out, rows):
+        for i in range(rows[0], rows[1], step):
+            out[i] += 1
+            for j in range(a.shape[1]):
+                out[i] += a[i, j]
+
+    a, out, expected = np.ones(shape), np.zeros(shape[0]), np.zeros(shape[0])
+    rows = range(len(a))[::step]
+    add_rows(a, out, (rows.start, rows.stop))
+    expected[::step] = 1 + shape[1]
+    assert np.array_equal(out, expected)
 
 
 def test_a_kernel_of_bounded_work_has_no_safepoint():
