@@ -8,9 +8,11 @@ from typing import NamedTuple, NoReturn
 from wootz.dtypes import DType
 from wootz.errors import CompileError, Note
 from wootz.ir import ops
+from wootz.ir.analyses.intervals import is_whole
 from wootz.ir.analyses.liveness import controls
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Op, OpKind, Region, Value, is_undefined
+from wootz.ir.core import Function, Op, OpKind, Region, Value, is_undefined, literal
+from wootz.ir.types import dtype_of
 from wootz.passes.host import marker
 from wootz.passes.host.any_of import any_of
 from wootz.passes.host.complex_products import is_complex_product
@@ -21,13 +23,25 @@ _OVERWRITTEN = "keeps the value of one iteration, but a batch's iterations run i
 
 
 class Reduction(NamedTuple):
-    """How one carried value accumulates. A complex product takes two, the second `is_imaginary`."""
+    """How one carried value accumulates. A complex product takes two, the second `is_imaginary`.
+
+    An integer flag is left alone, or else set to the constant `raised`. Among partial results, that
+    is a minimum or a maximum.
+    """
 
     operator: OpKind
     is_imaginary: bool = False
+    raised: int | None = None
 
     def neutral(self, dtype: DType) -> float:
         return 0 if self.is_imaginary else identity(self.operator.name, dtype)
+
+    def apply(self, b: Builder, x: Value, y: Value) -> Value:
+        if self.raised is None:
+            return b(self.operator, x, y)
+        neutral = self.neutral(dtype_of(y.type))
+        is_kept = b(ops.or_, b(ops.eq, x, self.raised), b(ops.eq, y, neutral))
+        return b(ops.select, is_kept, x, y)
 
 
 def check_batches(function: Function) -> Function:
@@ -47,7 +61,7 @@ def reductions_of(loop: Op) -> list[Reduction]:
         elif flag := any_of(loop, len(found)):
             found.append(Reduction(flag.operator))
         else:
-            found.append(Reduction(_Accumulator(loop, len(found)).operator))
+            found.append(_Accumulator(loop, len(found)).reduction)
     return found
 
 
@@ -55,7 +69,7 @@ def combine(
     b: Builder, reductions: Sequence[Reduction], left: Sequence[Value], right: Sequence[Value]
 ) -> list[Value]:
     """Two sets of partial results as one."""
-    totals = [b(r.operator, x, y) for r, x, y in zip(reductions, left, right, strict=True)]
+    totals = [r.apply(b, x, y) for r, x, y in zip(reductions, left, right, strict=True)]
     for imag, reduction in enumerate(reductions):
         if reduction.is_imaginary:
             real = imag - 1
@@ -75,13 +89,21 @@ class _Accumulator:
         self.partial = {argument}
         self.comparisons: set[Value] = set()
         self.found: set[OpKind] = set()
+        self.assigned: dict[Value, Op] = {}
         (body,) = loop.regions
         self.visit(body)
         if following not in self.partial:
             self.refuse(_OVERWRITTEN, following.op)
         if sum(map(self.is_tainted, body.results)) > 1:
             self.refuse("passes from one iteration into another variable", None)
-        self.operator = self.found.pop() if self.found else ops.add
+        self.reduction = Reduction(next(iter(self.found), ops.add))
+        for value, op in self.assigned.items():
+            raised = literal(value) if is_whole(value) else None
+            if raised is None or self.found or len(self.assigned) > 1:
+                self.refuse(_OVERWRITTEN, op)
+            self.reduction = Reduction(
+                ops.maximum if raised > 0 else ops.minimum, raised=int(raised)
+            )
 
     def refuse(self, why: str, op: Op | None) -> NoReturn:
         span = (op and op.span) or self.loop.span
@@ -106,8 +128,11 @@ class _Accumulator:
 
     def merge(self, op: Op, result: Value, sources: Sequence[Value]) -> None:
         if any(map(self.is_tainted, sources)):
-            if not all(source in self.partial or is_undefined(source) for source in sources):
-                self.refuse(_OVERWRITTEN, op)
+            for source in sources:
+                if literal(source) is not None:
+                    self.assigned.setdefault(source, op)
+                elif not (source in self.partial or is_undefined(source)):
+                    self.refuse(_OVERWRITTEN, op)
             self.partial.add(result)
 
     def control(self, op: Op) -> None:
