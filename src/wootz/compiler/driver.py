@@ -39,18 +39,14 @@ class Binary(NamedTuple):
 
 
 def prepare(
-    translation: Translation,
-    target: Target,
-    overlaps: Overlaps = (),
-    *,
-    is_derivative: bool = False,
+    translation: Translation, target: Target, overlaps: Overlaps = ()
 ) -> LaunchRequirements:
     """Clean up the front end's work in place, and refuse what cannot be compiled.
 
     Gives what the derivatives in it need of a launch, whose site is the one after its own.
     """
     function, geometry = translation.function, translation.geometry
-    c = Compilation(function, geometry, target, is_derivative=is_derivative)
+    c = Compilation(function, geometry, target)
     c.definition = translation.span
     c.requirements = LaunchRequirements(function, geometry, overlaps, len(translation.sites))
     c.check("the front end")

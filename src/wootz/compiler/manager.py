@@ -36,7 +36,6 @@ class Compilation:
     geometry: Geometry
     target: Target
     fastmath: bool = False
-    is_derivative: bool = False
     definition: Span | None = None
     requirements: LaunchRequirements = field(init=False)
     oracle: Oracle = lambda question: False

@@ -132,11 +132,10 @@ PREPARATION: tuple[Step, ...] = (
     Pass(check_barriers, when=lambda c: not c.geometry.block_level),
     Pass(refuse_unsupported, lambda c: [c.target, c.definition]),
     Pass(check_batches, when=host_code),
-    # It asks that arrays be apart, which the launch of a `vjp` or `jvp` would not see to.
     Pass(
         mark_privatisable,
         lambda c: [c.geometry, c.requirements.keeps_apart],
-        when=lambda c: not (c.target.is_simt or c.is_derivative),
+        when=lambda c: not c.target.is_simt,
     ),
 )
 """Once for each signature. All of these work in place."""

@@ -76,12 +76,13 @@ class _Derivative(Specialisation):
         commit_updates(kernel.function, kernel.geometry, is_apart)
         sites = [*kernel.sites, Site(kernel.span, (), _tape_overflow), FULL_TAPE]
         translation = kernel._replace(function=self.transformed(kernel), sites=sites)
-        self.requirements = driver.prepare(translation, self.target, is_derivative=True)
+        self.requirements = driver.prepare(translation, self.target, self.overlaps)
         return translation
 
     def transformed(self, kernel: Translation) -> Function:
         site = len(kernel.sites)
         self.derived = launches.differentiate(kernel.function, kernel.geometry, self.request, site)
+        self.overlaps = self.derived.overlaps
         return self.derived.function
 
     @cached_property
@@ -115,6 +116,7 @@ class _Counting(_Derivative):
         function, self.needs = launches.counting(
             kernel.function, kernel.geometry, self.request, site
         )
+        self.overlaps = tuple(self.needs.overlaps)
         return function
 
 

@@ -54,8 +54,8 @@ def mark_privatisable(function: Function, geometry: Geometry, is_apart: IsApart)
     """Requires: no dead code. Ensures, in place: the updates and atomics that a worker need not
     make atomic have the attribute `privatise`.
 
-    It is "copy" where the array is only ever combined with by one operator. If there are none such,
-    it is "alone" for the author's `+=` and its kin.
+    It is "copy" where the array is only ever combined with by one operator. If that leaves out
+    most of them, it is "alone" for the author's `+=` and its kin, and for the sums of gradients.
     """
     batches = (loop.regions[0] for loop in outermost_batches(function.body))
     for team in [function.body] if geometry.rank else batches:
@@ -71,7 +71,7 @@ def _mark(function: Function, team: Region, is_apart: IsApart) -> None:
     local = defined_in(team).difference(function.parameters)
     operators = {update.store: update.operator for update in updates if update.operator}
     own_loads = {update.between[0] for update in updates if update.operator}
-    for op in team.walk():
+    for op in (op for op in team.walk() if "takes" not in op.attributes):
         if op.kind is ops.atomic and pointer_of(op.operands[0].type).space is Space.DEVICE:
             if op.attributes["operator"] not in ops.ATOMIC_COMBINERS or op.result in used:
                 return  # It may be how one thread waits for another.
@@ -90,9 +90,16 @@ def _mark(function: Function, team: Region, is_apart: IsApart) -> None:
         return is_alike and array in known and array not in others and is_apart(array, others)
 
     copied = [op for array in sites if may_copy(array) for op in sites[array]]
-    alone = [op for own in sites.values() for op in own if "update" in op.attributes]
+    alone = [op for own in sites.values() for op in own if not _is_explicit(op)]
+    if 2 * len(copied) < len(alone):
+        copied.clear()
     for op in copied or alone:
         op.attributes = op.attributes | {"privatise": "copy" if copied else "alone"}
+
+
+def _is_explicit(op: Op) -> bool:
+    """Whether the author asked for an atomic."""
+    return "update" not in op.attributes and "sums" not in op.attributes
 
 
 def _is_plain(op: Op, operator: str) -> bool:
@@ -206,7 +213,7 @@ class _Privatiser(Rewriter):
             _Array(pointer, op.attributes["operator"], *self.extent(known[pointer]))
             for pointer, op in copied.items()
         ]
-        self.is_explicit = any("update" not in op.attributes for op in marked)
+        self.is_explicit = any(map(_is_explicit, marked))
         words = record.FIRST_ARRAY + len(self.arrays) * record.ARRAY_WORDS
         self.record = self.b(ops.allocate, type=Pointer(Space.THREAD, int64), count=words)
         self.places: dict[Value, Value] = {}

@@ -13,7 +13,8 @@ from wootz.ir.builder import FALSE, TRUE, Builder
 from wootz.ir.core import Op, OpKind, Region, Value, literal
 from wootz.ir.types import Pointer, Space, dtype_of
 from wootz.passes.derivatives import heap
-from wootz.passes.derivatives.memory import ONE, ZERO
+from wootz.passes.derivatives.memory import ONE, ZERO, Shadow
+from wootz.passes.derivatives.places import is_take
 from wootz.passes.derivatives.pointers import start_in_pool
 from wootz.passes.host import marker
 from wootz.passes.host.reductions import reductions_of
@@ -64,14 +65,28 @@ def share_out(
     return lambda value: b(ops.select, b(ops.eq, value, best), part, 0)
 
 
-def when_private(b: Builder, loop: Op, array: Value, current: Callable[[Value], Value]) -> Value:
-    """Whether no two steps of a parallel loop can use one element of `array`.
+def among_steps(
+    b: Builder, loop: Op, array: Value, shadow: Shadow, current: Callable[[Value], Value]
+) -> Shadow:
+    """`shadow`, as the steps of a parallel loop may use it.
+
+    What one step stores, no other reads. So the stores may be apart even where the reads
+    are not. `current` gives the values from around the loop.
+    """
+    own = [op for op in loop.regions[0].walk() if op.kind in ACCESSES and op.operands[0] is array]
+    stores = [op for op in own if op.kind is ops.store or is_take(op)]
+    return shadow.among_threads(b, *(_are_apart(b, loop, each, current) for each in (own, stores)))
+
+
+def _are_apart(
+    b: Builder, loop: Op, accesses: Sequence[Op], current: Callable[[Value], Value]
+) -> Value:
+    """Whether no two steps of a parallel loop reach one element by these accesses to one array.
 
     They cannot if all accesses to one array, of those in a pool, have one offset, with a subscript
-    that is the loop's own counter. `current` gives the values from around the loop.
+    that is the loop's own counter.
     """
     (body,), (start, _, step) = loop.regions, map(literal, loop.operands[:3])
-    accesses = (op for op in body.walk() if op.kind in ACCESSES and op.operands[0] is array)
     offsets = list(dict.fromkeys(op.operands[1] for op in accesses))
     if start is None or step is None or min(start, step) < 0:
         return FALSE  # A negative index names the same element as another.
@@ -90,6 +105,8 @@ def when_private(b: Builder, loop: Op, array: Value, current: Callable[[Value], 
 
     conditions = list(map(is_own, offsets))
     for pair in itertools.combinations(map(start_in_pool, offsets), 2):
-        starts = all_of(pair) if heap.is_pool(array) and ZERO not in pair else None
+        starts = (
+            all_of(pair) if heap.is_pool(accesses[0].operands[0]) and ZERO not in pair else None
+        )
         conditions.append(b(ops.ne, *starts) if starts else FALSE)
     return functools.reduce(functools.partial(b, ops.and_), conditions, TRUE)

@@ -50,7 +50,8 @@ class Record:
         self.arrays: dict[Value, Value] = {}
         self.tapes: dict[Op, tuple[Read, Tape]] = {}
         self.loops: dict[Op, Kept] = {}
-        for read in list(tapes.unrepeatable(primal)):
+        reads = list(tapes.unrepeatable(primal))
+        for read in reads if primal.geometry.rank else [*reads, *tapes.combinations(primal, reads)]:
             if not set(loops).isdisjoint(read.around):
                 b.span = read.op.span
                 maker = tapes.own_tape if tapes.is_short(read.repeating) else make_tape
@@ -142,10 +143,10 @@ class ForwardSweep(Copier):
         record = self.record
         if op.kind in SOURCES:
             return [record.arrays[op.result]]
-        if op.regions:
-            return self.branch(op) if op.kind is ops.if_ else self.loop(op)
         if op in record.tapes:
             return [self.taped(*record.tapes[op])]
+        if op.regions:
+            return self.branch(op) if op.kind is ops.if_ else self.loop(op)
         if self.replayed and self.is_seen(op, self.replayed):
             return [undefined(result.type) for result in op.results]
         operands = self.operands(op)
@@ -182,9 +183,10 @@ class ForwardSweep(Copier):
             isinstance(read.op.result.type, Tile) and not self.record.primal.geometry.block_level
         )
         slot = b(ops.add, agreed(b, self[tape.start]) if is_tile else self[tape.start], entry)
+        chosen = self.branch(read.op) if read.op.regions else ()  # Its reverse needs the indices.
         if self.replayed in read.around:
             return tape.column.get(b, slot)
-        (value,) = self.copy(read.op, self.operands(read.op))
+        (value,) = chosen or self.copy(read.op, self.operands(read.op))
         if tape.check:
             tape.check(slot)
         tape.column.put(b, slot, value)

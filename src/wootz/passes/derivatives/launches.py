@@ -14,14 +14,14 @@ from typing import NamedTuple
 from wootz.dtypes import float32, int32, int64
 from wootz.ir import ops
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Geometry, Op, Region, Role, Value, constant
+from wootz.ir.core import Axes, Function, Geometry, Op, Region, Role, Value, constant
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
 from wootz.passes.derivatives import memory, tapes
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.forward import push_forward
 from wootz.passes.derivatives.invariants import linearise_invariants
 from wootz.passes.derivatives.memory import ZERO, Column, Shadow
-from wootz.passes.derivatives.ownership import is_private
+from wootz.passes.derivatives.ownership import private_arrays
 from wootz.passes.derivatives.places import Element
 from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.pruning import prune
@@ -65,7 +65,7 @@ class TapeRequest(NamedTuple):
 
 class Derived(NamedTuple):
     """`shadowed` has the parameter that each shadow belongs to, and `written` the arrays that the
-    kernel may write. `counting` fills `counters` elements.
+    kernel may write. `counting` fills `counters` elements. `overlaps` is for all the parameters.
     """
 
     function: Function
@@ -74,6 +74,7 @@ class Derived(NamedTuple):
     written: set[int]
     tapes: list[TapeRequest]
     counters: int
+    overlaps: Overlaps
 
 
 def differentiate(kernel: Function, geometry: Geometry, request: Request, site: int) -> Derived:
@@ -94,6 +95,11 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
         function.add_parameters(Role.TAPE, [pointer, launch.sizes[pointer]])
     function.body.ops[:0] = map(may_be_large, needed)
     position = launch.parameters.index
+    crowded = [
+        function.parameters.index(shadow.pointer)
+        for array, shadow in launch.shadows.items()
+        if array in launch.crowded
+    ]
     return Derived(
         function,
         launch.requirements,
@@ -101,6 +107,7 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
         set(map(position, launch.written)),
         list(needed.values()),
         len(launch.reads),
+        (*launch.requirements.overlaps, tuple(crowded)),
     )
 
 
@@ -145,6 +152,7 @@ class _Launch:
         self.assumed = {op.operands[0]: op.attributes for op in b.region.ops}
         self.primal = Primal(b, body, self.requirements)
         self.written = self.primal.written.intersection(self.parameters)
+        self.crowded = {*(self.parameters[k] for k in request.crowded), *self.primal.aliases}
         if request.backward:
             promote_elements(self.primal)
         self.reads = [read.op for read in tapes.unrepeatable(self.primal)]
@@ -158,20 +166,26 @@ class _Launch:
     def add_shadows(self) -> None:
         """One for each active array, be it a dual or not, and for each scalar dual."""
         active = self.primal.active(self.duals, self.arrays)
-        for position, parameter in enumerate(self.parameters):
+        whole = Region(self.parameters)
+        whole.ops = [*self.b.region.ops, *self.primal.body.ops]
+        lonely = active.difference(self.crowded)
+        private = private_arrays(self.function.with_body(whole), self.primal.geometry, lonely)
+        layouts = dict(self.function.signature.arrays)
+        for parameter in self.parameters:
             if parameter in self.scalars:
                 type = float32 if parameter in self.singles else parameter.type
                 wide = memory.shadow_type(Value(Pointer(Space.DEVICE, type)))
                 self.shadows[parameter] = Shadow(Value(wide, f"d_{parameter.name}"), shared=True)
+                layouts[self.shadows[parameter].pointer] = Axes(())
             elif parameter in active and isinstance(parameter.type, Pointer):
                 pointer = Value(memory.shadow_type(parameter), f"d_{parameter.name}")
-                is_crowded = position in self.request.crowded or parameter in self.primal.aliases
-                self.shadows[parameter] = Shadow(
-                    pointer, is_crowded or not is_private(self.primal, parameter)
-                )
+                self.shadows[parameter] = Shadow(pointer, parameter not in private)
+                if parameter in layouts:
+                    layouts[pointer] = layouts[parameter]
                 if facts := self.assumed.get(parameter):
                     self.b.effect(ops.assume, pointer, **facts | {"multiple": 1})
         self.function.add_parameters(Role.SHADOW, [s.pointer for s in self.shadows.values()])
+        self.function.signature = self.function.signature._replace(arrays=layouts)
 
     def forward(self) -> None:
         self.add_shadows()

@@ -28,18 +28,24 @@ _PIECE = 2048
 
 @dataclass(frozen=True)
 class Shadow:
-    """If it is `shared`, several threads may use one element, `unless` that condition holds. Its
-    element number `first` belongs to the array's number 0.
+    """If it is `shared`, several threads may use one element, `unless` that condition holds. Where
+    `stores_apart` does, no two of them write one. Its element number `first` belongs to the array's
+    number 0.
     """
 
     pointer: Value
     shared: bool
     first: Value = ZERO
     unless: Value = FALSE
+    stores_apart: Value = FALSE
 
-    def among_threads(self, b: Builder, unless: Value = FALSE) -> Shadow:
-        is_private = b(ops.and_, unless, self.unless) if self.shared else unless
-        return replace(self, shared=is_private is not TRUE, unless=is_private)
+    def among_threads(
+        self, b: Builder, unless: Value = FALSE, stores_apart: Value = FALSE
+    ) -> Shadow:
+        if self.shared:
+            unless = b(ops.and_, unless, self.unless)
+            stores_apart = b(ops.and_, stores_apart, self.stores_apart)
+        return replace(self, shared=unless is not TRUE, unless=unless, stores_apart=stores_apart)
 
     def load(self, place: Place) -> Value:
         return self._moved(place).load(self.pointer)
@@ -55,7 +61,7 @@ class Shadow:
     def take(self, place: Place) -> Value:
         take = functools.partial(self._moved(place).take, self.pointer)
         arms = (lambda: [take(shared=False)]), (lambda: [take(shared=self.shared)])
-        return place.b.if_(self.unless, *arms)[0]
+        return place.b.if_(place.b(ops.or_, self.unless, self.stores_apart), *arms)[0]
 
     def _moved(self, place: Place) -> Place:
         if isinstance(place, Element) and self.first is not ZERO:

@@ -1,67 +1,75 @@
-"""Disjoint access: whether the threads or groups of a launch keep to their parts of an array."""
+"""Whether the threads or groups of a launch keep to their own parts of an array.
+
+The proof is that of `collisions/disjoint.py`, which is shown a tile's access as loops over its
+elements.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
+from wootz.dtypes import int64
 from wootz.ir import ops, tiles
-from wootz.ir.core import Op, OpKind, Value, literal
+from wootz.ir.builder import TRUE
+from wootz.ir.core import Function, Geometry, Op, Value, constant
 from wootz.ir.types import shape_of
+from wootz.passes.collisions.disjoint import DisjointAccesses
 from wootz.passes.derivatives import memory
-from wootz.passes.derivatives.primal import Primal
+from wootz.passes.derivatives.copying import Copier
+from wootz.passes.derivatives.memory import ONE, ZERO
 
 
-class _Band(NamedTuple):
-    """Along the array's axis of that `size`, each position along the grid's `axis` has `width`
-    indices to itself.
+def private_arrays(kernel: Function, geometry: Geometry, arrays: Collection[Value]) -> set[Value]:
+    """Those of `arrays` in which, whatever the launch, no two threads reach one element.
+
+    Tiles need only keep to their group's part, as need all the accesses of a block-level kernel.
     """
-
-    axis: int
-    size: Value
-    width: int = 1
-
-
-def is_private(primal: Primal, array: Value) -> bool:
-    """Whether each axis of the grid has one of the array along which all accesses keep to a band.
-
-    Tiles need only keep to their group's, as need all the accesses of a block-level kernel.
-    """
-    accesses = [op for op in primal.body.walk() if op.kind in memory.ACCESSES]
-    accesses = [op for op in accesses if op.operands[0] is array]
-    by_groups = primal.geometry.block_level or all(op.kind in tiles.ACCESSES for op in accesses)
-    finder = _Finder(primal, array, ops.group_index if by_groups else ops.index)
-    bands = [set(finder.of_access(op)) for op in accesses]
-    common = set.intersection(*bands) if bands else set()
-    return len({band.axis for band in common}) == primal.geometry.rank
+    expander = _Expander(arrays)
+    function, found = expander.function(kernel), set[Value]()
+    teams = defaultdict[bool, list[Value]](list)
+    for array, kinds in expander.kinds.items():
+        if kinds.isdisjoint([tiles.gather, tiles.scatter, tiles.exchange]):
+            teams[geometry.block_level or kinds <= {tiles.load, tiles.store}].append(array)
+    for by_groups, members in teams.items():
+        accesses = [op for array in members for op in expander.accesses[array]]
+        team = geometry._replace(block_level=by_groups)
+        proof = DisjointAccesses(function, team, {function.body: accesses}, lambda _: False)
+        found.update(a for a in members if proof.are_apart(function.body, expander.accesses[a]))
+    return found
 
 
-class _Finder:
-    def __init__(self, primal: Primal, array: Value, position: OpKind) -> None:
-        sizes, strides = primal.requirements.axes(array)
-        self.strides = dict(zip(sizes, [*strides, memory.ONE], strict=False))
-        self.position = position
+class _Expander(Copier):
+    """Puts a load of each element that it may reach before every access to one of `arrays`."""
 
-    def of_access(self, op: Op) -> Iterator[_Band]:
-        if op.kind not in tiles.ACCESSES:
-            yield from self.of_offset(op.operands[1])
-        elif op.kind in (tiles.load, tiles.store) and self.position is ops.group_index:
-            _, offset, extents = tiles.Window.of(op.operands)
-            yield from self.of_offset(offset)
-            shape = shape_of((op.results or op.operands)[-1].type)
-            for (start, size, stride), length in zip(extents, shape, strict=True):
-                block, width = start.made_by(ops.mul) or (start, memory.ONE)
-                if (literal(width) or 0) >= length:
-                    yield from self.band(block, size, stride, literal(width))
+    def __init__(self, arrays: Collection[Value]) -> None:
+        super().__init__()
+        self.arrays = arrays
+        self.kinds = defaultdict[Value, set[object]](set)
+        self.accesses = defaultdict[Value, list[Op]](list)
 
-    def of_offset(self, offset: Value) -> Iterator[_Band]:
-        """A subscript's axis is told by the size with which it is wrapped."""
-        for term in offset.made_by(ops.add) or ():
-            yield from self.of_offset(term)
-        subscript, stride = offset.made_by(ops.mul) or (offset, memory.ONE)
-        if wrapped := subscript.made_by(ops.wrap):
-            yield from self.band(wrapped[0], wrapped[1], stride)
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.kind in memory.ACCESSES and (array := op.operands[0]) in self.arrays:
+            self.kinds[array].add(op.kind)
+            if op.kind in (tiles.load, tiles.store):
+                _, offset, extents = tiles.Window.of(self.all(op.operands))
+                self.visit(array, offset, extents, shape_of((op.results or op.operands)[-1].type))
+            elif op.kind not in tiles.ACCESSES:
+                self.visit(array, self[op.operands[1]], (), ())
+        return super().rewrite(op)
 
-    def band(self, block: Value, size: Value, stride: Value, width: int = 1) -> Iterator[_Band]:
-        if block.op and block.op.kind is self.position and self.strides.get(size) is stride:
-            yield _Band(block.op.attributes["axis"], size, width)
+    def visit(
+        self, array: Value, offset: Value, extents: Sequence[tiles.Extent], shape: Sequence[int]
+    ) -> None:
+        b = self.b
+        if not shape:
+            element = memory.element_of(array)
+            self.accesses[array].append(b.append(ops.load, [array, offset], [element], {}))
+            return
+
+        def along(position: Value) -> list[Value]:
+            term = b(ops.mul, b(ops.add, extents[0].start, position), extents[0].stride)
+            self.visit(array, b(ops.add, offset, term), extents[1:], shape[1:])
+            return [TRUE]
+
+        b.for_([ZERO, constant(int64, shape[0]), ONE], [], along)

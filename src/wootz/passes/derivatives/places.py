@@ -24,7 +24,10 @@ def _zero(pointer: Value, model: Type) -> Value:
 
 @dataclass(frozen=True)
 class Element:
-    """`add` and `take` are told whether other threads may be using the same memory meanwhile."""
+    """`add` and `take` are told whether other threads may be using the same memory meanwhile.
+
+    Their atomics have the attributes `sums` and `takes`, which tell them from the author's.
+    """
 
     b: Builder
     index: Value
@@ -40,7 +43,9 @@ class Element:
 
     def add(self, pointer: Value, value: Value, *, shared: bool) -> None:
         if shared:
-            self.b(ops.atomic, pointer, self.index, value, type=value.type, operator="add")
+            self.b(
+                ops.atomic, pointer, self.index, value, type=value.type, operator="add", sums=True
+            )
         else:
             self.store(pointer, self.b(ops.add, self.load(pointer), value))
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from wootz.ir import derivatives, ops, tiles
 from wootz.ir.analyses.pointers import is_write
-from wootz.ir.builder import FALSE, TRUE, Builder
+from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Effect, Op, Region, Value, constant, literal
 from wootz.ir.types import Pointer, Space, dtype_of
 from wootz.passes.derivatives import (
@@ -292,9 +292,11 @@ class _Backward:
             return [TRUE, *(rules.total(b, pair, pair[0]) for pair in parts)]
 
         for array in filter(outer.__contains__, derivatives.free_values(body)):
-            is_private = batches.when_private(b, op, array, sweep.__getitem__)
-            is_private = FALSE if array in self.primal.aliases else is_private
-            self.shadows[array] = outer[array].among_threads(b, unless=is_private)
+            self.shadows[array] = (
+                outer[array].among_threads(b)
+                if array in self.primal.aliases
+                else batches.among_steps(b, op, array, outer[array], sweep.__getitem__)
+            )
         sums = b.for_([ZERO, steps, ONE], self.take_all(captured), undo)
         self.shadows.update(outer)
         self.add_all(zip(captured, sums, strict=True))

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 from wootz.dtypes import int64
 from wootz.ir import ops
 from wootz.ir.builder import TRUE, Builder
-from wootz.ir.core import Effect, Op, Region, Value, constant
+from wootz.ir.core import Effect, Op, Region, Value, constant, literal
 from wootz.ir.types import Pointer, Space, Tile, dtype_of, shape_of
 from wootz.passes.derivatives import heap, memory
 from wootz.passes.derivatives.checkpoints import most_steps
@@ -89,6 +89,41 @@ def unrepeatable(primal: Primal) -> Iterator[Read]:
                 yield Read(op, around, around[: around.index(once)] if once in around else around)
 
     return within(primal.body, [])
+
+
+def combinations(primal: Primal, reads: Sequence[Read]) -> Iterator[Read]:
+    """The values whose one tape can take the place of those of several `reads`.
+
+    They are the choices among arrays, and the sums that a product needs and whose terms nothing but
+    a sum uses, as in a stencil. Pruning drops whichever tapes are not read in the end.
+    """
+    bent = {v for op in primal.body.walk() if not _is_linear(op) for v in op.operands}
+    loads = (read for read in reads if read.op.kind is ops.load and read.repeating == read.around)
+    loops = {read.op.result: read.around for read in loads}
+    terms = {value: {value} for value in loops}
+
+    def within(region: Region, around: list[Op]) -> Iterator[Read]:
+        for op in region.ops:
+            for inner in op.regions:
+                yield from within(inner, around if op.kind is ops.if_ else [*around, op])
+            if op.kind is ops.if_ and len(op.results) == 1 and op.effects == Effect.READS:
+                if any(loops.get(arm) == around for arm in ops.arms(op.result)):
+                    loops[op.result], terms[op.result] = around, {op.result}
+                    yield Read(op, around, around)
+            elif op.results and _is_linear(op):
+                parts = [v for v in op.operands if v not in bent and loops.get(v) == around]
+                if found := set[Value]().union(*(terms[part] for part in parts)):
+                    loops[op.result], terms[op.result] = around, found
+                if len(found) > 1 and op.result in bent:
+                    yield Read(op, around, around)
+
+    return within(primal.body, [])
+
+
+def _is_linear(op: Op) -> bool:
+    """Whether its reverse needs the values of none of its operands that vary."""
+    is_scaling = op.kind is ops.mul and literal(op.operands[1]) is not None
+    return is_scaling or op.kind in (ops.add, ops.sub, ops.neg, ops.store)
 
 
 def known_extents(loops: Sequence[Op]) -> tuple[dict[Op, Value], int] | tuple[None, None]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+
 from wootz.native import activation, status
 from wootz.native.activation import BLOCK_HEADER
 from wootz.native.cpython import error_occurred, release_gil, retake_gil
@@ -11,7 +13,10 @@ from wootz.runtime.cpu.workers import call_entry, raise_failure, run, thread_lim
 
 SEPARATELY = 1 << 30
 """A cost that makes the pool hand out its items one at a time."""
+HUGE_PAGE = 1 << 21
+USE_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)
 
+advise = Foreign("madvise", "i", "wwi")
 allocate = Foreign("aligned_alloc", "w", "ww")
 allocate_zeros = Foreign("calloc", "w", "ww")
 free = Foreign("free", "v", "w")
@@ -68,19 +73,27 @@ def run_shares(job: int, begin: int, end: int) -> int:
 
 @routine
 def wootz_heap(scope: int, size: int) -> int:
-    return adopt(scope, allocate(BLOCK_HEADER, (size + 2 * BLOCK_HEADER - 1) & -BLOCK_HEADER))
+    room = (size + 2 * BLOCK_HEADER - 1) & -BLOCK_HEADER
+    return adopt(scope, allocate(BLOCK_HEADER, room), size)
 
 
 @routine
 def wootz_zeros(scope: int, size: int) -> int:
     """The system gives a large block its pages only as they are touched."""
-    return adopt(scope, allocate_zeros(1, size + BLOCK_HEADER))
+    return adopt(scope, allocate_zeros(1, size + BLOCK_HEADER), size)
 
 
 @routine
-def adopt(scope: int, block: int) -> int:
+def adopt(scope: int, block: int, size: int) -> int:
+    """To fault in a large block by small pages would take several times as long as to fill it.
+
+    Its start keeps them, since a pool may use no more.
+    """
     if not block:
         return 0
+    first = (block + 2 * HUGE_PAGE) & -HUGE_PAGE
+    if first + HUGE_PAGE <= block + size:
+        advise(first, (block + size - first) & -HUGE_PAGE, USE_HUGE_PAGES)
     word[block], word[block, 1], word[scope] = word[scope], 0, block
     return block + BLOCK_HEADER
 
