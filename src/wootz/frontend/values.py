@@ -117,6 +117,7 @@ class Instance(Abstract):
 
     Where paths meet with different objects, a `merged` instance stands for whichever it is, and
     its `family` holds all that it may be. It is `picked` if a run-time index did the choosing.
+    `spilled_by` has the lists that may keep a copy of its fields in memory.
     """
 
     cls: type
@@ -127,6 +128,7 @@ class Instance(Abstract):
     picked: bool = False
     born: int = field(default_factory=clock.__next__)
     family: set[Instance] = field(default_factory=set)
+    spilled_by: set[Instance] = field(default_factory=set)
 
     def aliases(self) -> list[Instance]:
         """The other instances that may be this same object at run time."""

@@ -16,7 +16,7 @@ from wootz import dtypes
 from wootz.errors import CompileError
 from wootz.frontend.captures import MISSING, Read
 from wootz.frontend.context import Context, NeedsConstant
-from wootz.frontend.operations import methods
+from wootz.frontend.operations import methods, spills
 from wootz.frontend.state import UNBOUND, Clash
 from wootz.frontend.values import (
     Abstract,
@@ -209,6 +209,8 @@ def set_field(cx: Context, instance: Instance, key: Hashable, value: Object) -> 
         cx.state[other, key] = Clash(
             cause, "build a new object in place of changing one", cx.b.span
         )
+    for owner in {owner for member in (instance, *aliases) for owner in member.spilled_by}:
+        spills.forget(cx, owner)
     cx.state[instance, key] = value
 
 

@@ -4,22 +4,34 @@ A list's items are values of the IR, and a choice among thousands of those takes
 quadratic time. So its numbers are also stored in a `Spill`, which indexing then uses. The items
 stay right as values too, for whatever knows nothing of spills; otherwise they are dead code.
 
-A list's slot `SPILL` has its spill for as long as every write goes through to it.
+A list's slot `SPILL` has its spill for as long as every write goes through to it. A change
+to an object among its items does not, and so ends the spill.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import cast
 
 from wootz.dtypes import int64
+from wootz.frontend.captures import same_value
 from wootz.frontend.context import Context, Loop
 from wootz.frontend.operations.join import Compound, Fixed, Hole, Join, Template
 from wootz.frontend.state import Slot
-from wootz.frontend.values import Instance, Matrix, NumberType, Object, Spill, clock, is_number
+from wootz.frontend.values import (
+    Instance,
+    Matrix,
+    NumberType,
+    Object,
+    Spill,
+    clock,
+    expect,
+    is_number,
+    is_static,
+)
 from wootz.ir import ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Op, Region, Value, constant
@@ -33,7 +45,13 @@ _SHORTEST_LOOP = 16
 def read(cx: Context, owner: Instance, items: Sequence[Object], place: Value) -> Object | None:
     """The item at `place`; nothing if the list is short, or memory cannot hold its `items`."""
     template = _covering(cx, items) if len(items) > _MAX_IN_REGISTERS else None
-    return _load(cx, _spill_for(cx, owner, items, template), place) if template else None
+    if not template:
+        return None
+    found = _load(cx, _spill_for(cx, owner, items, template), place)
+    if isinstance(found, Instance):
+        found.picked = True
+        found.fields |= _common_fields(cx, items)
+    return found
 
 
 def write(cx: Context, owner: Instance, place: Value, value: Object) -> list[Object] | None:
@@ -47,12 +65,18 @@ def write(cx: Context, owner: Instance, place: Value, value: Object) -> list[Obj
     _forget_if_shared(cx, owner)
     spill = _spill_for(cx, owner, items, template)
     _store(cx, spill, place, value)
-    return [_load(cx, spill, constant(int64, k)) for k in range(len(items))]
+    loaded = [_load(cx, spill, constant(int64, k)) for k in range(len(items))]
+    for old, new in zip(items, loaded, strict=True):
+        if isinstance(new, Instance):
+            new.fields |= _common_fields(cx, [old, value])
+    _watch(owner, loaded)
+    return loaded
 
 
 def reloaded(cx: Context, owner: Instance, position: int, item: Object) -> Object:
     """`item`, read afresh if it is in memory, so that no branch or loop need carry it."""
-    if (spill := current(cx, owner)) and _is_exact(cx, spill, item):
+    spill = None if isinstance(item, Instance) else current(cx, owner)
+    if spill and _is_exact(cx, spill, item):
         return _load(cx, spill, constant(int64, position))
     return item
 
@@ -63,8 +87,31 @@ def write_through(cx: Context, owner: Instance, place: int | Value, value: Objec
     spill = current(cx, owner)
     if spill and isinstance(place, int) and _holds(cx, _template_of(spill), [value]):
         _store(cx, spill, constant(int64, place), value)
-    elif isinstance(cx.state[owner, SPILL], Spill):
+        _watch(owner, [value])
+    else:
+        forget(cx, owner)
+
+
+def forget(cx: Context, owner: Instance) -> None:
+    if isinstance(cx.state[owner, SPILL], Spill):
         cx.state[owner, SPILL] = None
+
+
+def _watch(owner: Instance, items: Iterable[Object]) -> None:
+    for item in items:
+        if isinstance(item, Instance):
+            item.spilled_by.add(owner)
+
+
+def _common_fields(cx: Context, items: Sequence[Object]) -> dict[Hashable, Object]:
+    """The constants that all these objects agree on, which a choice among them leaves known."""
+    first, *others = (expect(item, Instance) for item in items)
+    return {
+        key: value
+        for key in first.fields
+        if is_static(value := cx.state[first, key])
+        and all(same_value(value, cx.state[other, key]) for other in others)
+    }
 
 
 # Where paths meet
@@ -85,6 +132,7 @@ def fill_from(cx: Context, spill: Spill, owner: Instance, old: Spill | None) -> 
     """Store the items in `spill`, if it can hold them. They may be in an `old` one."""
     if fits := _holds(cx, _template_of(spill), items := _items(cx, owner)):
         _fill(cx, spill, items, old)
+        _watch(owner, items)
     return fits
 
 
@@ -162,6 +210,7 @@ def _spill(cx: Context, owner: Instance, items: Sequence[Object], template: Temp
     born = next(clock)
     spill = Spill(template, allocations, born, _scope(cx, born), _batches(cx))
     _fill(cx, spill, items, current(cx, owner))
+    _watch(owner, items)
     cx.state[owner, SPILL] = spill
     return spill
 
@@ -214,7 +263,8 @@ def _load(cx: Context, spill: Spill, place: Value) -> Object:
 
 
 def _join(cx: Context) -> Join:
-    return Join(cx, next(clock))
+    """To it every object is new, so that each has a template of its fields."""
+    return Join(cx, 0)
 
 
 def _items(cx: Context, owner: Instance) -> list[Object]:
@@ -231,8 +281,16 @@ def _is_numeric(item: Object) -> bool:
     return is_number(item) or isinstance(item, Matrix)
 
 
+def _is_storable(cx: Context, item: Object) -> bool:
+    if isinstance(item, Instance) and item.cls is not list and not item.building:
+        return all(_is_numeric(cx.state[item, key]) for key in item.fields)
+    return _is_numeric(item)
+
+
 def _template(cx: Context, item: Object, constants: bool) -> Template | None:
-    """That of a number, vector or tuple of them. With `constants`, it has a hole for those too."""
+    """That of a number, a vector, or a tuple or object of them. With `constants`, it has a hole for
+    those too.
+    """
 
     def opened(template: Template) -> Template:
         if isinstance(template, Compound):
@@ -242,13 +300,15 @@ def _template(cx: Context, item: Object, constants: bool) -> Template | None:
         return template
 
     join = _join(cx)
-    return opened(join.opened(item, cx.state.__getitem__)) if _is_numeric(item) else None
+    return opened(join.opened(item, cx.state.__getitem__)) if _is_storable(cx, item) else None
 
 
 def _covering(cx: Context, items: Sequence[Object]) -> Template | None:
     """The template that all of `items` join in."""
     first, *others = _distinct(items)
-    template = _template(cx, first, True) if all(map(_is_numeric, others)) else None
+    if isinstance(first, Instance) and not others:  # A choice can only be that very object.
+        return None
+    template = _template(cx, first, True) if all(_is_storable(cx, v) for v in others) else None
     widened = _widened(cx, template, others) if template else None
     return widened if _form(widened) else None
 
@@ -259,7 +319,8 @@ def _widened(cx: Context, template: Template, items: Iterable[Object]) -> Templa
 
 
 def _holds(cx: Context, template: Template, items: Sequence[Object]) -> bool:
-    return all(map(_is_numeric, items)) and _widened(cx, template, _distinct(items)) is template
+    are_storable = all(_is_storable(cx, item) for item in items)
+    return are_storable and _widened(cx, template, _distinct(items)) is template
 
 
 def _form(template: Template | None) -> Object:
