@@ -1,5 +1,6 @@
 """A kernel that passes a stated limit is refused, at its line, before the compiler runs away."""
 
+import contextlib
 import itertools
 import textwrap
 
@@ -8,6 +9,7 @@ import pytest
 
 import wootz as wz
 from wootz.frontend.syntax import expressions
+from wootz.ir.builder import Builder
 
 
 def launch(body, helpers="", **names):
@@ -104,6 +106,17 @@ def test_arithmetic_that_expands_past_the_limit_is_refused():
     """Rounding a double to bfloat16 takes dozens of operations, and is always inlined."""
     helpers = chain(13, "{0}(wz.float64(wz.bfloat16({0}(v))))")
     assert "more than 200,000 operations" in refusal("x[0] = f13(x[0])", helpers)
+
+
+@pytest.mark.parametrize(("steps", "fits"), [(1000, False), (20, True)])
+def test_tiles_that_expand_past_the_limit_are_refused_before_they_do(monkeypatch, steps, fits):
+    body = "t = wz.tile.load(x, 0, 16384)\n" + "t = t * t + 3\n" * steps + "wz.tile.store(x, 0, t)"
+    kernel = wz.from_source("@wz.kernel\ndef k(x):\n" + textwrap.indent(body, "    "))
+    built, append = itertools.count(), Builder.append
+    monkeypatch.setattr(Builder, "append", lambda *a, **k: (next(built), append(*a, **k))[1])
+    with contextlib.nullcontext() if fits else pytest.raises(wz.CompileError, match="200,000 op"):
+        kernel.inspect(np.ones(9, np.float32), groups=1, group_size=128, target="ptx")
+    assert fits or next(built) < 25_000
 
 
 def test_calls_nest_as_deep_as_stated():

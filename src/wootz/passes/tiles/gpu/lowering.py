@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 
 from wootz.dtypes import int32, int64
@@ -17,6 +18,7 @@ from wootz.ir.core import (
     Region,
     Value,
     constant,
+    literal,
     undefined,
 )
 from wootz.ir.rewriter import Rewriter
@@ -34,6 +36,7 @@ from wootz.passes.tiles.gpu.swizzling import Staged
 
 MAX_HELD = 4096
 """Elements of one tile in one thread."""
+_FOLDED = (ops.neg, ops.abs_, ops.convert, ops.bitcast, ops.minimum, ops.maximum)
 _SECTOR = 32
 """Bytes. A store of less makes NVIDIA's cache read the rest."""
 _SMALL_ARRAYS = 1024
@@ -53,11 +56,29 @@ def lower_tiles_to_threads(
         hardware = hardware.synchronous()
     for spared in (*_SPARED, hardware.memory):
         lowering = _Lowering(function, geometry, size, hardware, spared)
+        lowering.foresee(function)
         lowered = lowering.function(function)
         fits = arena_size(lowered) <= hardware.memory
         if fits and (spared or not lowering.group.was_cramped):
             break
     return lowered
+
+
+def _keeps_distinct(op: Op, distinct: set[Value]) -> bool:
+    """Whether `op` is on `distinct` tiles of floats, and nothing can fold it for an element."""
+    if not (op.kind.elementwise and op.kind not in _FOLDED and shape_of(op.result.type)):
+        return False
+
+    def is_plain(value: Value) -> bool:
+        source = value.made_by(tiles.broadcast)
+        if source and not shape_of(source[0].type):
+            value = source[0]
+        elif not isinstance(value, Constant):
+            return value in distinct
+        return literal(value) not in (-1, 0, 1)
+
+    are_floats = all(dtype_of(value.type).is_float for value in (op.result, *op.operands))
+    return are_floats and not distinct.isdisjoint(op.operands) and all(map(is_plain, op.operands))
 
 
 class _Lowering(Rewriter):
@@ -88,6 +109,26 @@ class _Lowering(Rewriter):
         self.staged: dict[Value, Staged] = {}
         self.fetched: dict[Value, Staged] = {}
         self.in_flight: Op | None = None
+
+    def foresee(self, function: Function) -> None:
+        """Refuse at once what is sure to pass the limit on operations. Arithmetic on tiles whose
+        elements are all different values takes an operation for each, and gives another such tile.
+        """
+        distinct: set[Value] = set()
+        counted = 0
+        for op in function.body.walk():
+            if op.kind is tiles.load:
+                distinct.add(op.result)
+            elif _keeps_distinct(op, distinct) and not self.is_lazy(op.result):
+                distinct.add(op.result)
+                held = math.prod(len(axis.offsets) for axis in self.layouts[op.result])
+                if held > MAX_HELD:
+                    break
+                self.b.span = op.span or self.b.span
+                self.b.count_towards_limit(held)
+                counted += held
+        self.b.count_towards_limit(-counted)
+        self.b.span = None
 
     # Tiles and their layouts
 
