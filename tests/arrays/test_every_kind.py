@@ -22,7 +22,7 @@ TABLE = {
         m * v - k; u + k / 4; (m > 0) & ~(k == 8); xp.where(m > v, m, -k); m + v[None]
         xp.maximum(m, v).astype(xp.int8); m.clip(0, 4); (m / 3).round(1); z * z.conj()
         m[:, :, None] * v; xp.isclose(m, m + 1e-6 * v); xp.zeros_like(k); xp.full_like(m, 2.5)
-        xp.ones_like(m, dtype=xp.int8); m.copy(); m + xp.float32(2); m * (1, 2, 3, 4)
+        xp.ones_like(m, dtype=xp.int8); m.copy(); m + xp.float32(2); m > (1, 2, 3, 4)
     """,
     "patterns": """
         m + np.arange(4); m * np.eye(3, 4, 1); np.linspace(0, 1, 4) - k; v / np.arange(2, 4, 0.5)

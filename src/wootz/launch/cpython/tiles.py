@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wootz import dtypes
-from wootz.language.matrices import met
+from wootz.language.matrices import as_value, met
 from wootz.launch.cpython.memory import Typed, converted
 from wootz.numpy.catalogue import METHODS, SPELLINGS, respelt
 
@@ -31,7 +31,8 @@ class Tile(Typed):
             return SPELLINGS[ufunc](*inputs, **options)
         if ufunc in _DIVISIONS and method == "__call__":
             _require_divisor(*_plain(inputs))
-        return _tiled(getattr(ufunc, method)(*_plain(met(inputs)), **options))
+        operands = met([as_value(x) if isinstance(x, tuple | list) else x for x in inputs])
+        return _tiled(getattr(ufunc, method)(*_plain(operands), **options))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function in SPELLINGS:
