@@ -25,7 +25,8 @@ TABLE = {
         xp.ones_like(m, dtype=xp.int8); m.copy(); m + xp.float32(2); m > (1, 2, 3, 4)
     """,
     "patterns": """
-        m + np.arange(4); m * np.eye(3, 4, 1); np.linspace(0, 1, 4) - k; v / np.arange(2, 4, 0.5)
+        m + np.arange(4); m * np.eye(3, 4, 1, np.float32); v / np.arange(2, 4, 0.5, np.float32)
+        np.linspace(0, 1, 4, dtype=np.float32) - k
     """,
     "keywords": """
         np.sum(a=m, axis=0); np.tile(v, reps=2); np.median(a=m); np.pad(array=v, pad_width=1)

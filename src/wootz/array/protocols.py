@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +49,7 @@ def _are_at_home(values: Sequence[object]) -> bool:
     items = [v for value in values for v in (value if isinstance(value, list | tuple) else [value])]
     devices = {id(x.device): x.device for x in items if isinstance(x, Array)}
     types = [BY_NAME.get(x.dtype.name) for x in items if isinstance(x, Array | np.ndarray)]
-    if len(devices) != 1 or any(map(changes_meaning, {type(x) for x in items})):
+    if len(devices) != 1 or any(changes_meaning(cast(type, type(x))) for x in items):
         return False
     return all(dtype and held(dtype, *devices.values()) is dtype for dtype in types)
 

@@ -48,7 +48,7 @@ def _model(group):
         ones=np.ones,
         atomic_add=lambda array, at, tile: _store(array, at, _load(array, at, tile.shape) + tile),
     )
-    functions = "sum", "max", "min", "argmax", "cumsum", "where", "maximum", "concat"
+    functions = "sum max min argmax cumsum where maximum concat sort roll pad".split()  # noqa: SIM905
     return SimpleNamespace(
         **{name: getattr(np, name) for name in functions},
         **{name: np.int64 if "int" in name else np.float64 for name in generator.EXACT},

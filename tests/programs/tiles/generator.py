@@ -125,6 +125,7 @@ class _Writer:
             if depth > 0:
                 moves = {"transposed": 3, "reshaped": 1, "sliced": 1.5, "indexed": 0.7, "joined": 1}
                 folds = {"reduced": 3, "scanned": 1, "product": 5}
+                moves |= {"reordered": 0.7, "padded": 0.7}
                 kind = self.pick(**moves, **folds, combined=5, chosen=1, gathered=1, load=1)
             if term := getattr(self, kind)(shape, depth - 1):
                 return term
@@ -197,6 +198,20 @@ class _Writer:
             source.append(start + size * abs(step))
             keys.append(f"{start}::{step}" if step > 0 else f"{-1 - start}::-1")
         return self.moved(tuple(source), depth, f"{{}}[{', '.join(keys)}]")
+
+    def reordered(self, shape, depth):
+        axis = self.rng.randrange(len(shape))
+        form = self.rng.choice(
+            [f"wz.sort({{}}, {axis})", f"wz.roll({{}}, {self.number()}, {axis})"]
+        )
+        return self.moved(shape, depth, form)
+
+    def padded(self, shape, depth):
+        source = tuple(self.rng.choice([size, self.rng.randint(1, size)]) for size in shape)
+        before = [self.rng.randint(0, size - own) for size, own in zip(shape, source, strict=True)]
+        widths = [(k, n - own - k) for k, n, own in zip(before, shape, source, strict=True)]
+        mode = self.rng.choice(["constant", "edge", "wrap", "reflect", "symmetric", "maximum"])
+        return self.moved(source, depth, f"wz.pad({{}}, {widths}, {mode!r})")
 
     def with_axis(self, shape):
         axis, size = self.rng.randint(0, len(shape)), self.rng.choice(self.lengths)
