@@ -270,7 +270,7 @@ def prints_each_time(x):
 @pytest.mark.parametrize(
     ("derivative", "cause"),
     [
-        (wz.jacobian(prints_each_time), "runs the function many times"),
+        (wz.jacobian(wz.jit(prints_each_time)), "runs the function many times"),
         (wz.grad(lambda x: x * x), "a gradient is that of one number"),
         (wz.jacobian(lambda x: x * 1j), "the result to differentiate must be made of real floats"),
     ],

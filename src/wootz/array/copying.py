@@ -17,6 +17,7 @@ from wootz.array.elementwise import Ufunc
 from wootz.array.mapping import apply, is_number, itself
 from wootz.array.precision import DOUBLES
 from wootz.dtypes import DType
+from wootz.language.tracing import primitive
 from wootz.runtime import view, watching
 
 __all__ = ["assign", "converted"]
@@ -47,6 +48,7 @@ def _beside(value: object, target: Array) -> Array:
     return asarray(value, None if is_foreign else target.dtype, device=target.device, copy=copy)
 
 
+@primitive
 def copy_into(target: Array, source: Array) -> None:
     """Broadcast, convert and copy. The two may overlap."""
     dtype, device = target.dtype, target.device
@@ -80,6 +82,7 @@ def _move(target: Array, source: Array) -> None:
             apply(itself, [part], to)
 
 
+@primitive
 def converted(x: Array, dtype: DType) -> Array:
     """The elements as `dtype`, in a new row-major array."""
     is_copy = x._dtype is dtype and not (fusions and open_fusion() and _is_computable(x, dtype))

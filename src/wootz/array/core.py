@@ -21,6 +21,7 @@ from wootz.array.namespace import functions
 from wootz.array.operators import Operators
 from wootz.array.precision import read_dtype
 from wootz.dtypes import DType, as_dtype, real_part
+from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import DTypeLike
 from wootz.runtime import registry, view
 from wootz.runtime.base import Buffer, Device
@@ -226,8 +227,13 @@ class Array(Exportable, Operators):
         target = self.device if device == self.device else registry.device(device)
         if target is self.device and storage in (None, self.storage):
             return self
-        return from_host(self.__array__(), target, storage)
+        return self._moved(target, storage)
 
+    @primitive
+    def _moved(self, device: Device, storage: str | None) -> Array:
+        return from_host(self.__array__(), device, storage)
+
+    @primitive
     def numpy(self) -> NDArray[Any]:
         """A copy of the elements on the host."""
         self.device.synchronize()
@@ -237,6 +243,7 @@ class Array(Exportable, Operators):
         is_sparse = high - low > _SPARSE * self.nbytes + (1 << 20)
         return np.require(view.download(self.copy() if is_sparse else self), requirements="C")
 
+    @primitive
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
         if self.device.is_host:
             exported = self._exported()

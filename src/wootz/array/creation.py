@@ -14,6 +14,7 @@ from wootz.array.namespace import functions
 from wootz.array.precision import held, read_dtype
 from wootz.dtypes import DType, as_dtype
 from wootz.language.pickled import moved
+from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import DTypeLike
 from wootz.provenance import host_only
 from wootz.runtime import dlpack, registry, sharing, watching
@@ -108,6 +109,7 @@ def from_dlpack(
     return asarray(x, device=device or x.device, copy=copy)
 
 
+@primitive
 def filled(
     like: object,
     shape: tuple[int, ...] | None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from wootz.array.deferral import open_fusion
+from wootz.language.tracing import primitive
 from wootz.runtime import dlpack, registry, sharing
 from wootz.runtime.base import Device
 from wootz.runtime.view import Strided, is_row_major
@@ -48,6 +49,7 @@ class Exportable(Strided):
             "stream": dlpack.LEGACY_STREAM,
         }
 
+    @primitive
     def _exported(self) -> Strided:
         """The same memory as other libraries can reach it: Metal's shared storage is the host's.
 

@@ -23,6 +23,7 @@ from wootz.frontend.intrinsics import maths
 from wootz.frontend.signature import ScalarType
 from wootz.language import elementwise as scalar
 from wootz.language.elementwise import Elementwise
+from wootz.language.tracing import open_tracer, tracers
 from wootz.numpy.dispatch import DTypeLike
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
@@ -45,6 +46,8 @@ class Ufunc:
         self._typings: dict[object, tuple[DType | None, Conversions]] = {}
 
     def call(self, *operands: object, out: object = None) -> Any:
+        if tracers and (tracer := open_tracer()):  # As `primitive` does, without a second call.
+            return tracer.handle(Ufunc.call, (self, *operands), {"out": out})
         if fusions and (fusion := open_fusion()):
             return self._defer(fusion, operands, out)
         key: tuple[Any, ...] = ()
@@ -62,7 +65,7 @@ class Ufunc:
     def _first_call(self, given: Sequence[Any], out: object, key: Any) -> Any:
         if isinstance(out, tuple) and len(out) == 1:  # As NumPy passes it.
             return self.call(*given, out=out[0])
-        device, operands = _gathered(given, out)
+        device, operands = gathered(given, out)
         _, conversions = self._typing(operands, device)
         converted = _converted(operands, conversions)
         is_as_given = all(map(operator.is_, given, operands))
@@ -81,7 +84,7 @@ class Ufunc:
         out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
         operands, device = given, None
         if not (known := self._typings.get(key)):
-            device, operands = _gathered(given, out)
+            device, operands = gathered(given, out)
             dtype, conversions = self._typing(operands, device)
             if dtype is dtypes.float32:  # Else every thread would narrow each float for itself.
                 conversions += [(k, np.float32) for k, x in enumerate(given) if type(x) is float]
@@ -118,7 +121,7 @@ class Ufunc:
         return dtype, [(k, convert) for k, operand in enumerate(operands) if type(operand) is int]
 
 
-def _gathered(given: Sequence[Any], out: object) -> tuple[Device, list[Any]]:
+def gathered(given: Sequence[Any], out: object) -> tuple[Device, list[Any]]:
     """As `on_one_device`, but here a tuple or a vector is an array too."""
     listed = [plain(x) if isinstance(x, np.ndarray) else _listed(x) for x in given]
     device, (*operands, _) = on_one_device([*listed, (out,)])

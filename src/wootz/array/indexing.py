@@ -24,6 +24,7 @@ from wootz.array.mapping import apply
 from wootz.language import atomic
 from wootz.language.elementwise import minimum, where
 from wootz.language.pickled import moved
+from wootz.language.tracing import primitive
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.indexing import Selection, require_fit, select
 from wootz.runtime import view, watching
@@ -34,7 +35,7 @@ __all__ = ["gather", "scatter"]
 _LAST_INDEX = dtypes.int64.limits[1]
 
 
-class _Access(NamedTuple):
+class Access(NamedTuple):
     """A `Selection` whose `indices` pick along `axes`. `places` has the other axes."""
 
     source: Array
@@ -46,11 +47,11 @@ class _Access(NamedTuple):
     may_repeat: bool
 
     @staticmethod
-    def of(selection: Selection) -> _Access:
+    def of(selection: Selection) -> Access:
         source, shape, places, indices, names, may_repeat = selection
         axes = [axis for axis, place in enumerate(places) if place is None]
         others = {axis: place for axis, place in enumerate(places) if place is not None}
-        return _Access(source, shape, indices, axes, names, others, may_repeat)
+        return Access(source, shape, indices, axes, names, others, may_repeat)
 
     def operands(self, part: Array) -> list[Any]:
         """What `_address` needs for `part`, which has the shape of `source`; its memory first."""
@@ -66,6 +67,7 @@ class _Access(NamedTuple):
         sizes = [self.source.shape[axis] for axis in self.axes]
         return [tuple(zip(self.names, sizes, steps, strict=True)), *self.indices]
 
+    @primitive
     def read(self) -> Array:
         source = self.source
         result = allocate(self.shape, source.dtype, source.device, source.storage)
@@ -74,6 +76,7 @@ class _Access(NamedTuple):
         self._raise_early()
         return result
 
+    @primitive
     def write(self, value: Array) -> None:
         """Where indices repeat, the last one's value stays, as in NumPy."""
         source = self.source
@@ -86,16 +89,25 @@ class _Access(NamedTuple):
         is_contested = self.may_repeat and any(size > 1 and step for size, step in steps)
         # One worker stores in order, and sooner than all could agree. A replay would use them all.
         in_order = is_contested and source.device.is_host and not watching.watchers
-        is_last = (
-            safe._last_writers(picked) if is_contested and value.size and not in_order else True
-        )
+        is_last = safe.last_writers() if is_contested and value.size and not in_order else True
         with threads(1) if in_order else contextlib.nullcontext():
             for part, new in zip(movable(source), movable(value), strict=True):
                 apply(_store, [is_last, new, *safe.operands(part)])
         self._raise_early()
 
-    def _last_writers(self, picked: tuple[int, ...]) -> Array:
+    @primitive
+    def add(self, value: Array) -> None:
+        """The transpose of `read`. Where indices repeat, all their values are added."""
+        source, value = self.source, value._viewed(layouts.broadcast(value._layout, self.shape))
+        pairs = [(source.real, value.real)]
+        if source.dtype.kind == "c":
+            pairs.append((source.imag, value.imag))
+        for part, terms in pairs:
+            apply(_add, [terms, *self.operands(part)])
+
+    def last_writers(self) -> Array:
         """For each entry of the indices, whether no later one picks the same element."""
+        picked = broadcast_shapes(*(x.shape for x in self.indices))
         sizes = tuple(self.source.shape[axis] for axis in self.axes)
         dtype = dtypes.uint32 if math.prod(picked) <= 1 << 32 else dtypes.uint64
         latest = Ref(allocate((math.prod(sizes),), dtype, self.source.device))
@@ -131,6 +143,10 @@ def _store(
 ) -> None:
     if is_last:
         flat[start + _address(axes, indices) + along] = value
+
+
+def _add(value: Any, flat: Any, along: Any, start: Any, axes: Any, *indices: Any) -> None:
+    atomic.add(flat, start + _address(axes, indices) + along, value)
 
 
 def _clear(latest: Any, turn: Any, axes: Any, *indices: Any) -> None:
@@ -171,7 +187,7 @@ def _is_mask(item: object) -> bool:
 
 
 def read(source: Array, selection: Selection) -> Array:
-    return _Access.of(selection).read()
+    return Access.of(selection).read()
 
 
 def _select(x: Array, key: object) -> Selection:
@@ -184,7 +200,7 @@ def gather(x: Array, key: object) -> Array:
     selection = _select(x, key)
     if watching.is_recording():
         _refuse_view(key if isinstance(key, tuple) else (key,), selection.shape)
-    return _Access.of(selection).read()
+    return Access.of(selection).read()
 
 
 def _refuse_view(keys: tuple[Any, ...], shape: tuple[int, ...]) -> None:
@@ -207,7 +223,7 @@ def scatter(x: Array, key: Any, value: object) -> None:
             for part, filler in zip(movable(x), movable(new.reshape(())), strict=True):
                 apply(where, [mask, filler, part], part)
             return
-    _Access.of(_select(x, key)).write(new)
+    Access.of(_select(x, key)).write(new)
 
 
 __getattr__ = moved("take take_along_axis")

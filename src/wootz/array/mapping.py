@@ -19,6 +19,7 @@ from wootz.array.layouts import Iota
 from wootz.array.memo import remember
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType
 from wootz.language.pickled import moved
+from wootz.language.tracing import primitive
 from wootz.launch import renaming
 from wootz.launch.arguments import is_array, members
 from wootz.numpy.axes import broadcast_shapes
@@ -201,6 +202,7 @@ def is_number(value: object) -> bool:
 _plans: dict[object, MapPlan] = {}
 
 
+@primitive
 def apply(
     f: Callable[..., Any],
     operands: Sequence[Any],

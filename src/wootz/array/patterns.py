@@ -21,6 +21,7 @@ from wootz.array.precision import held, read_dtype
 from wootz.dtypes import DType
 from wootz.language.elementwise import floor, where
 from wootz.language.pickled import moved
+from wootz.language.tracing import primitive
 from wootz.numpy.creation import stepped
 from wootz.numpy.dispatch import DTypeLike
 from wootz.numpy.shapes import diagonal
@@ -143,6 +144,7 @@ def _between(x: Any, diagonal: Any, low: Any, high: Any) -> Any:
     return where((low <= diagonal) & (diagonal <= high), x, x.dtype(0))
 
 
+@primitive
 def triangle(x: Array, k: int, is_lower: bool) -> Array:
     """One kernel, which also moves doubles on a device that cannot compute with them."""
     result, (rows, columns) = allocate(x.shape, x.dtype, x.device, x.storage), x.shape[-2:]

@@ -1,13 +1,13 @@
 """Derivatives of functions, with JAX's conventions. They work alike in kernels and on the host.
 
-An input or output may be a float, a vector or a matrix, or tuples, dicts and dataclasses of these.
+An input or output may be a float, a vector or a matrix, on the host an array, or tuples, dicts and
+dataclasses of these.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from wootz.language.threads import outside_kernel
+from wootz.language.tracing import primitive
 
 __all__ = [
     "Dual",
@@ -35,10 +36,10 @@ Positions: TypeAlias = int | Sequence[int]
 
 @functools.cache
 def _host() -> ModuleType:
-    """Outside a kernel, a derivative is compiled by `wz.jit`, which is built on this layer."""
-    from wootz import host
+    """Outside a kernel, a derivative is made by what is built on this layer."""
+    from wootz.autodiff import choice
 
-    return host
+    return choice
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,79 +50,70 @@ class Dual:
     shadow: Any
 
 
-def value_and_grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
+def value_and_grad(
+    f: Function, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
+) -> Function:
     """A function that gives `f`'s result, a float, and its gradient by the arguments `argnums`.
 
-    With `has_aux`, `f` returns a pair, of which only the first item is differentiated.
+    With `has_aux`, `f` returns a pair, of which only the first item is differentiated. `memory`
+    bounds the bytes that a program of arrays keeps for the way back.
     """
 
     def value_and_gradient(*arguments: Any, **keywords: Any) -> Any:
-        return derive(f, (argnums, has_aux, True), arguments, keywords)
+        return derive(f, (argnums, has_aux, True, memory), arguments, keywords)
 
     return value_and_gradient
 
 
-def grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
+def grad(
+    f: Function, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
+) -> Function:
     """A function that gives the gradient of `f`; with `has_aux`, also its second result."""
 
     def gradient(*arguments: Any, **keywords: Any) -> Any:
-        value, derivative = derive(f, (argnums, has_aux, True), arguments, keywords)
+        value, derivative = derive(f, (argnums, has_aux, True, memory), arguments, keywords)
         return (derivative, value[1]) if has_aux else derivative
 
     return gradient
 
 
-def jacobian(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
+def jacobian(
+    f: Function, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
+) -> Function:
     """A function that gives, for each output of `f`, its derivative by each input.
 
     That of a vector by a vector is a matrix with a row for each output.
     """
 
     def derivatives(*arguments: Any, **keywords: Any) -> Any:
-        value, derivative = derive(f, (argnums, has_aux, False), arguments, keywords)
+        value, derivative = derive(f, (argnums, has_aux, False, memory), arguments, keywords)
         return (derivative, value[1]) if has_aux else derivative
 
     return derivatives
 
 
-def hessian(f: Function, argnums: Positions = 0) -> Function:
+def hessian(f: Function, argnums: Positions = 0, *, memory: int | None = None) -> Function:
     """A function that gives the second derivatives of `f`."""
-    return jacobian(jacobian(f, argnums), argnums)
+    return jacobian(jacobian(f, argnums, memory=memory), argnums, memory=memory)
 
 
 def derive(f: Function, options: Any, arguments: Any, keywords: Any) -> Any:
-    """`f`'s result and its derivative. `options` are `argnums`, `has_aux`, and whether the result
-    must be one number.
+    """`f`'s result and its derivative. `options` are `argnums`, `has_aux`, whether the result
+    must be one number, and `memory`.
     """
-
-    call = functools.partial(_derive, f, options, tuple(keywords))
-    return _host().run(call, *arguments, *keywords.values())
+    return _host().derive(f, options, arguments, keywords)
 
 
-def _derive(f: Function, options: Any, names: Any, *given: Any) -> Any:
-    count = len(given) - len(names)
-    named = {name: given[count + k] for k, name in enumerate(names)}
-    return derive(f, options, given[:count], named)
-
-
-def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:
     """`f(*primals)`, and how fast that changes as the primals move along `tangents`."""
     if not all(isinstance(given, tuple | list) for given in (primals, tangents)):
         raise TypeError("`wz.jvp` takes a tuple of primals and one of tangents, such as `(x,)`")
-    return _host().run(jvp, f, tuple(primals), tuple(tangents))
+    return _host().jvp(f, tuple(primals), tuple(tangents), has_aux)
 
 
-def vjp(f: Function, *primals: Any) -> Any:
+def vjp(f: Function, *primals: Any, has_aux: bool = False, memory: int | None = None) -> Any:
     """`f(*primals)`, and a function from a cotangent of that to a tuple of the primals'."""
-    saved, point = deepcopy(primals), deepcopy(primals)
-    first = functools.partial(first_run, f)
-    seen = _host().observe(first, *point)
-
-    def pullback(cotangent: Any) -> Any:
-        run = functools.partial(second_run, None if seen.hold() else seen, f)
-        return _host().run(run, saved, cotangent)
-
-    return _host().run(first, *point), pullback
+    return _host().vjp(f, primals, has_aux, memory)
 
 
 def first_run(f: Function, *primals: Any) -> Any:
@@ -150,6 +142,7 @@ def weighed(result: Any, cotangent: Any) -> Any:
     outside_kernel("derivatives.weighed")
 
 
+@primitive
 def stop_gradient(x: Any) -> Any:
     """`x`, as a constant to every derivative."""
     return x
@@ -196,6 +189,7 @@ class custom_vjp:
         return with_rule(self.function, (self.forward, self.backward), arguments)
 
 
+@primitive
 def with_rule(function: Function, rule: Any, arguments: Any) -> Any:
     """`function(*arguments)`. `rule` has the one function of `defjvp`, or the two of `defvjp`."""
     return function(*arguments)

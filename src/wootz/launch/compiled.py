@@ -45,7 +45,7 @@ class Compiled:
         return reduce_compiled(self)
 
     def _first_call(self, /, *arguments: Any, **keywords: Any) -> Any:
-        entry = self._launcher.plans.entry
+        entry, self._launcher.owner = self._launcher.plans.entry, self
         object.__setattr__(self, "__call__", entry)
         return entry(*arguments, **keywords)
 

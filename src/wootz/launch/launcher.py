@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from wootz.frontend.captures import Guard
 from wootz.frontend.context import LaunchMismatch
 from wootz.frontend.signature import ArgumentType, CompoundType, Signature, StaticType
+from wootz.language.tracing import open_tracer, tracers
 from wootz.launch import inspection, log, renaming
 from wootz.launch.arguments import find_arrays
 from wootz.launch.call import Invocation
@@ -22,6 +23,7 @@ from wootz.launch.guarded import GuardedCache
 from wootz.launch.inspection import Example, Query
 from wootz.launch.parameters import LAUNCH_KEYWORDS, Parameters
 from wootz.launch.specialise import Options, Specialisation, target_of
+from wootz.launch.staging import choose_device
 from wootz.runtime.base import Device
 
 S = TypeVar("S", bound=Specialisation)
@@ -34,6 +36,8 @@ class Launcher(ABC, Generic[S]):
 
     keywords: ClassVar[tuple[str, ...]] = LAUNCH_KEYWORDS
     specialisation_class: type[S]
+    owner: object
+    """The kernel or host function, once it has been called."""
 
     def __init__(
         self, function: FunctionType, options: Options, group_size: tuple[int, ...] | None = None
@@ -44,7 +48,23 @@ class Launcher(ABC, Generic[S]):
         self._parameters = Parameters(function, self.keywords)
         self._compiled = GuardedCache[S](MAX_SIGNATURES)
         self._capacity = TapeCapacity()
-        self.plans = Plans(self.launch)
+        self.plans = Plans(self.enter)
+
+    def enter(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """`launch`, unless a derivative is following the thread's launches."""
+        if tracers and (tracer := open_tracer()):
+            return tracer.handle(Launcher.enter, (self, *arguments), keywords)
+        return self.launch(*arguments, **keywords)
+
+    def effects(self, /, *arguments: Any, **keywords: Any) -> tuple[list[int], tuple[Guard, ...]]:
+        """The identities of the arrays that a call may write, and what it reads of the host."""
+        given = self._bind(arguments, keywords)
+        device = choose_device(keywords.get("device"), given.arrays.values())
+        if 0 in given.grid.threads:
+            return [], ()
+        call = given.staged(device)[1]
+        found = call.fitting(self._specialisation(device, call.signature))
+        return call.validate(found, given.arrays), found.translation.guards
 
     @abstractmethod
     def launch(self, /, *arguments: Any, **keywords: Any) -> Any:

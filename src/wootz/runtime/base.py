@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -154,6 +155,10 @@ class Device(ABC):
     @abstractmethod
     def bytes_held(self) -> tuple[int, int]:
         """The bytes in live buffers, and the bytes that the pool keeps for later ones."""
+
+    def bytes_free(self) -> int:
+        """About how many more bytes arrays could have."""
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") - self.bytes_held()[0]
 
     def memory(self) -> MemoryUse:
         """How much of this device's memory Wootz holds."""

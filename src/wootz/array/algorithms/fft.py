@@ -21,6 +21,7 @@ from wootz.array.engine.operands import as_array
 from wootz.array.precision import held, read_dtype, require_supported
 from wootz.dtypes import DType, real_part
 from wootz.language.threads import index
+from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.axes import read_axes, read_axis
 from wootz.numpy.dispatch import Axes, DTypeLike
@@ -62,67 +63,38 @@ _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 @host_only
 def fft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The transform along `axis`."""
-    return _complex(_Lines(x, axis), n, norm, inverse=False)
+    return _along(of_complex, x, n, axis, norm, inverse=False)
 
 
 @host_only
 def ifft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `fft`."""
-    return _complex(_Lines(x, axis), n, norm, inverse=True)
+    return _along(of_complex, x, n, axis, norm, inverse=True)
 
 
 @host_only
 def rfft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The first `n // 2 + 1` terms of the `fft` of real input; the rest are their conjugates."""
-    return _from_real(_Lines(x, axis), n, norm, inverse=False)
+    return _along(from_real, x, n, axis, norm, inverse=False)
 
 
 @host_only
 def irfft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `rfft`, for an output of length `n`, which is by default even."""
-    return _to_real(_Lines(x, axis), n, norm, inverse=True)
+    return _along(to_real, x, n, axis, norm, inverse=True)
 
 
 @host_only
 def hfft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The real transform, of length `n`, of the Hermitian signal that begins with `x`."""
-    return _to_real(_Lines(as_array(x).conj(), axis), n, norm, inverse=False)
+    return _along(to_real, as_array(x).conj(), n, axis, norm, inverse=False)
 
 
 @host_only
 def ihfft(x: object, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     """The inverse of `hfft`."""
-    conjugate: Array = _from_real(_Lines(x, axis), n, norm, inverse=True).conj()
+    conjugate: Array = _along(from_real, x, n, axis, norm, inverse=True).conj()
     return conjugate
-
-
-class _Lines:
-    """An array's lines along `axis`, as the rows of a matrix."""
-
-    def __init__(self, x: object, axis: int) -> None:
-        x = as_array(x)
-        require_supported(x.dtype, x.device)
-        self.axis = read_axis(axis, x.ndim)
-        self.moved = moveaxis(x, self.axis, -1)
-        self.count, self.length = math.prod(self.moved.shape[:-1]), self.moved.shape[-1]
-        self.complex = dtypes.promote(widened(inexact(x.dtype, x.device)), dtypes.complex64)
-
-    def read(self, length: int, dtype: DType) -> Array:
-        x = self.moved
-        if length <= self.length:
-            rows = x if length == self.length else x[..., :length]
-            return cast(Array, rows.astype(dtype, copy=False).reshape(self.count, length))
-        padded = zeros((*x.shape[:-1], length), dtype, device=x.device)
-        padded[..., : self.length] = x
-        return cast(Array, padded.reshape(self.count, length))
-
-    def new(self, length: int, dtype: DType) -> Array:
-        return allocate((self.count, length), dtype, self.moved.device, self.moved.storage)
-
-    def restore(self, rows: Array) -> Array:
-        return cast(
-            Array, moveaxis(rows.reshape(*self.moved.shape[:-1], rows.shape[1]), -1, self.axis)
-        )
 
 
 def _size_and_scale(n: int | None, default: int, norm: Norm, inverse: bool) -> tuple[int, float]:
@@ -134,28 +106,64 @@ def _size_and_scale(n: int | None, default: int, norm: Norm, inverse: bool) -> t
     return size, float(size ** -(1 - _POWERS[norm] if inverse else _POWERS[norm]))
 
 
-def _complex(lines: _Lines, n: int | None, norm: Norm, *, inverse: bool) -> Array:
-    size, scale = _size_and_scale(n, lines.length, norm, inverse)
+def _along(
+    transform: Callable[..., Array], x: object, n: int | None, axis: int, norm: Norm, inverse: bool
+) -> Array:
+    given = as_array(x)
+    require_supported(given.dtype, given.device)
+    own = read_axis(axis, given.ndim)
+    length = given.shape[own]
+    if transform is from_real and given.dtype.kind == "c":
+        raise TypeError(f"this transform takes real input, not {given.dtype}")
+    default = 2 * (length - 1) if transform is to_real else length
+    options = *_size_and_scale(n, default, norm, inverse), *[inverse] * (transform is of_complex)
+    return cast(Array, moveaxis(transform(moveaxis(given, own, -1), *options), -1, own))
+
+
+class _Lines:
+    """An array's lines along its last axis, as the rows of a matrix."""
+
+    def __init__(self, x: Array) -> None:
+        self.x, self.count = x, math.prod(x.shape[:-1])
+        self.complex = dtypes.promote(widened(inexact(x.dtype, x.device)), dtypes.complex64)
+
+    def read(self, length: int, dtype: DType) -> Array:
+        x = self.x
+        if length <= x.shape[-1]:
+            rows = x if length == x.shape[-1] else x[..., :length]
+            return cast(Array, rows.astype(dtype, copy=False).reshape(self.count, length))
+        padded = zeros((*x.shape[:-1], length), dtype, device=x.device)
+        padded[..., : x.shape[-1]] = x
+        return cast(Array, padded.reshape(self.count, length))
+
+    def new(self, length: int, dtype: DType) -> Array:
+        return allocate((self.count, length), dtype, self.x.device, self.x.storage)
+
+    def restore(self, rows: Array) -> Array:
+        return rows.reshape(*self.x.shape[:-1], rows.shape[1])
+
+
+@primitive
+def of_complex(x: Array, size: int, scale: float, inverse: bool) -> Array:
+    lines = _Lines(x)
     source, target = lines.read(size, lines.complex), lines.new(size, lines.complex)
     fourier.transform(source, target, scale, inverse=inverse)
     return lines.restore(target)
 
 
-def _from_real(lines: _Lines, n: int | None, norm: Norm, *, inverse: bool) -> Array:
-    if lines.moved.dtype.kind == "c":
-        raise TypeError(f"this transform takes real input, not {lines.moved.dtype}")
-    size, scale = _size_and_scale(n, lines.length, norm, inverse)
+@primitive
+def from_real(x: Array, size: int, scale: float) -> Array:
+    lines = _Lines(x)
     target = lines.new(size // 2 + 1, lines.complex)
-    source = lines.read(size, real_part(lines.complex))
-    fourier.transform_real(source, target, scale)
+    fourier.transform_real(lines.read(size, real_part(lines.complex)), target, scale)
     return lines.restore(target)
 
 
-def _to_real(lines: _Lines, n: int | None, norm: Norm, *, inverse: bool) -> Array:
-    size, scale = _size_and_scale(n, 2 * (lines.length - 1), norm, inverse)
+@primitive
+def to_real(x: Array, size: int, scale: float) -> Array:
+    lines = _Lines(x)
     target = lines.new(size, real_part(lines.complex))
-    source = lines.read(size // 2 + 1, lines.complex)
-    fourier.invert_real(source, target, scale)
+    fourier.invert_real(lines.read(size // 2 + 1, lines.complex), target, scale)
     return lines.restore(target)
 
 

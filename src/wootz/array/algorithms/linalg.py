@@ -23,6 +23,7 @@ from wootz.dtypes import DType, bool_, real_part
 from wootz.language.elementwise import ldexp, log, sqrt, where
 from wootz.language.pickled import moved
 from wootz.language.threads import Const, index
+from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.linalg import diagonal, square
@@ -67,6 +68,7 @@ class _System:
         return solutions
 
 
+@primitive
 def solution(a: Array, b: Array) -> Array:
     require_supported(b.dtype, b.device)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -76,16 +78,17 @@ def solution(a: Array, b: Array) -> Array:
 
 
 def determinant(x: Array) -> Array:
-    return _determinants(_square(x))[0]
+    return determinants(_square(x))[0]
 
 
 @host_only
 def slogdet(x: object, /) -> SlogdetResult:
     """The determinant's sign, and the logarithm of its magnitude, which does not overflow."""
-    return SlogdetResult(*_determinants(_square(x))[1:])
+    return SlogdetResult(*determinants(_square(x))[1:])
 
 
-def _determinants(x: Array) -> list[Array]:
+@primitive
+def determinants(x: Array) -> list[Array]:
     system = _System(x, x.shape[:-2], 0, x.dtype)
     pivots, count = eliminate(system.work), len(system.work)
     kinds = system.dtype, system.dtype, real_part(system.dtype)
@@ -123,13 +126,17 @@ def cholesky(x: object, /, *, upper: bool = False) -> Array:
 
     Only that triangle of `x` is read.
     """
-    x = _square(x)
+    return cholesky_factor(_square(x), bool(upper))
+
+
+@primitive
+def cholesky_factor(x: Array, upper: bool) -> Array:
     system = _System(x.mT if upper else x, x.shape[:-2], 0, x.dtype)
     work = system.work
     _make_hermitian(work, grid=work.shape)
     eliminate(work, pivoting=False)
     factor = allocate(work.shape, system.dtype, x.device, x.storage)
-    _scale_columns(work, factor, bool(upper), grid=work.shape)
+    _scale_columns(work, factor, upper, grid=work.shape)
     system.require(_is_not_negative, "Matrix is not positive definite")
     return factor.reshape(x.shape)
 

@@ -17,6 +17,7 @@ from wootz.array.engine.operands import as_array
 from wootz.dtypes import DType, real_part
 from wootz.language.elementwise import maximum, minimum, sqrt, where
 from wootz.language.pickled import moved
+from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.elements import squared_magnitude
 from wootz.numpy.linalg import vector_norm
@@ -28,6 +29,7 @@ from wootz.provenance import host_only
 __all__ = ["matrix_rank"]
 
 
+@primitive
 def p_norm(x: Array, axes: Shape, keepdims: bool, order: float) -> Any:
     """One pass, with no array of powers."""
     f, op, finish = _vector_rule(order, inexact(x.dtype, x.device))

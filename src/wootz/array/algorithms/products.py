@@ -15,6 +15,7 @@ from wootz.array.precision import require_supported
 from wootz.dtypes import DType
 from wootz.language.matrices import vec
 from wootz.language.pickled import moved
+from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.products import cross
 from wootz.numpy.reducers import widened
@@ -26,6 +27,7 @@ def _require_computable(*arrays: Array) -> None:
         require_supported(x.dtype, x.device)
 
 
+@primitive
 def multiply(a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
     if b.ndim == 1:
         return inner(a, b, -1, dtype, False)
@@ -54,6 +56,7 @@ def _stacked(x: Array, batch: tuple[int, ...]) -> Array:
     return cast(Array, broadcast_to(x, batch + matrix).reshape(math.prod(batch), *matrix))
 
 
+@primitive
 def inner(a: Array, b: Array, axis: int, dtype: DType, conjugates: bool) -> Any:
     """One pass, with no array of products."""
     _require_computable(a, b)
@@ -69,6 +72,7 @@ def _product(dtype: DType, conjugates: bool) -> Any:
     return lambda x, y: wide(x.conjugate() if conjugates else x) * wide(y)
 
 
+@primitive
 def cross_product(u: Array, v: Array) -> Any:
     return apply(_cross, [x[..., k] for x in (u, v) for k in range(3)])
 

@@ -18,6 +18,7 @@ from wootz.dtypes import int32, int64, uint32, uint64
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import popcount, where
 from wootz.language.threads import Const, cdiv, index
+from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.reductions import cumulative_sum
 
@@ -33,6 +34,7 @@ _STAGED_BYTES = 20 * 1024
 """What Metal's group memory has left beside the counts."""
 
 
+@primitive
 def sort(x: Array, descending: bool, with_order: bool) -> tuple[Array, Array | None]:
     require_supported(x.dtype, x.device)
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])

@@ -17,6 +17,7 @@ from wootz.language import group, simd
 from wootz.language.elementwise import popcount, where
 from wootz.language.pickled import moved
 from wootz.language.threads import cdiv
+from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.reducers import exceeds, widened
@@ -27,6 +28,7 @@ _GROUP_SIZE = 128
 _STEPS = 16
 
 
+@primitive
 def first_extreme(x: Array, name: str, axes: Shape, keepdims: bool) -> Any:
     """One pass, which carries each value with its index."""
     lined, own = flat_unless(axes[0] if len(axes) == 1 else None, x)
@@ -58,6 +60,7 @@ def _winner(best: Any) -> Any:
     return int64(best[1])
 
 
+@primitive
 def true_places(x: object, /) -> Array:
     """`argwhere`, by ballots."""
     x = as_array(x)
@@ -113,6 +116,7 @@ def _set_bit(bits: object, rank: Any) -> Any:
     return place
 
 
+@primitive
 def bisect(table: Array, wanted: Array, side: str) -> Any:
     require_supported(table.dtype, table.device)
     dtype = held(dtypes.promote(table.dtype, wanted.dtype), table.device)

@@ -21,6 +21,7 @@ from wootz.dtypes import DType, bool_, real_part
 from wootz.frontend.signature import ScalarType
 from wootz.language.elementwise import sqrt
 from wootz.language.pickled import moved
+from wootz.language.tracing import primitive
 from wootz.numpy.axes import broadcast_shapes, sizes_of
 from wootz.numpy.dispatch import ScalarFunction, Shape
 from wootz.numpy.elements import squared_magnitude
@@ -76,6 +77,7 @@ _known: dict[object, _Known] = {}
 """The short way to the reduction of one array."""
 
 
+@primitive
 def reduce(
     x: Array, name: str, axes: Shape, keepdims: bool, dtype: DType | None, count: int | None = None
 ) -> Array:
@@ -116,6 +118,7 @@ def reduced(
     return map_reduce(_after(f, lift), op, operands, finish=result, commutative=True, **options)
 
 
+@primitive
 def count_true(x: Array, axes: Shape, keepdims: bool) -> Any:
     if x.dtype is bool_:
         return reduce(x, "sum", axes, keepdims, None)
@@ -126,6 +129,7 @@ def average(x: Array, axes: Shape, keepdims: bool, dtype: DType, count: int) -> 
     return reduce(x, "sum", axes, keepdims, dtype, count)
 
 
+@primitive
 def spread(
     x: Array,
     centre: Array,
@@ -163,6 +167,7 @@ def _spread(last: ScalarFunction, dtype: DType) -> Any:
     return lambda total, freedom: dtype(last(total / freedom))
 
 
+@primitive
 def scan(x: Array, name: str, axis: int, dtype: DType | None) -> Array:
     lift, op, _, element = rule(name, x.dtype, dtype, x.device)
     result = allocate(x.shape, element, x.device, x.storage)

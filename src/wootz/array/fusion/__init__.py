@@ -26,6 +26,7 @@ from wootz.array.fusion.pending import Fusion, Pending
 from wootz.array.fusion.purity import Purity, Transparent, key_of
 from wootz.array.fusion.replay import Replay
 from wootz.array.memo import remember
+from wootz.language.tracing import open_tracer, tracers
 from wootz.launch.arguments import is_array, members
 from wootz.provenance import host_only
 from wootz.runtime.base import Device
@@ -50,7 +51,7 @@ class Fused(Transparent):
         self._known: tuple[Purity, dict[Any, Replay]] | None = None
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        if fusions and open_fusion():
+        if (fusions and open_fusion()) or (tracers and open_tracer()):
             return self._call(arguments, keywords)
         if not (self._known and self._known[0].is_current()):
             self._known = Purity(self._function), {}
@@ -84,7 +85,7 @@ class Fused(Transparent):
             if any(map(operator.is_not, given, ours)):
                 named = dict(zip(keywords, ours[len(arguments) :], strict=True))
                 return self(*ours[: len(arguments)], **named)
-        if open_fusion():
+        if open_fusion() or open_tracer():
             return self._function(*arguments, **keywords)
         with Fusion(replay, trusted) as fusion:
             result = None

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from wootz.errors import CompileError, DeviceError
+from wootz.language.tracing import primitive
 from wootz.launch.arguments import find_arrays
 from wootz.launch.derivatives import duals
 from wootz.launch.kernel import Kernel
@@ -51,13 +52,13 @@ class Tuner:
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
         launch = TunedLaunch(self, arguments, keywords)
-        self.latest = config = (self.rankings.get(launch.case) or self._rank(launch))[0]
+        self.latest = config = (self.rankings.get(launch.case) or self.rank(launch))[0]
         self.kernel(*arguments, **launch.completed(config))
 
     def differentiate(self, method: str, arguments: Sequence[Any], keywords: Names) -> None:
         launch = TunedLaunch(self, *_primals(arguments, keywords))
         case = method, launch.case
-        ranking = self.rankings.get(case) or self.rankings.get(launch.case) or self._rank(launch)
+        ranking = self.rankings.get(case) or self.rankings.get(launch.case) or self.rank(launch)
 
         def attempt(config: Names) -> None:
             getattr(self.kernel, method)(*arguments, **launch.completed(config, keywords))
@@ -78,7 +79,8 @@ class Tuner:
         code: str | bytes = _first_that_fits([*known, *launch.candidates()], attempt)[1]
         return code
 
-    def _rank(self, launch: TunedLaunch) -> list[Names]:
+    @primitive
+    def rank(self, launch: TunedLaunch) -> list[Names]:
         with self._lock:
             if ranking := self.rankings.get(launch.case):
                 return ranking

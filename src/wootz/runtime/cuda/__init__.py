@@ -209,6 +209,11 @@ class CudaDevice(Device):
     def bytes_held(self) -> tuple[int, int]:
         return self.pool.usage()
 
+    def bytes_free(self) -> int:
+        with self.current():
+            free = self.driver.get("cuMemGetInfo_v2", ctypes.byref(ctypes.c_uint64()))
+        return free + self.pool.usage()[1]
+
     # The stream
 
     def _event(self) -> int:

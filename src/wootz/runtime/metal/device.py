@@ -85,6 +85,9 @@ class MetalDevice(Device):
     def bytes_held(self) -> tuple[int, int]:
         return self._memory.usage()
 
+    def bytes_free(self) -> int:
+        return self._memory.budget - self._memory.usage()[0]
+
     def trim(self) -> None:
         self._memory.trim()
 

@@ -91,7 +91,7 @@ class Memory:
         self._queue = queue
         self._autorelease_pool = frameworks.autorelease_pool
         self._longest: int = device.maxBufferLength()
-        self._budget: int = device.recommendedMaxWorkingSetSize()
+        self.budget: int = device.recommendedMaxWorkingSetSize()
         self._shared = frameworks.metal.MTLResourceStorageModeShared
         modes = {"shared": self._shared, "private": frameworks.metal.MTLResourceStorageModePrivate}
         # Or the collector could take a block for garbage, along with a buffer that is about to
@@ -99,7 +99,7 @@ class Memory:
         self._blocks: set[_Allocation] = set()
         self._pools = {
             storage: MemoryPool(
-                functools.partial(self._create, mode), self._destroy, queue.drain, self._budget // 8
+                functools.partial(self._create, mode), self._destroy, queue.drain, self.budget // 8
             )
             for storage, mode in modes.items()
         }
@@ -124,7 +124,7 @@ class Memory:
             if block is None:
                 raise MemoryError(
                     f"cannot allocate {size:,} bytes on {owner.name}: "
-                    f"{self.usage()[0]:,} of its {self._budget:,} are in use"
+                    f"{self.usage()[0]:,} of its {self.budget:,} are in use"
                 )
             _mark(block, max(size, 1))
         return MetalBuffer(owner, size, storage, block, pool)
@@ -141,7 +141,7 @@ class Memory:
 
     def _create(self, mode: int, size: int) -> _Allocation | None:
         size = min(size, self._longest)
-        if self._device.currentAllocatedSize() + size > self._budget:
+        if self._device.currentAllocatedSize() + size > self.budget:
             return None
         handle = self._device.newBufferWithLength_options_(size, mode)
         if handle is None:

@@ -21,7 +21,7 @@ from wootz.frontend.intrinsics.derivatives.traces import (
     snapshot,
 )
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.operations import containers, matrices, numbers
+from wootz.frontend.operations import containers, matrices, numbers, views
 from wootz.frontend.values import Builtin, LazyArray, Object, View, describe, is_number, is_static
 from wootz.ir import derivatives, ops
 from wootz.ir.analyses.pointers import is_write
@@ -36,11 +36,11 @@ from wootz.numpy import reductions
 def _derive(
     cx: Context,
     f: Object,
-    options: tuple[Object, bool, bool],
+    options: tuple[Object, bool, bool, Object],
     arguments: tuple[Object, ...],
     keywords: dict[str, Object],
 ) -> Object:
-    argnums, has_aux, is_gradient = options
+    argnums, has_aux, is_gradient, _memory = options
     listed = [argnums] if is_number(argnums) else containers.listed(cx, argnums)
     positions = [cx.static_int(position, "`argnums`") for position in listed]
     if not all(-len(arguments) <= position < len(arguments) for position in positions):
@@ -138,6 +138,7 @@ def _weighed(cx: Context, result: Object, cotangent: Object) -> Object:
         if isinstance(leaf, View | LazyArray):
             require_shape(cx, leaf, weight)
         else:
+            weight = views.as_operand(cx, weight) if is_number(leaf) else weight
             weight = trees.refilled(cx, leaf, iter(trees.floats(cx, weight, like=leaf)))
         terms.append(cx.call(reductions.sum, matrices.apply(cx, "multiply", leaf, weight)))
 

@@ -1,0 +1,6 @@
+"""Derivatives of whole programs, by running them and taping their array operations and launches.
+
+`transforms` opens a `trace`, to which each `primitive` of the array layer hands its calls. A
+handler in `rules`, `launches` or `custom` makes an `Operation` of one, which goes on the `tape`.
+The way back is made of array operations itself, so an outer trace can differentiate it in turn.
+"""

@@ -1,0 +1,177 @@
+"""Chooses who differentiates a function that the host calls: the compiler, or a trace.
+
+The compiler takes numbers, vectors and NumPy's arrays, and makes one native function of the whole.
+A trace takes `wz.Array`, and whatever the compiler has refused, as it does a launch.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Iterator
+from copy import deepcopy
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from wootz import host
+from wootz.array.core import Array
+from wootz.array.deferral import fusions, open_fusion
+from wootz.array.memo import remember
+from wootz.autodiff import trees
+from wootz.errors import CompileError
+from wootz.language import derivatives
+from wootz.language.tracing import open_tracer, tracers
+from wootz.launch.kernel import Kernel
+from wootz.provenance import is_foreign, is_ours
+from wootz.runtime import registry
+from wootz.runtime.base import Device
+
+Function = Callable[..., Any]
+
+_MAX_CAPTURES = 1 << 12
+_refused: dict[Hashable, bool] = {}
+
+
+def derive(f: Function, options: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+    def compiled() -> Any:
+        call = functools.partial(_derive, f, (*options[:3], None), tuple(keywords))
+        return host.run(call, *arguments, *keywords.values())
+
+    given = (*arguments, *keywords.values())
+    return _either(f, given, compiled, "derive", options, arguments, keywords)
+
+
+def _derive(f: Function, options: Any, names: Any, *given: Any) -> Any:
+    count = len(given) - len(names)
+    named = {name: given[count + k] for k, name in enumerate(names)}
+    return derivatives.derive(f, options, given[:count], named)
+
+
+def jvp(f: Function, primals: Any, tangents: Any, has_aux: bool) -> Any:
+    compiled = functools.partial(host.run, derivatives.jvp, f, primals, tangents)
+    return _either(f, primals, None if has_aux else compiled, "jvp", primals, tangents, has_aux)
+
+
+def vjp(f: Function, primals: Any, has_aux: bool, memory: int | None) -> Any:
+    def compiled() -> Any:
+        saved, point = deepcopy(primals), deepcopy(primals)
+        first = functools.partial(derivatives.first_run, f)
+        seen = host.observe(first, *point)
+
+        def pullback(cotangent: Any) -> Any:
+            run = functools.partial(derivatives.second_run, None if seen.hold() else seen, f)
+            return host.run(run, saved, cotangent)
+
+        return host.run(first, *point), pullback
+
+    return _either(f, primals, None if has_aux else compiled, "vjp", primals, has_aux, memory)
+
+
+def _either(f: Function, given: Any, compiled: Function | None, name: str, *rest: Any) -> Any:
+    leaves = trees.leaves(given)
+    devices = [x.device for x in leaves if isinstance(x, Array)]
+    if compiled and not (tracers and open_tracer()) and (not devices or _is_for_host(f, devices)):
+        key = (*_codes(f), *map(type, leaves)) if _refused else None
+        try:
+            if key not in _refused:
+                return compiled()
+        except CompileError:
+            if not _is_program(f, leaves):
+                raise
+            remember(_refused, (*_codes(f), *map(type, leaves)), True)
+    from wootz.autodiff import transforms
+
+    device = devices[0] if devices else _home(f, leaves)
+    traced = functools.partial(getattr(transforms, name), f, *rest, device)
+    return fusion.eagerly(traced) if fusions and (fusion := open_fusion()) else traced()
+
+
+def _wrapped(f: Any) -> Any:
+    """The function that a derivative, a partial call or a method is made of."""
+    if isinstance(f, functools.partial | MethodType):
+        return _wrapped(f.func if isinstance(f, functools.partial) else f.__func__)
+    if isinstance(f, FunctionType) and f.__globals__ is vars(derivatives) and f.__closure__:
+        cells = dict(zip(f.__code__.co_freevars, f.__closure__, strict=True))
+        return _wrapped(cells["f"].cell_contents) if "f" in cells else f
+    return f
+
+
+def _codes(f: Any) -> list[Hashable]:
+    """What tells a function from others, though not from itself made anew."""
+    f = _wrapped(f)
+    if not isinstance(f, FunctionType):
+        return [id(f)]
+    return [f.__code__, *[getattr(x, "__code__", type(x)) for x in _closed_over(f)]]
+
+
+def _closed_over(f: FunctionType) -> Iterator[Any]:
+    for cell in f.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:  # It is empty.
+            continue
+
+
+def _is_for_host(f: Function, devices: list[Device]) -> bool:
+    """Whether it is written for the compiler: with `wz.jit`, or with its parallel loops."""
+    if not all(device.is_host for device in devices):
+        return False
+    f = _wrapped(f)
+    is_parallel = isinstance(f, FunctionType) and "batch" in f.__code__.co_names
+    return isinstance(f, host.HostFunction) or is_parallel
+
+
+def _is_program(f: Function, leaves: list[Any]) -> bool:
+    """Whether a trace might do what the compiler could not. Else that one's error stands."""
+    if isinstance(_wrapped(f), host.HostFunction):
+        return False
+    has_arrays = any(type(x) is np.ndarray or hasattr(x, "data_ptr") for x in leaves)
+    return has_arrays or any(isinstance(x, Kernel | Array) for x in _captured(f))
+
+
+def _home(f: Function, leaves: list[Any]) -> Device:
+    """Where the host's inputs go: to the arrays that the function captures, if it does."""
+    if tracer := open_tracer():
+        return tracer.device  # type: ignore[attr-defined,no-any-return]
+    found = [x for x in _captured(f) if isinstance(x, Array | host.HostFunction)]
+    if found:
+        return next((x.device for x in found if isinstance(x, Array)), registry.device("cpu"))
+    default = registry.device(None)
+    has_doubles = any(getattr(x, "dtype", None) in (np.float64, np.complex128) for x in leaves)
+    return registry.device("cpu") if has_doubles and not default.has_doubles else default
+
+
+def _captured(f: Function) -> list[Any]:
+    """What the function names, and so on through the functions and containers among that."""
+    found, seen = [f], {id(f)}
+    for thing in itertools.islice(found, _MAX_CAPTURES):
+        for part in _parts(thing):
+            if id(part) not in seen:
+                seen.add(id(part))
+                found.append(part)
+    return found
+
+
+def _parts(thing: Any) -> list[Any]:
+    if isinstance(thing, functools.partial):
+        return [thing.func, *thing.args, *thing.keywords.values()]
+    if isinstance(thing, MethodType):
+        return [thing.__func__, thing.__self__]
+    if isinstance(thing, FunctionType):
+        names = [] if is_ours(thing) or is_foreign(thing) else _names(thing.__code__)
+        named = [thing.__globals__[name] for name in names if name in thing.__globals__]
+        modules = [vars(x) for x in named if isinstance(x, ModuleType) and not is_ours(x)]
+        named += [own[name] for own in modules for name in names if name in own]
+        return [*_closed_over(thing), *named, *(thing.__defaults__ or ())]
+    if isinstance(thing, Kernel | host.HostFunction | ModuleType | type):
+        return []
+    if (parts := trees.children(thing)) is None:
+        parts = getattr(thing, "__dict__", {})
+    return [*itertools.islice(parts.values(), 64)]
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for own in code.co_consts if isinstance(own, CodeType) for name in _names(own)]
+    return [*code.co_names, *inner]

@@ -1,0 +1,237 @@
+"""A launch of a kernel and a call of a host function, as steps of a program."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from wootz.array.core import Array, allocate
+from wootz.array.creation import asarray, from_dlpack
+from wootz.array.engine.operands import device_of
+from wootz.array.memo import remember
+from wootz.autodiff.calls import FLAT, Call, is_foreign
+from wootz.autodiff.cells import Place, form_of
+from wootz.autodiff.host_calls import call_host_function
+from wootz.autodiff.refusals import refuse
+from wootz.autodiff.shadows import Shadows, zeros
+from wootz.autodiff.tape import Operation, Step
+from wootz.autodiff.trace import Trace, handles
+from wootz.dtypes import float32
+from wootz.errors import CompileError
+from wootz.frontend.captures import Guard
+from wootz.language.derivatives import Dual
+from wootz.launch.arguments import is_array
+from wootz.launch.derivatives.launcher import DerivativeLauncher
+from wootz.launch.kernel import Kernel
+from wootz.launch.launcher import Launcher
+from wootz.launch.tuning.tuner import Tuner
+from wootz.runtime.view import overlap
+
+
+class _Effects(NamedTuple):
+    """Which leaves a call writes, and which its way back reads. It holds the objects of its key."""
+
+    writes: list[int]
+    reads: list[int]
+    duals: list[int]
+    guards: tuple[Guard, ...]
+    objects: list[Any]
+
+
+_effects: dict[Hashable, _Effects] = {}
+
+
+def _effects_of(
+    launcher: Launcher[Any], call: Call, roles: list[Any], leaves: list[Any]
+) -> _Effects:
+    """`roles` says which leaves are active."""
+    sizes = call.fixed.get("grid") or call.fixed.get("groups") or 0
+    sizes = sizes if isinstance(sizes, tuple | list) else [sizes]
+    statics = [x for x in leaves if type(x) not in FLAT and not is_array(x)]
+    statics += call.consts.values()
+    arrays = [id(x) for x in leaves if isinstance(x, Array)]
+    key = (
+        id(launcher),
+        call.names,
+        repr(call.skeleton),
+        len(sizes),
+        0 in sizes,
+        *roles,
+        *[x._form if isinstance(x, Array) else _outline(x) for x in leaves],
+        *map(_static, call.consts.values()),
+        *map(arrays.index, arrays),
+    )
+    found = _effects.get(key)
+    if found and all(guard.holds() for guard in found.guards):
+        return found
+    written, guards = call.make(launcher.effects, leaves)
+    writes = [k for k, x in enumerate(leaves) if id(x) in written]
+    reads = [k for k, x in enumerate(leaves) if is_array(x)]
+    floats = [k for k in writes if isinstance(leaves[k], Array) and form_of(leaves[k]).is_inexact]
+    duals = sorted({*floats, *(k for k, role in enumerate(roles) if role)})
+    if any(roles) and isinstance(kernel := launcher.owner, Kernel):
+        paired = list(leaves)
+        for k in duals:
+            x = leaves[k]
+            paired[k] = Dual(x, _shadow_like(x) if isinstance(x, Array) else _number_on(leaves))
+        with contextlib.suppress(CompileError):  # Only a way back that gets here must fail.
+            read = set(map(id, call.make(kernel._backward.footprint, paired).read))
+            reads = [k for k in reads if id(leaves[k]) in read]
+    remember(_effects, key, found := _Effects(writes, reads, duals, guards, [launcher, *statics]))
+    return found
+
+
+def _shadow_like(x: Array) -> Array:
+    return zeros(form_of(x)) if form_of(x).repeats else x
+
+
+def _number_on(leaves: list[Any]) -> Array:
+    return allocate((), float32, device_of([x for x in leaves if isinstance(x, Array)]))
+
+
+def _outline(x: Any) -> Hashable:
+    if is_array(x):
+        return type(x), str(x.dtype), tuple(x.shape), getattr(x, "strides", None)
+    return type(x) if isinstance(x, int | float | complex | np.number) else _static(x)
+
+
+def _static(x: Any) -> Hashable:
+    if isinstance(x, tuple):
+        return type(x), *map(_static, x)
+    return (type(x), x) if isinstance(x, int | float | str) else id(x)
+
+
+class _Launch(Operation):
+    """The leaves at `numbers` are arrays that stand for floats. After the leaves come the whole
+    buffers of the `joined`: views that overlap, and so must be saved together.
+    """
+
+    def __init__(self, kernel: Kernel, call: Call, effects: _Effects, count: int) -> None:
+        self.kernel, self.call, self.count = kernel, call, count
+        self.writes, self.reads, self.duals = effects.writes, effects.reads, effects.duals
+        self.numbers: dict[int, float] = {}
+        self.joined: dict[int, int] = {}
+
+    def _leaves(self, values: Sequence[Any]) -> list[Any]:
+        leaves = list(values[: self.count])
+        for k, number in self.numbers.items():
+            leaves[k] = number
+        return leaves
+
+    def run(self, *values: Any) -> None:  # type: ignore[override]
+        self.call.make(self.kernel.__call__, self._leaves(values))
+
+    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+        leaves, places, repeating = self._leaves(values), step.operands, []
+        for k, whole in self.joined.items():
+            leaves[k] = places[k].within(values[whole]._buffer)
+        for k, x in enumerate(leaves):
+            if type(x) is Place:
+                leaves[k] = shadows.scratch(x.form, k)
+        for k in self.duals:
+            if places[k].form.repeats:
+                repeating.append((places[k], shadow := zeros(places[k].form)))
+            else:
+                shadow = shadows.view(places[k])
+            leaves[k] = Dual(leaves[k], shadow)
+        self.call.make(self.kernel.backward, leaves)
+        for place, shadow in repeating:
+            shadows.add(place, shadow)
+
+    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+        leaves = self._leaves(values)
+        for k in self.duals:
+            shadow = shadows.view(places[k])
+            leaves[k] = Dual(leaves[k], shadow.copy() if places[k].form.repeats else shadow)
+        return self.call.make(self.kernel.jvp, leaves), ()
+
+
+@handles(Launcher.enter)
+def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords: Any) -> Any:
+    call = Call(launcher, arguments, keywords)
+    leaves, call.leaves = call.leaves, []
+    if isinstance(launcher, DerivativeLauncher):
+        return _of_derivative(trace, launcher, call, leaves)
+    if not any(trace.cell_of(x) for x in leaves) and not trace.has_shared:
+        return trace.outside(call.make, launcher.plans.entry, leaves)
+    roles = [trace.is_active(x) for x in leaves]
+    numbers = {}
+    if trace.has_numbers:
+        numbers = {k: x for k, x in enumerate(leaves) if trace.is_number(x)}
+        if trace.outer and trace.outer.is_active_anywhere(*numbers.values()):
+            _refuse_second(launcher)
+        numbers = {k: trace.outside(float, x) for k, x in numbers.items()}
+    given = [numbers.get(k, x) for k, x in enumerate(leaves)] if numbers else leaves
+    effects = trace.outside(_effects_of, launcher, call, roles, given)
+    kernel, foreign = launcher.owner, call.skeleton and [*filter(is_foreign, leaves)]
+    if not any(roles) and (foreign or not isinstance(kernel, Kernel)):
+        written = [leaves[k] for k in effects.writes if isinstance(leaves[k], Array)]
+        ours = [from_dlpack(x) for x in foreign or () if trace.has_shared]
+        return trace.untraced(written, lambda *_: call.make(launcher.plans.entry, given), *ours)
+    if foreign:
+        leaves = _brought(launcher, call, leaves, effects.writes)
+    if effects.guards and trace.is_tracked(*leaves):
+        trace.guards[id(effects.guards)] = launcher._function.__name__, effects.guards
+    if not isinstance(kernel, Kernel):
+        return call_host_function(trace, launcher, call, leaves, effects.writes, numbers)
+    launch = _Launch(kernel, call, effects, len(leaves))
+    launch.numbers = numbers
+    if any(roles):
+        _join(trace, launch, leaves)
+    return trace.apply(launch, *leaves)
+
+
+def _brought(
+    launcher: Launcher[Any], call: Call, leaves: list[Any], writes: list[int]
+) -> list[Any]:
+    """The leaves, with other libraries' arrays as ours."""
+    if any(is_foreign(leaves[k]) for k in writes):
+        refuse(
+            f"`{launcher._function.__name__}` writes to an array of NumPy's or another library's, "
+            "where a derivative would be lost",
+            "make that array with `wz.zeros`, `wz.array` or the like",
+        )
+    device = call.fixed.get("device")
+    return [
+        (asarray(x, device=device) if device else from_dlpack(x)) if is_foreign(x) else x
+        for x in leaves
+    ]
+
+
+def _join(trace: Trace, launch: _Launch, leaves: list[Any]) -> None:
+    for k, j in itertools.product(launch.writes, range(launch.count)):
+        x, other = leaves[k], leaves[j]
+        if j != k and type(other) is Array and other._buffer is x._buffer and overlap(x, other):
+            if (whole := launch.joined.get(k, launch.joined.get(j))) is None:
+                whole = len(leaves)
+                leaves.append(trace.whole(x))
+                launch.reads = [*launch.reads, whole]
+            same = [n for n in range(launch.count) if getattr(leaves[n], "_buffer", 0) is x._buffer]
+            launch.joined |= dict.fromkeys(same, whole)
+            launch.reads = [n for n in launch.reads if n not in same]
+            if form_of(x).is_inexact:
+                launch.duals = sorted({*launch.duals, *same})
+
+
+def _of_derivative(trace: Trace, launcher: Launcher[Any], call: Call, leaves: list[Any]) -> Any:
+    arrays = [x for x in leaves if isinstance(x, Array)]
+    if trace.is_active(*arrays):
+        _refuse_second(launcher)
+    return trace.untraced(arrays, call.make, launcher.plans.entry, leaves)
+
+
+def _refuse_second(launcher: Launcher[Any]) -> NoReturn:
+    refuse(
+        f"this call of `{launcher._function.__name__}` has no second derivative",
+        "write that step with array operations or `wz.map`, which have any number",
+    )
+
+
+@handles(Tuner.rank)
+def _tune(trace: Trace, *arguments: Any) -> Any:
+    """Trials leave the arrays as they found them."""
+    return trace.outside(Tuner.rank, *arguments)

@@ -1,0 +1,263 @@
+"""The steps that a function took, and the way back along them.
+
+While they fit in the budget, each step keeps the values that its way back reads. Past it, all are
+dropped, and the tape keeps checkpoints instead: the content of every live buffer at a few steps.
+The way back then runs each stretch again from its checkpoint, and splits one that does not fit by
+binomial checkpointing (Griewank, 1992).
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from wootz.array.core import Array
+from wootz.autodiff.cells import Cell, Place, Saved
+from wootz.autodiff.shadows import Shadows
+from wootz.runtime.base import Buffer, Device
+
+_SURELY_FREE = 64 << 20
+"""Bytes that are kept before a device is asked what it has free."""
+_QUIET_SECONDS = 2.0
+
+
+class Operation:
+    """`run` takes the operands. It changes those at `writes`, and returns new arrays or none.
+
+    The way back reads the operands at `reads`, as they were before; and if it `keeps_results`,
+    those too.
+    """
+
+    run: Callable[..., Any]
+    writes: Sequence[int] = ()
+    reads: Sequence[int] = ()
+    keeps_results = False
+    is_differentiable = True
+
+    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+        """Carry gradients back. `values` has the operands, and then the results."""
+        raise NotImplementedError
+
+    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+        """Run it on `values`, and carry tangents along. Gives its result and theirs."""
+        raise NotImplementedError
+
+
+class Constant(Operation):
+    """Its results have no derivative."""
+
+    is_differentiable = False
+
+    def __init__(self, run: Callable[..., Any]) -> None:
+        self.run = run
+
+
+class Step:
+    """Each of `operands` is a `Place`, a constant array that was `Saved`, or any other value."""
+
+    __slots__ = ("is_active", "operands", "operation", "results", "saved")
+
+    def __init__(self, operation: Operation, operands: list[Any], is_active: bool) -> None:
+        self.operation, self.operands, self.is_active = operation, operands, is_active
+        self.results: Sequence[Place] = ()
+        self.saved: dict[int, Saved] = {}
+
+    def save(self, position: int, place: Place, x: Array, keeps: bool) -> int:
+        """Gives the bytes that this adds to what is kept."""
+        cell, key = place.cell, (place.offset, place.form)
+        if keeps:
+            self.saved[position] = cell.save(x, place.form)
+        is_new, cell.counted = cell.counted != key, key
+        return min(place.form.nbytes, cell.size) * is_new
+
+    def before(self, values: Sequence[Any], keeps: bool) -> int:
+        """Call this before the operation runs on `values`."""
+        operands, weight = self.operands, 0
+        for k in self.operation.reads if self.is_active else ():
+            if type(place := operands[k]) is Place:
+                weight += self.save(k, place, values[k], keeps)
+        for k in self.operation.writes:
+            operands[k].overwrite()
+        return weight
+
+    def after(self, results: Sequence[Array], keeps: bool) -> int:
+        if not (self.is_active and self.operation.keeps_results):
+            return 0
+        pairs = enumerate(zip(self.results, results, strict=True), len(self.operands))
+        return sum([self.save(k, place, x, keeps) for k, (place, x) in pairs])
+
+    def back(self, shadows: Shadows) -> None:
+        written = [self.operands[k] for k in self.operation.writes]
+        if self.is_active and any(p.cell in shadows.buffers for p in (*self.results, *written)):
+            values = [x.array if type(x) is Saved else x for x in (*self.operands, *self.results)]
+            for k, saved in self.saved.items():
+                values[k] = saved.array
+            self.operation.backward(shadows, self, values)
+        for place in self.results:
+            shadows.drop(place.cell)
+
+
+def arrays_in(result: Any) -> Sequence[Array]:
+    """What an operation's `run` returned."""
+    return () if result is None else (result,) if isinstance(result, Array) else result
+
+
+class Checkpoint(NamedTuple):
+    """The live buffers before the step at `position`. Nothing writes to them."""
+
+    position: int
+    state: dict[Cell, Buffer]
+
+
+def _bytes_in(checkpoints: Iterable[Checkpoint]) -> int:
+    return sum([buffer.size for buffer in {b for _, state in checkpoints for b in state.values()}])
+
+
+class Tape:
+    """`totals[k]` is the bytes that the steps before `k` would keep."""
+
+    def __init__(self, memory: int | None, device: Device) -> None:
+        self.steps: list[Step] = []
+        self.totals = [0]
+        self.keeps = True
+        self._checkpoints = [Checkpoint(0, {})]
+        self._budget = _SURELY_FREE if memory is None else memory
+        self._unasked = device if memory is None else None
+        self._spacing = 0
+        self._progress = _Progress()
+
+    def append(self, step: Step, weight: int, live: Callable[[], dict[Cell, Buffer]]) -> None:
+        """`live` gives copies of the tracked buffers."""
+        self.steps.append(step)
+        self.totals.append(total := self.totals[-1] + weight)
+        if not len(self.steps) % 64:
+            self._progress.show(f"{len(self.steps):,} steps forwards")
+        if total <= self._budget:
+            return
+        if self._unasked:
+            self._budget, self._unasked = (self._unasked.bytes_free() + total) // 2, None
+        elif self.keeps:
+            self._drop_all()
+        elif total - self.totals[self._checkpoints[-1].position] > self._spacing:
+            self._checkpoints.append(Checkpoint(len(self.steps), live()))
+            while len(self._checkpoints) > 1 and _bytes_in(self._checkpoints) > self._budget // 2:
+                del self._checkpoints[1::2]
+                self._spacing = 2 * max(self._spacing, weight)
+
+    def _drop_all(self) -> None:
+        self.keeps, self._spacing = False, self._budget // 2
+        for step in self.steps:
+            step.saved.clear()
+            for place in (*step.operands, *step.results):
+                if type(place) is Place:
+                    place.cell.forget_readers()
+
+    def end_run(self) -> None:
+        self._progress.clear()
+
+    def reverse(self, shadows: Shadows, is_last: bool) -> None:
+        """Turn the gradients by the final buffers into those by the inputs."""
+        try:
+            if self.keeps:
+                self._back(shadows, 0, len(self.steps), is_last)
+            else:
+                self._recompute(shadows)
+        finally:
+            self._progress.clear()
+
+    def _back(self, shadows: Shadows, start: int, end: int, releases: bool) -> None:
+        steps = self.steps
+        for position in range(end - 1, start - 1, -1):
+            steps[position].back(shadows)
+            if releases:
+                steps[position].saved.clear()
+            if not (position + 1) % 64:
+                self._progress.show(f"{100 - 100 * position // len(steps)}% of the way back")
+
+    def _recompute(self, shadows: Shadows) -> None:
+        stack = [
+            Checkpoint(at, {cell: b for cell, b in state.items() if cell.last >= at})
+            for at, state in self._checkpoints
+        ]
+        end, size = len(self.steps), max(_bytes_in(stack[-1:]), 1)
+        while stack:
+            start, state = stack[-1]
+            cut = self._cut(start, end, self._budget - _bytes_in(stack), size)
+            state = self._replay(start, cut, state, keeps=cut == end)
+            if cut < end:
+                held = _bytes_in(stack)
+                stack.append(Checkpoint(cut, state))
+                size = max(_bytes_in(stack) - held, 1)
+            else:
+                del state, stack[-1]
+                self._back(shadows, start, end, releases=True)
+                end = start
+
+    def _cut(self, start: int, end: int, room: int, size: int) -> int:
+        """`end` if the stretch fits in `room`; else the place for a checkpoint of `size` bytes."""
+        weight = self.totals[end] - self.totals[start]
+        if end - start <= 1 or weight <= max(room, size):
+            return end
+        stride = weight / 2
+        if room >= 4 * size:
+            stride, runs = room, 1  # With that many more runs, a stride can be reversed.
+            while (reach := stride * (room / size + runs) / (runs + 1)) < weight:
+                stride, runs = reach, runs + 1
+            stride = min(stride, weight - stride / 2)
+        cut = bisect.bisect_right(self.totals, self.totals[start] + math.floor(stride)) - 1
+        return min(max(cut, start + 1), end - 1)
+
+    def _replay(
+        self, start: int, end: int, checkpoint: dict[Cell, Buffer], *, keeps: bool
+    ) -> dict[Cell, Buffer]:
+        state, borrowed = dict(checkpoint), set(checkpoint)
+        try:
+            for position in range(start, end):
+                step = self.steps[position]
+                for k in step.operation.writes:
+                    if (cell := step.operands[k].cell) in borrowed:
+                        borrowed.remove(cell)
+                        cell.forget_readers()
+                        state[cell] = cell.flat(state[cell]).copy()._buffer
+                values = [_value(x, state) for x in step.operands]
+                if keeps:
+                    step.before(values, keeps)
+                results = arrays_in(step.operation.run(*values))
+                for place, x in zip(step.results, results, strict=True):
+                    state[place.cell] = x._buffer
+                step.after(results, keeps)
+                for place in (*step.operands, *step.results):
+                    if type(place) is Place and place.cell.last == position:
+                        state.pop(place.cell, None)
+                        place.cell.forget_readers()
+        finally:
+            for cell in state:
+                cell.forget_readers()
+        return state
+
+
+def _value(operand: Any, state: dict[Cell, Buffer]) -> Any:
+    if type(operand) is Place:
+        return operand.within(state[operand.cell])
+    return operand.array if type(operand) is Saved else operand
+
+
+class _Progress:
+    """One line on a terminal, once a run has lasted a while."""
+
+    def __init__(self) -> None:
+        self._next, self._is_shown = time.monotonic() + _QUIET_SECONDS, False
+
+    def show(self, text: str) -> None:
+        if (now := time.monotonic()) >= self._next and sys.stderr and sys.stderr.isatty():
+            self._next, self._is_shown = now + 0.2, True
+            print(f"\r\x1b[Kwootz: gradient, {text}", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._is_shown:
+            self._is_shown = False
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

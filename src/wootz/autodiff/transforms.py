@@ -1,0 +1,236 @@
+"""`wz.grad` and its kin, for a function that is run on a trace."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from wootz.array.core import Array
+from wootz.array.creation import asarray
+from wootz.autodiff import custom, launches, rules, trees  # noqa: F401  They register handlers.
+from wootz.autodiff.cells import Form, Place, form_of
+from wootz.autodiff.operations import Input
+from wootz.autodiff.refusals import refuse
+from wootz.autodiff.shadows import Shadows, zeros
+from wootz.autodiff.tape import Tape
+from wootz.autodiff.trace import Trace
+from wootz.launch.arguments import is_array
+from wootz.numpy.joining import stack
+from wootz.runtime.base import Device
+
+Function = Callable[..., Any]
+
+
+class _Run:
+    """One run of `f` on copies of `primals`; forwards if there are `tangents`, and else taped.
+
+    What was given as NumPy's array or as a number comes back as one, unless a trace is open.
+    """
+
+    def __init__(
+        self,
+        f: Function,
+        primals: Sequence[Any],
+        device: Device,
+        *,
+        has_aux: bool,
+        memory: int | None = None,
+        tangents: Sequence[Any] | None = None,
+        is_kept: bool = False,
+    ) -> None:
+        self.device, self.is_kept = device, is_kept
+        self.tape = Tape(_read_memory(memory), device) if tangents is None else None
+        self.trace = trace = Trace(device, self.tape)
+        self.inputs: list[tuple[Input, Form, type] | Any] = []
+        self.skeleton, leaves = trees.skeleton(tuple(primals)), trees.leaves(tuple(primals))
+        self.is_on_host = not (trace.outer or any(isinstance(x, Array) for x in leaves))
+        changes = trees.paired(tuple(primals), None if tangents is None else tuple(tangents))
+        try:
+            primals = [float(x) if type(x) is int else x for x in primals]
+            pairs = zip(trees.leaves(primals), changes, strict=True)
+            with _leaving(trace):
+                given = trees.refilled(self.skeleton, [self._input(*pair) for pair in pairs])
+                with trace:
+                    result = f(*given)
+            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError("with `has_aux`, the function must return a pair")
+            output = result[0] if has_aux else result
+            self.outputs = [trace.place_of(y) for y in trees.leaves(output)]
+            self.numbers = [trace.is_number(y) for y in trees.leaves(output)]
+            self.output = output
+            self.result = trees.mapped(self._returned, result)
+            trace.require_unchanged()
+        finally:
+            trace.close(is_kept=is_kept)
+
+    def _input(self, x: Any, tangent: Any) -> Any:
+        if not (isinstance(x, float | np.inexact) or is_array(x) or isinstance(x, np.ndarray)):
+            self.inputs.append(0 if isinstance(x, int | np.integer) else None)
+            return x
+        array = x if isinstance(x, Array) else asarray(x, device=self._home(x))
+        form = form_of(array)
+        if tangent is not None:
+            tangent = _like(tangent, form, "tangent")
+        self.inputs.append((own := Input(tangent), form, type(x)))
+        copy = self.trace.note(own, [array], is_input=True)
+        if type(x) is float or (self.trace.outer and self.trace.outer.is_number(x)):
+            self.trace.mark_number(copy)
+        return copy
+
+    def _home(self, x: Any) -> Device | None:
+        return self.device if isinstance(x, float | np.generic | np.ndarray) else None
+
+    def _returned(self, y: Any, is_number: bool = False) -> Any:
+        if not isinstance(y, Array) or self.trace.outer:
+            return y
+        if is_number or self.trace.is_number(y):
+            return y.item()
+        return y.numpy()[()] if self.is_on_host else y
+
+    def output_tangents(self) -> Any:
+        def tangent(y: Any, place: Place | None, is_number: bool) -> Any:
+            if not isinstance(y, Array):
+                return None if y is None else np.zeros_like(y)[()] if hasattr(y, "dtype") else 0.0
+            found = place and self.trace.tangents.get(place)
+            return self._returned(zeros(form_of(y)) if found is None else found.copy(), is_number)
+
+        found = map(tangent, trees.leaves(self.output), self.outputs, self.numbers)
+        return trees.refilled(self.output, found)
+
+    def pull(self, weights: Sequence[Any]) -> list[Any]:
+        """The gradient of each input's leaf, given those of the output's."""
+        assert self.tape
+        shadows, taken = Shadows(), set()
+        for place, weight in zip(self.outputs, weights, strict=True):
+            if place and weight is not None:
+                shadows.add(place, weight := _like(weight, place.form, "cotangent"))
+                taken.add(weight._buffer)
+        self.tape.reverse(shadows, is_last=not self.is_kept)
+        found = []
+        for own in self.inputs:
+            if isinstance(own, tuple):
+                gradient, own[0].gradient = own[0].gradient, None
+                if gradient is None or gradient._buffer in taken:
+                    gradient = zeros(own[1]) if gradient is None else gradient.copy()
+                taken.add(gradient._buffer)
+            found.append(gradient if isinstance(own, tuple) else own)
+        return found
+
+    def as_given(self, gradients: Sequence[Any]) -> Any:
+        def one(x: Any, own: Any) -> Any:
+            if self.trace.outer or not isinstance(own, tuple):
+                return x
+            if own[2] is float and not x.ndim:
+                return x.item()
+            return x.numpy()[()] if issubclass(own[2], float | np.generic | np.ndarray) else x
+
+        return trees.refilled(self.skeleton, map(one, gradients, self.inputs))
+
+
+@contextlib.contextmanager
+def _leaving(trace: Trace) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if trace.tape:
+            trace.tape.end_run()
+
+
+def _read_memory(memory: int | None) -> int | None:
+    if memory is not None and not (isinstance(memory, int | float | np.number) and memory >= 0):
+        raise ValueError(f"`memory` must be a number of bytes, not {memory!r}")
+    return None if memory is None else int(min(memory, 1 << 62))
+
+
+def _like(given: Any, form: Form, what: str) -> Array:
+    array = asarray(given, form.dtype, device=form.device)
+    if array.shape != form.shape:
+        raise ValueError(f"a {what} of shape {array.shape} is given for the shape {form.shape}")
+    return array
+
+
+def derive(f: Function, options: Any, arguments: Any, keywords: Any, device: Device) -> Any:
+    argnums, has_aux, is_gradient, memory = options
+    is_one = not isinstance(argnums, Sequence)
+    positions = [operator.index(k) for k in ([argnums] if is_one else argnums)]
+    if not all(-len(arguments) <= k < len(arguments) for k in positions):
+        raise TypeError(
+            f"`argnums` is {argnums}, but {len(arguments)} arguments are passed by position"
+        )
+    positions = [k % len(arguments) for k in positions]
+    if len(set(positions)) < len(positions):
+        raise TypeError("`argnums` names an argument twice")
+    primals = [arguments[k] for k in positions]
+    for x in primals:
+        if getattr(getattr(x, "dtype", None), "kind", "f") in "biu":
+            raise TypeError(f"only floats have derivatives, but an argument is of {x.dtype}")
+
+    def call(*chosen: Any) -> Any:
+        changed = dict(enumerate(arguments)) | dict(zip(positions, chosen, strict=True))
+        return f(*changed.values(), **keywords)
+
+    run = _Run(call, primals, device, has_aux=has_aux, memory=memory, is_kept=not is_gradient)
+    if is_gradient:
+        found = run.as_given(run.pull([_one(run.output)]))
+        return run.result, found[0] if is_one else found
+    blocks = [_rows(run, k, y) for k, y in enumerate(trees.leaves(run.output))]
+    return run.result, trees.refilled(run.output, [x[0] if is_one else x for x in blocks])
+
+
+def _one(y: Any) -> Array | None:
+    is_real = isinstance(y, float) or getattr(getattr(y, "dtype", None), "kind", "") == "f"
+    if not is_real or getattr(y, "shape", ()):
+        what = f"{y.dtype} of shape {y.shape}" if hasattr(y, "dtype") else f"a {type(y).__name__}"
+        refuse(
+            f"a gradient is that of one number, a real float, but the function returns {what}",
+            "use `wz.jacobian`, or `has_aux=True`",
+        )
+    if not isinstance(y, Array):
+        return None
+    one = zeros(form_of(y))
+    one[...] = 1
+    return one
+
+
+def _rows(run: _Run, k: int, y: Any) -> Any:
+    """The derivatives of the output's leaf `k` by each input, from one way back for each number."""
+    shape, rows, weights = np.shape(y), [], [None] * len(run.outputs)
+    for at in np.ndindex(shape):
+        if place := run.outputs[k]:
+            if place.dtype.kind == "c":
+                refuse("the result to differentiate must be made of real floats", "take its parts")
+            weights[k] = weight = zeros(place.form)  # type: ignore[call-overload]
+            weight[at] = 1
+        rows.append(run.pull(weights))
+
+    def block(n: int, own: Any) -> Any:
+        if not isinstance(own, tuple):
+            return own
+        whole = (*shape, *own[1].shape)
+        if not rows:
+            return asarray(np.zeros(whole), own[1].dtype, device=own[1].device)
+        return stack([row[n] for row in rows]).reshape(whole)
+
+    return run.as_given([block(n, own) for n, own in enumerate(run.inputs)])
+
+
+def jvp(f: Function, primals: Any, tangents: Any, has_aux: bool, device: Device) -> Any:
+    run = _Run(f, primals, device, has_aux=has_aux, tangents=tangents)
+    found = run.output_tangents()
+    return (run.result[0], found, run.result[1]) if has_aux else (run.result, found)
+
+
+def vjp(f: Function, primals: Any, has_aux: bool, memory: int | None, device: Device) -> Any:
+    run = _Run(f, primals, device, has_aux=has_aux, memory=memory, is_kept=True)
+    result, skeleton = run.result, trees.skeleton(run.output)
+    run.result = run.output = None
+
+    def pullback(cotangent: Any) -> Any:
+        run.trace.require_unchanged()
+        return run.as_given(run.pull(trees.paired(skeleton, cotangent)))
+
+    return (result[0], pullback, result[1]) if has_aux else (result, pullback)

@@ -1,0 +1,37 @@
+"""Lets a derivative see the array operations and launches of the function that it runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any, Protocol, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Tracer(Protocol):
+    def handle(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        """Make this call of a `primitive`."""
+
+
+tracers: dict[int, Tracer] = {}
+"""The innermost of each thread. Where time matters, a caller first tests whether there is any."""
+
+
+def open_tracer() -> Tracer | None:
+    return tracers.get(get_ident())
+
+
+def primitive(function: F) -> F:
+    """Hand a function's calls to the thread's tracer, if it has one. See `wootz.autodiff`."""
+
+    @functools.wraps(function)
+    def traced(*arguments: Any, **keywords: Any) -> Any:
+        if tracers and (tracer := open_tracer()):
+            return tracer.handle(traced, arguments, keywords)
+        return function(*arguments, **keywords)
+
+    return cast(F, traced)

@@ -1,0 +1,342 @@
+"""Gradients of Python functions that launch kernels."""
+
+import dataclasses
+import gc
+import math
+import threading
+
+import numpy as np
+import pytest
+from harness.differences import check_gradient, differences
+
+import wootz as wz
+
+SPEEDS = np.linspace(0.2, 0.4, 6)
+FIRST = np.sin(np.arange(6.0))
+
+
+@wz.kernel
+def step(speeds, u, v):
+    i, n = wz.index(), len(u)
+    v[i] = 2 * u[i] - v[i] + speeds[i] * (u[(i + 1) % n] - 2 * u[i] + u[(i + n - 1) % n])
+
+
+@wz.kernel
+def scale(x, factor):
+    x[wz.index()] *= factor * x[wz.index()]
+
+
+def waves(xp, speeds, first, steps=5):
+    u, v = first.copy(), first.copy()
+    for _ in range(steps):
+        if xp is wz:
+            step(speeds, u, v, grid=len(u))
+        else:
+            v[...] = 2 * u - v + speeds * (np.roll(u, -1) - 2 * u + np.roll(u, 1))
+        u, v = v, u
+    return u
+
+
+def on_cpu(*values):
+    return wz.array(values, device="cpu")
+
+
+@pytest.mark.parametrize("memory", [None, 64])
+def test_launches_that_overwrite_swapped_buffers(device, memory):
+    check_gradient(waves, (SPEEDS, FIRST), device, memory=memory, forwards=memory is None)
+
+
+@pytest.mark.parametrize("memory", [0, 300, 1000, 3000])
+def test_any_bound_gives_the_same_gradient(memory):
+    def f(xp, speeds, first):
+        return waves(xp, speeds, first, 150)
+
+    check_gradient(f, (SPEEDS, FIRST), wz.device("cpu"), memory=memory)
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_memory_stays_within_its_bound(in_place):
+    cpu, size, used = wz.device("cpu"), 1 << 12, []
+    x = wz.full(size, 0.5, wz.float64, device=cpu)
+
+    def f(x):
+        for _ in range(400):
+            x = wz.sin(x, out=x if in_place else None)
+            used.append(cpu.memory().used)
+        return x.sum()
+
+    gc.collect()
+    before = cpu.memory().used
+    found = wz.grad(f, memory=20 * x.nbytes)(x)
+    assert max(used) - before <= 26 * x.nbytes
+    value, slope = 0.5, 1.0
+    for _ in range(400):
+        value, slope = math.sin(value), slope * math.cos(value)
+    np.testing.assert_allclose(found.numpy(), slope)
+
+
+def test_views_of_one_buffer_and_an_accumulation(device):
+    @wz.kernel
+    def advance(old, new, total):
+        i = wz.index()
+        new[i] = wz.sin(old[i]) * old[0]
+        wz.atomic.add(total, 0, new[i] * new[i])
+
+    def f(xp, x):
+        states, total = xp.zeros_like(xp.stack([x] * 3)), xp.zeros_like(x[:1])
+        states[0] = x
+        for t in range(2):
+            if xp is wz:
+                advance(states[t], states[t + 1], total, grid=len(x))
+            else:
+                states[t + 1] = np.sin(states[t]) * states[t, 0]
+                total += (states[t + 1] ** 2).sum()
+        return states[2] + total
+
+    check_gradient(f, (SPEEDS + 1,), device)
+
+
+def test_one_array_as_two_arguments():
+    @wz.kernel
+    def square(x, out):
+        out[wz.index()] = x[wz.index()] ** 2
+
+    def f(x):
+        square(x, x, grid=2)
+        square(x[:], x, grid=2)
+        return x.sum()
+
+    assert wz.grad(f)(on_cpu(1.0, 2.0)).tolist() == [4, 32]
+
+
+def test_captured_arrays_end_as_after_one_call_and_inputs_are_copied(device):
+    state = wz.asarray([1.0, 2.0], wz.float32, device=device)
+    x = state + 2
+
+    def f(x):
+        state[...] = state * x
+        scale(x, 1.0, grid=2)
+        return (state * x).sum(), {"state": state}
+
+    (value, aux), gradient = wz.value_and_grad(f, has_aux=True, memory=0)(x)
+    assert float(value) == 155 and gradient.tolist() == [27, 96]
+    assert x.tolist() == [3, 4] and state.tolist() == aux["state"].tolist() == [3, 8]
+
+
+def test_numpy_arrays_and_numbers_come_back_as_they_were_given(device):
+    base = wz.asarray([1.0, 2.0], wz.float32, device=device)
+
+    def f(x, factor):
+        y = base * x * factor
+        scale(y, 2 * factor, grid=2)
+        return y.sum()
+
+    value, (by_x, by_factor) = wz.value_and_grad(f, (0, 1))(np.ones(2, np.float32), 3.0)
+    assert type(by_x) is np.ndarray and type(by_factor) is float and type(value) is np.float32
+    assert value == 270 and by_x.tolist() == [108, 432] and by_factor == 270
+
+
+def test_trees_of_arguments():
+    @dataclasses.dataclass
+    class Layer:
+        weights: wz.Array
+        count: int
+
+    @wz.kernel
+    def apply(layer, out):
+        out[wz.index()] = layer.weights[wz.index()] ** 2 * layer.count
+
+    def f(tree):
+        out = wz.empty_like(tree["bias"][0])
+        apply(tree["layer"], out, grid=2)
+        return (out + tree["bias"][0]).sum()
+
+    found = wz.grad(f)({"layer": Layer(on_cpu(1.0, 2.0), 3), "bias": [on_cpu(0.0, 0.0), None]})
+    assert found["layer"].weights.tolist() == [6, 12] and found["bias"][0].tolist() == [1, 1]
+
+
+def test_numpy_may_change_a_constant_meanwhile():
+    batch = np.zeros(2)
+
+    def f(x):
+        total = 0
+        for k in (1, 2):
+            batch[:] = k
+            total = total + (x * batch).sum()
+        return total
+
+    assert wz.grad(f)(on_cpu(1.0, 1.0)).tolist() == [3, 3]
+
+
+def test_a_loop_stops_by_its_data_and_may_show_it(capsys):
+    def root(a):
+        x = a.copy()
+        while abs(x * x - a).max() > 1e-12:
+            x = (x + a / x) / 2
+            error = abs(float((x * x - a).sum()))
+            if error < 1e-14:
+                print(f"{error:.0f}", x, repr(x), x[0].item())
+        return x.sum()
+
+    np.testing.assert_allclose(wz.grad(root)(on_cpu(4.0, 9.0)).numpy(), [1 / 4, 1 / 6])
+    assert capsys.readouterr().out.startswith("0 [2. 3.]")
+
+
+def through_a_name(x):
+    factor = x[0].item()
+    if factor > 0:
+        return (x * factor).sum()
+
+
+def in_a_thread(x):
+    errors = []
+
+    def work():
+        try:
+            x * x
+        except wz.CompileError as error:
+            errors.append(error)
+
+    (thread := threading.Thread(target=work)).start()
+    thread.join()
+    raise errors[0]
+
+
+@pytest.mark.parametrize(
+    ("f", "cause"),
+    [
+        (lambda x: x.sum() * float(x[0]), "leaves for Python"),
+        (lambda x: math.sin(x[0]), "leaves for Python"),
+        (lambda x: wz.asarray(np.asarray(x)).sum(), "leaves for Python"),
+        (lambda x: wz.asarray(np.from_dlpack(x)).sum(), "leaves for Python"),
+        (through_a_name, "leaves for Python"),
+        (lambda x: (x.view(wz.int64) + 1).view(wz.float64).sum(), "bits"),
+        (lambda x: step(x, x, np.zeros(2), grid=2), "writes to an array of NumPy's"),
+        (in_a_thread, "another thread"),
+    ],
+)
+def test_a_derivative_is_never_lost_in_silence(f, cause):
+    with pytest.raises(wz.CompileError, match=f"(?s)test_whole_programs.py.*{cause}"):
+        wz.grad(f)(on_cpu(1.0, 2.0))
+
+
+def test_stop_gradient_lets_a_value_leave():
+    def f(x):
+        return (x * float(wz.stop_gradient(x)[1]) * wz.stop_gradient(x)).sum()
+
+    assert wz.grad(f)(on_cpu(1.0, 2.0)).tolist() == [2, 4]
+
+
+def test_a_kernel_whose_captures_change_is_refused():
+    @wz.kernel
+    def times(x):
+        x[wz.index()] *= factor
+
+    def f(x):
+        nonlocal factor
+        for factor in (2.0, 3.0):  # noqa: B007
+            times(x, grid=2)
+        return x.sum()
+
+    factor = 0.0
+    with pytest.raises(wz.CompileError, match="has changed since it ran"):
+        wz.grad(f)(on_cpu(1.0, 2.0))
+
+
+def test_a_fault_leaves_nothing_held():
+    cpu, x = wz.device("cpu"), wz.ones(1 << 14, device="cpu")
+
+    def f(x):
+        for _ in range(20):
+            x = wz.sin(x)
+        raise KeyError
+
+    gc.collect()
+    before = cpu.memory().used
+    with pytest.raises(KeyError):
+        wz.grad(f)(x)
+    assert cpu.memory().used == before
+    assert wz.grad(lambda x: (x * x).sum())(x)[0] == 2
+
+
+def test_a_pullback_is_of_the_function_as_it_was(device):
+    weights = wz.asarray([1.0, 2.0], wz.float32, device=device)
+    y, pullback, aux = wz.vjp(lambda x: (x * x * weights, 7), weights + 2, has_aux=True)
+    weights[...] = y[...] = 0
+    assert aux == 7 and pullback([1, 0])[0].tolist() == [6, 0]
+    assert pullback(np.ones(2, np.float32))[0].tolist() == [6, 16]
+
+
+def test_a_jacobian_through_launches():
+    first = wz.array(FIRST, device="cpu")
+    found = wz.jacobian(lambda speeds: waves(wz, speeds, first))(SPEEDS)
+    expected = [differences(lambda x, k=k: waves(np, x, FIRST)[k], [SPEEDS])[0] for k in range(6)]
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_fused_and_tuned_callees(device):
+    @wz.autotune({"REPEATS": [1, 2]})
+    def cube(x, out, REPEATS: wz.Const):
+        for _ in range(REPEATS):
+            out[wz.index()] = x[wz.index()] ** 3
+
+    fused = wz.fuse(lambda x: (x * x + 1).sum())
+
+    def f(x):
+        cube(x, out := wz.empty_like(x), grid=2)
+        return fused(out)
+
+    x = wz.asarray([1.0, 2.0], wz.float32, device=device)
+    fused(x), fused(x)
+    assert wz.grad(f)(x).tolist() == [6, 192]
+
+
+def test_host_functions_as_callees():
+    @wz.jit
+    def squared(x, factor, out):
+        for i in wz.batch(len(x)):
+            out[i] = x[i] * x[i] * factor
+        return x * 3, len(x), float(out.sum())
+
+    def f(x):
+        tripled, count, total = squared(x * 1, 2.0, out=(out := wz.empty_like(x)))
+        return (tripled * count + out).sum() + total
+
+    x = on_cpu(1.0, 2.0)
+    assert wz.grad(f)(x).tolist() == wz.grad(f, memory=0)(x).tolist() == [14, 22]
+    assert wz.jvp(f, (x,), (x,))[1] == 58
+
+
+def test_custom_rules_over_arrays(device):
+    @wz.custom_vjp
+    def clipped(x):
+        return x * 1
+
+    clipped.defvjp(lambda x: (x * 1, x), lambda x, g: (wz.minimum(g, x),))
+
+    @wz.custom_jvp
+    def rounded(x):
+        return wz.rint(x)
+
+    rounded.defjvp(lambda primals, tangents: (rounded(*primals), 2 * tangents[0]))
+    x = wz.asarray([1.25, 7.0], wz.float32, device=device)
+    assert wz.grad(lambda x: (5 * clipped(x)).sum())(x).tolist() == [1.25, 5]
+    assert wz.grad(lambda x: (rounded(x) ** 2).sum())(x).tolist() == [4, 28]
+    assert wz.jvp(rounded, (x,), (x,))[1].tolist() == [2.5, 14]
+
+
+def test_a_whole_step_can_be_recorded(device):
+    x = wz.asarray([1.0, 2.0], wz.float32, device=device)
+
+    def loss(x):
+        scale(x, 0.25, grid=2)
+        return x.sum()
+
+    def descend():
+        x[...] -= wz.grad(loss)(x)
+
+    with wz.record() as recording:
+        descend()
+    before = x.numpy()
+    recording.replay(2)
+    np.testing.assert_allclose(x.numpy(), before / 4)
