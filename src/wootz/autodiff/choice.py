@@ -34,13 +34,13 @@ _MAX_CAPTURES = 1 << 12
 _refused: dict[Hashable, bool] = {}
 
 
-def derive(f: Function, options: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+def derive(f: Function, options: Any, arguments: Any, keywords: Any, memory: int | None) -> Any:
     def compiled() -> Any:
-        call = functools.partial(_derive, f, (*options[:3], None), tuple(keywords))
+        call = functools.partial(_derive, f, options, tuple(keywords))
         return host.run(call, *arguments, *keywords.values())
 
     given = (*arguments, *keywords.values())
-    return _either(f, given, compiled, "derive", options, arguments, keywords)
+    return _either(f, given, compiled, "derive", (*options, memory), arguments, keywords)
 
 
 def _derive(f: Function, options: Any, names: Any, *given: Any) -> Any:

@@ -60,7 +60,7 @@ def value_and_grad(
     """
 
     def value_and_gradient(*arguments: Any, **keywords: Any) -> Any:
-        return derive(f, (argnums, has_aux, True, memory), arguments, keywords)
+        return derive(f, (argnums, has_aux, True), arguments, keywords, memory)
 
     return value_and_gradient
 
@@ -71,7 +71,7 @@ def grad(
     """A function that gives the gradient of `f`; with `has_aux`, also its second result."""
 
     def gradient(*arguments: Any, **keywords: Any) -> Any:
-        value, derivative = derive(f, (argnums, has_aux, True, memory), arguments, keywords)
+        value, derivative = derive(f, (argnums, has_aux, True), arguments, keywords, memory)
         return (derivative, value[1]) if has_aux else derivative
 
     return gradient
@@ -86,7 +86,7 @@ def jacobian(
     """
 
     def derivatives(*arguments: Any, **keywords: Any) -> Any:
-        value, derivative = derive(f, (argnums, has_aux, False, memory), arguments, keywords)
+        value, derivative = derive(f, (argnums, has_aux, False), arguments, keywords, memory)
         return (derivative, value[1]) if has_aux else derivative
 
     return derivatives
@@ -97,11 +97,13 @@ def hessian(f: Function, argnums: Positions = 0, *, memory: int | None = None) -
     return jacobian(jacobian(f, argnums, memory=memory), argnums, memory=memory)
 
 
-def derive(f: Function, options: Any, arguments: Any, keywords: Any) -> Any:
-    """`f`'s result and its derivative. `options` are `argnums`, `has_aux`, whether the result
-    must be one number, and `memory`.
+def derive(
+    f: Function, options: Any, arguments: Any, keywords: Any, memory: int | None = None
+) -> Any:
+    """`f`'s result and its derivative. `options` are `argnums`, `has_aux`, and whether the result
+    must be one number.
     """
-    return _host().derive(f, options, arguments, keywords)
+    return _host().derive(f, options, arguments, keywords, memory)
 
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:

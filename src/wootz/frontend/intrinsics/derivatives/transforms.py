@@ -36,11 +36,12 @@ from wootz.numpy import reductions
 def _derive(
     cx: Context,
     f: Object,
-    options: tuple[Object, bool, bool, Object],
+    options: tuple[Object, bool, bool],
     arguments: tuple[Object, ...],
     keywords: dict[str, Object],
+    memory: Object = None,
 ) -> Object:
-    argnums, has_aux, is_gradient, _memory = options
+    argnums, has_aux, is_gradient = options
     listed = [argnums] if is_number(argnums) else containers.listed(cx, argnums)
     positions = [cx.static_int(position, "`argnums`") for position in listed]
     if not all(-len(arguments) <= position < len(arguments) for position in positions):
