@@ -212,6 +212,8 @@ class Role(IntEnum):
     """Where a kernel leaves the lengths that its tapes must have."""
     TAPE = auto()
     """A tape's pointer, and then its capacity."""
+    PHASE = auto()
+    """Whether this is the first launch of two, and then the grid as the author gave it."""
     HOISTED = auto()
     """A result of the prologue."""
     RESULTS = auto()

@@ -408,6 +408,8 @@ opaque = define("opaque", lambda op: _types(op.operands) == [op.result.type], re
 """An integer as it is, but that LLVM can tell nothing of it."""
 likely = define("likely", lambda op: _signature(op, [bool_], [bool_]), result=_first)
 """A condition as it is, with a hint to the CPU's back end that it holds."""
+coherent = define("coherent", lambda op: _signature(op, [bool_], [bool_]), result=_first)
+"""Whether a condition holds in all the threads that are run as the lanes of one vector."""
 no_unroll = define("no_unroll", lambda op: not (op.operands or op.results), effects=Effect.WRITES)
 """A hint, first in a loop on NVIDIA, that it is too short to be worth unrolling."""
 copy = define(

@@ -129,7 +129,7 @@ class Call:
         info = variant.info
         words = variant.prologue.words(self.numbers)
         items = math.prod(
-            [cdiv(total, size) for total, size in zip(self.grid.threads, info.item, strict=True)]
+            [cdiv(total, size) for total, size in zip(self.numbers, info.item, strict=False)]
         )
         sizes = cdiv(items, info.items_per_group), info.group_size
         first_site = specialisation.first_site if info.reports else 0

@@ -140,6 +140,9 @@ class Vectorizer(Rewriter):
             return []
         if kind.effects & Effect.CONVERGES:
             return [self.across_lanes(op)]
+        if kind is ops.coherent:
+            fails = b(ops.and_, self.mask, b(ops.not_, self.vector(op.operands[0])))
+            return [b(ops.not_, self.any(fails))]
         if kind in POSITIONS:
             return [b.convert(self.position(op), dtype_of(op.result.type))]
         if kind is ops.allocate and pointer_of(op.result.type).space is Space.THREAD:

@@ -147,6 +147,8 @@ class Uniformity:
             if kind is ops.thread_index and self._width:
                 self._aligned.add(op.result)
             return self._position(op)
+        if kind is ops.coherent:
+            return 0
         if kind is ops.load and pointer_of(operands[0].type).space is Space.THREAD:
             return None
         if kind in (ops.group_reduce, ops.group_broadcast):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from wootz.compiler import driver
 from wootz.compiler.targets import Target
 from wootz.dtypes import int32
 from wootz.frontend.kernel import Translation
-from wootz.frontend.signature import ArgumentType, CompoundType, Signature
+from wootz.frontend.signature import SMALL, ArgumentType, CompoundType, Signature
 from wootz.ir.analyses.pointers import Origins
 from wootz.ir.core import Function, Role
 from wootz.ir.types import dtype_of, shape_of
@@ -24,7 +25,7 @@ from wootz.launch.call import Call, Invocation, finish
 from wootz.launch.derivatives import duals, shadows
 from wootz.launch.derivatives.capacity import FULL_TAPE
 from wootz.launch.derivatives.shadows import Pair, Shadows
-from wootz.launch.dispatch.steps import KEEP_WORDS, SAME_WORDS
+from wootz.launch.dispatch.steps import KEEP_WORDS, PHASES, SAME_WORDS
 from wootz.launch.dispatch.writer import NoPlan, Placed, Writer
 from wootz.launch.inspection import Example, Query
 from wootz.launch.launcher import Launcher
@@ -35,6 +36,7 @@ from wootz.native.status import Site
 from wootz.passes.collisions.overlaps import decide_overlaps
 from wootz.passes.collisions.updates import commit_updates
 from wootz.passes.derivatives import launches
+from wootz.passes.derivatives.gathers import MAX_SHIFT, Reach
 from wootz.passes.derivatives.launches import Request, TapeRequest
 from wootz.passes.derivatives.memory import element_of, reads
 from wootz.passes.derivatives.requirements import LaunchRequirements
@@ -136,12 +138,15 @@ class DerivativeLauncher(Launcher[_Derivative]):
         super().__init__(*parts)
         self._backward, self._runs_kernel = name != "jvp", name != "backward"
 
-    def _request(self, pairs: Mapping[int, Pair]) -> Request:
+    def _request(self, call: Call, pairs: Mapping[int, Pair]) -> Request:
         given = {position: pair.shadow for position, pair in pairs.items() if pair.shadow}
         arrays = {position: pair.primal for position, pair in pairs.items() if pair.primal}
         crowded = tuple(itertools.chain(*shadows.clusters(given)))
         overlaps = shadows.clusters(arrays)
-        return Request(self._backward, tuple(sorted(given)), overlaps, crowded, self._runs_kernel)
+        has_room = math.prod(size + MAX_SHIFT for size in call.grid.threads) < SMALL
+        return Request(
+            self._backward, tuple(sorted(given)), overlaps, crowded, self._runs_kernel, has_room
+        )
 
     def _bind_duals(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
@@ -166,11 +171,12 @@ class DerivativeLauncher(Launcher[_Derivative]):
         target = query.target(keywords.get("device"), invocation.arrays.values())
         views, _ = _plain({key: array.view for key, array in invocation.arrays.items()}, given)
         call = Call(invocation, views, wants_alignment=target.has_wide_accesses)
-        request = self._request(duals.pairs_of(call, given, views))
+        request = self._request(call, duals.pairs_of(call, given, views))
         found = _Derivative(self._function, call.signature, self._options, target, request)
         tapes = [word for tape in found.derived.tapes for word in (0, tape.entries or 0)]
-        pointers = len(found.translation.function.parameters) - len(call.numbers) - len(tapes)
-        numbers = [*call.numbers, *[0] * pointers, *tapes]
+        last = [*tapes, *_widen(call, found.derived.reaches)]
+        pointers = len(found.translation.function.parameters) - len(call.numbers) - len(last)
+        numbers = [*call.numbers, *[0] * pointers, *last]
         return Example(found, numbers, _may_alias(target, views.values()))
 
     def footprint(self, /, *arguments: Any, **keywords: Any) -> Footprint:
@@ -180,7 +186,7 @@ class DerivativeLauncher(Launcher[_Derivative]):
         device = choose_device(keywords.get("device"), arrays.values())
         views, _ = _plain(Staging(device, arrays).views, given)
         call = Call(invocation, views, wants_alignment=device.wants_alignment)
-        request = self._request(duals.pairs_of(call, given, views))
+        request = self._request(call, duals.pairs_of(call, given, views))
         if 0 in invocation.grid.threads:
             return Footprint([], [])
         compiled = self._specialisation(device, call.signature, request)
@@ -201,7 +207,7 @@ class DerivativeLauncher(Launcher[_Derivative]):
         pairs = duals.pairs_of(call, given, views)
         if 0 in grid.threads:
             return
-        compiled = self._specialisation(device, call.signature, self._request(pairs))
+        compiled = self._specialisation(device, call.signature, self._request(call, pairs))
         run = _Run(device, call, compiled, pairs)
         written = [call.arrays[position] for position in run.written & pairs.keys()]
         changed = {run.pairs[position].name for position in run.changed_shadows}
@@ -239,6 +245,14 @@ def _plain(
     for key in repeating:
         views[key] = shadows.copy_of(views[key])  # Each index has a gradient of its own.
     return views, repeating
+
+
+def _widen(call: Call, reaches: Sequence[Reach] | None) -> list[int]:
+    """Give a gather its threads. Gives the parameters for the first of the two phases, if any."""
+    numbers: list[Any] = call.numbers
+    for axis, more, size in reaches or ():
+        numbers[axis] = max(numbers[axis], min(call.grid.threads[axis] + more, numbers[size]))
+    return [] if reaches is None else [True, *call.grid.threads]
 
 
 def _may_alias(target: Target, views: Iterable[Strided]) -> bool:
@@ -289,7 +303,11 @@ class _Run:
         found = self.shadows()
         views = [found.views[position] for position in self.derived.shadowed]
         self.call.numbers = list(self.own)
-        variant = self.run(self.compiled, views, tapes)
+        phase = _widen(self.call, self.derived.reaches)
+        variant = self.run(self.compiled, views, [*tapes, *phase])
+        if phase:
+            self.call.numbers[-len(phase)] = False
+            self.call.run(self.device, self.compiled, variant)
         found.hand_back(self.changed_shadows)
         is_plain = len(self.own) == self.derived.requirements.given
         return variant if is_plain and found.are_the_callers and not (tapes or copied) else None
@@ -358,7 +376,7 @@ class _Writer(Writer):
         self.shadows: dict[int, int] = {}
 
     def most_words(self, call: Call) -> int:
-        return 2 * len(self.run.own)
+        return 2 * len(self.run.own) + 1
 
     def written_arrays(self, call: Call) -> set[int]:
         changed = (self.given[self.run.pairs[k].name].shadow for k in self.run.changed_shadows)
@@ -392,3 +410,6 @@ class _Writer(Writer):
             placed.append(Placed(pointer, position + 1, shadow, is_written=True))
         self.apart(placed)
         self.step(KEEP_WORDS, len(run.own) + len(needed))
+        if (reaches := run.derived.reaches) is not None:
+            rank = len(call.grid.threads)
+            self.step(PHASES, rank, len(reaches), MAX_SHIFT, *itertools.chain(*reaches))

@@ -18,6 +18,7 @@ from wootz.launch.dispatch.steps import (
     OBJECTS,
     OWNED,
     OWNED_LIST,
+    PHASE,
     WORD_LIST,
     WORDS,
     add_object,
@@ -101,7 +102,7 @@ def attempt(step: int, state: int, arguments: int, count: int, keywords: int) ->
             return MISS
     for k in range(count + named):
         word[state + OBJECT_LIST, k] = word[arguments, k]
-    word[state + OBJECTS], word[state + WORDS] = count + named, 0
+    word[state + OBJECTS], word[state + WORDS], word[state + PHASE] = count + named, 0, 0
     ordinary = word[step, 2 + named]
     step += 8 * (3 + named)
     while word[step] < steps.ON_CPU:
@@ -118,6 +119,17 @@ def attempt(step: int, state: int, arguments: int, count: int, keywords: int) ->
         step = operands + 8 * word[step, 1]
     if word[step] == steps.ON_HOST:
         return on_host(step + 16, state + WORD_LIST, word[state + WORDS], state + OBJECT_LIST)
+    if word[state + PHASE]:
+        words, result = word[state + WORDS], launch(step, state)
+        if result == 0 or result == MISS:
+            return result
+        decref(result)
+        word[state + WORDS], word[state + WORD_LIST, word[state + PHASE]] = words, 0
+    return launch(step, state)
+
+
+@routine
+def launch(step: int, state: int) -> int:
     return on_cpu(step + 16, state) if word[step] == steps.ON_CPU else on_cuda(step + 16, state)
 
 
@@ -268,6 +280,8 @@ def test(code: int, operands: int, state: int) -> int:
         return guard_holds(operands)
     if code == steps.GRID:
         return take_grid(operands, state)
+    if code == steps.PHASES:
+        return add_phases(operands, state)
     if code == steps.CONDITION:
         return answer(operands + 16, b, state + WORD_LIST) == a
     if code == steps.SAME_WORDS:
@@ -322,6 +336,23 @@ def take_grid(operands: int, state: int) -> int:
         total *= size
         add_word(state, size)
     return total <= MAX_THREADS and (total < SMALL) == word[operands, 1]
+
+
+@routine
+def add_phases(operands: int, state: int) -> int:
+    """The operands: rank; a count; the greatest shift; then that many of a gather's `Reach`."""
+    words, total = state + WORD_LIST, 1
+    word[state + PHASE] = word[state + WORDS]
+    add_word(state, 1)
+    for axis in range(word[operands]):
+        add_word(state, word[words, axis])
+        total *= word[words, axis] + word[operands, 2]
+    for k in range(word[operands, 1]):
+        reach = operands + 24 * (k + 1)
+        wanted = word[words, word[state + PHASE] + 1 + word[reach]] + word[reach, 1]
+        wanted = min(wanted, word[words, word[reach, 2]])
+        word[words, word[reach]] = max(word[words, word[reach]], wanted)
+    return total < SMALL
 
 
 @routine

@@ -13,16 +13,17 @@ from wootz.native.words import routine, word
 (INT, BOOL, SCALAR, NUMPY_ARRAY, OWN_ARRAY, EXCHANGED_ARRAY) = range(8, 14)
 # Other steps.
 (OBJECT, NUMBER, GRID, ENTRY_GUARD, ATTRIBUTE_GUARD, FIELD_GUARD, OTHER_GUARD) = range(14, 21)
-(CONDITION, SAME_WORDS, KEEP_WORDS, APART, PROLOGUE, ROUND) = range(21, 27)
-(ON_CPU, ON_CUDA, ON_HOST) = range(27, 30)
+(CONDITION, SAME_WORDS, KEEP_WORDS, APART, PROLOGUE, ROUND, PHASES) = range(21, 28)
+(ON_CPU, ON_CUDA, ON_HOST) = range(28, 31)
 
 UNIT_STRIDE, ALIGNED, IS_SMALL, WANTS_ALIGNMENT, WRITTEN = 1, 2, 4, 8, 16
 MAX_OBJECTS, MAX_WORDS = 256, 512
 MISS = -1
 
 # One attempt's state: counts, then its objects, the references that it owns, and its parameters.
-OBJECTS, OWNED, WORDS = 0, 8, 16
-OBJECT_LIST = 24
+# If the kernel is launched twice, PHASE has the position of the one that tells it which time it is.
+OBJECTS, OWNED, WORDS, PHASE = 0, 8, 16, 24
+OBJECT_LIST = 32
 OWNED_LIST = OBJECT_LIST + 8 * MAX_OBJECTS
 WORD_LIST = OWNED_LIST + 8 * MAX_OBJECTS
 STATE_WORDS = WORD_LIST // 8 + MAX_WORDS + 4

@@ -46,6 +46,8 @@ _MOST_WORK, _MOST_MEMBERS = 1 << 20, 1 << 36
 _MERGED_BYTES = 64
 _WIDE = 16
 _MOST_UNSWITCHED = 400
+_STAY_ATOMIC = {"takes", "rare"}
+"""The attributes of a derivative's atomics that are not sums, or are too few to be worth a copy."""
 _BLIND = (ops.assume, ops.address)
 """What takes a pointer and does not look at its memory."""
 
@@ -71,7 +73,7 @@ def _mark(function: Function, team: Region, is_apart: IsApart) -> None:
     local = defined_in(team).difference(function.parameters)
     operators = {update.store: update.operator for update in updates if update.operator}
     own_loads = {update.between[0] for update in updates if update.operator}
-    for op in (op for op in team.walk() if "takes" not in op.attributes):
+    for op in (op for op in team.walk() if _STAY_ATOMIC.isdisjoint(op.attributes)):
         if op.kind is ops.atomic and pointer_of(op.operands[0].type).space is Space.DEVICE:
             if op.attributes["operator"] not in ops.ATOMIC_COMBINERS or op.result in used:
                 return  # It may be how one thread waits for another.

@@ -128,10 +128,11 @@ def new_pool(b: Builder, type: Pointer, site: int) -> Value:
     return new_array(b, type, constant(int64, pool_length()), site, zeroed=True)
 
 
-def take_from_pool(b: Builder, cursor: Value, count: Value, site: int) -> Value:
-    """Where the next `count` elements of a pool start."""
+def take_from_pool(b: Builder, pool: Value, cursor: Value, count: Value, site: int) -> Value:
+    """Where the next `count` elements of a pool start. The check names the pool, to be pruned with it."""
     first = memory.advance(b, cursor, count)
-    b.effect(ops.check, b(ops.le, count, b(ops.sub, pool_length(), first)), site=site)
+    fits = b(ops.le, count, b(ops.sub, pool_length(), first))
+    b.effect(ops.check, b(ops.ne, b(ops.select, fits, b(ops.address, pool), 0), 0), site=site)
     return first
 
 

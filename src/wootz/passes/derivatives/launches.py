@@ -15,8 +15,9 @@ from wootz.dtypes import float32, int32, int64
 from wootz.ir import ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Axes, Function, Geometry, Op, Region, Role, Value, constant
+from wootz.ir.tiles import has_tiles
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
-from wootz.passes.derivatives import memory, tapes
+from wootz.passes.derivatives import gathers, memory, tapes
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.forward import push_forward
 from wootz.passes.derivatives.invariants import linearise_invariants
@@ -38,7 +39,7 @@ class Request(NamedTuple):
 
     `duals` have shadows. Each of `overlaps` has arrays that may share memory, and `crowded` are
     the arrays whose shadows may. Without `runs_kernel`, the result prints nothing, and writes an
-    array only to read it back.
+    array only to read it back. With `has_room`, the grid could be widened for a gather.
     """
 
     backward: bool
@@ -46,6 +47,7 @@ class Request(NamedTuple):
     overlaps: Overlaps = ()
     crowded: tuple[int, ...] = ()
     runs_kernel: bool = True
+    has_room: bool = False
 
     @property
     def name(self) -> str:
@@ -66,6 +68,7 @@ class TapeRequest(NamedTuple):
 class Derived(NamedTuple):
     """`shadowed` has the parameter that each shadow belongs to, and `written` the arrays that the
     kernel may write. `counting` fills `counters` elements. `overlaps` is for all the parameters.
+    With `reaches`, it is launched in the two phases of `gathers.py`.
     """
 
     function: Function
@@ -75,6 +78,7 @@ class Derived(NamedTuple):
     tapes: list[TapeRequest]
     counters: int
     overlaps: Overlaps
+    reaches: list[gathers.Reach] | None
 
 
 def differentiate(kernel: Function, geometry: Geometry, request: Request, site: int) -> Derived:
@@ -94,7 +98,11 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
     for pointer in needed:
         function.add_parameters(Role.TAPE, [pointer, launch.sizes[pointer]])
     function.body.ops[:0] = map(may_be_large, needed)
-    position = launch.parameters.index
+    position, reaches = launch.parameters.index, None
+    is_plain = not (needed or launch.requirements.workspaces or launch.crowded)
+    if request.has_room and is_plain and not (geometry.cooperative or has_tiles(function)):
+        arrays = [shadow.pointer for shadow in launch.shadows.values()]
+        function, reaches = gathers.gather(function, arrays) or (function, None)
     crowded = [
         function.parameters.index(shadow.pointer)
         for array, shadow in launch.shadows.items()
@@ -108,6 +116,7 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
         list(needed.values()),
         len(launch.reads),
         (*launch.requirements.overlaps, tuple(crowded)),
+        reaches,
     )
 
 

@@ -136,7 +136,7 @@ class _Namer(Copier):
             return self.all(op.results)
         if op in self.pooled:
             cursor, lengths = self.pools[pool := self.arrays[op.result]]
-            first = heap.take_from_pool(b, cursor, b(ops.maximum, operands[0], 1), self.site)
+            first = heap.take_from_pool(b, pool, cursor, b(ops.maximum, operands[0], 1), self.site)
             b.effect(ops.store, lengths, first, operands[0])
             return [b(ops.or_, b(ops.shl, first, _ORIGIN_BITS), self.number(pool))]
         if op.kind in (*ACCESSES, ops.address, ops.lend):

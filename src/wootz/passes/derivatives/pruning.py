@@ -105,6 +105,8 @@ def _served(op: Op) -> Value | None:
     """The array that `op` stores to, or checks that there was room for."""
     if op.kind is ops.check:
         address, _ = op.operands[0].made_by(ops.ne) or (None, None)
+        if address and address.made_by(ops.select):
+            address = ops.arms(address)[0]
         return next(iter(address.made_by(ops.address) or ()), None) if address else None
     return op.operands[0] if op.kind in memory.STORES else None
 

@@ -228,6 +228,7 @@ class _Eraser(Copier):
     def rewrite(self, op: Op) -> Sequence[Value]:
         b, operands = self.b, self.all(op.operands)
         if op.kind is derivatives.chain:
-            vanishes = b(ops.or_, *(b(ops.eq, factor, 0) for factor in operands))
-            return [b(ops.select, vanishes, 0, b(ops.mul, *operands))]
+            # Each factor masks the other. To join the two masks would cost a vector's shuffles.
+            pairs = (operands, operands[::-1])
+            return [b(ops.mul, *(b(ops.select, b(ops.eq, x, 0), 0, y) for x, y in pairs))]
         return operands[: len(op.results)] if op.kind in _MARKS else super().rewrite(op)

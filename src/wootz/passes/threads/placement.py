@@ -281,4 +281,4 @@ class _Placer(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.kind in (ops.index, ops.group_index):
             return [self.b.convert(self.position[op.attributes["axis"]], dtype_of(op.result.type))]
-        return super().rewrite(op)
+        return self.all(op.operands) if op.kind is ops.coherent else super().rewrite(op)
