@@ -18,7 +18,7 @@ from wootz.compiler.targets import Target
 from wootz.frontend.function import OUT_OF_MEMORY
 from wootz.frontend.kernel import translate_routine
 from wootz.ir.analyses.cost import UNKNOWN
-from wootz.ir.core import Effect, Function, Geometry
+from wootz.ir.core import Effect, Function, Geometry, Role
 from wootz.ir.derivatives import REQUESTS
 from wootz.ir.tiles import has_tiles
 from wootz.passes.accesses.align import align_accesses
@@ -57,6 +57,7 @@ from wootz.passes.ranges.checks import remove_checks
 from wootz.passes.ranges.narrow import narrow_integers
 from wootz.passes.ranges.speculate import speculate_on_indices
 from wootz.passes.safepoints import insert_safepoints
+from wootz.passes.threads.interior import split_interior
 from wootz.passes.threads.placement import place_on_gpu, place_on_workers
 from wootz.passes.tiles.cpu.barrier_insertion import insert_barriers_at_tiles
 from wootz.passes.tiles.cpu.lowering import lower_tiles_to_loops
@@ -218,6 +219,7 @@ LOWERING: tuple[Step, ...] = (
     Pass(remove_dead_code, alias="remove_unused_widths"),
     # Loops and checks are easiest to weigh as they are, and before speculation doubles them.
     Decision(decisions.weigh_for_workers, when=on_workers),
+    Pass(split_interior, when=lambda c: c.function.having(Role.PHASE), cleans=True),
     Pass(
         remove_redundant_loads,
         when=lambda c: speculates(c) and narrows(c) and c.function.effects & Effect.FAULTS,

@@ -18,10 +18,10 @@ def test_a_jvp_becomes_arithmetic_in_which_a_held_factor_is_constant():
         function 'f' (%a: float32, %da: float32) {
           %product: float32 = mul %a, %a
           %0: bool = eq %da, 0.0:float32
-          %1: bool = eq %a, 0.0:float32
-          %2: bool = or %0, %1
-          %3: float32 = mul %da, %a
-          %dy: float32 = select %2, 0.0:float32, %3
+          %1: float32 = select %0, 0.0:float32, %a
+          %2: bool = eq %a, 0.0:float32
+          %3: float32 = select %2, 0.0:float32, %da
+          %dy: float32 = mul %1, %3
           yield %product, %dy
         }
     """

@@ -46,7 +46,10 @@ def stencil(seed):
 
     lines = ["n, m = u.shape[0], u.shape[1 % u.ndim]"]
     if style == "guard":
-        lines += [f"if {' or '.join(f'{i} < 2 or {i} >= {n} - 2' for i, n in order)}:", "    return"]
+        lines += [
+            f"if {' or '.join(f'{i} < 2 or {i} >= {n} - 2' for i, n in order)}:",
+            "    return",
+        ]
     elif style == "inside":
         lines += [f"{i} += 2" for i in names]
     lines += [f"s = {' + '.join(term() for _ in range(pick([2, 3, 4])))}"]

@@ -7,5 +7,5 @@ differentiated in turn.
 The calculus is in `rules`, `collectives` and `tile_algebra`. Where the chain rule alone would be
 wrong, at `ties`, `roots` and `branch_points`, the function is first amended. Arrays have `shadows`,
 reached at `places`. Going backwards needs the past, which a `forward_sweep` keeps in `checkpoints`
-and `tapes`.
+and `tapes`. A stencil's scattered sums then become `gathers`.
 """

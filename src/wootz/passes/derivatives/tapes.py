@@ -192,7 +192,9 @@ def _on_heap(b: Builder, primal: Primal, read: Read) -> Tape:
     with inserted_before(primal.body, [*loops, read.op][depth]) as inner:
         extents = _extents(inner, loops[depth].regions[0], loops[depth:]) if loops[depth:] else {}
         return Tape(
-            pool, extents, heap.take_from_pool(inner, pool.pointer, cursor, _product(inner, extents), site)
+            pool,
+            extents,
+            heap.take_from_pool(inner, pool.pointer, cursor, _product(inner, extents), site),
         )
 
 
