@@ -129,7 +129,7 @@ def new_pool(b: Builder, type: Pointer, site: int) -> Value:
 
 
 def take_from_pool(b: Builder, pool: Value, cursor: Value, count: Value, site: int) -> Value:
-    """Where the next `count` elements of a pool start. The check names the pool, to be pruned with it."""
+    """Where the next `count` elements of a pool start. Its check is pruned with it."""
     first = memory.advance(b, cursor, count)
     fits = b(ops.le, count, b(ops.sub, pool_length(), first))
     b.effect(ops.check, b(ops.ne, b(ops.select, fits, b(ops.address, pool), 0), 0), site=site)
