@@ -127,6 +127,8 @@ class Interpreter(Forecaster):
             value = getattr(function, name)
             if value and not ours:
                 self.captures.watch(Read.ATTRIBUTE, function, name)
+            if ours and isinstance(value, dict):  # Nobody changes it, so it needs no guard.
+                return {key: self.captures.adopt(default) for key, default in value.items()}
             return self.captures.adopt(value)
 
         name = read("__code__").co_name
