@@ -44,6 +44,37 @@ def test_a_stencil_has_no_atomics(device, kernel, short):
     assert "atomic" not in kernel.inspect(*duals, grid=grid, derivative="backward")
 
 
+WEIGHTS = np.array([1, -2, 3], np.float32)
+
+
+def through_a_view(c, u, v):
+    i = wz.index()
+    v[i, 0] = (u[i, 0] + 2 * u[i + 1, 0]) * c[1:][i, 0]
+
+
+def past_the_end_of_a_row(c, u, v):
+    i = wz.index()
+    v[i, 0] = (u[i, 0] + 2 * u[i + 1, 0]) * c.reshape(-1)[7]
+
+
+def with_a_table(c, u, v):
+    i, total = wz.index(), 0.0
+    for k in range(3):
+        total += WEIGHTS[k] * u[i + k, -1]
+    v[i, 0] = total
+
+
+def of_vectors(c, u, v):
+    i = wz.index()
+    v[i] = wz.load(u[i], 3) * c[i, 0] - wz.load(u[i + 1], 3)
+
+
+@pytest.mark.parametrize("f", [through_a_view, past_the_end_of_a_row, with_a_table, of_vectors])
+def test_other_subscripts(device, f):
+    c, u, v = np.random.default_rng(0).uniform(1, 2, (3, 10, 3)).astype(np.float32)
+    wz.testing.check_grads(wz.kernel(f), c, u, v, grid=8, device=device)
+
+
 def test_a_gather_faults_where_the_kernel_does(device):
     duals = [wz.Dual(*np.zeros((2, 4, 4), np.float32)) for _ in range(2)]
     with pytest.raises(IndexError, match="index 4 "):

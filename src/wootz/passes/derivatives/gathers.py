@@ -20,9 +20,10 @@ from wootz.dtypes import bool_, int64
 from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of, cost_of_one
 from wootz.ir.analyses.liveness import needed
-from wootz.ir.analyses.pointers import ACCESSES
+from wootz.ir.analyses.pointers import ACCESSES, is_write
 from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import (
+    Axes,
     Function,
     Op,
     Region,
@@ -171,21 +172,40 @@ def _by_shift(sites: Mapping[Op, _Site]) -> dict[Shift, list[Op]]:
 
 def _can_go_first(function: Function, operations: Collection[Op]) -> bool:
     """Whether they give the same in any thread, before the kernel's own work has begun."""
-    written: set[Value] = set()
+    writes: defaultdict[Value, list[Op]] = defaultdict(list)
+
+    def differ(a: Op, b: Op) -> bool:
+        pairs = zip(*(_subscripts(function, op) or () for op in (a, b)), strict=False)
+        return any(x is not y and None not in (literal(x), literal(y)) for x, y in pairs)
+
     for op in function.body.walk():
         if op in operations and op.kind is ops.load:
-            if op.operands[0] in written or _subscripts(function, op) is None:
+            if _subscripts(function, op) is None:
+                return False
+            if not all(differ(op, write) for write in writes[op.operands[0]]):
                 return False
         elif op in operations and (op.kind.effects or op.kind in (*ops.LOOPS, ops.fit)):
             return False
-        written.update(memory.writes([op]))
+        elif is_write(op):
+            writes[op.operands[0]].append(op)
     return True
 
 
+def _layout(function: Function, array: Value) -> Axes | None:
+    if array.op and array.op.kind is ops.table:
+        length = len(array.op.attributes["data"]) // memory.element_of(array).itemsize
+        return Axes([(constant(int64, length), ONE)])
+    return function.signature.arrays.get(array)
+
+
 def _subscripts(function: Function, access: Op) -> list[Value] | None:
-    """One for each axis of the array, if its offset is plainly made of them."""
+    """One for each axis of the array, if its offset is plainly made of them.
+
+    A view may run on past an axis' end. So where there are several, each subscript must be wrapped
+    by its own axis, or be among the `_fixed_subscripts`.
+    """
     array, rest = access.operands[:2]
-    layout = function.signature.arrays.get(array)
+    layout = _layout(function, array)
     if layout is None or layout.parts != 1:
         return None
     terms = []
@@ -200,7 +220,26 @@ def _subscripts(function: Function, access: Op) -> list[Value] | None:
         found.append(factors.get(term) or ZERO)
         if term in terms:
             terms.remove(term)
-    return None if terms else found
+    pairs = zip(found, layout.axes, strict=True)
+    are_own = all(_is_fixed(x, n) or (x.made_by(ops.wrap) or [])[1:] == [n] for x, (n, _) in pairs)
+    return found if not terms and (are_own or len(found) == 1) else None
+
+
+def _is_fixed(subscript: Value, size: Value) -> bool:
+    base, step = subscript.made_by(ops.add) or (size, subscript)
+    return base is size and literal(step) is not None
+
+
+def _fixed_subscripts(function: Function) -> list[tuple[Value, Value]]:
+    """The constant ones, each with its axis' size. Nothing is gathered unless all lie within."""
+    accesses = (op for op in function.body.walk() if op.kind in ACCESSES)
+    return [
+        (subscript, size)
+        for op in accesses
+        if (layout := function.signature.arrays.get(op.operands[0]))
+        for subscript, (size, _) in zip(_subscripts(function, op) or (), layout.axes, strict=False)
+        if _is_fixed(subscript, size) and len(layout.axes) > 1
+    ]
 
 
 def _has_stride(value: Value, axes: Iterable[tuple[Value, Value]]) -> bool:
@@ -212,7 +251,7 @@ def _has_stride(value: Value, axes: Iterable[tuple[Value, Value]]) -> bool:
 def _factor(term: Value, stride: Value) -> Value | None:
     if stride is ONE or term is stride:
         return term if stride is ONE else ONE
-    pair = term.made_by(ops.mul) or ()
+    pair = term.made_by(ops.mul) or []
     return pair[pair[0] is stride] if stride in pair else None
 
 
@@ -275,6 +314,9 @@ def _in_phases(function: Function, sites: Mapping[Op, _Site]) -> Function:
             b.effect(ops.assume, parameter, **op.attributes)
     own = [b(ops.index, size, axis=axis) for axis, size in enumerate(wider.values())]
 
+    fixed = _fixed_subscripts(function)
+    fresh = _invariants(b, function, [subscript for subscript, _ in fixed]) or ()
+    is_plain = _are_within(b, fresh, [size for _, size in fixed])
     work = Region()
     work.ops = [op for op in function.body.ops if op.kind is not ops.assume]
     thread = Op(ops.if_, [TRUE], [], {}, (work, Region()))
@@ -285,9 +327,9 @@ def _in_phases(function: Function, sites: Mapping[Op, _Site]) -> Function:
 
     def gather_into(target: _Target) -> None:
         mine = {op: site for op, site in sites.items() if site.target == target}
-        fixed = [x for x in target.subscripts if isinstance(x, Value)]
-        fresh = iter(_invariants(b, function, fixed) or ())
-        subscripts = [own[x] if isinstance(x, int) else next(fresh) for x in target.subscripts]
+        olds = [x for x in target.subscripts if isinstance(x, Value)]
+        news = iter(_invariants(b, function, olds) or ())
+        subscripts = [own[x] if isinstance(x, int) else next(news) for x in target.subscripts]
         sizes, strides = zip(*function.signature.arrays[target.array].axes, strict=True)
 
         def update() -> None:
@@ -300,14 +342,14 @@ def _in_phases(function: Function, sites: Mapping[Op, _Site]) -> Function:
             offset = functools.reduce(functools.partial(b, ops.add), terms)
             Element(b, offset).add(target.array, total, shared=False)
 
-        memory.when(b, _are_within(b, subscripts, sizes), update)
+        memory.when(b, b(ops.and_, is_plain, _are_within(b, subscripts, sizes)), update)
 
     def first() -> list[Value]:
         for target in dict.fromkeys(site.target for site in sites.values()):
             gather_into(target)
         return []
 
-    b.if_(is_first, first, lambda: run(_Thread(b, own, sites)))
+    b.if_(is_first, first, lambda: run(_Thread(b, own, sites, is_plain)))
     return remove_dead_code(phased)
 
 
@@ -325,9 +367,15 @@ def _all(b: Builder, tests: Iterable[Value]) -> Value:
 class _Thread(Copier):
     """The thread at `position`, without the sums that others gather."""
 
-    def __init__(self, b: Builder, position: Sequence[Value], sites: Mapping[Op, _Site]) -> None:
+    def __init__(
+        self,
+        b: Builder,
+        position: Sequence[Value],
+        sites: Mapping[Op, _Site],
+        gathers: Value = TRUE,
+    ) -> None:
         super().__init__(b)
-        self.position, self.sites = position, sites
+        self.position, self.sites, self.gathers = position, sites, gathers
 
     def branch(self, op: Op, condition: Value) -> Sequence[Value]:
         return self.copy(op, [condition])
@@ -335,7 +383,8 @@ class _Thread(Copier):
     def is_gathered(self, site: _Site) -> Value:
         b = self.b
         guessed = (b(ops.add, i, c) for i, c in zip(self.position, site.shift, strict=True))
-        return _all(b, map(functools.partial(b, ops.eq), self.all(site.actual), guessed))
+        tests = map(functools.partial(b, ops.eq), self.all(site.actual), guessed)
+        return b(ops.and_, self.gathers, _all(b, tests))
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         b = self.b
@@ -380,7 +429,7 @@ class _Source(_Thread):
         if op.kind is ops.if_:
             return self.branch(op, self[op.operands[0]])
         if op.kind is ops.load:
-            sizes = [size for size, _ in self.kernel.signature.arrays[op.operands[0]].axes]
+            sizes = [size for size, _ in (_layout(self.kernel, op.operands[0]) or Axes(())).axes]
             return self.guarded(
                 op, _are_within(b, self.all(_subscripts(self.kernel, op) or ()), sizes)
             )
