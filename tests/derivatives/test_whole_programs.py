@@ -274,6 +274,26 @@ def test_a_jacobian_through_launches():
     np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("order", ["forward over reverse", "reverse twice", "reverse over forward"])
+def test_hessian_vector_products_through_launches(order, device):
+    along, dtype = np.cos(np.arange(6.0)), wz.float64 if device.is_host else wz.float32
+    speeds, first, v = (wz.array(x, dtype, device=device) for x in (SPEEDS, FIRST, along))
+
+    def f(speeds):
+        return waves(wz, speeds, first, 3)[1]
+
+    def slope(speeds):
+        ends = [waves(np, speeds + h * along, FIRST, 3)[1] for h in (1e-4, -1e-4)]
+        return (ends[0] - ends[1]) / 2e-4
+
+    found = {
+        "forward over reverse": lambda: wz.jvp(wz.grad(f), (speeds,), (v,))[1],
+        "reverse twice": lambda: wz.grad(lambda x: (wz.grad(f)(x) * v).sum())(speeds),
+        "reverse over forward": lambda: wz.grad(lambda x: wz.jvp(f, (x,), (v,))[1])(speeds),
+    }[order]()
+    np.testing.assert_allclose(found.numpy(), differences(slope, [SPEEDS], 1e-4)[0], atol=1e-4)
+
+
 def test_fused_and_tuned_callees(device):
     @wz.autotune({"REPEATS": [1, 2]})
     def cube(x, out, REPEATS: wz.Const):

@@ -46,6 +46,37 @@ class Call:
         named = dict(zip(self.names, given[self.count :], strict=True))
         return function(*given[: self.count], **named, **self.fixed)
 
+    def plan(self, count: int) -> Any:
+        """For `called`, when there are `count` leaves."""
+        places = trees.refilled(self.skeleton or [None] * count, range(count))
+        parts = [(self.consts[k],) if k in self.consts else _plan(x) for k, x in enumerate(places)]
+        return tuple(parts[: self.count]), tuple(zip(self.names, parts[self.count :], strict=True))
+
+
+def _plan(places: Any) -> Any:
+    """How compiled code builds an argument: from the leaf of a number, a constant in a tuple of
+    one, or a class and its members.
+    """
+    if isinstance(places, int):
+        return places
+    members = tuple(map(_plan, (trees.children(places) or {}).values()))
+    return None if type(places) is tuple else type(places), members
+
+
+def _built(plan: Any, leaves: Any) -> Any:
+    if isinstance(plan, int):
+        return leaves[plan]
+    if len(plan) == 1:
+        return plan[0]
+    members = tuple(_built(part, leaves) for part in plan[1])
+    return members if plan[0] is None else plan[0](*members)
+
+
+def called(f: Any, plan: Any, leaves: Any) -> Any:
+    """`Call.make`, in compiled code."""
+    positional = tuple(_built(part, leaves) for part in plan[0])
+    return f(*positional, **{name: _built(part, leaves) for name, part in plan[1]})
+
 
 @functools.lru_cache(1024)
 def _constants(launcher: Launcher[Any], count: int, names: tuple[str, ...]) -> list[int]:

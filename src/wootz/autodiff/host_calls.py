@@ -15,7 +15,7 @@ from wootz import host
 from wootz.array.core import Array
 from wootz.array.creation import asarray
 from wootz.autodiff import trees
-from wootz.autodiff.calls import Call
+from wootz.autodiff.calls import Call, called
 from wootz.autodiff.cells import form_of
 from wootz.autodiff.operations import Pure
 from wootz.autodiff.refusals import refuse
@@ -70,10 +70,7 @@ class _HostCall(Pure):
         by_written = dict(zip(self.written, gradients[count - len(self.written) :], strict=True))
         floats = tuple(k for k in self.written if form_of(given[k]).is_inexact)
         cotangent = trees.refilled(self.skeleton, weights), tuple(by_written[k] for k in floats)
-        chosen, call = tuple(sorted({*wanted, *floats})), self.call
-        places = trees.refilled(call.skeleton or [None] * self.count, range(self.count))
-        parts = [(call.consts[k],) if k in call.consts else _plan(x) for k, x in enumerate(places)]
-        plan = tuple(parts[: call.count]), tuple(zip(call.names, parts[call.count :], strict=True))
+        chosen, plan = tuple(sorted({*wanted, *floats})), self.call.plan(self.count)
         pull = functools.partial(_pulled, self.launcher.owner, plan, chosen, floats)
         found = host.run(pull, cotangent, *given)
         return [asarray(found[chosen.index(k)], device="cpu") for k in wanted]
@@ -89,30 +86,9 @@ class _Slot:
         return gradients[self.position] if self.kind else None
 
 
-def _plan(places: Any) -> Any:
-    """How compiled code builds an argument: from the leaf of a number, a constant in a tuple of
-    one, or a class and its members.
-    """
-    if isinstance(places, int):
-        return places
-    members = tuple(map(_plan, (trees.children(places) or {}).values()))
-    return None if type(places) is tuple else type(places), members
-
-
-def _built(plan: Any, leaves: Any) -> Any:
-    if isinstance(plan, int):
-        return leaves[plan]
-    if len(plan) == 1:
-        return plan[0]
-    members = tuple(_built(part, leaves) for part in plan[1])
-    return members if plan[0] is None else plan[0](*members)
-
-
 def _pulled(f: Any, plan: Any, chosen: Any, written: Any, cotangent: Any, *leaves: Any) -> Any:
     def weight(*own: Any) -> Any:
-        positional = tuple(_built(part, own) for part in plan[0])
-        result = f(*positional, **{name: _built(part, own) for name, part in plan[1]})
-        return weighed((result, tuple(own[k] for k in written)), cotangent)
+        return weighed((called(f, plan, own), tuple(own[k] for k in written)), cotangent)
 
     return grad(weight, chosen)(*leaves)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from wootz.autodiff.calls import FLAT, Call, is_foreign
 from wootz.autodiff.cells import Place, form_of
 from wootz.autodiff.host_calls import call_host_function
 from wootz.autodiff.refusals import refuse
+from wootz.autodiff.second_order import Derivatives, refuse_higher
 from wootz.autodiff.shadows import Shadows, zeros
 from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace, handles
@@ -126,28 +127,28 @@ class _Launch(Operation):
         self.call.make(self.kernel.__call__, self._leaves(values))
 
     def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
-        leaves, places, repeating = self._leaves(values), step.operands, []
+        leaves, places = self._leaves(values), step.operands
         for k, whole in self.joined.items():
             leaves[k] = places[k].within(values[whole]._buffer)
         for k, x in enumerate(leaves):
             if type(x) is Place:
                 leaves[k] = shadows.scratch(x.form, k)
-        for k in self.duals:
-            if places[k].form.repeats:
-                repeating.append((places[k], shadow := zeros(places[k].form)))
-            else:
-                shadow = shadows.view(places[k])
-            leaves[k] = Dual(leaves[k], shadow)
-        self.call.make(self.kernel.backward, leaves)
-        for place, shadow in repeating:
-            shadows.add(place, shadow)
+        duals = [places[k] for k in self.duals]
+        own = [zeros(place.form) if place.form.repeats else shadows.view(place) for place in duals]
+        self._derivatives().backward(leaves, own)
+        for place, shadow in zip(duals, own, strict=True):
+            if place.form.repeats:
+                shadows.add(place, shadow)
 
     def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
-        leaves = self._leaves(values)
-        for k in self.duals:
-            shadow = shadows.view(places[k])
-            leaves[k] = Dual(leaves[k], shadow.copy() if places[k].form.repeats else shadow)
-        return self.call.make(self.kernel.jvp, leaves), ()
+        own = [shadows.view(places[k]) for k in self.duals]
+        own = [x.copy() if form_of(x).repeats else x for x in own]
+        self._derivatives().jvp(self._leaves(values), own)
+        return None, ()
+
+    def _derivatives(self) -> Derivatives:
+        has_second = not (self.numbers or self.joined)
+        return Derivatives(self.kernel, self.call, self.duals, self.writes, has_second)
 
 
 @handles(Launcher.enter)
@@ -163,7 +164,7 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
     if trace.has_numbers:
         numbers = {k: x for k, x in enumerate(leaves) if trace.is_number(x)}
         if trace.outer and trace.outer.is_active_anywhere(*numbers.values()):
-            _refuse_second(launcher)
+            refuse_higher(launcher._function.__name__)
         numbers = {k: trace.outside(float, x) for k, x in numbers.items()}
     given = [numbers.get(k, x) for k, x in enumerate(leaves)] if numbers else leaves
     effects = trace.outside(_effects_of, launcher, call, roles, given)
@@ -180,6 +181,8 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
         return call_host_function(trace, launcher, call, leaves, effects.writes, numbers)
     launch = _Launch(kernel, call, effects, len(leaves))
     launch.numbers = numbers
+    if trace.outer:
+        launch.reads = range(len(leaves))
     if any(roles):
         _join(trace, launch, leaves)
     return trace.apply(launch, *leaves)
@@ -220,15 +223,8 @@ def _join(trace: Trace, launch: _Launch, leaves: list[Any]) -> None:
 def _of_derivative(trace: Trace, launcher: Launcher[Any], call: Call, leaves: list[Any]) -> Any:
     arrays = [x for x in leaves if isinstance(x, Array)]
     if trace.is_active(*arrays):
-        _refuse_second(launcher)
+        refuse_higher(launcher._function.__name__)
     return trace.untraced(arrays, call.make, launcher.plans.entry, leaves)
-
-
-def _refuse_second(launcher: Launcher[Any]) -> NoReturn:
-    refuse(
-        f"this call of `{launcher._function.__name__}` has no second derivative",
-        "write that step with array operations or `wz.map`, which have any number",
-    )
 
 
 @handles(Tuner.rank)

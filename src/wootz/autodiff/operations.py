@@ -71,7 +71,10 @@ class Pure(Operation):
             return [x if x is None else fitted(x, places[k].form) for k, x in terms]
 
         seeds = [zeros(form_of(y)) + 1 if form_of(y).is_inexact else None for y in results]
-        return result, _transposed(pulled, seeds, [shadows.get(places[k]) for k in wanted])
+        tangents = _transposed(pulled, seeds, [shadows.get(places[k]) for k in wanted])
+        for k in wanted:
+            shadows.share(places[k].cell, tangents)
+        return result, tangents
 
 
 def _transposed(

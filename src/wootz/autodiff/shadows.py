@@ -8,7 +8,7 @@ without a copy, and since others may hold that term too, it is copied before it 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from wootz.array.core import Array, allocate
 from wootz.array.layouts import StridedLayout
@@ -40,6 +40,11 @@ class Shadows:
     def drop(self, cell: Cell) -> None:
         self.buffers.pop(cell, None)
         self._borrowed.discard(cell)
+
+    def share(self, cell: Cell, others: Iterable[Array | None]) -> None:
+        """If one of these is the cell's shadow, that must be copied before it is changed."""
+        if any(x is not None and x._buffer is self.buffers[cell] for x in others):
+            self._borrowed.add(cell)
 
     def take(self, place: Place) -> Array | None:
         """The derivative, which is left zero."""

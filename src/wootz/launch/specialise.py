@@ -26,6 +26,7 @@ from wootz.ir.core import Function, Role
 from wootz.ir.printer import function_text
 from wootz.launch import log, performance_warnings
 from wootz.launch.derivatives.capacity import FULL_TAPE
+from wootz.launch.derivatives.tangents import carry_tangents, with_tangents
 from wootz.launch.prologue import Prologue
 from wootz.native import disk_cache
 from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
@@ -128,7 +129,8 @@ class Specialisation:
         """What the front end makes of the kernel."""
         boundscheck, fastmath = self.options
         single = fastmath or not self.target.has_doubles
-        return translate_kernel(self.kernel, signature, boundscheck=boundscheck, single=single)
+        found = translate_kernel(self.kernel, signature, boundscheck=boundscheck, single=single)
+        return carry_tangents(found, signature) if self.kernel is with_tangents else found
 
     def translate(self, signature: Signature) -> Translation:
         translation = self.interpret(signature)
