@@ -28,7 +28,7 @@ def scattered(xp, x, y):
 
 
 def overwrites_input(xp, x, y):
-    z = xp.sin(x)
+    z = x.copy()
     x[...] = x * y
     xp.exp(x, out=y)
     return z * x * y

@@ -188,6 +188,12 @@ def through_a_name(x):
         return (x * factor).sum()
 
 
+def into_numpy(x):
+    copy = np.zeros(2)
+    np.copyto(copy, x)
+    return (x * copy).sum()
+
+
 def in_a_thread(x):
     errors = []
 
@@ -209,6 +215,7 @@ def in_a_thread(x):
         (lambda x: math.sin(x[0]), "leaves for Python"),
         (lambda x: wz.asarray(np.asarray(x)).sum(), "leaves for Python"),
         (lambda x: wz.asarray(np.from_dlpack(x)).sum(), "leaves for Python"),
+        (into_numpy, "leaves for Python"),
         (through_a_name, "leaves for Python"),
         (lambda x: (x.view(wz.int64) + 1).view(wz.float64).sum(), "bits"),
         (lambda x: step(x, x, np.zeros(2), grid=2), "writes to an array of NumPy's"),

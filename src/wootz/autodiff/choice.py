@@ -1,11 +1,12 @@
 """Chooses who differentiates a function that the host calls: the compiler, or a trace.
 
 The compiler takes numbers, vectors and NumPy's arrays, and makes one native function of the whole.
-A trace takes `wz.Array`, and whatever the compiler has refused, as it does a launch.
+A trace takes array code on a `wz.Array`, and what the compiler has refused, as it does a launch.
 """
 
 from __future__ import annotations
 
+import dis
 import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator
@@ -22,15 +23,17 @@ from wootz.array.memo import remember
 from wootz.autodiff import trees
 from wootz.errors import CompileError
 from wootz.language import derivatives
-from wootz.language.tracing import open_tracer, tracers
+from wootz.language.tracing import open_tracer
+from wootz.launch.arguments import is_array
 from wootz.launch.kernel import Kernel
 from wootz.provenance import is_foreign, is_ours
-from wootz.runtime import registry
+from wootz.runtime import registry, watching
 from wootz.runtime.base import Device
 
 Function = Callable[..., Any]
 
 _MAX_CAPTURES = 1 << 12
+_SCALAR_NAMES = ("batch", "math", "vec", "mat", "load", "local_array")
 _refused: dict[Hashable, bool] = {}
 
 
@@ -39,8 +42,9 @@ def derive(f: Function, options: Any, arguments: Any, keywords: Any, memory: int
         call = functools.partial(_derive, f, options, tuple(keywords))
         return host.run(call, *arguments, *keywords.values())
 
-    given = (*arguments, *keywords.values())
-    return _either(f, given, compiled, "derive", (*options, memory), arguments, keywords)
+    given, is_bounded = (*arguments, *keywords.values()), memory is not None
+    first = None if is_bounded and _is_program(f, trees.leaves(given)) else compiled
+    return _either(f, given, first, "derive", (*options, memory), arguments, keywords)
 
 
 def _derive(f: Function, options: Any, names: Any, *given: Any) -> Any:
@@ -66,13 +70,14 @@ def vjp(f: Function, primals: Any, has_aux: bool, memory: int | None) -> Any:
 
         return host.run(first, *point), pullback
 
-    return _either(f, primals, None if has_aux else compiled, "vjp", primals, has_aux, memory)
+    is_traced = has_aux or (memory is not None and _is_program(f, trees.leaves(primals)))
+    return _either(f, primals, None if is_traced else compiled, "vjp", primals, has_aux, memory)
 
 
 def _either(f: Function, given: Any, compiled: Function | None, name: str, *rest: Any) -> Any:
     leaves = trees.leaves(given)
     devices = [x.device for x in leaves if isinstance(x, Array)]
-    if compiled and not (tracers and open_tracer()) and (not devices or _is_for_host(f, devices)):
+    if compiled and (not devices or _is_for_host(f, devices)):
         key = (*_codes(f), *map(type, leaves)) if _refused else None
         try:
             if key not in _refused:
@@ -98,7 +103,7 @@ def _wrapped(f: Any) -> Any:
     return f
 
 
-def _codes(f: Any) -> list[Hashable]:
+def _codes(f: Any) -> list[object]:
     """What tells a function from others, though not from itself made anew."""
     f = _wrapped(f)
     if not isinstance(f, FunctionType):
@@ -115,19 +120,31 @@ def _closed_over(f: FunctionType) -> Iterator[Any]:
 
 
 def _is_for_host(f: Function, devices: list[Device]) -> bool:
-    """Whether it is written for the compiler: with `wz.jit`, or with its parallel loops."""
-    if not all(device.is_host for device in devices):
+    """Whether it is written for the compiler, though it takes a `wz.Array`."""
+    if not all(device.is_host for device in devices) or watching.is_recording() or open_tracer():
         return False
     f = _wrapped(f)
-    is_parallel = isinstance(f, FunctionType) and "batch" in f.__code__.co_names
-    return isinstance(f, host.HostFunction) or is_parallel
+    return (
+        _is_scalar(f.__code__) if isinstance(f, FunctionType) else isinstance(f, host.HostFunction)
+    )
+
+
+@functools.lru_cache(256)
+def _is_scalar(code: CodeType) -> bool:
+    """Whether it seems to work on elements, one at a time. A wrong guess costs only time."""
+    names, instructions = set(_names(code)), list(dis.get_instructions(code))
+    if not names.isdisjoint(_SCALAR_NAMES):
+        return True
+    has_products = any(own.argrepr == "@" for own in instructions)
+    indexes = any("SUBSCR" in own.opname or own.argrepr == "[]" for own in instructions)
+    return "range" in names and indexes and not has_products
 
 
 def _is_program(f: Function, leaves: list[Any]) -> bool:
     """Whether a trace might do what the compiler could not. Else that one's error stands."""
     if isinstance(_wrapped(f), host.HostFunction):
         return False
-    has_arrays = any(type(x) is np.ndarray or hasattr(x, "data_ptr") for x in leaves)
+    has_arrays = any(map(is_array, leaves))
     return has_arrays or any(isinstance(x, Kernel | Array) for x in _captured(f))
 
 

@@ -92,10 +92,11 @@ def _with_pullback(
     first, last, count = len(given), len(given) + len(residuals), len(items)
 
     def pull(wanted: list[int], *rest: Any) -> Sequence[Array | None]:
-        values, weights = rest[len(arrays) :], [None] * count
+        values = rest[len(arrays) :]
+        weights: list[Array | None] = [None] * count
         for k, gradient, y in zip(arrays, rest, rest[-len(arrays) :], strict=False):
             form = form_of(y) if isinstance(y, Array) else y.form
-            weights[k] = zeros(form) if gradient is None else gradient.copy()  # type: ignore[call-overload]
+            weights[k] = zeros(form) if gradient is None else gradient.copy()
         own = trees.refilled(skeletons[1], values[first:last])
         found = backward(own, trees.refilled(skeletons[2], weights))
         if not isinstance(found, tuple | list) or len(found) != len(skeletons[0]):

@@ -94,13 +94,13 @@ def _number_on(leaves: list[Any]) -> Array:
     return allocate((), float32, device_of([x for x in leaves if isinstance(x, Array)]))
 
 
-def _outline(x: Any) -> Hashable:
+def _outline(x: Any) -> object:
     if is_array(x):
         return type(x), str(x.dtype), tuple(x.shape), getattr(x, "strides", None)
     return type(x) if isinstance(x, int | float | complex | np.number) else _static(x)
 
 
-def _static(x: Any) -> Hashable:
+def _static(x: Any) -> object:
     if isinstance(x, tuple):
         return type(x), *map(_static, x)
     return (type(x), x) if isinstance(x, int | float | str) else id(x)
@@ -123,7 +123,7 @@ class _Launch(Operation):
             leaves[k] = number
         return leaves
 
-    def run(self, *values: Any) -> None:  # type: ignore[override]
+    def run(self, *values: Any) -> None:
         self.call.make(self.kernel.__call__, self._leaves(values))
 
     def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:

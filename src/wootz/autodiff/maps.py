@@ -164,7 +164,7 @@ def _map(
     inferred = inference.infer(f, [*map(inference.element_type, given)], device)
     if not isinstance(inferred.value, ScalarType):
         return general()
-    own = options | {"device": device}
+    own: dict[str, Any] = options | {"device": device}
     operation = _mapping(lambda *items: apply(f, items, **own), f, len(given))
     result = trace.apply(operation, *given)
     if inferred.guards and trace.is_tracked(result):

@@ -107,7 +107,7 @@ class Assign(Operation):
     def __init__(self, run: Callable[[Array, Any], object]) -> None:
         self._store = run
 
-    def run(self, target: Array, source: Any) -> None:  # type: ignore[override]
+    def run(self, target: Array, source: Any) -> None:
         self._store(target, source)
 
     def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
@@ -140,7 +140,7 @@ class _Indexing(Operation):
 
 
 class Gather(_Indexing):
-    def run(self, *values: Any) -> Array:  # type: ignore[override]
+    def run(self, *values: Any) -> Array:
         return self.on(values[0], values).read()
 
     def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
@@ -161,7 +161,7 @@ class Scatter(_Indexing):
         super().__init__(access)
         self._adds, self._store = adds, Access.add if adds else Access.write
 
-    def run(self, *values: Any) -> None:  # type: ignore[override]
+    def run(self, *values: Any) -> None:
         self._store(self.on(values[0], values), values[-1])
 
     def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
@@ -177,7 +177,8 @@ class Scatter(_Indexing):
         if places[0].is_active:
             tangent = _tangent(shadows, places, len(places) - 1, _zero_like(values[0]))
             self._store(self.on(shadows.view(places[0]), values), tangent)
-        return self.run(*values), ()
+        self.run(*values)
+        return None, ()
 
 
 def _zero_like(x: Array) -> Array:

@@ -22,7 +22,7 @@ _SHOWING = {"__repr__", "__str__", "__format__", "__bool__", "__int__"}
 _ENDS = {"print", "repr", "str", "format", "bool", "int", "len", "isnan", "isinf", "isfinite"}
 _ENDS |= {"allclose", "isclose", "array_equal", "stop_gradient"}
 _PASSES = {"abs", "float", "min", "max", "sum", "mean", "round", "sqrt", "log", "log10", "norm"}
-_PASSES |= {"item", "tolist", "asarray", "array"}
+_PASSES |= {"item", "tolist", "numpy", "asarray", "array"}
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
 
 Position = tuple[int | None, ...]
@@ -87,10 +87,12 @@ class _Uses:
         if isinstance(node, ast.Compare) or _called(node) in _ENDS:
             return True
         match parent := self._parents[node]:
-            case ast.Compare() | ast.FormattedValue() | ast.Expr():
+            case ast.Compare() | ast.FormattedValue():
                 return True
             case ast.If() | ast.While() | ast.Assert():
                 return True
+            case ast.Expr():
+                return _called(node) in _PASSES
             case ast.IfExp() if node is parent.test:
                 return True
             case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.IfExp() | ast.Tuple():

@@ -102,7 +102,7 @@ class _Backward(Operation):
         arrays = {k: form_of(x) for k, x in enumerate(leaves) if isinstance(x, Array)}
         self.floats = {k: form for k, form in arrays.items() if form.is_inexact}
 
-    def run(self, *values: Any) -> None:  # type: ignore[override]
+    def run(self, *values: Any) -> None:
         self.launch.backward(list(values[: self.count]), values[self.count :])
 
     def _each(self, found: Mapping[int, Array | None]) -> dict[int, Array]:

@@ -35,7 +35,7 @@ class Shadows:
     def get(self, place: Place) -> Array | None:
         """The derivative, to be read at once; `None` for zeros."""
         buffer = self.buffers.get(place.cell)
-        return buffer and place.within(buffer)
+        return None if buffer is None else place.within(buffer)
 
     def drop(self, cell: Cell) -> None:
         self.buffers.pop(cell, None)

@@ -188,6 +188,7 @@ class Trace:
                 self._activate(operands, k, values[k]._buffer)
         step = Step(operation, operands, is_active)
         weight = step.before(values, bool(tape and tape.keeps))
+        tangents: Sequence[Array | None]
         if tape or not is_active:
             result, tangents = operation.run(*values), ()
         else:

@@ -95,7 +95,7 @@ class _Run:
         def tangent(y: Any, place: Place | None, is_number: bool) -> Any:
             if not isinstance(y, Array):
                 return None if y is None else np.zeros_like(y)[()] if hasattr(y, "dtype") else 0.0
-            found = place and self.trace.tangents.get(place)
+            found = self.trace.tangents.get(place) if place else None
             return self._returned(zeros(form_of(y)) if found is None else found.copy(), is_number)
 
         found = map(tangent, trees.leaves(self.output), self.outputs, self.numbers)
@@ -183,7 +183,7 @@ def derive(f: Function, options: Any, arguments: Any, keywords: Any, device: Dev
 
 def _one(y: Any) -> Array | None:
     is_real = isinstance(y, float) or getattr(getattr(y, "dtype", None), "kind", "") == "f"
-    if not is_real or getattr(y, "shape", ()):
+    if not is_real or np.shape(y):
         what = f"{y.dtype} of shape {y.shape}" if hasattr(y, "dtype") else f"a {type(y).__name__}"
         refuse(
             f"a gradient is that of one number, a real float, but the function returns {what}",

@@ -131,7 +131,7 @@ class _Lines:
         x = self.x
         if length <= x.shape[-1]:
             rows = x if length == x.shape[-1] else x[..., :length]
-            return cast(Array, rows.astype(dtype, copy=False).reshape(self.count, length))
+            return rows.astype(dtype, copy=False).reshape(self.count, length)
         padded = zeros((*x.shape[:-1], length), dtype, device=x.device)
         padded[..., : x.shape[-1]] = x
         return cast(Array, padded.reshape(self.count, length))
