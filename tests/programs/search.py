@@ -24,6 +24,7 @@ FAMILIES = {
     "scratch": "programs.scratch",
     "overlaps": "programs.overlaps",
     "tiles": "programs.tiles.differential",
+    "programs": "programs.whole_programs",
 }
 """Each module has `source(seed, device)` and `disagreement(source, seed, device)`."""
 _PATIENCE = 300
