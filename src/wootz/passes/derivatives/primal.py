@@ -9,6 +9,7 @@ from wootz.ir import derivatives, ops, tiles
 from wootz.ir.analyses.pointers import is_write
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, Region, Value
+from wootz.ir.rewriter import substitute
 from wootz.ir.types import Pointer, Space
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives import memory, rules
@@ -79,6 +80,24 @@ class Primal:
         self.aliases = requirements.aliases(exposed, self.written)
         self.changed_later: set[Value] = set()
         self.read_once: dict[Op, Op] = {}
+        repeated: dict[Value, Value] = {}
+        self._drop_repeated_loads(self.body, {}, repeated)
+        substitute(self.body, repeated)
+
+    def _drop_repeated_loads(
+        self, region: Region, loaded: dict[tuple[Value, ...], Value], repeated: dict[Value, Value]
+    ) -> None:
+        """The gradient of an element that is read twice is then summed before it goes to memory."""
+        for op in region.ops:
+            for inner in op.regions:
+                self._drop_repeated_loads(
+                    inner, dict(loaded) if op.kind is ops.if_ else {}, repeated
+                )
+            if op.kind is ops.load and not self.is_written(op.operands[0]):
+                first = loaded.setdefault(tuple(op.operands), op.result)
+                if first is not op.result:
+                    repeated[op.result] = first
+        region.ops = [op for op in region.ops if repeated.keys().isdisjoint(op.results)]
 
     def may_share(self, a: Value, b: Value) -> bool:
         return self.aliases.get(a, a) is self.aliases.get(b, b)
