@@ -50,18 +50,18 @@ def exchange(i, out, p, q, t):
 
 
 _ELEMENTWISE = blend, update, sometimes
-"""A launch of these may be given one view twice. That is refused for a `wz.jit` function."""
+"""These may be given one view twice."""
 _RULES = (*_ELEMENTWISE, leapfrog, scatter, exchange)
 
 
 class _Writer(Writer):
     def __init__(self, seed, device):
         super().__init__(random.Random(seed))
-        self.ways = ["launch"] * 5 + ["on_host"] * device.is_host
         self.derive = self.rng.choice([_gradient] * 6 + [_second_pullback, _tangent, _curvature])
         self.memory = self.pick(*_BOUNDS)
-        # A launch has no second derivative.
-        self.kinds = [self.assignment, self.binding] + [self.launch] * (self.derive != _curvature)
+        # Only a kernel has second derivatives, and not by a number.
+        self.is_first = self.derive is not _curvature
+        self.ways = ["launch"] * 5 + ["on_host"] * (device.is_host and self.is_first)
 
     def name(self):
         return self.pick(*_MATRICES)
@@ -96,16 +96,17 @@ class _Writer(Writer):
 
     def launch(self):
         rule, (own, *others) = self.rng.choice(_RULES), self.rng.sample(_MATRICES, 4)
-        if self.chance(0.3):
+        way, factor = self.pick(*self.ways), self.pick(0.5, *"t" * self.is_first)
+        may_share = self.is_first and way == "launch"  # The others refuse arguments that may meet.
+        if may_share and self.chance(0.3):
             views = [f"{own}[{row}]" for row in self.rng.sample(range(_SIDE), 3)]
         else:
             views = [self.line(name) for name in (own, others[0], self.pick(*others[1:], "k"))]
-        way = self.pick(*self.ways)
-        if way == "launch" and rule in _ELEMENTWISE and self.chance(0.4):
+        if may_share and rule in _ELEMENTWISE and self.chance(0.4):
             views[self.pick(1, 2)] = views[0]
         elif self.chance(0.15):
             views = ["v", *(f"xp.sin({self.value(1, 1)})" for _ in range(2))]
-        return f"{way}({rule.__name__}, {', '.join(views)}, {self.pick('t', 0.5)})"
+        return f"{way}({rule.__name__}, {', '.join(views)}, {factor})"
 
     def assignment(self):
         rank, name = self.pick(1, 1, 2), self.name()
@@ -139,7 +140,7 @@ class _Writer(Writer):
         lines = []
         for _ in range(count):
             if not depth or self.chance(0.8):
-                lines.append(self.pick(*self.kinds))
+                lines.append(self.pick(self.launch, self.assignment, self.binding))
                 continue
             body, test = self.block(self.rng.randint(1, 4), depth - 1), f"{self.number()} > 0.537"
             if self.chance(0.7):
