@@ -77,7 +77,7 @@ def _wave_problem(device, side, steps, dtype):
 @row("cpu", "cuda")
 def wave_gradient(device, size=None):
     side, steps = size or ((200, 500) if device.is_host else (2048, 400))
-    dtype, tolerance = (np.float64, 1e-9) if device.is_host else (np.float32, 2e-3)
+    dtype, tolerance = (np.float64, 1e-9) if device.is_host else (np.float32, 1e-4)
     host, expected = _wave_problem(device, side, steps, dtype)
     arrays = [wz.asarray(x, device=device, copy=True) for x in host]
     forms = {"launches": _waiting(device, wz.grad(launched), *arrays, steps)}
@@ -148,7 +148,7 @@ def mpm_gradient(device, size=None):
     throw, small = np.array([0.05, 0.1], np.float32), thrown_body.block(4)
     expected = [reference_miss(throw + 1e-30j * e, small, 48, steps).imag * 1e30 for e in np.eye(2)]
     on_device, gradient = functools.partial(wz.asarray, device=device), wz.grad(thrown_body.miss)
-    check("wootz", gradient(on_device(throw), on_device(small), 48, steps), expected, 1e-2)
+    check("wootz", gradient(on_device(throw), on_device(small), 48, steps), expected, 1e-3)
     # It starts too high to meet the floor, where its own weight would crush it.
     start = thrown_body.block(side) + np.float32([0, 80])
     arguments = on_device(throw), on_device(start), side + 96, steps
