@@ -88,6 +88,12 @@ def test_what_is_not_chosen_spoils_nothing(device):
     np.testing.assert_allclose(found.numpy(), [0, 0, 3], rtol=1e-6)
 
 
+def test_sixteen_bit_rows_sum_their_gradients(device):
+    table = wz.asarray([[1, 2], [3, 4]], wz.float16, device=device)
+    found = wz.grad(lambda x: (x[[1, 1, 1]] ** 2).sum())(table)
+    assert found.dtype == wz.float16 and found.tolist() == [[0, 0], [18, 24]]
+
+
 def test_functions_of_several_numbers_are_left_to_their_launch():
     table = wz.array([1.0, 2.0, 3.0], device="cpu")
 

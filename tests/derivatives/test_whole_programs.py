@@ -194,6 +194,13 @@ def into_numpy(x):
     return (x * copy).sum()
 
 
+def replays(x):
+    with wz.record() as steps:
+        x *= x
+    steps.replay(2)
+    return x.sum()
+
+
 def in_a_thread(x):
     errors = []
 
@@ -212,10 +219,11 @@ def in_a_thread(x):
     ("f", "cause"),
     [
         (lambda x: x.sum() * float(x[0]), "leaves for Python"),
-        (lambda x: math.sin(x[0]), "leaves for Python"),
+        (lambda x: np.sinc(x).sum(), "leaves for Python"),
         (lambda x: wz.asarray(np.asarray(x)).sum(), "leaves for Python"),
         (lambda x: wz.asarray(np.from_dlpack(x)).sum(), "leaves for Python"),
         (into_numpy, "leaves for Python"),
+        (replays, "cannot follow"),
         (through_a_name, "leaves for Python"),
         (lambda x: (x.view(wz.int64) + 1).view(wz.float64).sum(), "bits"),
         (lambda x: step(x, x, np.zeros(2), grid=2), "writes to an array of NumPy's"),
@@ -225,6 +233,22 @@ def in_a_thread(x):
 def test_a_derivative_is_never_lost_in_silence(f, cause):
     with pytest.raises(wz.CompileError, match=f"(?s)test_whole_programs.py.*{cause}"):
         wz.grad(f)(on_cpu(1.0, 2.0))
+
+
+def test_scalar_code_is_left_to_the_compiler():
+    found = wz.grad(lambda x: math.sin(x[0]) * x[1])(on_cpu(0.0, 2.0))
+    assert found.tolist() == [2, 0]
+
+
+def test_a_long_run_shows_its_progress_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr("wootz.autodiff.tape._QUIET_SECONDS", 0)
+    speeds, first = on_cpu(*SPEEDS), on_cpu(*FIRST)
+    gradient = wz.grad(lambda x: waves(wz, x, first, 100).sum())
+    gradient(speeds)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    gradient(speeds)
+    assert "64 steps forwards" in capsys.readouterr().err
 
 
 def test_stop_gradient_lets_a_value_leave():

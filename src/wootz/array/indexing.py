@@ -99,6 +99,11 @@ class Access(NamedTuple):
     def add(self, value: Array) -> None:
         """The transpose of `read`. Where indices repeat, all their values are added."""
         source, value = self.source, value._viewed(layouts.broadcast(value._layout, self.shape))
+        if source.itemsize == 2:  # There is no such atomic, and the sums would stall.
+            totals = source.astype(dtypes.float32)
+            self._replace(source=totals).add(value.astype(dtypes.float32))
+            source[...] = totals
+            return
         pairs = [(source.real, value.real)]
         if source.dtype.kind == "c":
             pairs.append((source.imag, value.imag))

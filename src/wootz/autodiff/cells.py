@@ -7,13 +7,14 @@ when the function drops it.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from wootz.array.core import Array, Template
 from wootz.array.memo import remember
 from wootz.dtypes import DType, real_part
+from wootz.language.tracing import tracers
 from wootz.launch.derivatives.shadows import repeats_elements
-from wootz.runtime.base import Buffer
+from wootz.runtime.base import Buffer, Pointer
 from wootz.runtime.view import extent
 
 
@@ -26,9 +27,11 @@ class Form:
         self.key, self.part, self.is_inexact = x._form, real_part(x.dtype), x.dtype.kind in "fc"
         self.low, self.high = extent(x.shape, x.strides, x.itemsize)
         self.repeats = repeats_elements(x)
+        self.is_packed = x._is_packed
         self.at = Template(x.device, x.dtype, x.shape, x.strides, x.storage).at
 
 
+_ALIGNMENT, _LARGEST_SLAB = 256, 8 << 20
 _forms: dict[Hashable, Form] = {}
 
 
@@ -45,6 +48,36 @@ class Saved:
 
     def __init__(self, array: Array, low: int, high: int) -> None:
         self.array, self.low, self.high = array, low, high
+
+
+class Slabs:
+    """Makes the copies that a tape keeps. Many small ones share a large block, which takes one
+    allocation and on a CPU few page faults. `spare` gives the bytes that may be idle.
+    """
+
+    def __init__(self, spare: Callable[[], int]) -> None:
+        self._spare, self._used = spare, 0
+        self._slab: Buffer | None = None
+        self._home: object = None
+
+    def copy(self, x: Array) -> Array:
+        form, slab = form_of(x), self._slab
+        if tracers or not (form.is_packed and form.nbytes):
+            return x.copy()
+        size = form.nbytes + -form.nbytes % _ALIGNMENT
+        if not (
+            slab and self._home == (form.device, form.storage) and self._used + size <= slab.size
+        ):
+            if (spare := min(self._spare(), _LARGEST_SLAB)) < 4 * size:
+                return x.copy()
+            slab = self._slab = form.device.allocate(1 << spare.bit_length() - 1, form.storage)
+            self._used, self._home = 0, (form.device, form.storage)
+        form.device.copy(Pointer(slab, self._used), x._pointer, form.nbytes)
+        self._used += size
+        return form.at(slab, self._used - size, True)
+
+    def close(self) -> None:
+        self._slab, self._spare = None, int
 
 
 class Cell:
@@ -67,13 +100,15 @@ class Cell:
         "owner",
         "readers",
         "size",
+        "slabs",
         "snapshot",
         "version",
     )
 
     owner: object
 
-    def __init__(self, form: Form, size: int) -> None:
+    def __init__(self, form: Form, size: int, slabs: Slabs) -> None:
+        self.slabs = slabs
         self.form, self.size, self.last, self.version = form, size, 0, 0
         self.is_tracked = self.is_active = self.is_number = False
         self.readers: dict[Hashable, Saved] = {}
@@ -109,7 +144,7 @@ class Cell:
         if low < self.high and self.low < high:
             for key, saved in list(self.readers.items()):
                 if low < saved.high and saved.low < high:
-                    saved.array = saved.array.copy()
+                    saved.array = self.slabs.copy(saved.array)
                     del self.readers[key]
             if not self.readers:
                 self.forget_readers()
@@ -144,9 +179,9 @@ class Place:
         """Whether it has each of its cell's numbers, once."""
         return self.form.nbytes == self.cell.size and not self.form.repeats
 
-    def within(self, buffer: Buffer) -> Array:
-        """The same view of another buffer."""
-        return self.form.at(buffer, self.offset, True)
+    def within(self, buffer: Buffer, start: int = 0) -> Array:
+        """The same view of a copy of the buffer, which lies at `start` in another."""
+        return self.form.at(buffer, start + self.offset, True)
 
     def overwrite(self) -> None:
         self.cell.overwrite(self.offset + self.form.low, self.offset + self.form.high)

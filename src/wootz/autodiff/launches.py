@@ -13,6 +13,7 @@ from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray, from_dlpack
 from wootz.array.engine.operands import device_of
 from wootz.array.memo import remember
+from wootz.autodiff import trees
 from wootz.autodiff.calls import FLAT, Call, is_foreign
 from wootz.autodiff.cells import Place, form_of
 from wootz.autodiff.host_calls import call_host_function
@@ -30,6 +31,7 @@ from wootz.launch.derivatives.launcher import DerivativeLauncher
 from wootz.launch.kernel import Kernel
 from wootz.launch.launcher import Launcher
 from wootz.launch.tuning.tuner import Tuner
+from wootz.properties import cached_property
 from wootz.runtime.view import overlap
 
 
@@ -43,6 +45,7 @@ class _Effects(NamedTuple):
     objects: list[Any]
 
 
+_HASHABLE = frozenset([int, str])
 _effects: dict[Hashable, _Effects] = {}
 
 
@@ -58,7 +61,7 @@ def _effects_of(
     key = (
         id(launcher),
         call.names,
-        repr(call.skeleton),
+        trees.outline(call.skeleton),
         len(sizes),
         0 in sizes,
         *roles,
@@ -129,13 +132,13 @@ class _Launch(Operation):
     def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
         leaves, places = self._leaves(values), step.operands
         for k, whole in self.joined.items():
-            leaves[k] = places[k].within(values[whole]._buffer)
+            leaves[k] = places[k].within(values[whole]._buffer, values[whole]._offset)
         for k, x in enumerate(leaves):
             if type(x) is Place:
                 leaves[k] = shadows.scratch(x.form, k)
         duals = [places[k] for k in self.duals]
         own = [zeros(place.form) if place.form.repeats else shadows.view(place) for place in duals]
-        self._derivatives().backward(leaves, own)
+        self._derivatives.backward(leaves, own)
         for place, shadow in zip(duals, own, strict=True):
             if place.form.repeats:
                 shadows.add(place, shadow)
@@ -143,9 +146,10 @@ class _Launch(Operation):
     def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
         own = [shadows.view(places[k]) for k in self.duals]
         own = [x.copy() if form_of(x).repeats else x for x in own]
-        self._derivatives().jvp(self._leaves(values), own)
+        self._derivatives.jvp(self._leaves(values), own)
         return None, ()
 
+    @cached_property
     def _derivatives(self) -> Derivatives:
         has_second = not (self.numbers or self.joined)
         return Derivatives(self.kernel, self.call, self.duals, self.writes, has_second)
@@ -153,6 +157,11 @@ class _Launch(Operation):
 
 @handles(Launcher.enter)
 def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords: Any) -> Any:
+    key = _key_of(trace, launcher, arguments, keywords)
+    if known := trace.launches.get(key):
+        launch, guards, padding = known
+        if all(map(Guard.holds, guards)):
+            return trace.outside(trace.note, launch, arguments + padding)
     call = Call(launcher, arguments, keywords)
     leaves, call.leaves = call.leaves, []
     if isinstance(launcher, DerivativeLauncher):
@@ -185,7 +194,36 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
         launch.reads = range(len(leaves))
     if any(roles):
         _join(trace, launch, leaves)
+        has_only_constants = (
+            len(call.consts) == len(call.names)
+            and min(call.consts, default=call.count) >= call.count
+        )
+        if key and has_only_constants and not (numbers or launch.joined):
+            trace.launches[key] = launch, effects.guards, (None,) * len(call.names)
     return trace.apply(launch, *leaves)
+
+
+def _key_of(
+    trace: Trace, launcher: Launcher[Any], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Hashable:
+    """Equal for launches that one `_Launch` serves, as a loop's are; `None` if it is not plain."""
+    key: list[Any] = [launcher, *keywords.items()]
+    buffers = []
+    for x in arguments:
+        if type(x) is Array:
+            cell = trace.cells.get(id(x._buffer))
+            if cell and cell.is_number:
+                return None
+            key += x._form, cell is not None and cell.is_active
+            buffers.append(x._buffer)
+        elif type(x) in FLAT:
+            key.append(type(x))
+        else:
+            return None
+    for value in keywords.values():
+        if not _HASHABLE.issuperset(map(type, value if type(value) is tuple else [value])):
+            return None
+    return tuple(key) if len(set(buffers)) == len(buffers) else None
 
 
 def _brought(

@@ -10,11 +10,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from wootz.array import patterns
+from wootz.array import patterns, views
 from wootz.array.algorithms import fft, linalg, norms, products, radix, searching, statistics
 from wootz.array.core import Array
 from wootz.array.dlpack_export import Exportable
+from wootz.array.elementwise import Ufunc
 from wootz.array.indexing import Access
+from wootz.array.layouts import broadcast
 from wootz.autodiff.maps import conjugate, times
 from wootz.autodiff.operations import Gather, Pure, Scatter
 from wootz.autodiff.refusals import is_only_looked_at, refuse
@@ -30,7 +32,7 @@ from wootz.numpy.dispatch import Shape, body_of
 from wootz.numpy.indexing import take_along_axis
 from wootz.numpy.joining import concat
 from wootz.numpy.primitives import full
-from wootz.numpy.shapes import broadcast_to, moveaxis, permuted
+from wootz.numpy.shapes import moveaxis, permuted
 
 
 def _by_source(tuned: Callable[..., Any], source: Callable[..., Any]) -> None:
@@ -59,7 +61,8 @@ _without_derivative(statistics.count_true)
 
 
 def _adjoint(x: Array) -> Any:
-    return conjugate(x).mT
+    x = conjugate(x)
+    return x.T if x.ndim == 2 else x.mT
 
 
 # Reductions
@@ -79,18 +82,29 @@ def _reduce(
     kept = tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
 
     def pull(_: list[int], gradient: Array, x: Any, total: Any) -> list[Any]:
-        gradient = gradient.reshape(kept)
+        gradient = gradient if keepdims else _kept(gradient, axes, kept)
         if name == "sum":
-            return [broadcast_to(gradient / count if count else gradient, shape)]
+            share = gradient / count if count else gradient
+            return [share._viewed(broadcast(share._layout, shape), writable=False)]
         if name == "prod":
             return [times(gradient, _products_of_others(x, axes))]
-        wins = (x == total.reshape(kept)) | (x != x)
-        return [where(wins, gradient / wins.sum(axes, gradient.dtype, keepdims=True), 0)]
+        wins = _wins(x, total if keepdims else _kept(total, axes, kept))
+        return [_share(wins, gradient, statistics.reduce(wins, "sum", axes, True, None))]
 
     def run(x: Array) -> Array:
         return statistics.reduce(x, name, axes, keepdims, dtype, count)
 
     return trace.apply(Pure(run, pull, [0] * (name != "sum"), name in ("min", "max")), x)
+
+
+_wins = Ufunc("wins", lambda x, extreme: (x == extreme) | (x != x)).call
+_share = Ufunc("share", lambda wins, whole, count: where(wins, whole / int(count), 0)).call
+"""Those that tie have equal parts of the gradient."""
+
+
+def _kept(total: Array, axes: Shape, shape: Shape) -> Array:
+    """With its reduced `axes` back in place, as they are in `shape`."""
+    return views.view(total, other_axes(axes, len(shape)), shape)
 
 
 def _products_before(x: Array) -> Any:
@@ -161,6 +175,9 @@ def _matmul(trace: Trace, a: Array, b: Array, shape: Shape, dtype: DType) -> Any
 
 
 def _of_matmul(wanted: list[int], gradient: Array, a: Any, b: Any, *_: Any) -> list[Any]:
+    if a.ndim == b.ndim == 2 and a.dtype is b.dtype:  # The usual case needs no checks.
+        pairs = [(_adjoint(a), gradient) if k else (gradient, _adjoint(b)) for k in wanted]
+        return [products.multiply(x, y, (len(x), y.shape[1]), a.dtype) for x, y in pairs]
     gradient = gradient[..., None] if b.ndim == 1 else gradient
     gradient = gradient[..., None, :] if a.ndim == 1 else gradient
     terms = []

@@ -20,7 +20,7 @@ from wootz.autodiff.shadows import Shadows, zeros
 from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace
 from wootz.language.derivatives import Dual
-from wootz.language.tracing import open_tracer
+from wootz.language.tracing import open_tracer, tracers
 from wootz.launch.derivatives.tangents import with_tangents
 from wootz.launch.kernel import Kernel
 
@@ -79,11 +79,13 @@ class Derivatives(NamedTuple):
                 tangents[k][...] = copies[k]
 
     def backward(self, leaves: list[Any], shadows: Sequence[Array]) -> None:
-        if trace := self._outer(*leaves, *shadows):
+        """It uses up `leaves`."""
+        if tracers and (trace := self._outer(*leaves, *shadows)):
             trace.apply(_Backward(self, leaves), *leaves, *shadows)
-        else:
-            pairs = dict(zip(self.duals, shadows, strict=True))
-            self.call.make(self.kernel.backward, self.paired(leaves, pairs))
+            return
+        for k, shadow in zip(self.duals, shadows, strict=True):
+            leaves[k] = Dual(leaves[k], shadow)
+        self.call.make(self.kernel.backward, leaves)
 
 
 def _copies(leaves: Sequence[Any]) -> list[Any]:

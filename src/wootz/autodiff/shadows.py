@@ -10,8 +10,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator
 
+from wootz.array.algorithms.statistics import reduce
 from wootz.array.core import Array, allocate
 from wootz.array.layouts import StridedLayout
+from wootz.array.views import reshape
 from wootz.autodiff.cells import Cell, Form, Place
 from wootz.runtime.base import Buffer
 
@@ -90,11 +92,12 @@ class Shadows:
 
     def _become(self, place: Place, total: Array, is_borrowed: bool) -> None:
         cell = place.cell
-        self.drop(cell)
+        self._borrowed.discard(cell)
         lies_alike = total._form == place.form.key and total._offset == place.offset
         if lies_alike and total._buffer.size == cell.size:
             self.buffers[cell] = total._buffer
-            self._borrowed.update([cell] * is_borrowed)
+            if is_borrowed:
+                self._borrowed.add(cell)
         else:
             self.buffers[cell] = cell.template.new()._buffer
             self.view(place)[...] = total
@@ -123,9 +126,9 @@ def fitted(term: Array, form: Form) -> Array:
         term = term.real
     if term.shape != shape:
         own = (1,) * (term.ndim - len(shape)) + shape
-        if axes := tuple(k for k in range(-term.ndim, 0) if own[k] != term.shape[k]):
-            term = term.sum(axes, keepdims=True)
-        term = term.reshape(shape)
+        if axes := tuple(k for k in range(term.ndim) if own[k] != term.shape[k]):
+            term = reduce(term, "sum", axes, True, None)
+        term = reshape(term, shape, True)
     if term.device is not form.device:
         term = term.to_device(form.device)
     return term if term.dtype is form.dtype else term.astype(form.dtype)

@@ -91,12 +91,15 @@ class Step:
         return sum([self.save(k, place, x, keeps) for k, (place, x) in pairs])
 
     def back(self, shadows: Shadows) -> None:
-        written = [self.operands[k] for k in self.operation.writes]
-        if self.is_active and any(p.cell in shadows.buffers for p in (*self.results, *written)):
-            values = [x.array if type(x) is Saved else x for x in (*self.operands, *self.results)]
-            for k, saved in self.saved.items():
-                values[k] = saved.array
-            self.operation.backward(shadows, self, values)
+        operands = self.operands
+        outputs = self.results or [operands[k] for k in self.operation.writes]
+        for place in outputs if self.is_active else ():
+            if place.cell in shadows.buffers:
+                values = [x.array if type(x) is Saved else x for x in (*operands, *self.results)]
+                for k, saved in self.saved.items():
+                    values[k] = saved.array
+                self.operation.backward(shadows, self, values)
+                break
         for place in self.results:
             shadows.drop(place.cell)
 
@@ -155,6 +158,10 @@ class Tape:
             for place in (*step.operands, *step.results):
                 if type(place) is Place:
                     place.cell.forget_readers()
+
+    def bytes_to_spare(self) -> int:
+        """A small share of what is kept, while there is room."""
+        return min(self.totals[-1], self._budget - self.totals[-1]) // 2 * self.keeps
 
     def end_run(self) -> None:
         self._progress.clear()

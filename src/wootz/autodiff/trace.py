@@ -9,12 +9,12 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from threading import get_ident
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from wootz.array.core import Array
-from wootz.autodiff.cells import Cell, Form, Place, Saved, form_of
+from wootz.autodiff.cells import Cell, Form, Place, Saved, Slabs, form_of
 from wootz.autodiff.refusals import refuse
 from wootz.autodiff.shadows import Shadows
 from wootz.autodiff.tape import Constant, Operation, Step, Tape, arrays_in
@@ -52,6 +52,8 @@ class Trace:
         self.cells: dict[int, Cell] = {}
         self.has_numbers = False
         self.guards: dict[int, tuple[str, Sequence[Guard]]] = {}
+        self.launches: dict[Hashable, Any] = {}
+        self._slabs = Slabs(tape.bytes_to_spare if tape else int)
         self._snapshots: dict[bytes, Saved] = {}
         self._shared: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._thread = get_ident()
@@ -92,6 +94,8 @@ class Trace:
             cell.owner = cell.snapshot = None
         self.cells.clear()
         self._snapshots.clear()
+        self.launches.clear()
+        self._slabs.close()
 
     # Questions
 
@@ -123,7 +127,7 @@ class Trace:
 
     def whole(self, x: Array) -> Array:
         """All the numbers in the buffer of `x`."""
-        return Cell(form_of(x), x._buffer.size).flat(x._buffer)
+        return Cell(form_of(x), x._buffer.size, self._slabs).flat(x._buffer)
 
     def place_of(self, x: Array) -> Place | None:
         """Where `x` is, if it is active."""
@@ -172,7 +176,8 @@ class Trace:
         """
         cells, tape = self.cells, self.tape
         for k in operation.writes:
-            self._track(values[k])
+            if not ((cell := cells.get(id(values[k]._buffer))) and cell.is_tracked):
+                self._track(values[k])
         position = len(tape.steps) if tape else 0
         operands, is_active = list(values), is_input
         for k, x in enumerate(values):
@@ -187,23 +192,26 @@ class Trace:
             if operands[k].form.is_inexact and not operands[k].is_active:
                 self._activate(operands, k, values[k]._buffer)
         step = Step(operation, operands, is_active)
-        weight = step.before(values, bool(tape and tape.keeps))
+        keeps = tape is not None and tape.keeps
+        weight = step.before(values, keeps)
         tangents: Sequence[Array | None]
         if tape or not is_active:
             result, tangents = operation.run(*values), ()
         else:
             result, tangents = operation.forward(self.tangents, operands, values)
-        if results := arrays_in(result):
+        if result is not None:
+            results = arrays_in(result)
             step.results = [self._made(x, is_active, position) for x in results]
-        for place, tangent in zip(step.results, tangents, strict=False):
-            if tangent is not None and place.is_active:
-                self.tangents.add(place, tangent)
+            weight += step.after(results, keeps)
+            for place, tangent in zip(step.results, tangents, strict=False) if tangents else ():
+                if tangent is not None and place.is_active:
+                    self.tangents.add(place, tangent)
         if tape:
-            tape.append(step, weight + step.after(results, tape.keeps), self._live)
+            tape.append(step, weight, self._live)
         return result
 
     def _place(self, cell: Cell, x: Array) -> Place:
-        form = form_of(x)
+        form = cell.form if x._form == cell.form.key else form_of(x)
         if cell.is_active and form.part is not cell.form.part:
             _refuse_bits(cell, form)
         return Place(cell, form, x._offset)
@@ -223,7 +231,7 @@ class Trace:
     def _cell(self, x: Array) -> Cell:
         key = id(buffer := x._buffer)
         if not (cell := self.cells.get(key)):
-            cell = self.cells[key] = Cell(form_of(x), buffer.size)
+            cell = self.cells[key] = Cell(form_of(x), buffer.size, self._slabs)
             cell.owner = weakref.ref(buffer, functools.partial(self._freed, key))
         return cell
 
@@ -240,8 +248,7 @@ class Trace:
 
     def _track(self, x: Array) -> None:
         """`x` is about to be written by a step, which a replay must find as it is now."""
-        if (cell := self._cell(x)).is_tracked:
-            return
+        cell = self._cell(x)
         cell.form = form_of(x)
         flat = cell.flat(x._buffer)
         step = Step(Constant(Array.copy), [self._constant(flat)], False)
@@ -326,6 +333,11 @@ class _Watcher(watching.Watcher):
 
     def admit(self, work: watching.Work) -> None:
         given = work.arguments
+        if work.kind == "call" and get_ident() in tracers:
+            refuse(
+                f"a derivative cannot follow what `{given[0]}` does to arrays",
+                "do that outside the function that is differentiated",
+            )
         words = given[0].arguments if given and isinstance(given[0], Launch) else given
         for thread, innermost in list(tracers.items()):
             assert isinstance(innermost, Trace)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from wootz.array.core import Array
+from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray
+from wootz.array.mapping import apply, itself
 from wootz.autodiff import custom, launches, rules, trees  # noqa: F401  They register handlers.
 from wootz.autodiff.cells import Form, Place, form_of
 from wootz.autodiff.operations import Input
@@ -147,6 +148,8 @@ def _read_memory(memory: int | None) -> int | None:
 
 
 def _like(given: Any, form: Form, what: str) -> Array:
+    if type(given) is Array and given._form == form.key:
+        return given
     array = asarray(given, form.dtype, device=form.device)
     if array.shape != form.shape:
         raise ValueError(f"a {what} of shape {array.shape} is given for the shape {form.shape}")
@@ -181,7 +184,7 @@ def derive(f: Function, options: Any, arguments: Any, keywords: Any, device: Dev
     return run.result, trees.refilled(run.output, [x[0] if is_one else x for x in blocks])
 
 
-def _one(y: Any) -> Array | None:
+def _one(y: Any) -> Any:
     is_real = isinstance(y, float) or getattr(getattr(y, "dtype", None), "kind", "") == "f"
     if not is_real or np.shape(y):
         what = f"{y.dtype} of shape {y.shape}" if hasattr(y, "dtype") else f"a {type(y).__name__}"
@@ -191,9 +194,7 @@ def _one(y: Any) -> Array | None:
         )
     if not isinstance(y, Array):
         return None
-    one = zeros(form_of(y))
-    one[...] = 1
-    return one
+    return apply(itself, [y.dtype(1)], allocate((), y.dtype, y.device, y.storage))
 
 
 def _rows(run: _Run, k: int, y: Any) -> Any:

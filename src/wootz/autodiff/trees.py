@@ -7,8 +7,12 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from wootz.array.core import Array
+
 
 def children(tree: Any) -> dict[Any, Any] | None:
+    if type(tree) is Array or tree is None:
+        return None
     if isinstance(tree, tuple | list):
         return dict(enumerate(tree))
     if isinstance(tree, dict):
@@ -57,6 +61,12 @@ def paired(tree: Any, other: Any) -> list[Any]:
 def skeleton(tree: Any) -> Any:
     """`tree` without its leaves, for `refilled`."""
     return mapped(lambda _: None, tree)
+
+
+def outline(tree: Any) -> Any:
+    """Its structure, as a key."""
+    parts = children(tree)
+    return None if parts is None else (type(tree), *parts, *map(outline, parts.values()))
 
 
 def refilled(tree: Any, items: Iterable[Any]) -> Any:
