@@ -59,8 +59,9 @@ def past_the_end_of_a_row(c, u, v):
 
 def with_a_table(c, u, v):
     i, total = wz.index(), 0.0
-    for k in range(3):
-        total += WEIGHTS[k] * u[i + k, -1]
+    if i > 0:
+        for k in range(3):
+            total += WEIGHTS[k] * u[i + k - 1, -1]
     v[i, 0] = total
 
 

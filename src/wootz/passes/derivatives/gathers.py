@@ -275,8 +275,8 @@ def _invariants(b: Builder, function: Function, values: Sequence[Value]) -> list
     """`values` computed afresh, if they are the same in all threads."""
     body = Region()
     body.ops = function.body.ops
-    sources = (item for item in needed(function, values) if isinstance(item, Op))
-    return None if any(op.kind is ops.index for op in sources) else heap.early(b, body, values)
+    heap.early(Builder(trial := Region()), body, values)
+    return None if trial.has(ops.index) else heap.early(b, body, values)
 
 
 def _guess(subscript: Value) -> tuple[int, int] | None:
