@@ -34,8 +34,8 @@ def overwrites_input(xp, x, y):
     return z * x * y
 
 
-def positive(xp, x):
-    return x @ x.T + xp.asarray(np.eye(3, dtype=np.float32))
+def positive(x):
+    return x @ x.T + np.eye(3)
 
 
 ON_EVERY_DEVICE = {
@@ -58,9 +58,9 @@ OTHERS = {
     "vectors": lambda xp, x, y: x @ y[0] + y[:, 0] @ x[:, :3] + xp.cross(x[0, :3], y[1, 1:]),
     "stacks": lambda xp, x, y: xp.stack([x, y]) @ y.T + xp.einsum("ij,kj->ik", x, x),
     "norms": lambda xp, x, y: xp.linalg.norm(x, axis=0) + xp.linalg.norm(y, 1),
-    "solved": lambda xp, x, y: xp.linalg.solve(positive(xp, x), y) * xp.linalg.det(y[:, 1:]),
+    "solved": lambda xp, x, y: xp.linalg.solve(positive(x), y) * xp.linalg.det(y[:, 1:]),
     "factored": lambda xp, x, y: (
-        xp.linalg.cholesky(positive(xp, x) + y[:, 1:] / 9) + xp.linalg.slogdet(y[:, :3])[1]
+        xp.linalg.cholesky(positive(x) + y[:, 1:] / 9) + xp.linalg.slogdet(y[:, :3])[1]
     ),
     "complex": lambda xp, x, y: abs(xp.exp(1j * x) * (y + 2j) / (x + 1j * y)) + (x * 2j).imag,
     "fourier": lambda xp, x, y: (

@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import math
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -59,16 +60,28 @@ def test_memory_stays_within_its_bound(in_place):
     cpu, size, used = wz.device("cpu"), 1 << 12, []
     x = wz.full(size, 0.5, wz.float64, device=cpu)
 
+    @wz.custom_vjp
+    def measured(total):
+        return total
+
+    def backward(_, gradient):
+        used.append(cpu.memory().used)
+        return (gradient,)
+
+    measured.defvjp(lambda total: (total, None), backward)
+
     def f(x):
+        total = x[0] * 0
         for _ in range(400):
+            total = measured(total)
             x = wz.sin(x, out=x if in_place else None)
             used.append(cpu.memory().used)
-        return x.sum()
+        return x.sum() + total
 
     gc.collect()
     before = cpu.memory().used
-    found = wz.grad(f, memory=20 * x.nbytes)(x)
-    assert max(used) - before <= 26 * x.nbytes
+    found = wz.grad(f, memory=40 * x.nbytes)(x)
+    assert max(used) - before <= 46 * x.nbytes
     value, slope = 0.5, 1.0
     for _ in range(400):
         value, slope = math.sin(value), slope * math.cos(value)
@@ -107,6 +120,23 @@ def test_one_array_as_two_arguments():
         return x.sum()
 
     assert wz.grad(f)(on_cpu(1.0, 2.0)).tolist() == [4, 32]
+
+
+def test_columns_of_one_matrix_are_apart():
+    @wz.kernel
+    def square(x, out):
+        out[wz.index()] = x[wz.index()] ** 2
+
+    @wz.jit
+    def add_square(x, out):
+        out += x * x
+
+    def f(a):
+        square(a[:, 0], a[:, 1], grid=2)
+        add_square(a[:, 1], a[:, 0])
+        return a.sum()
+
+    assert wz.grad(f)(on_cpu([1.0, 5.0], [2.0, 5.0])).tolist() == [[7, 0], [37, 0]]
 
 
 def test_captured_arrays_end_as_after_one_call_and_inputs_are_copied(device):
@@ -153,6 +183,17 @@ def test_trees_of_arguments():
 
     found = wz.grad(f)({"layer": Layer(on_cpu(1.0, 2.0), 3), "bias": [on_cpu(0.0, 0.0), None]})
     assert found["layer"].weights.tolist() == [6, 12] and found["bias"][0].tolist() == [1, 1]
+
+
+def test_any_object_may_be_a_constant_but_not_an_input():
+    model = types.SimpleNamespace(weights=on_cpu(1.0, 2.0))
+
+    def f(x, model):
+        return (x * model.weights).sum()
+
+    assert wz.grad(f)(np.ones(2), model).tolist() == [1, 2]
+    with pytest.raises(TypeError, match="SimpleNamespace has no derivative"):
+        wz.grad(f, 1)(np.ones(2), model)
 
 
 def test_numpy_may_change_a_constant_meanwhile():

@@ -34,6 +34,7 @@ Function = Callable[..., Any]
 
 _MAX_CAPTURES = 1 << 12
 _SCALAR_NAMES = ("batch", "math", "vec", "mat", "load", "local_array")
+_PASSABLE = Array, np.ndarray, float, int, complex, np.generic, str, type(None), np.dtype
 _refused: dict[Hashable, bool] = {}
 
 
@@ -77,6 +78,8 @@ def vjp(f: Function, primals: Any, has_aux: bool, memory: int | None) -> Any:
 def _either(f: Function, given: Any, compiled: Function | None, name: str, *rest: Any) -> Any:
     leaves = trees.leaves(given)
     devices = [x.device for x in leaves if isinstance(x, Array)]
+    if not all(map(_is_passable, leaves)) and _is_program(f, leaves):
+        compiled = None
     if compiled and (not devices or _is_for_host(f, devices)):
         key = (*_codes(f), *map(type, leaves)) if _refused else None
         try:
@@ -91,6 +94,10 @@ def _either(f: Function, given: Any, compiled: Function | None, name: str, *rest
     device = devices[0] if devices else _home(f, leaves)
     traced = functools.partial(getattr(transforms, name), f, *rest, device)
     return fusion.eagerly(traced) if fusions and (fusion := open_fusion()) else traced()
+
+
+def _is_passable(x: object) -> bool:
+    return isinstance(x, _PASSABLE) or is_array(x) or callable(x)
 
 
 def _wrapped(f: Any) -> Any:
@@ -152,7 +159,7 @@ def _home(f: Function, leaves: list[Any]) -> Device:
     """Where the host's inputs go: to the arrays that the function captures, if it does."""
     if tracer := open_tracer():
         return tracer.device  # type: ignore[attr-defined,no-any-return]
-    found = [x for x in _captured(f) if isinstance(x, Array | host.HostFunction)]
+    found = [x for x in _captured((f, *leaves)) if isinstance(x, Array | host.HostFunction)]
     if found:
         return next((x.device for x in found if isinstance(x, Array)), registry.device("cpu"))
     default = registry.device(None)
@@ -160,7 +167,7 @@ def _home(f: Function, leaves: list[Any]) -> Device:
     return registry.device("cpu") if has_doubles and not default.has_doubles else default
 
 
-def _captured(f: Function) -> list[Any]:
+def _captured(f: object) -> list[Any]:
     """What the function names, and so on through the functions and containers among that."""
     found, seen = [f], {id(f)}
     for thing in itertools.islice(found, _MAX_CAPTURES):

@@ -23,6 +23,7 @@ from wootz.autodiff.trace import Trace
 from wootz.language.derivatives import grad, weighed
 from wootz.launch.arguments import is_array
 from wootz.launch.launcher import Launcher
+from wootz.launch.staging import share_elements
 from wootz.runtime.view import overlap
 
 
@@ -42,7 +43,7 @@ class _HostCall(Pure):
         self.numbers: dict[int, float] = {}
         self.skeleton: Any = None
         self.items: list[Any] = []
-        if any(j != k and overlap(leaves[j], leaves[k]) for k in written for j in arrays):
+        if any(j != k and share_elements(leaves[j], leaves[k]) for k in written for j in arrays):
             refuse(f"`{self.name}` writes an array that overlaps another argument", "pass a copy")
 
     def _given(self, values: Sequence[Any]) -> list[Any]:

@@ -30,9 +30,9 @@ from wootz.launch.arguments import is_array
 from wootz.launch.derivatives.launcher import DerivativeLauncher
 from wootz.launch.kernel import Kernel
 from wootz.launch.launcher import Launcher
+from wootz.launch.staging import share_elements
 from wootz.launch.tuning.tuner import Tuner
 from wootz.properties import cached_property
-from wootz.runtime.view import overlap
 
 
 class _Effects(NamedTuple):
@@ -246,7 +246,8 @@ def _brought(
 def _join(trace: Trace, launch: _Launch, leaves: list[Any]) -> None:
     for k, j in itertools.product(launch.writes, range(launch.count)):
         x, other = leaves[k], leaves[j]
-        if j != k and type(other) is Array and other._buffer is x._buffer and overlap(x, other):
+        is_near = j != k and type(other) is Array and other._buffer is x._buffer
+        if is_near and share_elements(x, other):
             if (whole := launch.joined.get(k, launch.joined.get(j))) is None:
                 whole = len(leaves)
                 leaves.append(trace.whole(x))

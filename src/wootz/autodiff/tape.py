@@ -172,7 +172,7 @@ class Tape:
             if self.keeps:
                 self._back(shadows, 0, len(self.steps), is_last)
             else:
-                self._recompute(shadows)
+                self._recompute(shadows, is_last)
         finally:
             self._progress.clear()
 
@@ -185,15 +185,18 @@ class Tape:
             if not (position + 1) % 64:
                 self._progress.show(f"{100 - 100 * position // len(steps)}% of the way back")
 
-    def _recompute(self, shadows: Shadows) -> None:
+    def _recompute(self, shadows: Shadows, is_last: bool) -> None:
         stack = [
             Checkpoint(at, {cell: b for cell, b in state.items() if cell.last >= at})
             for at, state in self._checkpoints
         ]
+        if is_last:
+            self._checkpoints.clear()
         end, size = len(self.steps), max(_bytes_in(stack[-1:]), 1)
         while stack:
             start, state = stack[-1]
-            cut = self._cut(start, end, self._budget - _bytes_in(stack), size)
+            room = self._budget - _bytes_in([*stack, *self._checkpoints])
+            cut = self._cut(start, end, room, size)
             state = self._replay(start, cut, state, keeps=cut == end)
             if cut < end:
                 held = _bytes_in(stack)

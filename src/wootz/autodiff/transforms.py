@@ -25,6 +25,8 @@ from wootz.runtime.base import Device
 
 Function = Callable[..., Any]
 
+_HOST_VALUES = float, complex, np.inexact, np.ndarray
+
 
 class _Run:
     """One run of `f` on copies of `primals`; forwards if there are `tangents`, and else taped.
@@ -69,7 +71,12 @@ class _Run:
             trace.close(is_kept=is_kept)
 
     def _input(self, x: Any, tangent: Any) -> Any:
-        if not (isinstance(x, float | np.inexact) or is_array(x) or isinstance(x, np.ndarray)):
+        if not (isinstance(x, _HOST_VALUES) or is_array(x)):
+            if not isinstance(x, int | np.integer | np.bool_ | str | None):
+                raise TypeError(
+                    f"a {type(x).__name__} has no derivative; differentiate by floats and arrays, "
+                    "or tuples, lists, dicts and dataclasses of them"
+                )
             self.inputs.append(0 if isinstance(x, int | np.integer) else None)
             return x
         array = x if isinstance(x, Array) else asarray(x, device=self._home(x))
@@ -83,7 +90,7 @@ class _Run:
         return copy
 
     def _home(self, x: Any) -> Device | None:
-        return self.device if isinstance(x, float | np.generic | np.ndarray) else None
+        return self.device if isinstance(x, _HOST_VALUES) else None
 
     def _returned(self, y: Any, is_number: bool = False) -> Any:
         if not isinstance(y, Array) or self.trace.outer:
@@ -127,7 +134,7 @@ class _Run:
                 return x
             if own[2] is float and not x.ndim:
                 return x.item()
-            return x.numpy()[()] if issubclass(own[2], float | np.generic | np.ndarray) else x
+            return x.numpy()[()] if issubclass(own[2], _HOST_VALUES) else x
 
         return trees.refilled(self.skeleton, map(one, gradients, self.inputs))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from wootz.errors import CompileError
@@ -19,7 +18,7 @@ from wootz.passes.derivatives.launches import Request, differentiate
 from wootz.passes.derivatives.requirements import LaunchRequirements
 
 
-def with_tangents(body: Const[Callable[..., Any]], primals: Any, tangents: Any) -> None:
+def with_tangents(body: Const, primals: Any, tangents: Any) -> None:
     """A kernel that does `body(primals)`, and carries along the `tangents` that are not `None`.
 
     Each lies as its array does, and no two arrays overlap.
