@@ -114,6 +114,12 @@ def test_subscripts_that_nearly_keep_apart(device, statements):
     assert_serial(device, statements, np.zeros(128, np.int32), k, k.astype(np.int32))
 
 
+def test_amounts_that_fold_away(device):
+    statements = "a[k[i], 0] &= 0\na[k[i], 1] |= -1\na[k[i], 2] += 0\na[k[i], 2] += v[i]"
+    k = np.arange(70) % 3
+    assert_serial(device, statements, np.full((4, 3), 2**40 + 5), k, k << 31)
+
+
 def test_a_wider_amount_is_not_rounded_first(device):
     @wz.kernel
     def add(a, k, v):

@@ -15,7 +15,17 @@ from wootz.errors import CompileError
 from wootz.ir import ops
 from wootz.ir.analyses.pointers import Origins, is_write
 from wootz.ir.builder import Builder
-from wootz.ir.core import Function, Geometry, Op, Region, Value, defined_in, undefined
+from wootz.ir.core import (
+    Function,
+    Geometry,
+    Op,
+    Region,
+    Value,
+    constant,
+    defined_in,
+    literal,
+    undefined,
+)
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Space, dtype_of, pointer_of
 from wootz.passes.collisions import serialise, teams
@@ -230,11 +240,14 @@ def _make_atomic(updates: Sequence[Update], *, is_exact: bool = True) -> None:
     for update in updates:
         b = Builder(Region())
         b.span, element = update.store.span, dtype_of(update.store.operands[2].type)
-        step = update.combination
+        step, new = update.combination, update.store.operands[2]
         # A float16's sum takes a loop in any case, and may as well be rounded once.
         if step and not (is_exact and element.bits == 16 and step.result.type is not element):
             _combine(b, update.store, step, element)
-        else:
+        elif element.is_integer and new in (constant(element, 0), constant(element, -1)):
+            operator = "or" if literal(new) else "and"  # As `&= 0` is, once it has been folded.
+            b(ops.atomic, *update.store.operands, type=element, operator=operator, update=0)
+        elif new is not update.old:
             _exchange(b, update)
         replacements[update.region][update.store] = b.region.ops
         for load in update.between[:1]:
