@@ -52,7 +52,7 @@ def test_instructions_have_their_python_lines():
     text, first = verified("saxpy"), saxpy.__wrapped__.__code__.co_firstlineno
     (node,) = re.findall(r"store float .*!dbg (!\d+)", text)
     assert f"{node} = !DILocation(line: {first + 3}," in text
-    assert "metal_samples.py" in text
+    assert "metal_kernels.py" in text
 
 
 @pytest.mark.parametrize(

@@ -252,8 +252,8 @@ def _make_atomic(updates: Sequence[Update], *, is_exact: bool = True) -> None:
         replacements[update.region][update.store] = b.region.ops
         for load in update.between[:1]:
             load.attributes = {}
-    for region, new in replacements.items():
-        region.ops[:] = [each for op in region.ops for each in new.get(op, [op])]
+    for region, atomics in replacements.items():
+        region.ops[:] = [each for op in region.ops for each in atomics.get(op, [op])]
 
 
 def _combine(b: Builder, store: Op, step: Op, element: DType) -> None:
