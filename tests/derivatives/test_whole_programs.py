@@ -242,12 +242,18 @@ def replays(x):
     return x.sum()
 
 
-def in_a_thread(x):
+def through_shared_memory(x):
+    memory = np.zeros(2)
+    wz.asarray(memory, device="cpu")[...] = x
+    return x.sum() * memory.sum()
+
+
+def in_a_thread(x, f=lambda x: x * x):
     errors = []
 
     def work():
         try:
-            x * x
+            f(x)
         except wz.CompileError as error:
             errors.append(error)
 
@@ -269,6 +275,8 @@ def in_a_thread(x):
         (lambda x: (x.view(wz.int64) + 1).view(wz.float64).sum(), "bits"),
         (lambda x: step(x, x, np.zeros(2), grid=2), "writes to an array of NumPy's"),
         (in_a_thread, "another thread"),
+        (lambda x: in_a_thread(x, wz.jit(lambda x: x.sum())), "another thread"),
+        (through_shared_memory, "NumPy's `memory`"),
     ],
 )
 def test_a_derivative_is_never_lost_in_silence(f, cause):

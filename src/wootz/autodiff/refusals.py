@@ -14,9 +14,13 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import NoReturn
 
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
 from wootz.errors import CompileError, Span
 from wootz.frontend.source import lines_of
 from wootz.provenance import is_ours, is_users
+from wootz.runtime.base import Buffer
 
 _SHOWING = {"__repr__", "__str__", "__format__", "__bool__", "__int__"}
 _ENDS = {"print", "repr", "str", "format", "bool", "int", "len", "isnan", "isinf", "isfinite"}
@@ -49,6 +53,24 @@ def _users_line() -> Span | None:
     text = "".join(lines_of(file, frame.f_globals)[line - 1 : line])
     _, last, start, end = _position(frame)
     return Span(file, line, start or 0, (end or 0) if last == line else len(text), text)
+
+
+def users_caller() -> int:
+    """The identity of the innermost frame that is the user's."""
+    return id(next(filter(is_users, _frames()), None))
+
+
+def require_unnamed(buffer: Buffer, caller: int) -> None:
+    """Refuse if the code that `caller` is waiting for names a NumPy array that lies in `buffer`."""
+    for frame in filter(is_users, itertools.takewhile(lambda f: id(f) != caller, _frames())):
+        used = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
+        for name, value in (used | dict(frame.f_locals)).items():
+            low, high = byte_bounds(value) if isinstance(value, np.ndarray) else (0, 0)
+            if max(low, buffer.address) < min(high, buffer.address + buffer.size):
+                refuse(
+                    f"this writes a value that has a derivative where NumPy's `{name}` can read it",
+                    "make the array with `wz.array`, which copies",
+                )
 
 
 def is_only_looked_at() -> bool:

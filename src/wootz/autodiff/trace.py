@@ -9,13 +9,13 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from threading import get_ident
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from wootz.array.core import Array
 from wootz.autodiff.cells import Cell, Form, Place, Saved, Slabs, form_of
-from wootz.autodiff.refusals import refuse
+from wootz.autodiff.refusals import refuse, require_unnamed, users_caller
 from wootz.autodiff.shadows import Shadows
 from wootz.autodiff.tape import Constant, Operation, Step, Tape, arrays_in
 from wootz.frontend.captures import Guard
@@ -27,6 +27,8 @@ from wootz.runtime.view import buffers_overlap
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
+_OTHER_THREAD = "another thread is differentiating by this array"
+_NO_DERIVATIVE = "use `wz.stop_gradient`, or `wz.custom_vjp`"
 _memcmp = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
     ("memcmp", ctypes.CDLL(None))
 )
@@ -56,7 +58,7 @@ class Trace:
         self._slabs = Slabs(tape.bytes_to_spare if tape else int)
         self._snapshots: dict[bytes, Saved] = {}
         self._shared: weakref.WeakSet[Buffer] = weakref.WeakSet()
-        self._thread = get_ident()
+        self._thread, self._caller = get_ident(), users_caller()
         self.outer: Any = tracers.get(self._thread)
 
     def __enter__(self) -> Self:
@@ -84,6 +86,10 @@ class Trace:
         self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
         return self.handlers[function](self, *arguments, **keywords)
+
+    def forbid(self, values: Iterable[object]) -> None:
+        if self.is_active_anywhere(*values):
+            refuse(_OTHER_THREAD, _NO_DERIVATIVE)
 
     def close(self, *, is_kept: bool) -> None:
         """The function has ended. If the tape `is_kept`, others may now change what it read."""
@@ -222,6 +228,7 @@ class Trace:
             _refuse_bits(cell, operands[k].form)
         if sharing.is_shared(buffer):
             self._require_apart(buffer)
+            require_unnamed(buffer, self._caller)
             self._shared.add(buffer)
         cell.is_active = True
         for place in operands:
@@ -347,8 +354,8 @@ class _Watcher(watching.Watcher):
                     refuse(
                         "this work takes a value that has a derivative, but has none itself"
                         if thread == get_ident()
-                        else "another thread is differentiating by this array",
-                        "use `wz.stop_gradient`, or `wz.custom_vjp`",
+                        else _OTHER_THREAD,
+                        _NO_DERIVATIVE,
                     )
                 if thread == get_ident() and work.kind != "download" and any(cells):
                     _release_everywhere(innermost, buffer)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from threading import get_ident
 from typing import Any, Protocol, TypeVar, cast
 
@@ -15,6 +15,9 @@ class Tracer(Protocol):
         self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
         """Make this call of a `primitive`."""
+
+    def forbid(self, values: Iterable[object]) -> None:
+        """Another thread is about to compute with `values`, which must have no derivative."""
 
 
 tracers: dict[int, Tracer] = {}

@@ -54,6 +54,8 @@ class Launcher(ABC, Generic[S]):
         """`launch`, unless a derivative is following the thread's launches."""
         if tracers and (tracer := open_tracer()):
             return tracer.handle(Launcher.enter, (self, *arguments), keywords)
+        for other in list(tracers.values()):
+            other.forbid(array.given for array in self._bind(arguments, keywords).arrays.values())
         return self.launch(*arguments, **keywords)
 
     def effects(self, /, *arguments: Any, **keywords: Any) -> tuple[list[int], tuple[Guard, ...]]:
