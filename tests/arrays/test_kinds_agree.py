@@ -56,7 +56,6 @@ def cases(*rows):
         ("array jit tile", "xp.var(x, 1, ddof=xp.uint8(200))"),
         ("array jit", "xp.roll(x, xp.uint8(1), 1)"),
         ("array jit", "xp.roll(x, xp.int8(-128), 1)"),
-        ("matrix tile", "xp.cross(x[:, :2], x[:, 1:]) + x[:, 0]"),
         ("matrix tile", "xp.dot(x, x.reshape(2, 3, 1))"),
         ("array tile", "xp.concat(x)"),
         ("array tile", "xp.stack(x, 1)"),
@@ -69,6 +68,14 @@ def test_values(device, kind, expression):
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         expected = eval(expression.replace("xp.uint8(200)", "200"), {"xp": np, "x": X})
     assert_allclose(evaluate(kind, expression, device, expected), expected, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("kind", ["matrix", "tile"])
+def test_the_cross_products_of_rows_of_two_are_numbers(device, kind):
+    """The latest NumPy no longer has these, so they are written out."""
+    expected = X[:, 0] * X[:, 2] - X[:, 1] * X[:, 1] + X[:, 0]
+    found = evaluate(kind, "xp.cross(x[:, :2], x[:, 1:]) + x[:, 0]", device, expected)
+    assert_allclose(found, expected, 1e-6, strict=True)
 
 
 @pytest.mark.parametrize(
