@@ -14,7 +14,7 @@ from wootz.array.algorithms.keys import key_of, word_bits
 from wootz.array.algorithms.lines import kind_of
 from wootz.array.core import Array, allocate
 from wootz.array.precision import require_supported
-from wootz.dtypes import int32, int64, uint32, uint64
+from wootz.dtypes import int32, int64, uint32
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import popcount, where
 from wootz.language.threads import Const, cdiv, index
@@ -132,7 +132,7 @@ def _move_alone(
     for i in steps:
         value = x[row, i]
         digit = _digit(value, shift, descending, word)
-        at = uint64(places[digit])
+        at = places[digit] & (1 << 62) - 1  # Which shows that it does not count from the end.
         places[digit], new_x[row, at] = at + 1, value
         if new_order is not None:
             new_order[row, at] = i if order is None else order[row, i]

@@ -160,10 +160,12 @@ def run(pool: int, entry: int, words: int, count: int, cost: int) -> int:
 
     Gives 1 if it failed: if any call gave 1, or a poll did.
     """
+    if min(count, WORTH_SHARING) * cost < WORTH_SHARING:
+        return call_entry(entry, words, 0, count)
     is_long = cost < polling.UNBOUNDED and min(count, LONGEST_CALL + 1) * cost > LONGEST_CALL
     strip = LONGEST_CALL // cost if is_long else 0
     shares = min(thread_limit(pool), count)
-    if shares < 2 or count < WORTH_SHARING // cost or not compare_and_swap(pool + BUSY, 0, 1):
+    if shares < 2 or not compare_and_swap(pool + BUSY, 0, 1):
         return run_items(pool, entry, words, 0, count, strip)
     if not word[pool + STARTED]:
         start_workers(pool)
