@@ -13,11 +13,15 @@ _END = "<!-- to here. -->\n"
 _HEADLINES = (
     ("cuda", "matmul float16 4096x4096x4096", "float16 [matmul](examples/matmul.py) 4096³"),
     ("cuda", "attention 4x16x4096x128", "[Attention](examples/attention.py)"),
-    ("cuda", "pendulum gradient 2^20", "A simulation's gradient"),
+    ("cuda", "pendulum gradient 2^20", "One kernel's gradient (pendulums)"),
+    ("cuda", "wave gradient 2048² x 400, float32 launches", "A wave simulation's gradient"),
+    ("cuda", "training step, 2-block transformer 8x128x128", "A transformer's training step"),
     ("cuda", "launch, host time", "A launch, host time"),
     ("cpu", "mandelbrot 1024²", "Mandelbrot"),
     ("cpu", "matmul 2048 x 2048 x 2048, tiles of 128x128x128", "float32 matmul 2048³"),
-    ("cpu", "pendulum gradient 2^16", "A simulation's gradient"),
+    ("cpu", "pendulum gradient 2^16", "One kernel's gradient (pendulums)"),
+    ("cpu", "wave gradient 200² x 500, float64 launches", "A wave simulation's gradient"),
+    ("cpu", "training step, 2-block transformer 8x128x128", "A transformer's training step"),
 )
 """The README's rows: a kind of device, a workload, and its title there."""
 _PROCESSORS = {"znver3": "AMD Zen 3 (AVX2)", "znver5": "AMD Zen 5 (AVX-512)"}
