@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from wootz.runtime.metal import MetalDevice, MetalLibrary
-    from wootz.runtime.metal.parameters import Parameter
+    from wootz.runtime.metal.parameters import DeclaredParameter
 
 __all__ = ["Function", "Library", "capture", "compile", "load"]
 
@@ -163,7 +163,7 @@ class Function:
 
 
 def _checked(
-    slot: int, buffer: object, parameter: Parameter | None
+    slot: int, buffer: object, parameter: DeclaredParameter | None
 ) -> Array | NDArray[Any] | bytes | None:
     """`buffer`, or for a number its bytes, if it suits the slot's `parameter`."""
     if isinstance(buffer, np.generic | np.ndarray):

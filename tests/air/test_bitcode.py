@@ -8,8 +8,8 @@ from harness.air import llvm14, read_with_llvm14, row_sums
 from wootz.air import disassemble
 from wootz.air.bitcode import module_bitcode
 from wootz.errors import Span
-from wootz.native.builder import Builder
-from wootz.native.module import BasicBlock, Constant, Global, InlineAssembly, Module
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import BasicBlock, Constant, Global, InlineAssembly, LLVMModule
 from wootz.native.text import module_text
 from wootz.native.types import (
     BFLOAT,
@@ -23,9 +23,9 @@ from wootz.native.types import (
     I64,
     VOID,
     Array,
+    FunctionType,
     Int,
     Pointer,
-    Signature,
     Struct,
     Vector,
 )
@@ -34,9 +34,9 @@ PAIR = Struct((I32, FLOAT))
 
 
 def start(*parameters, result=VOID, module=None, name="f"):
-    module = module or Module()
-    function = module.function(name, Signature(result, parameters))
-    return Builder(module, function), *function.parameters
+    module = module or LLVMModule()
+    function = module.function(name, FunctionType(result, parameters))
+    return LLVMBuilder(module, function), *function.parameters
 
 
 def arithmetic():
@@ -154,7 +154,9 @@ def calls():
     b, pointer = start(helper.type, module=b.module)
     value = b.call(helper, b.call(pointer, Constant(FLOAT, 2)))
     b.call_named("llvm.fmuladd.f32", FLOAT, value, value, value)
-    b.call(InlineAssembly(Signature(I32, (FLOAT,)), "mov $0, $1", "=r,f", has_effects=True), value)
+    b.call(
+        InlineAssembly(FunctionType(I32, (FLOAT,)), "mov $0, $1", "=r,f", has_effects=True), value
+    )
     b.ret()
     return b.module
 
@@ -173,7 +175,7 @@ def attributes():
             "inlinehint minsize optsize hot readnone speculatable",
         ]
     ):
-        function = b.module.function(f"g{number}", Signature(VOID, (I8,)))
+        function = b.module.function(f"g{number}", FunctionType(VOID, (I8,)))
         function.attributes += words.split()
         function.parameters[0].attributes.append("zeroext")
     return b.module
@@ -191,7 +193,7 @@ def constants():
         *(Constant(Array(I8, 4), b'a\0"\xff'), Constant(Array(I8, 0), b"")),
         *(Constant(Array(PAIR, 2), (pair, pair)), Constant(Pointer(I8, 1), 0)),
     ]
-    module = Module()
+    module = LLVMModule()
     for n, value in enumerate(numbers + others):
         module.globals.append(Global(f"g{n}", value, space=n % 4, align=1 << n % 5, constant=n > 9))
     b, _ = start(I32, module=module)
@@ -211,7 +213,7 @@ def metadata():
 
 
 MODULES = [
-    *(Module, arithmetic, comparisons, casts, vectors_and_structs, memory, atomics, control),
+    *(LLVMModule, arithmetic, comparisons, casts, vectors_and_structs, memory, atomics, control),
     *(uses_before_definitions, calls, attributes, constants, metadata),
 ]
 

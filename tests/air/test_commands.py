@@ -9,10 +9,10 @@ from harness.air import row_sums
 from wootz.air import kernel, metallib
 from wootz.air.bitcode import module_bitcode
 from wootz.errors import Span
-from wootz.native.builder import Builder
-from wootz.native.module import Module
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import LLVMModule
 from wootz.native.text import module_text
-from wootz.native.types import FLOAT, Signature, Vector
+from wootz.native.types import FLOAT, FunctionType, Vector
 from wootz.tools import check, dump
 
 
@@ -35,8 +35,8 @@ def wootz(tmp_path, monkeypatch, capsys):
 
 
 def reduction():
-    module = Module()
-    b = Builder(module, module.function("largest", Signature(FLOAT, (Vector(FLOAT, 4),))))
+    module = LLVMModule()
+    b = LLVMBuilder(module, module.function("largest", FunctionType(FLOAT, (Vector(FLOAT, 4),))))
     b.span = Span("model.py", 12)
     b.ret(b.call_named("llvm.vector.reduce.fmax.v4f32", FLOAT, *b.function.parameters))
     return module

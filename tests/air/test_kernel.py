@@ -6,17 +6,17 @@ from harness.air import F32, read_with_llvm14, row_sums
 from wootz.air import intrinsics, kernel, metallib
 from wootz.air.assembly import Assembly
 from wootz.air.checker import check
-from wootz.air.kernel import Buffer, Builtin, Element, Field
+from wootz.air.kernel import BufferParameter, BuiltinParameter, Field, MetalType
 from wootz.errors import InternalError
-from wootz.native.builder import Builder
-from wootz.native.module import Module
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import LLVMModule
 from wootz.native.text import module_text
-from wootz.native.types import FLOAT, HALF, I16, I32, VOID, Pointer, Signature, Struct, Vector
+from wootz.native.types import FLOAT, HALF, I16, I32, VOID, FunctionType, Pointer, Struct, Vector
 
 
 def described(types, arguments, body=lambda b: None, **options):
-    module = Module()
-    b = Builder(module, module.function("k", Signature(VOID, tuple(types))))
+    module = LLVMModule()
+    b = LLVMBuilder(module, module.function("k", FunctionType(VOID, tuple(types))))
     body(b)
     b.ret()
     kernel.describe(module, b.function, arguments, **options)
@@ -40,8 +40,8 @@ def test_options_reach_the_metadata():
 
 
 def test_a_struct_of_pointers_is_an_indirect_buffer():
-    fields = [Field("shape", 0, Element("int", 4, 4), 2), Field("data", 8, F32, space=1)]
-    argument = Buffer("view", 4, Element("View", 16, 8, fields))
+    fields = [Field("shape", 0, MetalType("int", 4, 4), 2), Field("data", 8, F32, space=1)]
+    argument = BufferParameter("view", 4, MetalType("View", 16, 8, fields))
     text = module_text(described([Pointer(Struct((I32, I32, Pointer(FLOAT, 1))), 2)], [argument]))
     module = Assembly(text)
     ((_, (view,)),) = module.kernels()
@@ -55,23 +55,25 @@ def test_a_struct_of_pointers_is_an_indirect_buffer():
     assert check(text) == []
 
 
-NESTED = Element("Outer", 4, 4, [Field("inner", 0, Element("Inner", 4, 4, [Field("x", 0, F32)]))])
+NESTED = MetalType(
+    "Outer", 4, 4, [Field("inner", 0, MetalType("Inner", 4, 4, [Field("x", 0, F32)]))]
+)
 
 
 @pytest.mark.parametrize(
     ("types", "arguments", "message"),
     [
         ([I32], [], "`k` has 1 parameters, but 0 are described"),
-        ([I32], [Buffer("x", 0, F32)], "the buffer `x` has the type i32"),
-        ([I32], [Builtin("thread_id")], "Metal has no builtin `thread_id`"),
+        ([I32], [BufferParameter("x", 0, F32)], "the buffer `x` has the type i32"),
+        ([I32], [BuiltinParameter("thread_id")], "Metal has no builtin `thread_id`"),
         (
             [Vector(I16, 2)],
-            [Builtin("threads_per_simdgroup")],
+            [BuiltinParameter("threads_per_simdgroup")],
             "the builtin `threads_per_simdgroup` cannot have the type <2 x i16>",
         ),
         (
             [Pointer(FLOAT, 1)],
-            [Buffer("x", 0, NESTED)],
+            [BufferParameter("x", 0, NESTED)],
             "the field `inner` of `Outer` is a struct: flatten it",
         ),
     ],
@@ -86,7 +88,7 @@ def test_a_module_that_breaks_a_rule_is_never_packaged():
     with pytest.raises(InternalError, match=r"`llvm\.trap` is called \[trap\]"):
         kernel.package(described([], [], lambda b: b.call_named("llvm.trap", VOID)))
     with pytest.raises(ValueError, match="the module has no kernel"):
-        kernel.package(Module())
+        kernel.package(LLVMModule())
 
 
 @pytest.mark.parametrize(
@@ -129,11 +131,11 @@ def test_a_name_and_a_version_give_the_signature(name, version, signature):
 )
 def test_a_name_that_air_2_6_lacks_cannot_be_declared(name):
     with pytest.raises(ValueError, match=r"^AIR 2\.6 has no intrinsic"):
-        intrinsics.declare(Module(), name)
+        intrinsics.declare(LLVMModule(), name)
 
 
 def test_an_intrinsic_is_declared_once_with_its_attributes():
-    module = Module()
+    module = LLVMModule()
     name = f"air.simd_max.{intrinsics.suffix(I32, signed=False)}"
     assert intrinsics.declare(module, name) is intrinsics.declare(module, name)
     intrinsics.declare(module, f"air.fabs.{intrinsics.suffix(Vector(HALF, 2), signed=True)}")

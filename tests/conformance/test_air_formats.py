@@ -15,13 +15,13 @@ from wootz.air import intrinsics, kernel, metallib
 from wootz.air.assembly import Assembly
 from wootz.air.checker import check
 from wootz.air.files import function_texts
-from wootz.air.kernel import Buffer, Builtin, Element, Field
-from wootz.native.builder import Builder
-from wootz.native.module import Module
-from wootz.native.types import FLOAT, I32, I64, VOID, Pointer, Signature, Vector
+from wootz.air.kernel import BufferParameter, BuiltinParameter, Field, MetalType
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import LLVMModule
+from wootz.native.types import FLOAT, I32, I64, VOID, FunctionType, Pointer, Vector
 
 GEMM = "steel_gemm_fused_nn_float32_float32_bm32_bn32_bk16_wm2_wn2"
-F32, INT = Element("float", 4, 4), Element("int", 4, 4)
+F32, INT = MetalType("float", 4, 4), MetalType("int", 4, 4)
 
 
 @pytest.fixture(scope="module")
@@ -124,8 +124,8 @@ def resolved(module, reference):
 
 def pair(library, name, types, arguments, **options):
     """Apple's module of that name, and ours for an empty kernel with those parameters."""
-    module = Module()
-    builder = Builder(module, module.function(name, Signature(VOID, tuple(types))))
+    module = LLVMModule()
+    builder = LLVMBuilder(module, module.function(name, FunctionType(VOID, tuple(types))))
     builder.ret()
     kernel.describe(module, builder.function, arguments, **options)
     libraries = (library, metallib.Metallib(kernel.package(module)))
@@ -138,13 +138,13 @@ def test_a_kernels_metadata_is_what_apples_compiler_writes(library):
         "block_softmax_float32",
         [Pointer(FLOAT, 1), Pointer(FLOAT, 1), Pointer(I32, 2), I32, I32, I32, I32],
         [
-            Buffer("in", 0, F32),
-            Buffer("out", 1, F32, writable=True),
-            Buffer("axis_size", 2, INT, reference=True),
-            Builtin("threadgroup_position_in_grid", "gid"),
-            Builtin("thread_position_in_threadgroup", "_lid"),
-            Builtin("thread_index_in_simdgroup", "simd_lane_id"),
-            Builtin("simdgroup_index_in_threadgroup", "simd_group_id"),
+            BufferParameter("in", 0, F32),
+            BufferParameter("out", 1, F32, writable=True),
+            BufferParameter("axis_size", 2, INT, reference=True),
+            BuiltinParameter("threadgroup_position_in_grid", "gid"),
+            BuiltinParameter("thread_position_in_threadgroup", "_lid"),
+            BuiltinParameter("thread_index_in_simdgroup", "simd_lane_id"),
+            BuiltinParameter("simdgroup_index_in_threadgroup", "simd_group_id"),
         ],
     )
     for name in ("kernel", "version", "language_version", "compile_options"):
@@ -158,7 +158,7 @@ def test_a_kernels_metadata_is_what_apples_compiler_writes(library):
 def test_a_struct_a_vector_builtin_and_a_thread_limit_are_described_as_apple_does(library):
     fields = [
         *(Field("ldc", 0, INT), Field("fdc", 4, INT)),
-        Field("batch_stride_c", 8, Element("long", 8, 8)),
+        Field("batch_stride_c", 8, MetalType("long", 8, 8)),
         *(Field("alpha", 16, F32), Field("beta", 20, F32)),
     ]
     modules = pair(
@@ -166,8 +166,10 @@ def test_a_struct_a_vector_builtin_and_a_thread_limit_are_described_as_apple_doe
         GEMM,
         [Pointer(I64, 2), Vector(I32, 3)],
         [
-            Buffer("addmm_params", 5, Element("mlx::steel::GEMMAddMMParams", 24, 8, fields)),
-            Builtin("threadgroup_position_in_grid", "tid"),
+            BufferParameter(
+                "addmm_params", 5, MetalType("mlx::steel::GEMMAddMMParams", 24, 8, fields)
+            ),
+            BuiltinParameter("threadgroup_position_in_grid", "tid"),
         ],
         max_threads=128,
     )

@@ -7,13 +7,13 @@ import subprocess
 import pytest
 
 from wootz.air import intrinsics, kernel
-from wootz.air.kernel import Buffer, Builtin, Element
+from wootz.air.kernel import BufferParameter, BuiltinParameter, MetalType
 from wootz.errors import Span
-from wootz.native.builder import Builder
-from wootz.native.module import Constant, Module
-from wootz.native.types import FLOAT, I32, VOID, Pointer, Signature
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import Constant, LLVMModule
+from wootz.native.types import FLOAT, I32, VOID, FunctionType, Pointer
 
-F32 = Element("float", 4, 4)
+F32 = MetalType("float", 4, 4)
 
 
 def llvm14(tool, data, *options):
@@ -34,11 +34,11 @@ def read_with_llvm14(bitcode):
 
 def row_sums(name="row_sums"):
     """A finished kernel: `out[i] = simd_sum(x[i] * scale)`, with the sum in an inlined helper."""
-    module = Module()
+    module = LLVMModule()
     device = Pointer(FLOAT, 1)
-    function = module.function(name, Signature(VOID, (device, device, Pointer(FLOAT, 2), I32)))
+    function = module.function(name, FunctionType(VOID, (device, device, Pointer(FLOAT, 2), I32)))
     x, out, scale, i = function.parameters
-    b = Builder(module, function)
+    b = LLVMBuilder(module, function)
     b.span = Span("sums.py", 7, 4, function=name)
     scaled = b.binary("fmul", b.load(b.address(x, i), 4), b.load(scale, 4))
     b.span = Span("helpers.py", 21, 11, function="total", caller=Span("sums.py", 8, 13))
@@ -48,10 +48,10 @@ def row_sums(name="row_sums"):
     b.call(intrinsics.declare(module, "air.wg.barrier"), Constant(I32, 1), Constant(I32, 1))
     b.ret()
     arguments = [
-        Buffer("x", 0, F32),
-        Buffer("out", 1, F32, writable=True),
-        Buffer("scale", 2, F32, reference=True),
-        Builtin("thread_position_in_grid", "i"),
+        BufferParameter("x", 0, F32),
+        BufferParameter("out", 1, F32, writable=True),
+        BufferParameter("scale", 2, F32, reference=True),
+        BuiltinParameter("thread_position_in_grid", "i"),
     ]
     kernel.describe(module, function, arguments)
     return module

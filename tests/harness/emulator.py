@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wootz.emulator.executor import Region, compile_source
+from wootz.emulator.executor import HostRegion, compile_source
 
 PRELUDE = "#include <metal_stdlib>\nusing namespace metal;\n#line 1\n"
 POSITIONS = """uint i [[thread_position_in_grid]], uint t [[thread_position_in_threadgroup]],
@@ -22,7 +22,7 @@ def kernel(parameters, body, *, before="", **options):
 def region(array):
     """The memory of an array, or of the array of which it is a view."""
     owner = array.base if isinstance(array.base, np.ndarray) else array
-    return Region(owner.ctypes.data, owner.nbytes)
+    return HostRegion(owner.ctypes.data, owner.nbytes)
 
 
 def run(kernel, *buffers, threads=1, group=None, races=True, resident=(), lengths=None):

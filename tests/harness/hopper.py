@@ -15,7 +15,7 @@ from wootz.compiler.concurrency import compiling
 from wootz.dtypes import BY_NAME
 from wootz.ir import ops
 from wootz.ir.core import Constant
-from wootz.ir.mma import Matrix
+from wootz.ir.mma import MatrixDescriptor
 from wootz.ir.types import Pointer, Space
 from wootz.launch import inspection
 from wootz.native.ptx import TensorMap
@@ -254,7 +254,7 @@ class Group:
 
     def do_warpgroup_mma(self, op, memory, index, *rest):
         assert self.on.all() and self.size % 128 == 0
-        count, right = len(op.results), Matrix(*op.attributes["right"])
+        count, right = len(op.results), MatrixDescriptor(*op.attributes["right"])
         results = [np.full(self.size, np.nan, np.float32) for _ in range(count)]
 
         def finish():

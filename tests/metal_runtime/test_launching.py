@@ -15,7 +15,7 @@ from harness.metal_runtime import get, load, plus, put
 from wootz.emulator.api.buffers import MTLBuffer
 from wootz.emulator.api.objects import NSError
 from wootz.emulator.api.timeline import MTLSharedEvent, Submission
-from wootz.emulator.executor import Kernel
+from wootz.emulator.executor import LoadedKernel
 from wootz.errors import DeviceError, RaceError
 from wootz.runtime.base import Pointer
 from wootz.runtime.metal import open_emulator
@@ -172,7 +172,7 @@ def test_a_kernel_that_ctrl_c_stops_is_reported_and_not_run_again(emulator, monk
 
     out = plus(load(emulator, "add"), put(emulator, [1]), 1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Kernel, "run", interrupted)
+        patch.setattr(LoadedKernel, "run", interrupted)
         emulator.wait()
     with pytest.raises(DeviceError, match="results are incomplete"):
         emulator.wait()

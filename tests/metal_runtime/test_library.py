@@ -3,11 +3,11 @@ import pytest
 from harness.metal_runtime import get, put
 
 from wootz.air import kernel
-from wootz.emulator.api import Misuse, Rule
+from wootz.emulator.api import Misuse, ValidationRule
 from wootz.errors import CompileError
 from wootz.native import types
-from wootz.native.builder import Builder
-from wootz.native.module import Module
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import LLVMModule
 
 SOURCE = """
 #include <metal_stdlib>
@@ -83,7 +83,7 @@ def test_a_slot_does_not_keep_the_binding_of_an_earlier_dispatch(emulator):
         library.dispatch("scale", [x, None, np.float32(2).tobytes()], groups=[1], group_size=[1])
     with pytest.raises(Misuse, match=r"slot 2 \(`by`\) is not bound") as caught:
         library.dispatch("scale", [x], groups=[1], group_size=[1])
-    assert caught.value.rule is Rule.BOUND
+    assert caught.value.rule is ValidationRule.BOUND
     assert get(emulator, x, np.float32) == [4]
 
 
@@ -156,16 +156,16 @@ def test_what_is_not_a_metallib_is_refused(metal, data):
 
 def squaring_metallib():
     """`x[i] *= x[i]`, for the array in slot 1."""
-    module = Module()
-    signature = types.Signature(types.VOID, (types.Pointer(types.I32, 1), types.I32))
+    module = LLVMModule()
+    signature = types.FunctionType(types.VOID, (types.Pointer(types.I32, 1), types.I32))
     function = module.function("square", signature)
-    builder = Builder(module, function)
+    builder = LLVMBuilder(module, function)
     element = builder.address(*function.parameters)
     value = builder.load(element, 4)
     builder.store(builder.binary("mul", value, value), element, 4)
     builder.ret()
-    x = kernel.Buffer("x", 1, kernel.Element("int", 4, 4), writable=True)
-    kernel.describe(module, function, [x, kernel.Builtin("thread_position_in_grid", "i")])
+    x = kernel.BufferParameter("x", 1, kernel.MetalType("int", 4, 4), writable=True)
+    kernel.describe(module, function, [x, kernel.BuiltinParameter("thread_position_in_grid", "i")])
     return kernel.package(module)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from wootz.emulator import api
-from wootz.emulator.api import Misuse, Rule
+from wootz.emulator.api import Misuse, ValidationRule
 
 SOURCE = """
 #include <metal_stdlib>
@@ -222,7 +222,7 @@ def test_a_wait_runs_no_later_work_and_reports_completion_last(m3):
 def test_a_group_is_within_the_limit_of_its_pipeline(m):
     with computing(m) as encoder:
         encoder.dispatchThreads_threadsPerThreadgroup_(ONE, (32, 32, 1))
-        with breaks(Rule.GROUP_SIZE):
+        with breaks(ValidationRule.GROUP_SIZE):
             encoder.dispatchThreads_threadsPerThreadgroup_(ONE, (32, 32, 2))
 
 
@@ -232,18 +232,18 @@ def test_a_group_is_within_the_limit_of_its_pipeline(m):
 def test_sizes_are_positive_and_fit_32_bits(m, groups, size):
     with computing(m) as encoder:
         encoder.dispatchThreadgroups_threadsPerThreadgroup_((2**32 - 1, 1, 1), ONE)
-        with breaks(Rule.GRID_SIZE):
+        with breaks(ValidationRule.GRID_SIZE):
             encoder.dispatchThreadgroups_threadsPerThreadgroup_(groups, size)
 
 
 def test_threadgroup_memory_is_given_in_steps_and_within_32_kib(m):
     with computing(m, "shared") as encoder:
-        with breaks(Rule.BOUND):
+        with breaks(ValidationRule.BOUND):
             once(encoder)
-        with breaks(Rule.GROUP_MEMORY_STEP):
+        with breaks(ValidationRule.GROUP_MEMORY_STEP):
             encoder.setThreadgroupMemoryLength_atIndex_(24, 0)
         encoder.setThreadgroupMemoryLength_atIndex_(16384 + 16, 0)
-        with breaks(Rule.GROUP_MEMORY):
+        with breaks(ValidationRule.GROUP_MEMORY):
             once(encoder)
         encoder.setThreadgroupMemoryLength_atIndex_(16384, 0)
         once(encoder)
@@ -261,18 +261,18 @@ def test_too_much_static_threadgroup_memory_makes_no_pipeline(m3):
 def test_slots_are_0_to_30_and_the_used_ones_are_bound(m):
     with computing(m, "move") as encoder:
         m.bind(encoder, m.x, 0, 30)
-        with breaks(Rule.SLOT):
+        with breaks(ValidationRule.SLOT):
             m.bind(encoder, m.x, 0, 31)
-        with breaks(Rule.BOUND):
+        with breaks(ValidationRule.BOUND):
             once(encoder)
-    with ended(m.commands.computeCommandEncoder()) as encoder, breaks(Rule.BOUND):
+    with ended(m.commands.computeCommandEncoder()) as encoder, breaks(ValidationRule.BOUND):
         once(encoder)
 
 
 def test_inline_bytes_are_few_and_are_copied_at_once(m3):
     data = np.full(1025, 7, np.int32)
     with computing(m3, "move") as encoder:
-        with breaks(Rule.INLINE_BYTES):
+        with breaks(ValidationRule.INLINE_BYTES):
             encoder.setBytes_length_atIndex_(data, 4097, 1)
         with pytest.raises(ValueError, match="have buffer of 2"):
             encoder.setBytes_length_atIndex_(b"ab", 4, 1)
@@ -289,12 +289,12 @@ def test_offsets_are_aligned(m, offsets):
     with computing(m, "move") as encoder:
         for slot, offset in enumerate(offsets):
             m.bind(encoder, m.x, offset, slot)
-        with breaks(Rule.OFFSET):
+        with breaks(ValidationRule.OFFSET):
             once(encoder)
 
 
 def test_an_offset_is_inside_its_buffer(m3):
-    with computing(m3) as encoder, breaks(Rule.OFFSET):
+    with computing(m3) as encoder, breaks(ValidationRule.OFFSET):
         m3.bind(encoder, m3.x, 64, 0)
 
 
@@ -302,18 +302,18 @@ def test_an_offset_is_inside_its_buffer(m3):
 def test_blits_are_whole_words_inside_their_buffers(m, offset, length):
     with ended(m.blit_encoder()) as encoder:
         copy = encoder.copyFromBuffer_sourceOffset_toBuffer_destinationOffset_size_
-        with breaks(Rule.BLIT_RANGE):
+        with breaks(ValidationRule.BLIT_RANGE):
             encoder.fillBuffer_range_value_(m.x, (offset, length), 1)
-        with breaks(Rule.BLIT_RANGE):
+        with breaks(ValidationRule.BLIT_RANGE):
             copy(m.x, offset, m.buffer(), 0, length)
-        with breaks(Rule.BLIT_RANGE):
+        with breaks(ValidationRule.BLIT_RANGE):
             copy(m.buffer(), 0, m.x, offset, length)
 
 
 def test_a_copy_does_not_overlap_itself(m):
     with ended(m.blit_encoder()) as encoder:
         encoder.copyFromBuffer_sourceOffset_toBuffer_destinationOffset_size_(m.x, 0, m.x, 8, 8)
-        with breaks(Rule.BLIT_OVERLAP):
+        with breaks(ValidationRule.BLIT_OVERLAP):
             encoder.copyFromBuffer_sourceOffset_toBuffer_destinationOffset_size_(m.x, 0, m.x, 4, 8)
 
 
@@ -330,11 +330,11 @@ def test_a_fill_takes_a_signed_byte_as_pyobjc_does(m):
 def test_a_buffer_has_a_length_and_a_known_storage(m3):
     new = m3.device.newBufferWithLength_options_
     for length in (0, m3.device.maxBufferLength() + 1):
-        with breaks(Rule.BUFFER_LENGTH):
+        with breaks(ValidationRule.BUFFER_LENGTH):
             new(length, 0)
-    with breaks(Rule.STORAGE):
+    with breaks(ValidationRule.STORAGE):
         new(4, 16)
-    with breaks(Rule.STORAGE):
+    with breaks(ValidationRule.STORAGE):
         new(4, m3.metal.MTLResourceStorageModePrivate).contents()
 
 
@@ -359,28 +359,28 @@ def test_memory_that_is_not_copied_is_whole_pages(m3):
 
 def test_a_function_with_constants_is_specialised_with_their_types(m3):
     m3.compile(SPECIAL)
-    with breaks(Rule.SPECIALISED):
+    with breaks(ValidationRule.SPECIALISED):
         m3.pipeline("special")
     values, five = m3.metal.MTLFunctionConstantValues.alloc().init(), ctypes.c_int(5)
     values.setConstantValue_type_atIndex_(ctypes.addressof(five), m3.metal.MTLDataTypeUInt, 0)
-    with breaks(Rule.SPECIALISED):
+    with breaks(ValidationRule.SPECIALISED):
         m3.library.newFunctionWithName_constantValues_error_("special", values, None)
 
 
 def test_one_encoder_is_open_at_a_time(m):
-    with computing(m) as encoder, breaks(Rule.ONE_ENCODER):
+    with computing(m) as encoder, breaks(ValidationRule.ONE_ENCODER):
         m.blit_encoder()
-    with breaks(Rule.ONE_ENCODER):
+    with breaks(ValidationRule.ONE_ENCODER):
         once(encoder)
 
 
 def test_an_encoder_is_ended_before_a_commit(m):
-    with computing(m), breaks(Rule.ENCODER_ENDED):
+    with computing(m), breaks(ValidationRule.ENCODER_ENDED):
         m.commit()
 
 
 def test_an_encoder_is_ended_before_a_signal(m3):
-    with computing(m3), breaks(Rule.ENCODER_ENDED):
+    with computing(m3), breaks(ValidationRule.ENCODER_ENDED):
         m3.commands.encodeSignalEvent_value_(m3.event, 1)
 
 
@@ -388,16 +388,16 @@ def test_an_encoder_is_ended_before_its_release(m, monkeypatch):
     seen = []
     monkeypatch.setattr(sys, "unraisablehook", lambda report: seen.append(report.exc_value.rule))
     m.commands.computeCommandEncoder()
-    assert seen == [Rule.ENCODER_ENDED]
+    assert seen == [ValidationRule.ENCODER_ENDED]
 
 
 def test_a_metal_3_command_buffer_is_used_once(m3):
-    with breaks(Rule.COMMITTED):
+    with breaks(ValidationRule.COMMITTED):
         m3.wait()
     m3.commit()
     m3.wait()
     for again in (m3.commit, m3.blit_encoder):
-        with breaks(Rule.SINGLE_USE):
+        with breaks(ValidationRule.SINGLE_USE):
             again()
 
 
@@ -406,14 +406,14 @@ def test_a_queue_has_64_unfinished_command_buffers(m3):
         m3.commit()
         m3.begin()
     m3.commit()
-    with breaks(Rule.QUEUE_DEPTH):
+    with breaks(ValidationRule.QUEUE_DEPTH):
         m3.begin()
     m3.wait()
     m3.begin()
 
 
 def test_command_buffers_are_made_inside_a_pool():
-    with breaks(Rule.AUTORELEASE_POOL):
+    with breaks(ValidationRule.AUTORELEASE_POOL):
         Metal3().begin()
 
 
@@ -429,17 +429,17 @@ def test_an_access_outside_a_buffer_fails_its_command_buffer(m3):
 
 def test_a_metal_4_command_buffer_is_begun_ended_and_committed_in_order(m4):
     for early in (m4.submit, m4.begin):
-        with breaks(Rule.BEGIN_AND_END):
+        with breaks(ValidationRule.BEGIN_AND_END):
             early()
     m4.commit()
     for late in (m4.submit, m4.blit_encoder, m4.commit):
-        with breaks(Rule.BEGIN_AND_END):
+        with breaks(ValidationRule.BEGIN_AND_END):
             late()
 
 
 def test_an_allocator_serves_one_open_command_buffer(m4):
     other = m4.device.newCommandBuffer()
-    with breaks(Rule.ALLOCATOR_SHARED):
+    with breaks(ValidationRule.ALLOCATOR_SHARED):
         other.beginCommandBufferWithAllocator_(m4.allocator)
     m4.commit()
     other.beginCommandBufferWithAllocator_(m4.allocator)
@@ -447,7 +447,7 @@ def test_an_allocator_serves_one_open_command_buffer(m4):
 
 def test_an_allocator_is_reset_only_after_its_work(m4):
     m4.commit()
-    with breaks(Rule.EARLY_RESET):
+    with breaks(ValidationRule.EARLY_RESET):
         m4.allocator.reset()
     m4.wait()
     m4.allocator.reset()
@@ -460,7 +460,7 @@ def test_metal_4_retains_nothing(m4, dropped):
     m4.commit()
     del encoder
     delattr(m4, dropped)
-    with breaks(Rule.ALIVE):
+    with breaks(ValidationRule.ALIVE):
         m4.wait()
 
 
@@ -476,13 +476,13 @@ def test_metal_4_uses_only_resident_buffers(m4, change):
     if change == "removed":
         m4.residency.removeAllocation_(m4.x)
         m4.residency.commit()
-    with breaks(Rule.RESIDENT):
+    with breaks(ValidationRule.RESIDENT):
         m4.wait()
 
 
 def finish(m4, ordered):
     m4.commit()
-    with contextlib.nullcontext() if ordered else breaks(Rule.BARRIER):
+    with contextlib.nullcontext() if ordered else breaks(ValidationRule.BARRIER):
         m4.wait()
     assert m4.first() == 0x01010102
 

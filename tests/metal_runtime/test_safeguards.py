@@ -7,7 +7,7 @@ import pytest
 from harness.metal_runtime import get, load, plus, put
 
 from wootz.emulator import api
-from wootz.emulator.api import Misuse, Rule, metal3, metal4
+from wootz.emulator.api import Misuse, ValidationRule, metal3, metal4
 from wootz.emulator.api.buffers import MTLResidencySet
 from wootz.errors import RaceError
 from wootz.runtime.base import Pointer
@@ -94,7 +94,7 @@ def test_without_retention_a_pipeline_is_freed_early(monkeypatch):
     monkeypatch.setattr(Queue, "_commit", commit_unheld)
     a = put(device, [1])
     out = plus(load(device, "add"), a, 1)
-    with breaking(Rule.ALIVE, device):
+    with breaking(ValidationRule.ALIVE, device):
         get(device, out)
 
 
@@ -109,12 +109,12 @@ def test_without_staging_an_upload_overtakes_a_kernel(emulator, monkeypatch):
 @pytest.mark.parametrize(
     ("owner", "safeguard", "rule"),
     [
-        (Metal4Queue, "admit", Rule.RESIDENT),
-        (MTLResidencySet, "commit", Rule.RESIDENT),
-        (metal4.MTL4CommandQueue, "addResidencySet_", Rule.RESIDENT),
-        (Metal4Queue, "_follow_earlier_commands", Rule.BARRIER),
-        (Metal4Queue, "_follow_earlier_batches", Rule.BARRIER),
-        (Queue, "_make_room", Rule.EARLY_RESET),
+        (Metal4Queue, "admit", ValidationRule.RESIDENT),
+        (MTLResidencySet, "commit", ValidationRule.RESIDENT),
+        (metal4.MTL4CommandQueue, "addResidencySet_", ValidationRule.RESIDENT),
+        (Metal4Queue, "_follow_earlier_commands", ValidationRule.BARRIER),
+        (Metal4Queue, "_follow_earlier_batches", ValidationRule.BARRIER),
+        (Queue, "_make_room", ValidationRule.EARLY_RESET),
     ],
 )
 def test_metal_4_needs(owner, safeguard, rule, monkeypatch):
@@ -153,7 +153,7 @@ def test_without_a_bound_on_batches_metal_3_would_block(monkeypatch):
     monkeypatch.setattr(queue, "BATCHES", 1000)
     monkeypatch.setattr(queue, "_BATCH_COMMANDS", 1)
     device = open_emulator(api_version="3")
-    with breaking(Rule.QUEUE_DEPTH, device):
+    with breaking(ValidationRule.QUEUE_DEPTH, device):
         count_to(device, 100)
 
 
@@ -169,5 +169,5 @@ def test_without_autorelease_pools_command_buffers_leak():
     frameworks = Frameworks(*api.modules())
     frameworks.objc.autorelease_pool = contextlib.nullcontext
     device = MetalDevice("emulator", frameworks, "3", "msl")
-    with breaking(Rule.AUTORELEASE_POOL, device):
+    with breaking(ValidationRule.AUTORELEASE_POOL, device):
         count_to(device, 1)

@@ -7,7 +7,7 @@ from native import routines
 
 from wootz.errors import InternalError
 from wootz.native import llvm, translate
-from wootz.native.module import Module
+from wootz.native.module import LLVMModule
 from wootz.native.text import module_text
 from wootz.native.words import routine
 from wootz.runtime.cpu import workers
@@ -45,4 +45,4 @@ def listing():
 
 def test_other_python_is_refused():
     with pytest.raises(InternalError, match=r"`\[1\]` is not word code"):
-        translate._define(Module(), listing, llvm.host())
+        translate._define(LLVMModule(), listing, llvm.host())

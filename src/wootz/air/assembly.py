@@ -53,7 +53,7 @@ _INTEGER = re.compile(r"i\d+ (-?\d{1,20})")
 
 
 @dataclass(eq=False)
-class Instruction:
+class ParsedInstruction:
     """`text` is what follows the opcode; `position` is an offset into the flattened text."""
 
     position: int
@@ -117,7 +117,7 @@ class Instruction:
 
 
 @dataclass(eq=False)
-class Function:
+class ParsedFunction:
     """`blocks` maps labels to instructions; it is empty in a declaration."""
 
     position: int
@@ -125,25 +125,25 @@ class Function:
     result: str
     parameters: list[Operand]
     attributes: str
-    blocks: dict[str, list[Instruction]] = field(default_factory=dict)
+    blocks: dict[str, list[ParsedInstruction]] = field(default_factory=dict)
 
     @cached_property
-    def instructions(self) -> list[Instruction]:
+    def instructions(self) -> list[ParsedInstruction]:
         return [instruction for block in self.blocks.values() for instruction in block]
 
     @cached_property
-    def definitions(self) -> dict[str, Instruction]:
+    def definitions(self) -> dict[str, ParsedInstruction]:
         return {i.result: i for i in self.instructions if i.result}
 
     @cached_property
-    def users(self) -> dict[str, list[Instruction]]:
-        users: dict[str, list[Instruction]] = {}
+    def users(self) -> dict[str, list[ParsedInstruction]]:
+        users: dict[str, list[ParsedInstruction]] = {}
         for instruction in self.instructions:
             for name in instruction.uses:
                 users.setdefault(name, []).append(instruction)
         return users
 
-    def having(self, *opcodes: str) -> list[Instruction]:
+    def having(self, *opcodes: str) -> list[ParsedInstruction]:
         return [i for i in self.instructions if i.opcode in opcodes]
 
 
@@ -177,7 +177,7 @@ class Assembly:
 
     def __init__(self, source: str) -> None:
         self.text = text = syntax.flatten(source)
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, ParsedFunction] = {}
         self.variables: list[Variable] = []
         self._types: dict[str, str] = {}
         self.attribute_groups: dict[str, set[str]] = {}
@@ -245,7 +245,7 @@ class Assembly:
             for item in self.node(reference)
         ]
 
-    def kernels(self) -> Iterator[tuple[Function, list[Argument]]]:
+    def kernels(self) -> Iterator[tuple[ParsedFunction, list[Argument]]]:
         for reference in dict.fromkeys(self.node("!air.kernel")):
             operands = self.node(reference)
             kernel = self.functions.get(syntax.operand(operands[0]).value) if operands else None
@@ -259,7 +259,7 @@ class Assembly:
                 ],
             )
 
-    def origin(self, instruction: Instruction) -> str:
+    def origin(self, instruction: ParsedInstruction) -> str:
         """The source file and line that the debug information gives, or nothing."""
         attachment = re.search(r"!dbg (!\d+)", instruction.text)
         location = attachment[1] if attachment else ""
@@ -301,7 +301,7 @@ class Assembly:
                 Variable(position, name, int(space[1]) if space else 0, constant, contents)
             )
 
-    def _add_function(self, position: int, head: str) -> Function:
+    def _add_function(self, position: int, head: str) -> ParsedFunction:
         symbol = _SYMBOL.search(head)
         if not symbol:
             raise self._refuse(position, "the function has no name")
@@ -313,7 +313,7 @@ class Assembly:
                 name, unnamed = f"%{unnamed}", unnamed + 1
             parameters.append(Operand(type or text, name))
         result = syntax.operand(_skip_modifiers(head[: symbol.start()])).type
-        function = Function(position, symbol[1], result, parameters, head[end:])
+        function = ParsedFunction(position, symbol[1], result, parameters, head[end:])
         if self.functions.setdefault(function.name, function) is not function:
             raise self._refuse(position, f"`{syntax.readable(function.name)}` appears twice")
         return function
@@ -334,11 +334,11 @@ class Assembly:
                 return brace.end()
         raise self._refuse(position, "the function has no end")
 
-    def _read_body(self, function: Function, start: int, end: int) -> None:
+    def _read_body(self, function: ParsedFunction, start: int, end: int) -> None:
         statements = list(_STATEMENT.finditer(self.text, start, end))
         ends = [statement.start() for statement in statements] + [end]
         self._expect_nothing(start, ends[0])
-        block: list[Instruction] | None = None
+        block: list[ParsedInstruction] | None = None
         # A block without a label takes the number after that of the last numbered value.
         number = sum(name[1:].isdigit() for _, name in function.parameters)
         for statement, stop in zip(statements, ends[1:], strict=True):
@@ -358,7 +358,7 @@ class Assembly:
             if opcode:
                 if opcode not in _OPCODES:
                     raise self._refuse(statement.start(), f"`{opcode[:40]}` is not an instruction")
-                block.append(Instruction(statement.start(), result, opcode, text))
+                block.append(ParsedInstruction(statement.start(), result, opcode, text))
                 block = None if opcode in _TERMINATORS else block
         if block is not None or not function.blocks:
             raise self._refuse(end, "the last block has no end")

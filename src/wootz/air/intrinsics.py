@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from wootz.native.module import Function, Module
+from wootz.native.module import LLVMFunction, LLVMModule
 from wootz.native.types import (
     BFLOAT,
     FLOAT,
@@ -24,9 +24,9 @@ from wootz.native.types import (
     I64,
     VOID,
     Float,
+    FunctionType,
     Int,
     Pointer,
-    Signature,
     Type,
     Vector,
     like,
@@ -44,7 +44,7 @@ VERSIONS = tuple((2, minor) for minor in range(4, 10))
 
 
 class Intrinsic(NamedTuple):
-    signature: Signature
+    signature: FunctionType
     attributes: tuple[str, ...]
 
 
@@ -55,11 +55,11 @@ def find(name: str, version: Version = AIR_VERSION) -> Intrinsic | None:
         match = re.fullmatch(rf"air\.{family}{row.suffix}", name)
         if match and row.since <= version < row.until:
             result, *parameters = row.types(*map(_spelled_type, match.groups()))
-            return Intrinsic(Signature(result, tuple(parameters)), row.attributes)
+            return Intrinsic(FunctionType(result, tuple(parameters)), row.attributes)
     return None
 
 
-def declare(module: Module, name: str, version: Version = AIR_VERSION) -> Function:
+def declare(module: LLVMModule, name: str, version: Version = AIR_VERSION) -> LLVMFunction:
     """The intrinsic called `name`, declared in `module` with its attributes if it is new there."""
     if name not in module.functions:
         intrinsic = find(name, version)

@@ -14,11 +14,11 @@ from wootz.air.bitcode import module_bitcode
 from wootz.air.checker import check
 from wootz.air.intrinsics import AIR_VERSION, Version
 from wootz.errors import InternalError
-from wootz.native.module import Constant, Function, Metadata, Module
+from wootz.native.module import Constant, LLVMFunction, LLVMModule, Metadata
 from wootz.native.text import module_text
 from wootz.native.types import I32, Array, Pointer, Type
 
-__all__ = ["Buffer", "Builtin", "Element", "Field", "describe", "package"]
+__all__ = ["BufferParameter", "BuiltinParameter", "Field", "MetalType", "describe", "package"]
 
 _TRIPLES = {
     version: f"air64_v{version[0]}{version[1]}-apple-macosx{release.macos}.0.0"
@@ -36,7 +36,7 @@ _LIMITS = {
 _ATTRIBUTES = ("convergent", "nounwind", '"frame-pointer"="all"', '"no-builtins"')
 
 
-class Element(NamedTuple):
+class MetalType(NamedTuple):
     """A type as Metal's language names and lays it out. A struct has `fields`."""
 
     name: str
@@ -53,13 +53,13 @@ class Field(NamedTuple):
 
     name: str
     offset: int
-    element: Element
+    element: MetalType
     length: int = 0
     space: int | None = None
     writable: bool = False
 
 
-class Buffer(NamedTuple):
+class BufferParameter(NamedTuple):
     """A pointer parameter, whose own type gives the address space.
 
     A `reference` points at exactly one element, and Metal checks that the buffer holds it.
@@ -67,12 +67,12 @@ class Buffer(NamedTuple):
 
     name: str
     slot: int
-    element: Element
+    element: MetalType
     writable: bool = False
     reference: bool = False
 
 
-class Builtin(NamedTuple):
+class BuiltinParameter(NamedTuple):
     """A parameter that Metal fills in, such as `thread_position_in_grid`."""
 
     kind: str
@@ -80,9 +80,9 @@ class Builtin(NamedTuple):
 
 
 def describe(
-    module: Module,
-    kernel: Function,
-    arguments: Sequence[Buffer | Builtin],
+    module: LLVMModule,
+    kernel: LLVMFunction,
+    arguments: Sequence[BufferParameter | BuiltinParameter],
     *,
     max_threads: int | None = None,
     version: Version = AIR_VERSION,
@@ -123,7 +123,7 @@ def describe(
             function.attributes += [a for a in _ATTRIBUTES if a not in function.attributes]
 
 
-def package(module: Module) -> bytes:
+def package(module: LLVMModule) -> bytes:
     """The metallib of a module that `describe` has finished. An error in it is a bug in Wootz."""
     if "air.kernel" not in module.metadata:
         raise ValueError("the module has no kernel: `describe` must come first")
@@ -131,7 +131,7 @@ def package(module: Module) -> bytes:
     if errors := [finding for finding in check(text) if finding.severity == "error"]:
         raise InternalError("the AIR emitter", "\n".join(map(str, errors)), text)
     ((kernel, *_),) = module.metadata["air.kernel"]
-    assert isinstance(kernel, Function)
+    assert isinstance(kernel, LLVMFunction)
     (version,) = (version for version, triple in _TRIPLES.items() if triple == module.triple)
     release = abi.RELEASES[version]
     entry = metallib.Entry(kernel.name, module_bitcode(module), version, release.language)
@@ -146,8 +146,8 @@ def _names(type_name: str, name: str) -> tuple[str, ...]:
     return "air.arg_type_name", type_name, "air.arg_name", name
 
 
-def _argument(index: int, argument: Buffer | Builtin, type: Type) -> Metadata:
-    if isinstance(argument, Buffer):
+def _argument(index: int, argument: BufferParameter | BuiltinParameter, type: Type) -> Metadata:
+    if isinstance(argument, BufferParameter):
         if not isinstance(type, Pointer):
             raise ValueError(f"the buffer `{argument.name}` has the type {type.text}")
         return _buffer(index, argument, type.space)
@@ -159,7 +159,7 @@ def _argument(index: int, argument: Buffer | Builtin, type: Type) -> Metadata:
     return _node(index, f"air.{argument.kind}", *_names(spelling, argument.name or argument.kind))
 
 
-def _buffer(index: int, buffer: Buffer, space: int) -> Metadata:
+def _buffer(index: int, buffer: BufferParameter, space: int) -> Metadata:
     element = buffer.element
     indirect = any(field.space is not None for field in element.fields)
     return _node(
@@ -175,7 +175,7 @@ def _buffer(index: int, buffer: Buffer, space: int) -> Metadata:
     )
 
 
-def _layout(struct: Element, indirect: bool) -> Metadata:
+def _layout(struct: MetalType, indirect: bool) -> Metadata:
     """The fields of a struct. In one that holds pointers, each is also an argument of its own."""
     items: list[Metadata | int] = []
     location = 0
@@ -184,7 +184,7 @@ def _layout(struct: Element, indirect: bool) -> Metadata:
             raise ValueError(f"the field `{name}` of `{struct.name}` is a struct: flatten it")
         items += [offset, element.size if space is None else 8, length, element.name, name]
         if space is not None:
-            pointer = Buffer(name, location, element, writable)
+            pointer = BufferParameter(name, location, element, writable)
             items += ["air.indirect_argument", _buffer(index, pointer, space)]
         elif indirect:
             place = ("air.indirect_constant", "air.location_index", location, 1)

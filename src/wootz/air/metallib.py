@@ -23,8 +23,8 @@ __all__ = [
     "MAGIC",
     "Entry",
     "FormatError",
-    "Function",
     "FunctionConstant",
+    "LibraryEntry",
     "Metallib",
     "read",
     "write",
@@ -110,7 +110,7 @@ class Entry(NamedTuple):
     constants: Sequence[FunctionConstant] = ()
 
 
-class Function:
+class LibraryEntry:
     """A function in an open library. Its module and constants are read when asked for."""
 
     _REQUIRED = (b"NAME", b"TYPE", b"HASH", b"OFFT", b"VERS")
@@ -158,7 +158,7 @@ class Function:
         return constants
 
 
-class Metallib(Mapping[str, Function]):
+class Metallib(Mapping[str, LibraryEntry]):
     """The functions of a metallib by name, in the file's order.
 
     `version` is the container's; `os_version` is all zeros where the file does not say.
@@ -178,16 +178,16 @@ class Metallib(Mapping[str, Function]):
         listing = file.part(start, length + 4, "the function list")
         public = file.part(sections[0], sections[1], "the public metadata")
         modules = file.part(sections[4], sections[5], "the module section")
-        self._functions: dict[str, Function] = {}
+        self._functions: dict[str, LibraryEntry] = {}
         offset = 4
         for number in range(listing.unpack("<I")[0]):
             group = listing.group(offset, f"function {number}")
-            function = Function(group, public, modules)
+            function = LibraryEntry(group, public, modules)
             if self._functions.setdefault(function.name, function) is not function:
                 raise FormatError(f"corrupt metallib: two functions are named {function.name!r}")
             offset += group.end - group.start
 
-    def __getitem__(self, name: str) -> Function:
+    def __getitem__(self, name: str) -> LibraryEntry:
         return self._functions[name]
 
     def __iter__(self) -> Iterator[str]:

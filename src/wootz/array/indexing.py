@@ -35,7 +35,7 @@ __all__ = ["gather", "scatter"]
 _LAST_INDEX = dtypes.int64.limits[1]
 
 
-class Access(NamedTuple):
+class IndexedAccess(NamedTuple):
     """A `Selection` whose `indices` pick along `axes`. `places` has the other axes."""
 
     source: Array
@@ -47,11 +47,11 @@ class Access(NamedTuple):
     may_repeat: bool
 
     @staticmethod
-    def of(selection: Selection) -> Access:
+    def of(selection: Selection) -> IndexedAccess:
         source, shape, places, indices, names, may_repeat = selection
         axes = [axis for axis, place in enumerate(places) if place is None]
         others = {axis: place for axis, place in enumerate(places) if place is not None}
-        return Access(source, shape, indices, axes, names, others, may_repeat)
+        return IndexedAccess(source, shape, indices, axes, names, others, may_repeat)
 
     def operands(self, part: Array) -> list[Any]:
         """What `_address` needs for `part`, which has the shape of `source`; its memory first."""
@@ -192,7 +192,7 @@ def _is_mask(item: object) -> bool:
 
 
 def read(source: Array, selection: Selection) -> Array:
-    return Access.of(selection).read()
+    return IndexedAccess.of(selection).read()
 
 
 def _select(x: Array, key: object) -> Selection:
@@ -205,7 +205,7 @@ def gather(x: Array, key: object) -> Array:
     selection = _select(x, key)
     if watching.is_recording():
         _refuse_view(key if isinstance(key, tuple) else (key,), selection.shape)
-    return Access.of(selection).read()
+    return IndexedAccess.of(selection).read()
 
 
 def _refuse_view(keys: tuple[Any, ...], shape: tuple[int, ...]) -> None:
@@ -228,7 +228,7 @@ def scatter(x: Array, key: Any, value: object) -> None:
             for part, filler in zip(movable(x), movable(new.reshape(())), strict=True):
                 apply(where, [mask, filler, part], part)
             return
-    Access.of(_select(x, key)).write(new)
+    IndexedAccess.of(_select(x, key)).write(new)
 
 
 __getattr__ = moved("take take_along_axis")

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.deferral import open_fusion
-from wootz.native.library_calls import Request, ticket_for
+from wootz.native.library_calls import LibraryRequest, ticket_for
 from wootz.numpy import primitives
 from wootz.numpy.products import matmul
 from wootz.runtime import registry, watching
@@ -29,7 +29,7 @@ ROUTINES: dict[str, Callable[..., object]] = {
     "sort": _sort,
 }
 
-_decoded = functools.lru_cache(256)(Request.decoded)
+_decoded = functools.lru_cache(256)(LibraryRequest.decoded)
 
 
 def serve(text: int, words: int) -> int:
@@ -45,7 +45,7 @@ def serve(text: int, words: int) -> int:
     return 0
 
 
-def _arrays(request: Request, address: int) -> list[Array]:
+def _arrays(request: LibraryRequest, address: int) -> list[Array]:
     count = sum(1 + 2 * rank for _, rank in request.arrays)
     words, cpu = iter((ctypes.c_int64 * count).from_address(address)[:]), registry.device("cpu")
     arrays = []

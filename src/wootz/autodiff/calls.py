@@ -17,7 +17,7 @@ from wootz.runtime.view import Strided
 FLAT = frozenset([Array, int, float, bool, np.float32, np.float64])
 
 
-class Call:
+class FlatCall:
     """A call's arguments as a list of `leaves`, and how to make it with others in their place."""
 
     def __init__(self, launcher: Launcher[Any], arguments: Any, keywords: dict[str, Any]) -> None:

@@ -154,7 +154,7 @@ class Cell:
         self.low, self.high = self.size, 0
 
 
-class Place:
+class CellView:
     """A view of a tracked cell. To a rule it stands for an array whose elements were not saved."""
 
     __slots__ = ("cell", "form", "is_active", "offset")

@@ -12,7 +12,7 @@ from wootz.autodiff.cells import form_of
 from wootz.autodiff.operations import Pure
 from wootz.autodiff.refusals import refuse
 from wootz.autodiff.shadows import zeros
-from wootz.autodiff.tape import Constant
+from wootz.autodiff.tape import NonDifferentiable
 from wootz.autodiff.trace import Trace, handles
 from wootz.language.derivatives import stop_gradient, with_rule
 
@@ -25,14 +25,14 @@ def _stop_gradient(trace: Trace, tree: Any) -> Any:
             return trace.outside(float, found)
         if not trace.is_active(x):
             return trace.outside(stop_gradient, x)
-        return trace.apply(Constant(lambda own: stop_gradient(own).copy()), x)
+        return trace.apply(NonDifferentiable(lambda own: stop_gradient(own).copy()), x)
 
     return trees.mapped(stopped, tree)
 
 
 def _held(trace: Trace, x: Any) -> Any:
     """`x` as a constant to this trace alone."""
-    return trace.apply(Constant(Array.copy), x) if trace.is_active(x) else x
+    return trace.apply(NonDifferentiable(Array.copy), x) if trace.is_active(x) else x
 
 
 @handles(with_rule)

@@ -15,7 +15,7 @@ from wootz import host
 from wootz.array.core import Array
 from wootz.array.creation import asarray
 from wootz.autodiff import trees
-from wootz.autodiff.calls import Call, called
+from wootz.autodiff.calls import FlatCall, called
 from wootz.autodiff.cells import form_of
 from wootz.autodiff.operations import Pure
 from wootz.autodiff.refusals import refuse
@@ -34,7 +34,7 @@ class _HostCall(Pure):
     """
 
     def __init__(
-        self, launcher: Launcher[Any], call: Call, leaves: list[Any], written: list[int]
+        self, launcher: Launcher[Any], call: FlatCall, leaves: list[Any], written: list[int]
     ) -> None:
         arrays = [k for k, x in enumerate(leaves) if isinstance(x, Array)]
         super().__init__(self._run, self._pull, arrays)
@@ -97,7 +97,7 @@ def _pulled(f: Any, plan: Any, chosen: Any, written: Any, cotangent: Any, *leave
 def call_host_function(
     trace: Trace,
     launcher: Launcher[Any],
-    call: Call,
+    call: FlatCall,
     leaves: list[Any],
     written: list[int],
     numbers: dict[int, float],

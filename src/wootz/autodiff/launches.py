@@ -14,12 +14,12 @@ from wootz.array.creation import asarray, from_dlpack
 from wootz.array.engine.operands import device_of
 from wootz.array.memo import remember
 from wootz.autodiff import trees
-from wootz.autodiff.calls import FLAT, Call, is_foreign
-from wootz.autodiff.cells import Place, form_of
+from wootz.autodiff.calls import FLAT, FlatCall, is_foreign
+from wootz.autodiff.cells import CellView, form_of
 from wootz.autodiff.host_calls import call_host_function
 from wootz.autodiff.refusals import refuse
 from wootz.autodiff.second_order import Derivatives, refuse_higher
-from wootz.autodiff.shadows import Shadows, zeros
+from wootz.autodiff.shadows import BufferShadows, zeros
 from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace, handles
 from wootz.dtypes import float32
@@ -50,7 +50,7 @@ _effects: dict[Hashable, _Effects] = {}
 
 
 def _effects_of(
-    launcher: Launcher[Any], call: Call, roles: list[Any], leaves: list[Any]
+    launcher: Launcher[Any], call: FlatCall, roles: list[Any], leaves: list[Any]
 ) -> _Effects:
     """`roles` says which leaves are active."""
     sizes = call.fixed.get("grid") or call.fixed.get("groups") or 0
@@ -114,7 +114,7 @@ class _Launch(Operation):
     buffers of the `joined`: views that overlap, and so must be saved together.
     """
 
-    def __init__(self, kernel: Kernel, call: Call, effects: _Effects, count: int) -> None:
+    def __init__(self, kernel: Kernel, call: FlatCall, effects: _Effects, count: int) -> None:
         self.kernel, self.call, self.count = kernel, call, count
         self.writes, self.reads, self.duals = effects.writes, effects.reads, effects.duals
         self.numbers: dict[int, float] = {}
@@ -129,12 +129,12 @@ class _Launch(Operation):
     def run(self, *values: Any) -> None:
         self.call.make(self.kernel.__call__, self._leaves(values))
 
-    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+    def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         leaves, places = self._leaves(values), step.operands
         for k, whole in self.joined.items():
             leaves[k] = places[k].within(values[whole]._buffer, values[whole]._offset)
         for k, x in enumerate(leaves):
-            if type(x) is Place:
+            if type(x) is CellView:
                 leaves[k] = shadows.scratch(x.form, k)
         duals = [places[k] for k in self.duals]
         own = [zeros(place.form) if place.form.repeats else shadows.view(place) for place in duals]
@@ -143,7 +143,7 @@ class _Launch(Operation):
             if place.form.repeats:
                 shadows.add(place, shadow)
 
-    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
         own = [shadows.view(places[k]) for k in self.duals]
         own = [x.copy() if form_of(x).repeats else x for x in own]
         self._derivatives.jvp(self._leaves(values), own)
@@ -162,7 +162,7 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
         launch, guards, padding = known
         if all(map(Guard.holds, guards)):
             return trace.outside(trace.note, launch, arguments + padding)
-    call = Call(launcher, arguments, keywords)
+    call = FlatCall(launcher, arguments, keywords)
     leaves, call.leaves = call.leaves, []
     if isinstance(launcher, DerivativeLauncher):
         return _of_derivative(trace, launcher, call, leaves)
@@ -227,7 +227,7 @@ def _key_of(
 
 
 def _brought(
-    launcher: Launcher[Any], call: Call, leaves: list[Any], writes: list[int]
+    launcher: Launcher[Any], call: FlatCall, leaves: list[Any], writes: list[int]
 ) -> list[Any]:
     """The leaves, with other libraries' arrays as ours."""
     if any(is_foreign(leaves[k]) for k in writes):
@@ -259,7 +259,7 @@ def _join(trace: Trace, launch: _Launch, leaves: list[Any]) -> None:
                 launch.duals = sorted({*launch.duals, *same})
 
 
-def _of_derivative(trace: Trace, launcher: Launcher[Any], call: Call, leaves: list[Any]) -> Any:
+def _of_derivative(trace: Trace, launcher: Launcher[Any], call: FlatCall, leaves: list[Any]) -> Any:
     arrays = [x for x in leaves if isinstance(x, Array)]
     if trace.is_active(*arrays):
         refuse_higher(launcher._function.__name__)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wootz.array.core import Array
-from wootz.array.indexing import Access
-from wootz.autodiff.cells import Place, form_of
-from wootz.autodiff.shadows import Shadows, fitted, zeros
+from wootz.array.indexing import IndexedAccess
+from wootz.autodiff.cells import CellView, form_of
+from wootz.autodiff.shadows import BufferShadows, fitted, zeros
 from wootz.autodiff.tape import Operation, Step, Tape, arrays_in
 from wootz.autodiff.trace import Trace
 from wootz.language.elementwise import where
@@ -17,7 +17,7 @@ Pullback = Callable[..., Sequence[Array | None]]
 
 
 def active_among(operands: Sequence[Any]) -> list[int]:
-    return [k for k, x in enumerate(operands) if type(x) is Place and x.is_active]
+    return [k for k, x in enumerate(operands) if type(x) is CellView and x.is_active]
 
 
 class Input(Operation):
@@ -29,10 +29,10 @@ class Input(Operation):
         self.tangent = tangent
         self.gradient: Array | None = None
 
-    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+    def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         self.gradient = shadows.get(step.results[0])
 
-    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
         return values[0].copy(), [self.tangent]
 
 
@@ -52,14 +52,14 @@ class Pure(Operation):
     ) -> None:
         self.run, self.pull, self.reads, self.keeps_results = run, pull, reads, keeps_results
 
-    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+    def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         wanted = active_among(step.operands)
         terms = self.pull(wanted, *[shadows.get(place) for place in step.results], *values)
         for k, term in zip(wanted, terms, strict=True):
             if term is not None:
                 shadows.add(step.operands[k], term)
 
-    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
         result = self.run(*values)
         results = arrays_in(result)
         wanted = [k for k in active_among(places) if places[k].cell in shadows.buffers]
@@ -83,7 +83,7 @@ def _transposed(
     weights: list[Array | None],
 ) -> list[Array | None]:
     device = next(x.device for x in point if x is not None)
-    tape, inputs, shadows = Tape(None, device), [Input() for _ in point], Shadows()
+    tape, inputs, shadows = Tape(None, device), [Input() for _ in point], BufferShadows()
     trace = Trace(device, tape)
     try:
         pairs = zip(inputs, point, strict=True)
@@ -110,19 +110,19 @@ class Assign(Operation):
     def run(self, target: Array, source: Any) -> None:
         self._store(target, source)
 
-    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+    def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         gradient = shadows.take(step.operands[0])
         if gradient is not None and 1 in active_among(step.operands):
             shadows.add(step.operands[1], gradient)
 
-    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
         self.run(*values)
         if places[0].is_active:
             shadows.view(places[0])[...] = _tangent(shadows, places, 1, 0)
         return None, ()
 
 
-def _tangent(shadows: Shadows, places: Sequence[Any], k: int, otherwise: Any) -> Any:
+def _tangent(shadows: BufferShadows, places: Sequence[Any], k: int, otherwise: Any) -> Any:
     found = shadows.get(places[k]) if k in active_among(places) else None
     return otherwise if found is None else found
 
@@ -130,26 +130,26 @@ def _tangent(shadows: Shadows, places: Sequence[Any], k: int, otherwise: Any) ->
 class _Indexing(Operation):
     """The operands are an array, the index arrays, and any values to store."""
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: IndexedAccess) -> None:
         self._count, self._fields = len(access.indices), (access.shape, *access[3:])
         self.reads = range(1, 1 + self._count)
 
-    def on(self, x: Array, values: Sequence[Any]) -> Access:
+    def on(self, x: Array, values: Sequence[Any]) -> IndexedAccess:
         shape, *rest = self._fields
-        return Access(x, shape, values[1 : 1 + self._count], *rest)  # type: ignore[arg-type]
+        return IndexedAccess(x, shape, values[1 : 1 + self._count], *rest)  # type: ignore[arg-type]
 
 
 class Gather(_Indexing):
     def run(self, *values: Any) -> Array:
         return self.on(values[0], values).read()
 
-    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+    def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         gradient = shadows.get(step.results[0])
         assert gradient is not None
         with shadows.adding_to(step.operands[0]) as shadow:
             self.on(shadow, values).add(gradient)
 
-    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
         tangent = shadows.get(places[0])
         return self.run(*values), [None if tangent is None else self.on(tangent, values).read()]
 
@@ -157,14 +157,14 @@ class Gather(_Indexing):
 class Scatter(_Indexing):
     writes = (0,)
 
-    def __init__(self, access: Access, *, adds: bool) -> None:
+    def __init__(self, access: IndexedAccess, *, adds: bool) -> None:
         super().__init__(access)
-        self._adds, self._store = adds, Access.add if adds else Access.write
+        self._adds, self._store = adds, IndexedAccess.add if adds else IndexedAccess.write
 
     def run(self, *values: Any) -> None:
         self._store(self.on(values[0], values), values[-1])
 
-    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+    def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         shadow, source = self.on(shadows.view(step.operands[0]), values), step.operands[-1]
         gradient = shadow.read() if active_among([source]) else None
         if not self._adds:
@@ -173,7 +173,7 @@ class Scatter(_Indexing):
             is_lost = shadow.may_repeat and not self._adds
             shadows.add(source, where(shadow.last_writers(), gradient, 0) if is_lost else gradient)
 
-    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
         if places[0].is_active:
             tangent = _tangent(shadows, places, len(places) - 1, _zero_like(values[0]))
             self._store(self.on(shadows.view(places[0]), values), tangent)

@@ -15,12 +15,12 @@ from wootz.array.algorithms import fft, linalg, norms, products, radix, searchin
 from wootz.array.core import Array
 from wootz.array.dlpack_export import Exportable
 from wootz.array.elementwise import Ufunc
-from wootz.array.indexing import Access
+from wootz.array.indexing import IndexedAccess
 from wootz.array.layouts import broadcast
 from wootz.autodiff.maps import conjugate, times
 from wootz.autodiff.operations import Gather, Pure, Scatter
 from wootz.autodiff.refusals import is_only_looked_at, refuse
-from wootz.autodiff.tape import Constant
+from wootz.autodiff.tape import NonDifferentiable
 from wootz.autodiff.trace import Trace, handles
 from wootz.dtypes import DType
 from wootz.language.elementwise import where
@@ -40,7 +40,7 @@ def _by_source(tuned: Callable[..., Any], source: Callable[..., Any]) -> None:
     def handle(trace: Trace, *arguments: Any) -> Any:
         if trace.is_active(*arguments):
             return body_of(source)(*arguments)
-        return trace.apply(Constant(tuned), *arguments)
+        return trace.apply(NonDifferentiable(tuned), *arguments)
 
 
 _by_source(statistics.spread, reductions.spread)
@@ -51,7 +51,9 @@ _by_source(patterns.triangle, creation.triangle)
 
 
 def _without_derivative(function: Callable[..., Any]) -> None:
-    handles(function)(lambda trace, *arguments: trace.apply(Constant(function), *arguments))
+    handles(function)(
+        lambda trace, *arguments: trace.apply(NonDifferentiable(function), *arguments)
+    )
 
 
 _without_derivative(searching.first_extreme)
@@ -142,18 +144,18 @@ def _scan(trace: Trace, x: Array, name: str, axis: int, dtype: DType | None) -> 
 # Indexing and sorting
 
 
-@handles(Access.read)
-def _gather(trace: Trace, access: Access) -> Any:
+@handles(IndexedAccess.read)
+def _gather(trace: Trace, access: IndexedAccess) -> Any:
     return trace.apply(Gather(access), access.source, *access.indices)
 
 
-@handles(Access.write)
-def _scatter(trace: Trace, access: Access, value: Array) -> None:
+@handles(IndexedAccess.write)
+def _scatter(trace: Trace, access: IndexedAccess, value: Array) -> None:
     trace.apply(Scatter(access, adds=False), access.source, *access.indices, value)
 
 
-@handles(Access.add)
-def _scatter_add(trace: Trace, access: Access, value: Array) -> None:
+@handles(IndexedAccess.add)
+def _scatter_add(trace: Trace, access: IndexedAccess, value: Array) -> None:
     trace.apply(Scatter(access, adds=True), access.source, *access.indices, value)
 
 
@@ -161,7 +163,7 @@ def _scatter_add(trace: Trace, access: Access, value: Array) -> None:
 def _sort(trace: Trace, x: Array, descending: bool, with_order: bool) -> Any:
     if not trace.is_tracked(x):
         return trace.outside(radix.sort, x, descending, with_order)
-    values, order = trace.apply(Constant(radix.sort), x, descending, True)
+    values, order = trace.apply(NonDifferentiable(radix.sort), x, descending, True)
     return take_along_axis(x, order) if trace.is_active(x) else values, order
 
 

@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from wootz.array.core import Array
-from wootz.autodiff.calls import Call, called
+from wootz.autodiff.calls import FlatCall, called
 from wootz.autodiff.cells import form_of
 from wootz.autodiff.operations import active_among
 from wootz.autodiff.refusals import refuse
-from wootz.autodiff.shadows import Shadows, zeros
+from wootz.autodiff.shadows import BufferShadows, zeros
 from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace
 from wootz.language.derivatives import Dual
@@ -44,7 +44,7 @@ class Derivatives(NamedTuple):
     """Launches those of one call, in which the leaves at `duals` have shadows."""
 
     kernel: Kernel
-    call: Call
+    call: FlatCall
     duals: Sequence[int]
     writes: Sequence[int]
     has_second: bool
@@ -119,7 +119,7 @@ class _Backward(Operation):
         self.launch.carry(primals, {k: Dual(along[k], x) for k, x in gradients.items()}, back=True)
         return gradients
 
-    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+    def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         places = step.operands
         along = self._each({k: shadows.get(places[at]) for k, at in self.shadow_at.items()})
         self._second(values, along, second := self._each({}))
@@ -130,7 +130,7 @@ class _Backward(Operation):
         for k in active_among(places[: self.count]):
             shadows.add(places[k], second[k])
 
-    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
         along = self._each({k: shadows.get(places[k]) for k in active_among(places[: self.count])})
         second = self._each({k: shadows.get(places[at]) for k, at in self.shadow_at.items()})
         gradients = self._second(values, along, second)

@@ -14,7 +14,7 @@ from wootz.array.algorithms.statistics import reduce
 from wootz.array.core import Array, allocate
 from wootz.array.layouts import StridedLayout
 from wootz.array.views import reshape
-from wootz.autodiff.cells import Cell, Form, Place
+from wootz.autodiff.cells import Cell, CellView, Form
 from wootz.runtime.base import Buffer
 
 
@@ -28,13 +28,13 @@ def _zeroed(x: Array) -> Array:
     return x
 
 
-class Shadows:
+class BufferShadows:
     def __init__(self) -> None:
         self.buffers: dict[Cell, Buffer] = {}
         self._borrowed: set[Cell] = set()
         self._scratch: dict[tuple[Form, int], Array] = {}
 
-    def get(self, place: Place) -> Array | None:
+    def get(self, place: CellView) -> Array | None:
         """The derivative, to be read at once; `None` for zeros."""
         buffer = self.buffers.get(place.cell)
         return None if buffer is None else place.within(buffer)
@@ -48,7 +48,7 @@ class Shadows:
         if any(x is not None and x._buffer is self.buffers[cell] for x in others):
             self._borrowed.add(cell)
 
-    def take(self, place: Place) -> Array | None:
+    def take(self, place: CellView) -> Array | None:
         """The derivative, which is left zero."""
         if (found := self.get(place)) is None or place.is_whole:
             self.drop(place.cell)
@@ -57,7 +57,7 @@ class Shadows:
         self.view(place)[...] = 0
         return taken
 
-    def view(self, place: Place) -> Array:
+    def view(self, place: CellView) -> Array:
         """The derivative, to be changed in place."""
         cell = place.cell
         if (buffer := self.buffers.get(cell)) is None:
@@ -68,7 +68,7 @@ class Shadows:
         return place.within(buffer)
 
     @contextlib.contextmanager
-    def adding_to(self, place: Place) -> Iterator[Array]:
+    def adding_to(self, place: CellView) -> Iterator[Array]:
         """An array with an element for each of the view's, even if that is broadcast."""
         if place.form.repeats:
             yield (terms := zeros(place.form))
@@ -76,7 +76,7 @@ class Shadows:
         else:
             yield self.view(place)
 
-    def add(self, place: Place, term: Array) -> None:
+    def add(self, place: CellView, term: Array) -> None:
         """Add what came back from an operation, which may have broadcast or converted the view."""
         form, cell = place.form, place.cell
         if term._form != form.key:
@@ -90,7 +90,7 @@ class Shadows:
             own = self.view(place)
             own += term
 
-    def _become(self, place: Place, total: Array, is_borrowed: bool) -> None:
+    def _become(self, place: CellView, total: Array, is_borrowed: bool) -> None:
         cell = place.cell
         self._borrowed.discard(cell)
         lies_alike = total._form == place.form.key and total._offset == place.offset
@@ -102,7 +102,7 @@ class Shadows:
             self.buffers[cell] = cell.template.new()._buffer
             self.view(place)[...] = total
 
-    def _add_repeated(self, place: Place, term: Array) -> None:
+    def _add_repeated(self, place: CellView, term: Array) -> None:
         form = place.form
         axes = tuple(axis for axis, stride in enumerate(form.strides) if not stride)
         total, own = term.sum(axes, keepdims=True), self.view(place)

@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from wootz.array.core import Array
-from wootz.autodiff.cells import Cell, Place, Saved
-from wootz.autodiff.shadows import Shadows
+from wootz.autodiff.cells import Cell, CellView, Saved
+from wootz.autodiff.shadows import BufferShadows
 from wootz.runtime.base import Buffer, Device
 
 _SURELY_FREE = 64 << 20
@@ -38,16 +38,16 @@ class Operation:
     keeps_results = False
     is_differentiable = True
 
-    def backward(self, shadows: Shadows, step: Step, values: list[Any]) -> None:
+    def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         """Carry gradients back. `values` has the operands, and then the results."""
         raise NotImplementedError
 
-    def forward(self, shadows: Shadows, places: list[Any], values: Sequence[Any]) -> Any:
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
         """Run it on `values`, and carry tangents along. Gives its result and theirs."""
         raise NotImplementedError
 
 
-class Constant(Operation):
+class NonDifferentiable(Operation):
     """Its results have no derivative."""
 
     is_differentiable = False
@@ -57,16 +57,16 @@ class Constant(Operation):
 
 
 class Step:
-    """Each of `operands` is a `Place`, a constant array that was `Saved`, or any other value."""
+    """Each of `operands` is a `CellView`, a constant array that was `Saved`, or any other value."""
 
     __slots__ = ("is_active", "operands", "operation", "results", "saved")
 
     def __init__(self, operation: Operation, operands: list[Any], is_active: bool) -> None:
         self.operation, self.operands, self.is_active = operation, operands, is_active
-        self.results: Sequence[Place] = ()
+        self.results: Sequence[CellView] = ()
         self.saved: dict[int, Saved] = {}
 
-    def save(self, position: int, place: Place, x: Array, keeps: bool) -> int:
+    def save(self, position: int, place: CellView, x: Array, keeps: bool) -> int:
         """Gives the bytes that this adds to what is kept."""
         cell, key = place.cell, (place.offset, place.form)
         if keeps:
@@ -78,7 +78,7 @@ class Step:
         """Call this before the operation runs on `values`."""
         operands, weight = self.operands, 0
         for k in self.operation.reads if self.is_active else ():
-            if type(place := operands[k]) is Place:
+            if type(place := operands[k]) is CellView:
                 weight += self.save(k, place, values[k], keeps)
         for k in self.operation.writes:
             operands[k].overwrite()
@@ -90,7 +90,7 @@ class Step:
         pairs = enumerate(zip(self.results, results, strict=True), len(self.operands))
         return sum([self.save(k, place, x, keeps) for k, (place, x) in pairs])
 
-    def back(self, shadows: Shadows) -> None:
+    def back(self, shadows: BufferShadows) -> None:
         operands = self.operands
         outputs = self.results or [operands[k] for k in self.operation.writes]
         for place in outputs if self.is_active else ():
@@ -156,7 +156,7 @@ class Tape:
         for step in self.steps:
             step.saved.clear()
             for place in (*step.operands, *step.results):
-                if type(place) is Place:
+                if type(place) is CellView:
                     place.cell.forget_readers()
 
     def bytes_to_spare(self) -> int:
@@ -166,7 +166,7 @@ class Tape:
     def end_run(self) -> None:
         self._progress.clear()
 
-    def reverse(self, shadows: Shadows, is_last: bool) -> None:
+    def reverse(self, shadows: BufferShadows, is_last: bool) -> None:
         """Turn the gradients by the final buffers into those by the inputs."""
         try:
             if self.keeps:
@@ -176,7 +176,7 @@ class Tape:
         finally:
             self._progress.clear()
 
-    def _back(self, shadows: Shadows, start: int, end: int, releases: bool) -> None:
+    def _back(self, shadows: BufferShadows, start: int, end: int, releases: bool) -> None:
         steps = self.steps
         for position in range(end - 1, start - 1, -1):
             steps[position].back(shadows)
@@ -185,7 +185,7 @@ class Tape:
             if not (position + 1) % 64:
                 self._progress.show(f"{100 - 100 * position // len(steps)}% of the way back")
 
-    def _recompute(self, shadows: Shadows, is_last: bool) -> None:
+    def _recompute(self, shadows: BufferShadows, is_last: bool) -> None:
         stack = [
             Checkpoint(at, {cell: b for cell, b in state.items() if cell.last >= at})
             for at, state in self._checkpoints
@@ -241,7 +241,7 @@ class Tape:
                     state[place.cell] = x._buffer
                 step.after(results, keeps)
                 for place in (*step.operands, *step.results):
-                    if type(place) is Place and place.cell.last == position:
+                    if type(place) is CellView and place.cell.last == position:
                         state.pop(place.cell, None)
                         place.cell.forget_readers()
         finally:
@@ -251,7 +251,7 @@ class Tape:
 
 
 def _value(operand: Any, state: dict[Cell, Buffer]) -> Any:
-    if type(operand) is Place:
+    if type(operand) is CellView:
         return operand.within(state[operand.cell])
     return operand.array if type(operand) is Saved else operand
 

@@ -14,10 +14,10 @@ from threading import get_ident
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from wootz.array.core import Array
-from wootz.autodiff.cells import Cell, Form, Place, Saved, Slabs, form_of
+from wootz.autodiff.cells import Cell, CellView, Form, Saved, Slabs, form_of
 from wootz.autodiff.refusals import refuse, require_unnamed, users_caller
-from wootz.autodiff.shadows import Shadows
-from wootz.autodiff.tape import Constant, Operation, Step, Tape, arrays_in
+from wootz.autodiff.shadows import BufferShadows
+from wootz.autodiff.tape import NonDifferentiable, Operation, Step, Tape, arrays_in
 from wootz.frontend.captures import Guard
 from wootz.language.tracing import tracers
 from wootz.runtime import sharing, watching
@@ -50,7 +50,7 @@ class Trace:
     handlers: ClassVar[dict[Callable[..., Any], Callable[..., Any]]] = {}
 
     def __init__(self, device: Device, tape: Tape | None) -> None:
-        self.device, self.tape, self.tangents = device, tape, Shadows()
+        self.device, self.tape, self.tangents = device, tape, BufferShadows()
         self.cells: dict[int, Cell] = {}
         self.has_numbers = False
         self.guards: dict[int, tuple[str, Sequence[Guard]]] = {}
@@ -135,7 +135,7 @@ class Trace:
         """All the numbers in the buffer of `x`."""
         return Cell(form_of(x), x._buffer.size, self._slabs).flat(x._buffer)
 
-    def place_of(self, x: Array) -> Place | None:
+    def place_of(self, x: Array) -> CellView | None:
         """Where `x` is, if it is active."""
         cell = self.cell_of(x)
         return self._place(cell, x) if cell and cell.is_active else None
@@ -154,7 +154,7 @@ class Trace:
     def adopt(self, x: Array, remake: Callable[[], Array]) -> None:
         """Track a new array, which is constant."""
         if self.tape:
-            step = Step(Constant(remake), [], False)
+            step = Step(NonDifferentiable(remake), [], False)
             step.results = [self._made(x, False, len(self.tape.steps))]
             self.tape.append(step, 0, self._live)
 
@@ -216,11 +216,11 @@ class Trace:
             tape.append(step, weight, self._live)
         return result
 
-    def _place(self, cell: Cell, x: Array) -> Place:
+    def _place(self, cell: Cell, x: Array) -> CellView:
         form = cell.form if x._form == cell.form.key else form_of(x)
         if cell.is_active and form.part is not cell.form.part:
             _refuse_bits(cell, form)
-        return Place(cell, form, x._offset)
+        return CellView(cell, form, x._offset)
 
     def _activate(self, operands: list[Any], k: int, buffer: Buffer) -> None:
         cell = operands[k].cell
@@ -232,7 +232,7 @@ class Trace:
             self._shared.add(buffer)
         cell.is_active = True
         for place in operands:
-            if type(place) is Place and place.cell is cell:
+            if type(place) is CellView and place.cell is cell:
                 place.is_active = True
 
     def _cell(self, x: Array) -> Cell:
@@ -247,20 +247,20 @@ class Trace:
             cell.owner = cell.snapshot = None
             self.tangents.drop(cell)
 
-    def _made(self, x: Array, is_active: bool, position: int) -> Place:
+    def _made(self, x: Array, is_active: bool, position: int) -> CellView:
         cell = self._cell(x)
         cell.is_tracked, cell.last = True, position
         cell.is_active = is_active and cell.form.is_inexact
-        return Place(cell, cell.form, x._offset)
+        return CellView(cell, cell.form, x._offset)
 
     def _track(self, x: Array) -> None:
         """`x` is about to be written by a step, which a replay must find as it is now."""
         cell = self._cell(x)
         cell.form = form_of(x)
         flat = cell.flat(x._buffer)
-        step = Step(Constant(Array.copy), [self._constant(flat)], False)
+        step = Step(NonDifferentiable(Array.copy), [self._constant(flat)], False)
         cell.overwrite()
-        step.results, cell.is_tracked = [Place(cell, form_of(flat), 0)], True
+        step.results, cell.is_tracked = [CellView(cell, form_of(flat), 0)], True
         if self.tape:
             self.tape.append(step, 0, self._live)
 

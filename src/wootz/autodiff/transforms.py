@@ -13,10 +13,10 @@ from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray
 from wootz.array.mapping import apply, itself
 from wootz.autodiff import custom, launches, rules, trees  # noqa: F401  They register handlers.
-from wootz.autodiff.cells import Form, Place, form_of
+from wootz.autodiff.cells import CellView, Form, form_of
 from wootz.autodiff.operations import Input
 from wootz.autodiff.refusals import refuse
-from wootz.autodiff.shadows import Shadows, zeros
+from wootz.autodiff.shadows import BufferShadows, zeros
 from wootz.autodiff.tape import Tape
 from wootz.autodiff.trace import Trace
 from wootz.launch.arguments import is_array
@@ -100,7 +100,7 @@ class _Run:
         return y.numpy()[()] if self.is_on_host else y
 
     def output_tangents(self) -> Any:
-        def tangent(y: Any, place: Place | None, is_number: bool) -> Any:
+        def tangent(y: Any, place: CellView | None, is_number: bool) -> Any:
             if not isinstance(y, Array):
                 return None if y is None else np.zeros_like(y)[()] if hasattr(y, "dtype") else 0.0
             found = self.trace.tangents.get(place) if place else None
@@ -112,7 +112,7 @@ class _Run:
     def pull(self, weights: Sequence[Any]) -> list[Any]:
         """The gradient of each input's leaf, given those of the output's."""
         assert self.tape
-        shadows, taken = Shadows(), set()
+        shadows, taken = BufferShadows(), set()
         for place, weight in zip(self.outputs, weights, strict=True):
             if place and weight is not None:
                 shadows.add(place, weight := _like(weight, place.form, "cotangent"))

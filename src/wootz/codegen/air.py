@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from wootz.air import abi, intrinsics
-from wootz.air.kernel import Buffer, Builtin, Element, Field, describe
+from wootz.air.kernel import BufferParameter, BuiltinParameter, Field, MetalType, describe
 from wootz.codegen import metal
 from wootz.codegen.llvm import Emitter
 from wootz.codegen.names import Namer
@@ -20,7 +20,7 @@ from wootz.ir import core, ops
 from wootz.ir.core import Op
 from wootz.ir.types import Pointer, Space, Type, dtype_of, pointer_of
 from wootz.native import types as ll
-from wootz.native.module import Constant, Global, Instruction, Module, Value
+from wootz.native.module import Constant, Global, Instruction, LLVMModule, Value
 from wootz.native.types import I1, I8, I16, I32, I64, VOID
 
 _FIRST_WITH_FENCES = (2, 7)
@@ -40,24 +40,24 @@ _SCOPES = {Space.GROUP: Constant(I32, 1), Space.DEVICE: Constant(I32, 2)}
 _VOLATILE = Constant(I1, 1)
 
 
-def air_module(function: core.Function, group_size: int, *, overlapping: bool) -> Module:
+def air_module(function: core.Function, group_size: int, *, overlapping: bool) -> LLVMModule:
     """Without `overlapping`, Metal is told that no written buffer shares memory with another.
 
     Requires: `place_on_gpu` has run, with one lane.
     """
     emitter = _AirEmitter(function)
     emitter.define(function)
-    arguments: list[Buffer | Builtin] = [*_buffers(emitter.parameters)]
-    arguments += [Builtin(kind, name) for name, kind in metal.BUILTINS.items()]
+    arguments: list[BufferParameter | BuiltinParameter] = [*_buffers(emitter.parameters)]
+    arguments += [BuiltinParameter(kind, name) for name, kind in metal.BUILTINS.items()]
     for argument, parameter in zip(arguments, emitter.function.parameters, strict=True):
-        if isinstance(argument, Buffer) and not overlapping:
+        if isinstance(argument, BufferParameter) and not overlapping:
             parameter.attributes.append('"air-buffer-no-alias"')
     module, kernel = emitter.module, emitter.function
     describe(module, kernel, arguments, max_threads=group_size, version=emitter.version)
     return module
 
 
-def _buffers(parameters: Sequence[metal.Parameter]) -> list[Buffer]:
+def _buffers(parameters: Sequence[metal.KernelParameter]) -> list[BufferParameter]:
     """The block of words, and then the pointers that have slots."""
     fields, bound = [], []
     for position, parameter in enumerate(parameters):
@@ -66,21 +66,21 @@ def _buffers(parameters: Sequence[metal.Parameter]) -> list[Buffer]:
             fields.append(Field(name, offset, _element(value.type)))
         elif slot:
             fields.append(Field(f"unused{position}", offset, _element(uint64)))
-            bound.append(Buffer(name, slot, _element(value.type.element), writable=True))
+            bound.append(BufferParameter(name, slot, _element(value.type.element), writable=True))
         else:
             element = _element(value.type.element)
             fields.append(Field(name, offset, element, space=abi.DEVICE, writable=True))
         if padding := parameter.padding:
             start = offset + metal.WORD - padding
-            fields.append(Field(f"pad{position}", start, Element("char", 1, 1), padding))
+            fields.append(Field(f"pad{position}", start, MetalType("char", 1, 1), padding))
     alignment = max(metal.WORD if field.space else field.element.align for field in fields)
-    block = Element("Arguments", metal.WORD * len(parameters), alignment, fields)
-    return [Buffer("arguments", 0, block, reference=True), *bound]
+    block = MetalType("Arguments", metal.WORD * len(parameters), alignment, fields)
+    return [BufferParameter("arguments", 0, block, reference=True), *bound]
 
 
-def _element(type: Type) -> Element:
+def _element(type: Type) -> MetalType:
     size = dtype_of(type).itemsize
-    return Element(metal.stored_name(type), size, size)
+    return MetalType(metal.stored_name(type), size, size)
 
 
 def _is_bytes(pointer: Value) -> bool:
@@ -101,7 +101,7 @@ class _AirEmitter(Emitter):
     holds_short_floats_as_bits = False
 
     def __init__(self, function: core.Function) -> None:
-        self.namer, module = Namer(), Module()
+        self.namer, module = Namer(), LLVMModule()
         name = self.namer(function.name)
         self.parameters = metal.parameters(function, self.namer)
         self.is_fenced = metal.is_fenced(function)
@@ -112,11 +112,11 @@ class _AirEmitter(Emitter):
             *(self.type(parameter.value.type) for parameter in self.parameters if parameter.slot),
             *[ll.Vector(I32, 3)] * len(metal.BUILTINS),
         )
-        super().__init__(module, module.function(name, ll.Signature(VOID, types)))
+        super().__init__(module, module.function(name, ll.FunctionType(VOID, types)))
         builtins = self.function.parameters[-len(metal.BUILTINS) :]
         self.builtins = dict(zip(metal.BUILTINS, builtins, strict=True))
 
-    def fields(self, parameter: metal.Parameter) -> list[ll.Type]:
+    def fields(self, parameter: metal.KernelParameter) -> list[ll.Type]:
         """The members of the block that make up the word of `parameter`."""
         own = I64 if parameter.slot else self.stored_type(parameter.value.type)
         return [own, ll.Array(I8, parameter.padding)] if parameter.padding else [own]

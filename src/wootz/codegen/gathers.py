@@ -13,9 +13,9 @@ from typing import NamedTuple
 from wootz.codegen.masks import MaskEmitter, count_of
 from wootz.ir import core, ops
 from wootz.ir.core import Op, literal
-from wootz.native.builder import Builder
-from wootz.native.module import Constant, Function, Module, Value
-from wootz.native.types import I32, I64, Float, Int, Signature, Vector
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import Constant, LLVMFunction, LLVMModule, Value
+from wootz.native.types import I32, I64, Float, FunctionType, Int, Vector
 
 _MAX_IN_LINE = 64
 """Further gathers call one routine, since a long kernel's time to compile is mostly theirs."""
@@ -32,7 +32,7 @@ class Masking(NamedTuple):
 
 
 class GatherEmitter(MaskEmitter):
-    def __init__(self, module: Module, function: Function, masking: Masking) -> None:
+    def __init__(self, module: LLVMModule, function: LLVMFunction, masking: Masking) -> None:
         super().__init__(module, function, masking.has_registers)
         self.masking = masking
         self.gathers = 0
@@ -90,22 +90,22 @@ class GatherEmitter(MaskEmitter):
             yield place
             place = self.address(place, step)
 
-    def routine(self, type: Vector, size: int, pointer: Value, index: Value) -> Function:
+    def routine(self, type: Vector, size: int, pointer: Value, index: Value) -> LLVMFunction:
         name = f"gather.{type.suffix}.{index.type.suffix}"
-        function = self.module.function(name, Signature(type, (pointer.type, index.type)))
+        function = self.module.function(name, FunctionType(type, (pointer.type, index.type)))
         if not function.blocks:
             function.internal = True
             function.attributes += dict.fromkeys([*self.function.attributes, "noinline"])
-            b = Builder(self.module, function)
+            b = LLVMBuilder(self.module, function)
             b.ret(_load_each(b, type, size, _addresses(b, *function.parameters)))
         return function
 
 
-def _addresses(b: Builder, pointer: Value, index: Value) -> Iterator[Value]:
+def _addresses(b: LLVMBuilder, pointer: Value, index: Value) -> Iterator[Value]:
     return (b.address(pointer, b.lane(index, lane)) for lane in range(count_of(index)))
 
 
-def _load_each(b: Builder, type: Vector, size: int, places: Iterable[Value]) -> Value:
+def _load_each(b: LLVMBuilder, type: Vector, size: int, places: Iterable[Value]) -> Value:
     loaded: Value = Constant(type, None)
     for lane, place in enumerate(places):
         loaded = b.with_lane(loaded, lane, b.load(place, size))

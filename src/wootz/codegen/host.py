@@ -16,10 +16,17 @@ from wootz.ir.module import callee_of
 from wootz.ir.types import CACHE_LINE, Lanes, Pointer, Space, dtype_of, pointer_of
 from wootz.native import polling
 from wootz.native import types as ll
-from wootz.native.module import BasicBlock, Constant, Function, InlineAssembly, Module, Value
+from wootz.native.module import (
+    BasicBlock,
+    Constant,
+    InlineAssembly,
+    LLVMFunction,
+    LLVMModule,
+    Value,
+)
 from wootz.native.types import DOUBLE, I1, I8, I32, I64, VOID, like
 
-_ENTRY = ll.Signature(I64, (ll.Pointer(I64), I64, I64))
+_ENTRY = ll.FunctionType(I64, (ll.Pointer(I64), I64, I64))
 _MANY_ACCESSES, _HUGE_BLOCK, _PIECE = 512, 2048, 256
 _ATTRIBUTES = ("nounwind", '"min-legal-vector-width"="512"', '"no-builtins"')
 _VARIANT = '"vector-function-abi-variant"'
@@ -32,21 +39,21 @@ def host_module(
     *,
     masking: Masking,
     tasks: Sequence[core.Function] = (),
-) -> Module:
+) -> LLVMModule:
     """Every function is `int64 f(int64 *words, int64, int64)`, and gives 1 if it ran out of
     memory or was stopped at a safepoint.
 
     The two integers are any `RANGE` or `SHARE` that it takes, and the words its other parameters.
     """
-    module = Module()
-    callees: dict[core.Function, Function] = {}
+    module = LLVMModule()
+    callees: dict[core.Function, LLVMFunction] = {}
 
-    def declare(name: str) -> Function:
+    def declare(name: str) -> LLVMFunction:
         declared = module.function(name, _ENTRY)
         declared.attributes += _ATTRIBUTES
         return declared
 
-    def emitter(declared: Function) -> _HostEmitter:
+    def emitter(declared: LLVMFunction) -> _HostEmitter:
         made = _HostEmitter(module, declared, masking)
         made.callees = callees
         return made
@@ -145,7 +152,9 @@ class _HostEmitter(GatherEmitter):
         self.branch(self.compare("icmp", "slt", left, 0), poll, onward)
         self.enter(poll)
         self.store(Constant(I64, polling.INTERVAL), self.countdown, 8)
-        must_stop = self.service("poll", self.module.function("wootz_pool", ll.Signature(VOID, ())))
+        must_stop = self.service(
+            "poll", self.module.function("wootz_pool", ll.FunctionType(VOID, ()))
+        )
         # So that the loop around it keeps its values in registers.
         self.module.functions["wootz_poll"].attributes = ["cold", "inaccessiblememonly", "nounwind"]
         self.branch(self.compare("icmp", "ne", must_stop, 0), self.stopped, onward)
@@ -168,7 +177,7 @@ class _HostEmitter(GatherEmitter):
         length = _PIECE if len(operations) > _HUGE_BLOCK else _HUGE_BLOCK
         for start in range(0, len(operations), length):
             if start:
-                self.call(InlineAssembly(ll.Signature(VOID, ()), "", "", has_effects=True))
+                self.call(InlineAssembly(ll.FunctionType(VOID, ()), "", "", has_effects=True))
             super().run(operations[start : start + length])
 
     emit_scratch = emit_allocate
@@ -200,7 +209,7 @@ class _HostEmitter(GatherEmitter):
         return result
 
     def emit_opaque(self, op: Op, x: Value) -> Value:
-        signature = ll.Signature(x.type, (x.type,))
+        signature = ll.FunctionType(x.type, (x.type,))
         return self.call(InlineAssembly(signature, "", "=r,0", has_effects=False), x)
 
     def emit_likely(self, op: Op, condition: Value) -> Value:

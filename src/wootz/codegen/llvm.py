@@ -14,8 +14,8 @@ from wootz.ir.core import Op, Region
 from wootz.ir.module import callee_of
 from wootz.ir.types import Lanes, Pointer, Space, Type, dtype_of, pointer_of, scalar_of
 from wootz.native import types as ll
-from wootz.native.builder import Builder
-from wootz.native.module import Constant, Function, Global, Module, Value
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import Constant, Global, LLVMFunction, LLVMModule, Value
 from wootz.native.types import I1, I8, I32, VOID, like
 
 # For each kind of number: floats, signed integers, and unsigned integers or booleans.
@@ -69,7 +69,7 @@ def column(dtype: DType) -> int:
     return {"f": 0, "i": 1}.get(dtype.kind, 2)
 
 
-class Emitter(Builder, ABC):
+class Emitter(LLVMBuilder, ABC):
     """The method `emit_x` writes an operation `x`, given it and its operands."""
 
     spaces: ClassVar[dict[Space, int]]
@@ -78,10 +78,10 @@ class Emitter(Builder, ABC):
     has_masks = False
     callee_attributes: ClassVar[tuple[str, ...]] = ("nounwind",)
 
-    def __init__(self, module: Module, function: Function) -> None:
+    def __init__(self, module: LLVMModule, function: LLVMFunction) -> None:
         super().__init__(module, function)
         self.values: dict[core.Value, Value] = {}
-        self.callees: dict[core.Function, Function] = {}
+        self.callees: dict[core.Function, LLVMFunction] = {}
 
     @abstractmethod
     def ordering(self, space: Space, strength: str) -> str:
@@ -155,12 +155,12 @@ class Emitter(Builder, ABC):
             self.callees[callee] = self.define_callee(callee)
         return self.call(self.callees[callee], *arguments)
 
-    def define_callee(self, callee: core.Function, *unused: ll.Type) -> Function:
+    def define_callee(self, callee: core.Function, *unused: ll.Type) -> LLVMFunction:
         result, *parameters = (
             self.type(value.type) for value in (*callee.body.results, *callee.parameters)
         )
         name = f"{identifier(callee.name)}{len(self.module.functions)}"
-        function = self.module.function(name, ll.Signature(result, (*parameters, *unused)))
+        function = self.module.function(name, ll.FunctionType(result, (*parameters, *unused)))
         function.internal = True
         function.attributes += ["noinline", *self.callee_attributes]
         caller = self.function, self.block, self.span

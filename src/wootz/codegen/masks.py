@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from wootz.codegen.llvm import Emitter
-from wootz.native.module import Constant, Function, Instruction, Module, Value
+from wootz.native.module import Constant, Instruction, LLVMFunction, LLVMModule, Value
 from wootz.native.types import FLOAT, I1, I32, Float, Int, Vector, like
 
 
 class MaskEmitter(Emitter):
     """`wide` has the wide form of each mask that was made from one. LLVM drops the unused form."""
 
-    def __init__(self, module: Module, function: Function, has_masks: bool) -> None:
+    def __init__(self, module: LLVMModule, function: LLVMFunction, has_masks: bool) -> None:
         super().__init__(module, function)
         self.has_masks = has_masks
         self.wide: dict[Value, Value] = {}

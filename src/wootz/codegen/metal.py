@@ -41,7 +41,7 @@ SCALARS = {
 _REDUCTIONS = {"add": "sum", "mul": "product", "minimum": "min", "maximum": "max"}
 
 
-class Parameter(NamedTuple):
+class KernelParameter(NamedTuple):
     """A parameter of the kernel. Without a `slot`, it is read from its word."""
 
     value: Value
@@ -55,10 +55,12 @@ class Parameter(NamedTuple):
         return 0 if isinstance(type, Pointer) else WORD - dtype_of(type).itemsize
 
 
-def parameters(function: Function, namer: Namer) -> list[Parameter]:
+def parameters(function: Function, namer: Namer) -> list[KernelParameter]:
     pointers = [value for value in function.parameters if isinstance(value.type, Pointer)]
     slots = dict(zip(pointers, range(1, BUFFER_SLOTS), strict=False))
-    return [Parameter(value, namer(value.name), slots.get(value)) for value in function.parameters]
+    return [
+        KernelParameter(value, namer(value.name), slots.get(value)) for value in function.parameters
+    ]
 
 
 def scalar_name(dtype: DType) -> str:

@@ -21,10 +21,10 @@ from wootz.native import types as ll
 from wootz.native.module import (
     BasicBlock,
     Constant,
-    Function,
     Global,
     InlineAssembly,
-    Module,
+    LLVMFunction,
+    LLVMModule,
     Value,
 )
 from wootz.native.ptx import MAP_ALIGNMENT, MAP_SIZE, STATIC_MEMORY, Needs
@@ -114,16 +114,16 @@ def needs(function: core.Function) -> Needs:
     return Needs(0 if is_plain else total, tuple(mma.tensor_maps(function)))
 
 
-def ptx_module(function: core.Function, group_size: int) -> Module:
+def ptx_module(function: core.Function, group_size: int) -> LLVMModule:
     """Requires: `place_on_gpu` and `add_member_masks` have run."""
-    module = Module()
+    module = LLVMModule()
     types = [
         ll.Pointer(ll.I8, 1) if isinstance(parameter.type, Pointer) else I64
         for parameter in function.parameters
     ]
     memory, maps = needs(function)
     types += [ll.Pointer(ll.I8)] * len(maps)
-    entry = module.function(identifier(function.name), ll.Signature(VOID, tuple(types)))
+    entry = module.function(identifier(function.name), ll.FunctionType(VOID, tuple(types)))
     entry.convention = "ptx_kernel"
     entry.attributes += ["convergent", "nounwind", f'"nvvm.maxntid"="{group_size}"']
     emitter, by_value = _PtxEmitter(module, entry), entry.parameters[len(function.parameters) :]
@@ -176,7 +176,7 @@ class _PtxEmitter(MmaEmitter):
     # Tables go in global memory: constant memory is small, and slow at divergent indices.
     spaces: ClassVar = {Space.THREAD: 0, Space.DEVICE: 1, Space.CONSTANT: 1, Space.GROUP: 3}
 
-    def __init__(self, module: Module, function: Function) -> None:
+    def __init__(self, module: LLVMModule, function: LLVMFunction) -> None:
         super().__init__(module, function)
         self.accesses: Counter[Value] = Counter()
         self.copies: dict[tuple[Value, BasicBlock, int], Value] = {}
@@ -258,7 +258,7 @@ class _PtxEmitter(MmaEmitter):
             return pointer
         key = pointer, self.block, self.accesses[pointer] // (_MAX_COMPARED // 4)
         if key not in self.copies:
-            signature = ll.Signature(pointer.type, (pointer.type,))
+            signature = ll.FunctionType(pointer.type, (pointer.type,))
             code = InlineAssembly(signature, "mov.b64 $0, $1;", "=l,l", has_effects=False)
             self.copies[key] = self.call(code, pointer)
         return self.copies[key]
@@ -321,7 +321,7 @@ class _PtxEmitter(MmaEmitter):
         return result
 
     def instruction(self, op: Op, *operands: Value) -> Value:
-        signature = ll.Signature(FLOAT, (FLOAT,) * len(operands))
+        signature = ll.FunctionType(FLOAT, (FLOAT,) * len(operands))
         constraints = "=f" + ",f" * len(operands)
         code = InlineAssembly(
             signature,

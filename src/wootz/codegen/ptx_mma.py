@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from wootz.codegen.llvm import Emitter
 from wootz.ir import core
 from wootz.ir.core import Op
-from wootz.ir.mma import Matrix
+from wootz.ir.mma import MatrixDescriptor
 from wootz.native import types as ll
 from wootz.native.module import Constant, InlineAssembly, Value
 from wootz.native.ptx import TensorMap
@@ -23,7 +23,7 @@ def registers(numbers: Iterable[int]) -> str:
     return "{" + ", ".join(f"${n}" for n in numbers) + "}"
 
 
-def _descriptor(register: str, matrix: Matrix, step: int, start: int) -> str:
+def _descriptor(register: str, matrix: MatrixDescriptor, step: int, start: int) -> str:
     """The address, the step between panels and that between eight rows, all in 16 bytes."""
     low = (matrix.steps[step] >> 4) + ((matrix.panel >> 4 if matrix.transposed else 1) << 16)
     high = 8 * matrix.width >> 4 | _SWIZZLES[matrix.width] << 30
@@ -59,7 +59,7 @@ class MmaEmitter(Emitter):
         ]
         given = (*inputs, *updated)
         result = ll.Struct(tuple(types)) if len(types) > 1 else next(iter(types), VOID)
-        signature = ll.Signature(result, tuple(value.type for value in given))
+        signature = ll.FunctionType(result, tuple(value.type for value in given))
         code = InlineAssembly(signature, text, ",".join(constraints), has_effects=True)
         found = self.call(code, *given)
         return [found] if len(types) == 1 else [self.field(found, n) for n in range(len(types))]
@@ -94,8 +94,8 @@ class MmaEmitter(Emitter):
     def emit_warpgroup_mma(self, op: Op, *operands: Value) -> list[Value]:
         """One piece of assembly, so that no write of a register can drift in after its fence."""
         count, element = len(op.results), _ELEMENTS[op.attributes["element"]]
-        right = Matrix(*op.attributes["right"])
-        left = op.attributes["left"] and Matrix(*op.attributes["left"])
+        right = MatrixDescriptor(*op.attributes["right"])
+        left = op.attributes["left"] and MatrixDescriptor(*op.attributes["left"])
         inputs = [self.start_of(*operands[:2])]
         inputs += [self.start_of(*operands[2:4])] if left else operands[2:-count]
         starts_afresh = all(core.literal(total) == 0 for total in op.operands[-count:])

@@ -14,7 +14,7 @@ from wootz.ir.tiles import has_tiles
 from wootz.language import group, simd
 from wootz.passes.collisions.privatisation import Job
 from wootz.passes.faults.reports import has_reports
-from wootz.passes.threads.placement import Vectors, item_of, lanes_for_wide_access
+from wootz.passes.threads.placement import LanePlan, item_of, lanes_for_wide_access
 from wootz.passes.tiles.gpu.dot import choose_group_size
 
 
@@ -45,14 +45,14 @@ def measure(c: Compilation) -> None:
 
 
 def choose_access_width(c: Compilation) -> None:
-    c.vectors = Vectors(lanes_for_wide_access(c.function, c.geometry), False)
+    c.vectors = LanePlan(lanes_for_wide_access(c.function, c.geometry), False)
 
 
 def choose_vectors(c: Compilation) -> None:
     if c.is_serial:
-        c.vectors = Vectors(1, c.target.has_masks)
+        c.vectors = LanePlan(1, c.target.has_masks)
     elif c.geometry.cooperative:
-        c.vectors = Vectors(_lanes_in_group(c), c.target.has_masks)
+        c.vectors = LanePlan(_lanes_in_group(c), c.target.has_masks)
     else:
         c.vectors = _vectors_for(c.function, (c.task or c.geometry).rank, c.target)
 
@@ -66,15 +66,15 @@ def cost_of_item(c: Compilation) -> int:
     return c.cost * (1 if c.geometry.block_level else cdiv(math.prod(item(c)), c.vectors.lanes))
 
 
-def _vectors_for(function: Function, rank: int, target: Target) -> Vectors:
+def _vectors_for(function: Function, rank: int, target: Target) -> LanePlan:
     """For threads that do not cooperate, and that gain from lanes."""
     if any("privatise" in op.attributes for op in function.body.walk()):
-        return Vectors(target.lanes // 2, target.has_masks)  # Each lane is taken out.
+        return LanePlan(target.lanes // 2, target.has_masks)  # Each lane is taken out.
     if rank == 1 and works_on_bytes(function.body):
-        return Vectors(2 * min(target.register_size, 32), target.has_masks, target.lanes)
+        return LanePlan(2 * min(target.register_size, 32), target.has_masks, target.lanes)
     if not target.has_masks and is_one_chain(function.body, rank):
-        return Vectors(2 * target.lanes, False, target.lanes // 2)
-    return Vectors(target.lanes, target.has_masks)
+        return LanePlan(2 * target.lanes, False, target.lanes // 2)
+    return LanePlan(target.lanes, target.has_masks)
 
 
 def _lanes_in_group(c: Compilation) -> int:

@@ -18,7 +18,7 @@ from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.passes.host.outline import Task
 from wootz.passes.ranges.prover import Oracle
-from wootz.passes.threads.placement import Vectors
+from wootz.passes.threads.placement import LanePlan
 
 FRONTEND = "frontend"
 """Stands for a pass, where the IR is wanted before the first."""
@@ -53,7 +53,7 @@ class Compilation:
     group_size: int = 1
     group_memory: int | None = None
     job: Job = field(init=False)
-    vectors: Vectors = field(default_factory=lambda: Vectors(1, False))
+    vectors: LanePlan = field(default_factory=lambda: LanePlan(1, False))
     cost: int = 1
     reports: bool = True
 

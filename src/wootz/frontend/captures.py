@@ -25,7 +25,7 @@ MAX_ARRAY_BYTES = 1 << 22
 MISSING = object()
 
 
-class Read(IntEnum):
+class HostRead(IntEnum):
     ATTRIBUTE = 0
     ENTRY = 1
     """One key of a dict."""
@@ -36,7 +36,7 @@ class Read(IntEnum):
 
 
 class Guard(NamedTuple):
-    read: Read
+    read: HostRead
     holder: object
     key: Hashable
     expected: object
@@ -56,15 +56,17 @@ class Observations:
         return all(guard.holds() for guard in self.guards)
 
 
-def observe(read: Read, holder: Any, key: Any) -> Any:
-    if read is Read.ENTRY:
+def observe(read: HostRead, holder: Any, key: Any) -> Any:
+    if read is HostRead.ENTRY:
         return dict.get(holder, key, MISSING)
-    if read is Read.ATTRIBUTE:
+    if read is HostRead.ATTRIBUTE:
         try:
             return getattr(holder, key)
         except (AttributeError, ValueError):  # An empty cell raises the second.
             return MISSING
-    return (holder.dtype, holder.shape, holder.tobytes()) if read is Read.ARRAY else tuple(holder)
+    return (
+        (holder.dtype, holder.shape, holder.tobytes()) if read is HostRead.ARRAY else tuple(holder)
+    )
 
 
 def same_value(a: Any, b: Any) -> bool:
@@ -84,8 +86,8 @@ def same_value(a: Any, b: Any) -> bool:
 
 class Captures:
     def __init__(self) -> None:
-        self._guards: dict[tuple[Read, int, Hashable], Guard] = {}
-        self._assumed: dict[tuple[Read, int, Hashable], object] = {}
+        self._guards: dict[tuple[HostRead, int, Hashable], Guard] = {}
+        self._assumed: dict[tuple[HostRead, int, Hashable], object] = {}
         self._adopted: dict[int, tuple[object, Object]] = {}
 
     @property
@@ -96,7 +98,7 @@ class Captures:
         """From here on, take the objects to be as they were `seen`, whatever they are now."""
         self._assumed |= {(read, id(holder), key): was for read, holder, key, was in seen.guards}
 
-    def watch(self, read: Read, holder: object, key: Hashable = None) -> Any:
+    def watch(self, read: HostRead, holder: object, key: Hashable = None) -> Any:
         """What `holder` has now, or `MISSING`."""
         identity = (read, id(holder), key)
         if identity in self._assumed:
@@ -124,14 +126,14 @@ class Captures:
                 type(thing) if hasattr(thing, "_fields") else tuple, map(self.adopt, thing)
             )
         if isinstance(thing, list):
-            items = map(self.adopt, self.watch(Read.LIST, thing))
+            items = map(self.adopt, self.watch(HostRead.LIST, thing))
             return Instance(list, dict(enumerate(items)), read_only=True, born=-1)
         if isinstance(thing, set):
-            members = self.watch(Read.KEYS, thing)
+            members = self.watch(HostRead.KEYS, thing)
             return thing if same_value(members, tuple(thing)) else set(members)
         if isinstance(thing, dict):
-            keys = self.watch(Read.KEYS, thing)
-            return {key: self._part(Read.ENTRY, thing, key) for key in keys}
+            keys = self.watch(HostRead.KEYS, thing)
+            return {key: self._part(HostRead.ENTRY, thing, key) for key in keys}
         if isinstance(thing, np.ndarray):
             return self._array(thing)
         if hasattr(type(thing), "__dlpack__"):
@@ -143,12 +145,12 @@ class Captures:
             names = [field.name for field in dataclasses.fields(thing)]
             names += [name for name in getattr(thing, "__dict__", ()) if name not in names]
             fields: dict[Hashable, Object] = {
-                name: self._part(Read.ATTRIBUTE, thing, name) for name in names
+                name: self._part(HostRead.ATTRIBUTE, thing, name) for name in names
             }
             return Instance(type(thing), fields, read_only=True, born=-1)
         return thing
 
-    def _part(self, read: Read, holder: object, key: Hashable) -> Thunk:
+    def _part(self, read: HostRead, holder: object, key: Hashable) -> Thunk:
         return Thunk(functools.cache(lambda: self.adopt(self.watch(read, holder, key))))
 
     def _array(self, array: NDArray[np.generic]) -> Object:
@@ -163,7 +165,7 @@ class Captures:
             dtypes.as_dtype(array.dtype)
         except TypeError as error:
             raise CompileError(str(error)) from None
-        dtype, shape, data = self.watch(Read.ARRAY, array)
+        dtype, shape, data = self.watch(HostRead.ARRAY, array)
         snapshot = np.frombuffer(data, dtype).reshape(shape)
         if isinstance(array, MatrixValue) and array.is_matrix:
             return Matrix(shape, tuple(snapshot.ravel().tolist() if array.weak else snapshot.flat))

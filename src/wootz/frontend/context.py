@@ -19,13 +19,13 @@ from wootz.errors import CompileError, Note, Span
 from wootz.frontend.captures import Captures
 from wootz.frontend.state import Clash, Exit, MaybeBound, Slot, State
 from wootz.frontend.values import (
-    Batch,
+    BatchRange,
     Decoder,
     Frame,
     LazyArray,
     NumberType,
     Object,
-    Once,
+    OneShotIterator,
     Scalar,
     View,
     is_whole_array,
@@ -65,7 +65,7 @@ class Mode(Enum):
 
 
 @dataclass
-class Grid:
+class GridFacts:
     """What is known of the launch. `cooperative` is set when the kernel looks at its group, and
     `sees_threads` when it can tell the threads of one apart.
 
@@ -105,7 +105,7 @@ class Attempt:
 class Host(Protocol):
     """What only a host function can do. `host/arrays.py` has it."""
 
-    def run_batch(self, loop: Loop, batch: Batch, body: Callable[[Object], None]) -> None: ...
+    def run_batch(self, loop: Loop, batch: BatchRange, body: Callable[[Object], None]) -> None: ...
     def demand(self, array: LazyArray) -> View: ...
     def flush(self) -> None: ...
     def full(self, shape: Sequence[Value], dtype: DType, value: Object) -> View: ...
@@ -135,7 +135,7 @@ class Context(ABC):
         self.names_doubles = False
         """Whether the user's code has asked for float64 or complex128 by name."""
         self.boundscheck = boundscheck
-        self.grid: Grid | None = None
+        self.grid: GridFacts | None = None
         self.host: Host | None = None
         self.state = State()
         self.captures = Captures()
@@ -169,7 +169,7 @@ class Context(ABC):
         """Compile a call for its effects. Its result may be a `Clash`."""
 
     @abstractmethod
-    def generator(self, frame: Frame, body: Sequence[ast.stmt]) -> Once:
+    def generator(self, frame: Frame, body: Sequence[ast.stmt]) -> OneShotIterator:
         """An iterator over what `body` yields when it runs in `frame`."""
 
     @contextlib.contextmanager

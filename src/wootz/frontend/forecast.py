@@ -21,7 +21,7 @@ from wootz.frontend.values import (
     Matrix,
     Object,
     Scalar,
-    Tile,
+    TileValue,
     View,
     clock,
     is_number,
@@ -198,7 +198,7 @@ def _is_computed(value: Object) -> bool:
     """Whether `value` is made of numbers that are known only at run time."""
     if isinstance(value, tuple | Matrix):
         return all(map(_is_computed, value.items if isinstance(value, Matrix) else value))
-    return isinstance(value, Scalar | Complex | Tile)
+    return isinstance(value, Scalar | Complex | TileValue)
 
 
 def _form(value: Object) -> Hashable:
@@ -208,7 +208,7 @@ def _form(value: Object) -> Hashable:
             return inner.type, weak, value.narrowed
         case Complex(real, _, weak):
             return Complex, real.type, weak
-        case Tile(parts, weak):
+        case TileValue(parts, weak):
             return parts[0].type, len(parts), weak
         case Matrix(shape, items):
             return shape, _form(items)

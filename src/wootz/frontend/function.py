@@ -18,7 +18,7 @@ from wootz.frontend.kernel import Translation, call_with_arguments, with_signatu
 from wootz.frontend.operations import numbers, objects, text
 from wootz.frontend.operations.overflow.pruning import prune_checks
 from wootz.frontend.operations.overlap import space_of
-from wootz.frontend.signature import Signature
+from wootz.frontend.signature import CallSignature
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import (
     Instance,
@@ -59,7 +59,7 @@ class Result(NamedTuple):
 
 
 def translate_function(
-    function: FunctionType, signature: Signature, *, boundscheck: bool
+    function: FunctionType, signature: CallSignature, *, boundscheck: bool
 ) -> tuple[Translation, Result]:
     """The IR also takes the activation, and it yields the pointers that it returns."""
     kept: set[Span | None] = set()
@@ -77,7 +77,7 @@ def translate_function(
 
 
 def _translate(
-    cx: Context, host: WholeArrays, function: FunctionType, signature: Signature
+    cx: Context, host: WholeArrays, function: FunctionType, signature: CallSignature
 ) -> tuple[Translation, Result]:
     body, span = cx.b.region, cx.b.span
     cx.order = 0  # Only a kernel can be differentiated as a whole.

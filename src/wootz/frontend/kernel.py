@@ -13,7 +13,7 @@ from wootz import dtypes
 from wootz.dtypes import DType, float32, float64, int64
 from wootz.errors import CompileError, Span
 from wootz.frontend.captures import Guard
-from wootz.frontend.context import Context, Grid, NeedsConstant, Unreachable
+from wootz.frontend.context import Context, GridFacts, NeedsConstant, Unreachable
 from wootz.frontend.operations import numbers, views
 from wootz.frontend.operations.overflow.pruning import prune_checks
 from wootz.frontend.signature import (
@@ -21,9 +21,9 @@ from wootz.frontend.signature import (
     SMALL,
     ArgumentType,
     ArrayType,
+    CallSignature,
     CompoundType,
     ScalarType,
-    Signature,
     leaves,
     member_name,
 )
@@ -55,7 +55,7 @@ class Translation(NamedTuple):
 
 
 def translate_kernel(
-    kernel: FunctionType, signature: Signature, *, boundscheck: bool, single: bool = False
+    kernel: FunctionType, signature: CallSignature, *, boundscheck: bool, single: bool = False
 ) -> Translation:
     """With `single`, threads hold weak floats in float32, unless some argument is a double."""
     doubles = any(
@@ -69,7 +69,7 @@ def translate_kernel(
     cx.invariants = Invariants(body.arguments)
     limit, group_size = SMALL if signature.small_grid else _LARGE, signature.group_size
     threads = [_integer(cx, f"grid{axis}", 1, limit) for axis in range(signature.rank)]
-    cx.grid = grid = Grid(threads, group_size)
+    cx.grid = grid = GridFacts(threads, group_size)
     with contextlib.suppress(Unreachable):
         result = call_with_arguments(cx, kernel, signature)
         if result is not None:
@@ -84,7 +84,7 @@ def translate_kernel(
     return Translation(function, geometry, cx.sites, cx.captures.guards, cx.b.span, hidden, checked)
 
 
-def with_signature(name: str, body: Region, signature: Signature) -> Function:
+def with_signature(name: str, body: Region, signature: CallSignature) -> Function:
     """The function of `body`, which has the parameters for `signature`."""
     parameters = iter(body.arguments)
     roles, arrays = dict.fromkeys(itertools.islice(parameters, signature.rank), Role.GRID), {}
@@ -101,7 +101,7 @@ def with_signature(name: str, body: Region, signature: Signature) -> Function:
     return Function(name, body, core.Signature(roles, arrays))
 
 
-def _geometry(grid: Grid, body: Region, signature: Signature) -> Geometry:
+def _geometry(grid: GridFacts, body: Region, signature: CallSignature) -> Geometry:
     if grid.missing and not grid.has_tiles:
         raise grid.missing
     block_level = grid.has_tiles and not grid.sees_threads
@@ -118,7 +118,7 @@ def _geometry(grid: Grid, body: Region, signature: Signature) -> Geometry:
     )
 
 
-def call_with_arguments(cx: Context, function: FunctionType, signature: Signature) -> Object:
+def call_with_arguments(cx: Context, function: FunctionType, signature: CallSignature) -> Object:
     """Add parameters for the arguments, and compile the call."""
     values = [(name, _argument(cx, name, type)) for name, type in signature.arguments]
     positional = [value for _, value in values[: signature.positional]]
@@ -146,7 +146,7 @@ def translate_routine(
     """
     body = Region()
     cx = Interpreter(routine, body, float64 if float64 in arguments else float32, boundscheck=False)
-    cx.grid = Grid([], (group_size,) if group_size else None)
+    cx.grid = GridFacts([], (group_size,) if group_size else None)
     values = [
         Scalar(_parameter(cx, v, ""), False) if isinstance(v, DType) else v for v in arguments
     ]

@@ -56,7 +56,7 @@ class StaticType:
 ArgumentType: TypeAlias = ArrayType | ScalarType | CompoundType | StaticType
 
 
-class Signature(NamedTuple):
+class CallSignature(NamedTuple):
     """`arguments` has a name for each, and for one passed by keyword that keyword."""
 
     arguments: tuple[tuple[str, ArgumentType], ...]
@@ -75,7 +75,7 @@ def leaves(name: str, type: ArgumentType) -> Iterator[tuple[str, ArrayType | Sca
         yield name, type
 
 
-def positions(signature: Signature) -> Iterator[tuple[str, ArrayType | ScalarType, int]]:
+def positions(signature: CallSignature) -> Iterator[tuple[str, ArrayType | ScalarType, int]]:
     """The `leaves` of all the arguments, each with the position of its first parameter."""
     position = signature.rank
     for argument in signature.arguments:

@@ -78,7 +78,7 @@ class Matrix(Abstract):
 
 
 @dataclass(frozen=True, slots=True)
-class Tile(Abstract):
+class TileValue(Abstract):
     """A tile of the IR, or for complex numbers two."""
 
     parts: tuple[Value, ...]
@@ -222,7 +222,7 @@ class Range(Abstract):
 
 
 @dataclass(frozen=True, slots=True)
-class Batch(Abstract):
+class BatchRange(Abstract):
     """What `wz.batch` gives: a range for each axis, and how to share them out."""
 
     axes: tuple[Range, ...]
@@ -275,7 +275,7 @@ Producer: TypeAlias = Callable[[Consumer], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Once(Abstract):
+class OneShotIterator(Abstract):
     """An iterator. Going through it sets a field of `ticket`, so that a second use is noticed."""
 
     items: Items | Producer
@@ -383,7 +383,7 @@ def describe(value: Object) -> str:
             name = str(NumberType(complex_dtype(dtype_of(real.type)), weak))
         case Matrix(shape):
             name = f"vector of {shape[0]}" if len(shape) == 1 else f"{shape[0]}x{shape[1]} matrix"
-        case Tile():
+        case TileValue():
             name = f"{'x'.join(map(str, value.shape))} {value.dtype} tile"
         case View() | LazyArray() | np.ndarray():
             name = f"{len(value.shape)}-d {value.dtype} array"
@@ -395,13 +395,13 @@ def describe(value: Object) -> str:
             name = "function"
         case Range():
             name = "range"
-        case Once() | Items():
+        case OneShotIterator() | Items():
             name = "iterator"
         case str() | Text():
             name = "string" if isinstance(value, str) else "string with run-time parts"
         case Fault():
             name = "exception"
-        case Batch():
+        case BatchRange():
             name = "parallel loop"
         case None:
             return "None"

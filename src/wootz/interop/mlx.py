@@ -8,7 +8,7 @@ from typing import Any
 import mlx.core as mx
 
 from wootz.array.creation import from_dlpack
-from wootz.interop.operation import Application, Operation, Outputs
+from wootz.interop.operation import Application, CustomOperator, Outputs
 from wootz.launch.kernel import Kernel
 
 __all__ = ["function"]
@@ -20,7 +20,7 @@ def function(kernel: Kernel, outputs: Outputs, **launch: Any) -> Callable[..., A
     The parameters are those of `wz.torch.function`. A call evaluates its arguments, so it cannot
     be part of `mx.compile` or `mx.vmap`.
     """
-    operation = Operation(kernel, outputs, launch, lambda value: isinstance(value, mx.array))
+    operation = CustomOperator(kernel, outputs, launch, lambda value: isinstance(value, mx.array))
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         application = Application(operation, arguments, keywords)

@@ -17,7 +17,7 @@ from wootz.runtime import registry
 Outputs: TypeAlias = str | int | Sequence[str | int] | Mapping[str, Callable[..., Any]]
 
 
-class Operation:
+class CustomOperator:
     """See `wz.torch.function`. `is_theirs` tells the other library's arrays."""
 
     def __init__(
@@ -51,7 +51,7 @@ class Application:
     those again, as Wootz's.
     """
 
-    def __init__(self, operation: Operation, arguments: Any, keywords: dict[str, Any]) -> None:
+    def __init__(self, operation: CustomOperator, arguments: Any, keywords: dict[str, Any]) -> None:
         given = {name: keywords.pop(name) for name in LAUNCH_KEYWORDS if name in keywords}
         bound = operation.inputs.bind(*arguments, **keywords)
         bound.apply_defaults()

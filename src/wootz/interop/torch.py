@@ -9,7 +9,7 @@ import torch
 
 from wootz.array.core import Array
 from wootz.array.creation import from_dlpack
-from wootz.interop.operation import Application, Operation, Outputs
+from wootz.interop.operation import Application, CustomOperator, Outputs
 from wootz.launch.kernel import Kernel
 
 __all__ = ["function"]
@@ -28,7 +28,7 @@ def function(kernel: Kernel, outputs: Outputs, **launch: Any) -> Callable[..., A
     The launch's keywords may be given here or at the call, and may be such functions too. The
     default grid is the first output's shape.
     """
-    operation = Operation(kernel, outputs, launch, torch.is_tensor)
+    operation = CustomOperator(kernel, outputs, launch, torch.is_tensor)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         application = Application(operation, arguments, keywords)

@@ -54,7 +54,7 @@ warp_mma = ops.define(
 """`mma.m16n8k16`: four registers of `a`, two of `b`, and four elements of `c`."""
 
 
-class Matrix(NamedTuple):
+class MatrixDescriptor(NamedTuple):
     """An operand of `warpgroup_mma` in group memory, in bytes: a row of one panel, a whole
     panel, and where each step starts. If it is `transposed`, the summed axis runs across rows.
     """

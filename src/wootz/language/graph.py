@@ -1,8 +1,8 @@
 """The graph of deferred array operations, and how one element of it is computed.
 
 `@wz.fuse` builds it from arrays on a device, and a host function from arrays in the IR. Nodes are
-shared, so a graph is flattened to a straight-line `Program` with a step for each, and never walked
-as a tree. `evaluated` follows the steps. A fused kernel inlines it, and the front end runs it.
+shared, so a graph is flattened to a `StraightLine` with a step for each, and never walked as a
+tree. `evaluated` follows the steps. A fused kernel inlines it, and the front end runs it.
 """
 
 from __future__ import annotations
@@ -102,7 +102,7 @@ class CannotFuse(Exception):
     """A reduction does not lie in the program's domain."""
 
 
-class Program(Generic[Size, Memory]):
+class StraightLine(Generic[Size, Memory]):
     """Steps and their operands. It can hold only the reductions over its `domain`."""
 
     def __init__(self, domain: Domain | None = None) -> None:

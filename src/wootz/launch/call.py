@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from wootz.frontend.signature import SMALL, Signature, StaticType
+from wootz.frontend.signature import SMALL, CallSignature, StaticType
 from wootz.integers import cdiv
 from wootz.ir.core import Geometry
 from wootz.launch.arguments import ArrayArgument, Flattener
@@ -61,7 +61,7 @@ class Call:
             for name, value, _, is_const in bound
         )
         small = math.prod(grid.threads) < SMALL
-        self.signature = Signature(types, positional, len(grid.threads), small, grid.group_size)
+        self.signature = CallSignature(types, positional, len(grid.threads), small, grid.group_size)
         self.numbers = flattener.numbers
         self.arrays = flattener.arrays
 

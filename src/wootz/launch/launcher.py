@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from wootz.frontend.captures import Guard
 from wootz.frontend.context import LaunchMismatch
-from wootz.frontend.signature import ArgumentType, CompoundType, Signature, StaticType
+from wootz.frontend.signature import ArgumentType, CallSignature, CompoundType, StaticType
 from wootz.language.tracing import open_tracer, tracers
 from wootz.launch import inspection, log, renaming
 from wootz.launch.arguments import find_arrays
@@ -104,7 +104,7 @@ class Launcher(ABC, Generic[S]):
             keywords.get("grid"), keywords.get("groups"), self._group_size if size is None else size
         )
 
-    def _specialisation(self, device: Device, signature: Signature, *request: Hashable) -> S:
+    def _specialisation(self, device: Device, signature: CallSignature, *request: Hashable) -> S:
         """`request` is whatever else the `specialisation_class` takes."""
         statics: list[Any] = [self._function]
         outlines = [(name, _outline(type, statics)) for name, type in signature.arguments]
@@ -125,7 +125,7 @@ class Launcher(ABC, Generic[S]):
             lambda known, guards: known.rebound(signature, guards),
         ).value
 
-    def _reason(self, family: Hashable, signature: Signature) -> str:
+    def _reason(self, family: Hashable, signature: CallSignature) -> str:
         earlier = [
             (version.value.signature, version.guards)
             for key, version in self._compiled.newest_first()

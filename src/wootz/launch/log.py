@@ -13,13 +13,13 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from wootz.codegen.names import identifier
-from wootz.frontend.captures import MISSING, Guard, Read, observe
+from wootz.frontend.captures import MISSING, Guard, HostRead, observe
 from wootz.frontend.signature import (
     ArgumentType,
     ArrayType,
+    CallSignature,
     CompoundType,
     ScalarType,
-    Signature,
     member_name,
 )
 from wootz.runtime import watching
@@ -61,8 +61,8 @@ def dump(name: str, files: Callable[[], dict[str, str]]) -> None:
 
 def reason(
     kernel: FunctionType,
-    signature: Signature,
-    earlier: Sequence[tuple[Signature, Sequence[Guard]]],
+    signature: CallSignature,
+    earlier: Sequence[tuple[CallSignature, Sequence[Guard]]],
 ) -> str:
     """Why none of the `earlier` translations for this device will do: how the nearest differs."""
     if not earlier:
@@ -77,7 +77,7 @@ def reason(
     return "; ".join([*nearest[:_MOST_SHOWN], *more]) or "a compile-time argument has changed"
 
 
-def _differences(old: Signature, new: Signature) -> Iterator[str]:
+def _differences(old: CallSignature, new: CallSignature) -> Iterator[str]:
     before = dict(old.arguments)
     for name, type in new.arguments:
         if name in before:
@@ -132,11 +132,11 @@ def _change(kernel: FunctionType, guard: Guard) -> str:
     holder = guard.holder
     cells = zip(kernel.__code__.co_freevars, kernel.__closure__ or (), strict=True)
     name = next((name for name, cell in cells if cell is holder), None)
-    if guard.read not in (Read.ENTRY, Read.ATTRIBUTE):
+    if guard.read not in (HostRead.ENTRY, HostRead.ATTRIBUTE):
         return f"a captured {type(holder).__name__} was edited"
     if guard.key == "cell_contents":
         what = f"`{name}`" if name else "a variable of an enclosing function"
-    elif guard.read is Read.ENTRY:
+    elif guard.read is HostRead.ENTRY:
         is_global = isinstance(holder, dict) and "__name__" in holder
         what = f"the global `{guard.key}`" if is_global else f"the entry {guard.key!r}"
     else:

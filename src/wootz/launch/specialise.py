@@ -19,7 +19,7 @@ from wootz.dtypes import float32
 from wootz.errors import Span
 from wootz.frontend.captures import Guard
 from wootz.frontend.kernel import Translation, translate_kernel
-from wootz.frontend.signature import Signature
+from wootz.frontend.signature import CallSignature
 from wootz.ir import ops
 from wootz.ir.analyses.pointers import writes
 from wootz.ir.core import Function, Role
@@ -102,7 +102,7 @@ class Specialisation:
     def __init__(
         self,
         kernel: FunctionType,
-        signature: Signature,
+        signature: CallSignature,
         options: Options,
         target: Target,
         overlaps: Overlaps = (),
@@ -125,14 +125,14 @@ class Specialisation:
         self.prints = function.body.has(ops.report)
         self._variants: dict[bool, list[Variant]] = {False: [], True: []}
 
-    def interpret(self, signature: Signature) -> Translation:
+    def interpret(self, signature: CallSignature) -> Translation:
         """What the front end makes of the kernel."""
         boundscheck, fastmath = self.options
         single = fastmath or not self.target.has_doubles
         found = translate_kernel(self.kernel, signature, boundscheck=boundscheck, single=single)
         return carry_tangents(found, signature) if self.kernel is with_tangents else found
 
-    def translate(self, signature: Signature) -> Translation:
+    def translate(self, signature: CallSignature) -> Translation:
         translation = self.interpret(signature)
         self.requirements = driver.prepare(translation, self.target, self.overlaps)
         return translation._replace(sites=[*translation.sites, FULL_TAPE])
@@ -150,7 +150,7 @@ class Specialisation:
         binary = driver.build(function, geometry, target, fastmath=fastmath)
         return binary.info, _load(device, binary)
 
-    def rebound(self, signature: Signature, guards: tuple[Guard, ...]) -> Self:
+    def rebound(self, signature: CallSignature, guards: tuple[Guard, ...]) -> Self:
         """The same code for other compile-time arguments, right for as long as `guards` hold."""
         other = copy.copy(self)
         other.signature, other.translation = signature, self.translation._replace(guards=guards)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wootz.errors import Span
-from wootz.native.module import BasicBlock, Constant, Function, Instruction, Module, Value
+from wootz.native.module import BasicBlock, Constant, Instruction, LLVMFunction, LLVMModule, Value
 from wootz.native.types import (
     I1,
     I32,
     VOID,
     Array,
+    FunctionType,
     Pointer,
-    Signature,
     Struct,
     Type,
     Vector,
@@ -21,14 +21,14 @@ from wootz.native.types import (
 )
 
 
-class Builder:
+class LLVMBuilder:
     """Writes `function` from its entry block on. New instructions get the position `span`."""
 
-    def __init__(self, module: Module, function: Function) -> None:
+    def __init__(self, module: LLVMModule, function: LLVMFunction) -> None:
         self.module = module
         self.begin(function)
 
-    def begin(self, function: Function) -> None:
+    def begin(self, function: LLVMFunction) -> None:
         self.function = function
         self.span: Span | None = None
         self.block = BasicBlock()
@@ -120,12 +120,12 @@ class Builder:
     # Calls
 
     def call(self, callee: Value, *arguments: Value) -> Value:
-        assert isinstance(callee.type, Pointer) and isinstance(callee.type.pointee, Signature)
+        assert isinstance(callee.type, Pointer) and isinstance(callee.type.pointee, FunctionType)
         return self.emit("call", callee.type.pointee.result, callee, *arguments)
 
     def call_named(self, name: str, result: Type, *arguments: Value) -> Value:
         """Call an intrinsic or external function, declaring it to suit its arguments."""
-        signature = Signature(result, tuple(argument.type for argument in arguments))
+        signature = FunctionType(result, tuple(argument.type for argument in arguments))
         return self.call(self.module.function(name, signature), *arguments)
 
     # Control

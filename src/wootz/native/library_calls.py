@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 Option: TypeAlias = bool | int | float | str | None
 
 
-class Request(NamedTuple):
+class LibraryRequest(NamedTuple):
     """`arrays` has the name of the element type and the rank of each."""
 
     routine: str
@@ -25,8 +25,8 @@ class Request(NamedTuple):
         return json.dumps(self).encode() + b"\0"
 
     @staticmethod
-    def decoded(text: bytes) -> Request:
-        return Request(*json.loads(text))
+    def decoded(text: bytes) -> LibraryRequest:
+        return LibraryRequest(*json.loads(text))
 
 
 _MAX_WAITING = 1024

@@ -40,7 +40,7 @@ def host() -> Machine:
     return Machine(binding.get_process_triple(), binding.get_host_cpu_name(), features)
 
 
-class Module:
+class ParsedModule:
     """A module that has been parsed and checked. Raises `RuntimeError` if `text` spells none."""
 
     @guarded
@@ -80,10 +80,10 @@ class Module:
 @concurrent
 def optimise(
     text: str, machine: Machine, passes: Iterable[str] | None = None, *, vectorize: bool = False
-) -> Module:
+) -> ParsedModule:
     """Parse and check `text`, then run the named passes, or else LLVM's usual pipeline."""
     try:
-        module = Module(text)
+        module = ParsedModule(text)
     except RuntimeError as error:
         raise InternalError("the LLVM emitter", str(error), text) from None
     module.handle.triple = machine.triple
@@ -91,17 +91,17 @@ def optimise(
     return module
 
 
-def assembly(module: Module, machine: Machine) -> str:
+def assembly(module: ParsedModule, machine: Machine) -> str:
     return _generate(module, machine, _USUAL_LEVEL, as_object=False).decode()
 
 
-def object_code(module: Module, machine: Machine, *, quick: bool = False) -> bytes:
+def object_code(module: ParsedModule, machine: Machine, *, quick: bool = False) -> bytes:
     """With `quick`, it comes from LLVM's simplest code generator."""
     return _generate(module, machine, 0 if quick else _USUAL_LEVEL, as_object=True)
 
 
 @concurrent
-def _generate(module: Module, machine: Machine, level: int, *, as_object: bool) -> bytes:
+def _generate(module: ParsedModule, machine: Machine, level: int, *, as_object: bool) -> bytes:
     lib, handle = binding.ffi.lib, module.handle
     with _borrowed(machine, level) as target, binding.ffi.OutputString() as error:
         handle.triple, handle.data_layout = machine.triple, str(target.target_data)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from wootz.errors import Span
-from wootz.native.types import Pointer, Signature, Type
+from wootz.native.types import FunctionType, Pointer, Type
 
 
 class Value:
@@ -45,7 +45,7 @@ class InlineAssembly(Value):
     __slots__ = ("constraints", "has_effects", "template")
 
     def __init__(
-        self, signature: Signature, template: str, constraints: str, *, has_effects: bool
+        self, signature: FunctionType, template: str, constraints: str, *, has_effects: bool
     ) -> None:
         self.type = Pointer(signature)
         self.template = template
@@ -99,7 +99,7 @@ class Global(Value):
         self.is_external = False
 
 
-class Function(Value):
+class LLVMFunction(Value):
     """A definition, or a declaration while it has no blocks.
 
     Attributes are spelled as in LLVM's text, string attributes with their quotes.
@@ -115,7 +115,7 @@ class Function(Value):
         "signature",
     )
 
-    def __init__(self, name: str, signature: Signature) -> None:
+    def __init__(self, name: str, signature: FunctionType) -> None:
         self.type = Pointer(signature)
         self.name = name
         self.signature = signature
@@ -130,15 +130,15 @@ Metadata: TypeAlias = "tuple[Metadata, ...] | str | Value | None"
 
 
 @dataclass(eq=False)
-class Module:
+class LLVMModule:
     triple: str = ""
     layout: str = ""
     globals: list[Global] = field(default_factory=list)
-    functions: dict[str, Function] = field(default_factory=dict)
+    functions: dict[str, LLVMFunction] = field(default_factory=dict)
     metadata: dict[str, list[tuple[Metadata, ...]]] = field(default_factory=dict)
 
-    def function(self, name: str, signature: Signature) -> Function:
+    def function(self, name: str, signature: FunctionType) -> LLVMFunction:
         """The function called `name`, declared now if it is new."""
         if name not in self.functions:
-            self.functions[name] = Function(name, signature)
+            self.functions[name] = LLVMFunction(name, signature)
         return self.functions[name]

@@ -9,12 +9,12 @@ import struct
 from wootz.native.module import (
     BasicBlock,
     Constant,
-    Function,
     Global,
     InlineAssembly,
     Instruction,
+    LLVMFunction,
+    LLVMModule,
     Metadata,
-    Module,
     Value,
 )
 from wootz.native.types import VOID, Array, Float, Int, Pointer, Vector
@@ -29,7 +29,7 @@ _ESCAPES = [
 ]
 
 
-def module_text(module: Module) -> str:
+def module_text(module: LLVMModule) -> str:
     return _Printer().module(module)
 
 
@@ -59,7 +59,7 @@ class _Printer:
         self.names: dict[Value | BasicBlock, str] = {}
         self.nodes: list[str] = []
 
-    def module(self, module: Module) -> str:
+    def module(self, module: LLVMModule) -> str:
         lines = [f"target datalayout = {quote(module.layout)}"] if module.layout else []
         lines += [f"target triple = {quote(module.triple)}"] if module.triple else []
         lines += map(self.variable, module.globals)
@@ -90,7 +90,7 @@ class _Printer:
             f"{content}, align {variable.align}"
         )
 
-    def function(self, function: Function) -> str:
+    def function(self, function: LLVMFunction) -> str:
         self.names = {p: f"%p{n}" for n, p in enumerate(function.parameters)}
         for number, block in enumerate(function.blocks):
             self.names[block] = f"%b{number}"
@@ -132,7 +132,7 @@ class _Printer:
         if opcode == "call":
             arguments = ", ".join(map(self.typed, operands[1:]))
             callee = operands[0]
-            call = f"call {callee.convention}" if isinstance(callee, Function) else "call"
+            call = f"call {callee.convention}" if isinstance(callee, LLVMFunction) else "call"
             return f"{call.rstrip()} {type.text} {self.value(callee)}({arguments})"
         listed = ", ".join(map(self.typed, operands))
         ordering = details.get("ordering", "")
@@ -171,7 +171,7 @@ class _Printer:
     def value(self, value: Value) -> str:
         if isinstance(value, Constant):
             return self.constant(value)
-        if isinstance(value, Function | Global):
+        if isinstance(value, LLVMFunction | Global):
             return "@" + quote(value.name)
         if isinstance(value, InlineAssembly):
             effects = "sideeffect " if value.has_effects else ""

@@ -10,8 +10,8 @@ from typing import Any
 
 from wootz.errors import InternalError
 from wootz.native import disk_cache, llvm, words
-from wootz.native.builder import Builder
-from wootz.native.module import BasicBlock, Constant, Function, Module, Value
+from wootz.native.builder import LLVMBuilder
+from wootz.native.module import BasicBlock, Constant, LLVMFunction, LLVMModule, Value
 from wootz.native.text import module_text
 from wootz.native.types import (
     DOUBLE,
@@ -21,9 +21,9 @@ from wootz.native.types import (
     I64,
     VOID,
     Array,
+    FunctionType,
     Int,
     Pointer,
-    Signature,
     Struct,
 )
 
@@ -62,9 +62,9 @@ def load(source: ModuleType, imports: Mapping[str, int] | None = None) -> llvm.L
     return llvm.LoadedObject(code, _routines(source), imports)
 
 
-def translate(source: ModuleType, machine: llvm.Machine) -> Module:
+def translate(source: ModuleType, machine: llvm.Machine) -> LLVMModule:
     """The routines of a Python module as an LLVM module, with all that they call."""
-    module = Module()
+    module = LLVMModule()
     for function in _routines(source).values():
         _define(module, function, machine)
     return module
@@ -80,8 +80,8 @@ def _is_routine(candidate: object) -> bool:
     return hasattr(candidate, "is_routine")
 
 
-def _define(module: Module, routine: Any, machine: llvm.Machine) -> Function:
-    signature = Signature(I64, (I64,) * routine.__code__.co_argcount)
+def _define(module: LLVMModule, routine: Any, machine: llvm.Machine) -> LLVMFunction:
+    signature = FunctionType(I64, (I64,) * routine.__code__.co_argcount)
     function = module.function(routine.__name__, signature)
     if not function.blocks:
         function.attributes.append("nounwind")
@@ -95,9 +95,9 @@ def _word(value: int) -> Constant:
     return Constant(I64, value)
 
 
-class _Routine(Builder):
+class _Routine(LLVMBuilder):
     def __init__(
-        self, module: Module, function: Function, routine: Any, machine: llvm.Machine
+        self, module: LLVMModule, function: LLVMFunction, routine: Any, machine: llvm.Machine
     ) -> None:
         super().__init__(module, function)
         self.machine = machine
@@ -193,7 +193,7 @@ class _Routine(Builder):
 
     # Expressions
 
-    def element(self, node: ast.Subscript) -> tuple[words.Memory, Value]:
+    def element(self, node: ast.Subscript) -> tuple[words.WordMemory, Value]:
         memory = self.constant(node.value)
         address, *index = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         pointer = self.cast("inttoptr", self.value(address), Pointer(Int(memory.bits)))
@@ -254,7 +254,9 @@ class _Routine(Builder):
             code = self.constant(nodes[0])
             if _is_routine(code):
                 return self.cast("ptrtoint", _define(self.module, code, self.machine), I64)
-            return self.cast("ptrtoint", self.module.function(code.name, Signature(VOID, ())), I64)
+            return self.cast(
+                "ptrtoint", self.module.function(code.name, FunctionType(VOID, ())), I64
+            )
         arguments = [self.value(argument) for argument in nodes]
         if _is_routine(callee):
             return self.call(_define(self.module, callee, self.machine), *arguments)
@@ -286,7 +288,7 @@ class _Routine(Builder):
         raise self.refuse(node)
 
     def foreign(self, callee: words.Foreign, arguments: list[Value]) -> Value:
-        signature = Signature(
+        signature = FunctionType(
             _C_TYPES[callee.result], tuple(_C_TYPES[p] for p in callee.parameters)
         )
         if callee.name:

@@ -101,7 +101,7 @@ class Struct(Type):
 
 
 @dataclass(frozen=True)
-class Signature(Type):
+class FunctionType(Type):
     result: Type
     parameters: tuple[Type, ...]
 

@@ -43,7 +43,7 @@ class Foreign:
 
 
 @dataclass(frozen=True)
-class Memory:
+class WordMemory:
     """All of memory as integers of one width. `word[p]` is at address p; `word[p, k]` is k on."""
 
     bits: int
@@ -57,11 +57,11 @@ class Memory:
         _native_only()
 
 
-word = Memory(64)
-int32 = Memory(32)
-uint16 = Memory(16, signed=False)
-byte = Memory(8, signed=False)
-shared = Memory(64, atomic=True)
+word = WordMemory(64)
+int32 = WordMemory(32)
+uint16 = WordMemory(16, signed=False)
+byte = WordMemory(8, signed=False)
+shared = WordMemory(64, atomic=True)
 """Words that other threads use too. Accesses are sequentially consistent."""
 
 

@@ -35,7 +35,7 @@ _GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom"}
 _STORES = {"fill", "put", "copyto", "shuffle", "at"}
 
 
-class Access(NamedTuple):
+class HostAccess(NamedTuple):
     """`node` reads the elements of `array`, or if `writes` changes them. With no array, it seeds
     one of the host's generators from the system's entropy.
     """
@@ -45,7 +45,7 @@ class Access(NamedTuple):
     node: ast.AST
 
 
-def accesses(block: Iterable[ast.stmt], scope: Mapping[str, object]) -> list[Access]:
+def accesses(block: Iterable[ast.stmt], scope: Mapping[str, object]) -> list[HostAccess]:
     finder = _Finder(scope, [], set())
     for statement in block:
         finder.value(statement)
@@ -54,7 +54,7 @@ def accesses(block: Iterable[ast.stmt], scope: Mapping[str, object]) -> list[Acc
 
 class _Finder:
     def __init__(
-        self, scope: Mapping[str, object], found: list[Access], active: set[object]
+        self, scope: Mapping[str, object], found: list[HostAccess], active: set[object]
     ) -> None:
         self.found = found
         self._scope = ChainMap[str, object]({}, dict(scope), vars(builtins))
@@ -91,7 +91,7 @@ class _Finder:
 
     def _note(self, thing: object, node: ast.AST, *, writes: bool) -> None:
         if is_array(thing) and not isinstance(thing, Array):
-            self.found.append(Access(thing, writes, node))
+            self.found.append(HostAccess(thing, writes, node))
 
     def _compute(self, node: ast.AST, operands: list[Any]) -> Array | None:
         """With one of our arrays among the operands, the work is a device's."""
@@ -127,7 +127,7 @@ class _Finder:
         if isinstance(node.func, ast.Attribute) and is_array(owner := self.value(node.func.value)):
             given, is_hosts = [owner, *given], True
         if is_hosts and name in _GENERATORS and not (node.args or node.keywords):
-            self.found.append(Access(None, False, node))
+            self.found.append(HostAccess(None, False, node))
         is_copy = name == "array" or (name == "asarray" and (given[1:] or named.get("copy")))
         if name in _VIEWS and not is_copy:
             return next(iter(given), None)

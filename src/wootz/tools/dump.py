@@ -62,7 +62,7 @@ def _listing(library: metallib.Metallib, always_arguments: bool) -> Iterator[str
             yield f"    function_constant({constant.slot}) {constant.name}"
 
 
-def _heading(function: metallib.Function) -> str:
+def _heading(function: metallib.LibraryEntry) -> str:
     air, language = _dotted(function.air_version), _dotted(function.language_version)
     return f"{function.kind} {function.name} (AIR {air}, Metal {language})"
 

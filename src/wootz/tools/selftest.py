@@ -47,7 +47,7 @@ class Failure(NamedTuple):
     code: dict[str, str]
 
 
-class Outcome(NamedTuple):
+class Verdict(NamedTuple):
     """Of one group on one configuration, which the machine may lack: then `absence` says why."""
 
     description: str
@@ -81,7 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Exit with 0 if all is well and 1 if a check fails. Progress goes to standard error."""
     start, configurations = time.monotonic(), list(_configurations(arguments))
     groups = list(dict.fromkeys(arguments.group or GROUPS))
-    outcomes: dict[tuple[str, str], Outcome] = {}
+    outcomes: dict[tuple[str, str], Verdict] = {}
     with tempfile.TemporaryDirectory(prefix="wootz-selftest-") as scratch:
         pool = ThreadPoolExecutor(min(wz.device("cpu").threads, _MOST_AT_ONCE))  # type: ignore[attr-defined]
         try:
@@ -120,7 +120,7 @@ def _configurations(arguments: argparse.Namespace) -> Iterator[Configuration]:
                 yield Configuration(name, {"api_version": version, "compiler": compiler})
 
 
-def _try(configuration: Configuration, group: str, scratch: Path, limit: float) -> Outcome:
+def _try(configuration: Configuration, group: str, scratch: Path, limit: float) -> Verdict:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     (journal := folder / "journal").touch()
     command = [sys.executable, "-P", "-X", "faulthandler", "-m", "wootz.tools.checks"]
@@ -152,7 +152,7 @@ def _try(configuration: Configuration, group: str, scratch: Path, limit: float) 
     if ending:
         error = f"{printed}{ending} The group's later checks did not run."
         failures.append(Failure(facts["check"], error, _code(folder / facts["check"])))
-    return Outcome(facts.get("description", ""), passed, failures, facts.get("absence", ""))
+    return Verdict(facts.get("description", ""), passed, failures, facts.get("absence", ""))
 
 
 def _ending(status: int) -> str:
@@ -173,7 +173,7 @@ def _ir_first(path: Path) -> tuple[str, bool]:
 
 
 def _report(
-    outcomes: dict[tuple[str, str], Outcome], groups: list[str], seconds: float
+    outcomes: dict[tuple[str, str], Verdict], groups: list[str], seconds: float
 ) -> Iterator[str]:
     """Markdown, which also reads well as it is."""
     labels = list(dict.fromkeys(label for label, _ in outcomes))

@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from wootz.air.bitcode.metadata import LineTable, Nodes
-from wootz.air.bitcode.stream import Stream, signed
+from wootz.air.bitcode.stream import Bitstream, signed
 from wootz.air.bitcode.tables import Types, Values
-from wootz.native.module import Constant, Function, Instruction, Value
+from wootz.native.module import Constant, Instruction, LLVMFunction, Value
 from wootz.native.text import unquote
 from wootz.native.types import I32, Pointer, Void
 
@@ -73,11 +73,11 @@ def alignment(size: int) -> int:
     return size.bit_length()
 
 
-class Body:
+class BodyWriter:
     """Writes `function`. `scopes` numbers the module's synchronisation scopes, and grows."""
 
     def __init__(
-        self, function: Function, types: Types, values: Values, scopes: dict[bytes, int]
+        self, function: LLVMFunction, types: Types, values: Values, scopes: dict[bytes, int]
     ) -> None:
         self._function = function
         self._types = types
@@ -89,8 +89,8 @@ class Body:
         self._numbers = values.numbers | {value: number for number, value in local}
         self._next = values.count + len(function.parameters)
 
-    def stream(self, nodes: Nodes, lines: LineTable | None) -> Stream:
-        stream = Stream(_BLOCK)
+    def stream(self, nodes: Nodes, lines: LineTable | None) -> Bitstream:
+        stream = Bitstream(_BLOCK)
         stream.record(_BLOCK_COUNT, [len(self._blocks)])
         last_span = None
         for instruction in self._instructions:
@@ -110,12 +110,12 @@ class Body:
                 stream.record(_LOCATION, [*map(nodes.operand, lines.locations[span]), 0])
                 last_span = span
         if named := [i for i in self._instructions if "name" in i.details]:
-            symbols = Stream(_SYMBOL_BLOCK)
+            symbols = Bitstream(_SYMBOL_BLOCK)
             for value in named:
                 symbols.record(_SYMBOL, [self._numbers[value], *value.details["name"].encode()])
             stream.nest(symbols)
         if lines:
-            attachments = Stream(_ATTACHMENT_BLOCK)
+            attachments = Bitstream(_ATTACHMENT_BLOCK)
             attachments.record(_ATTACHMENT, [DEBUG_KIND, nodes.number(lines.subprogram)])
             stream.nest(attachments)
         return stream
@@ -229,7 +229,7 @@ class Body:
 
     def call(self, instruction: Instruction) -> Record:
         callee, *arguments = instruction.operands
-        name = callee.convention if isinstance(callee, Function) else ""
+        name = callee.convention if isinstance(callee, LLVMFunction) else ""
         convention = lookup(CONVENTIONS, name, "calling convention") << 1 | _EXPLICIT_CALL_TYPE
         head = [0, convention, self._pointee(callee), *self._typed(callee)]
         return 34, [*head, *map(self._bare, arguments)]
@@ -251,19 +251,25 @@ class Body:
         return 15, []
 
 
-_ENCODERS: dict[str, Callable[[Body, Instruction], Record]] = {
-    **dict.fromkeys(_BINARY, Body.binary),
-    **dict.fromkeys(_PREDICATES, Body.compare),
-    **dict.fromkeys(_CASTS, Body.cast),
-    **dict.fromkeys(("extractvalue", "insertvalue"), Body.member),
+_ENCODERS: dict[str, Callable[[BodyWriter, Instruction], Record]] = {
+    **dict.fromkeys(_BINARY, BodyWriter.binary),
+    **dict.fromkeys(_PREDICATES, BodyWriter.compare),
+    **dict.fromkeys(_CASTS, BodyWriter.cast),
+    **dict.fromkeys(("extractvalue", "insertvalue"), BodyWriter.member),
     **{
         encoder.__name__: encoder
         for encoder in (
-            *(Body.fneg, Body.freeze, Body.select),
-            *(Body.extractelement, Body.insertelement, Body.shufflevector),
-            *(Body.alloca, Body.getelementptr, Body.load, Body.store),
-            *(Body.atomicrmw, Body.cmpxchg, Body.fence),
-            *(Body.call, Body.phi, Body.br, Body.ret, Body.unreachable),
+            *(BodyWriter.fneg, BodyWriter.freeze, BodyWriter.select),
+            *(BodyWriter.extractelement, BodyWriter.insertelement, BodyWriter.shufflevector),
+            *(BodyWriter.alloca, BodyWriter.getelementptr, BodyWriter.load, BodyWriter.store),
+            *(BodyWriter.atomicrmw, BodyWriter.cmpxchg, BodyWriter.fence),
+            *(
+                BodyWriter.call,
+                BodyWriter.phi,
+                BodyWriter.br,
+                BodyWriter.ret,
+                BodyWriter.unreachable,
+            ),
         )
     },
 }

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from wootz.air.bitcode.stream import Stream, packed
+from wootz.air.bitcode.stream import Bitstream, packed
 from wootz.air.bitcode.tables import Types, Values
 from wootz.errors import Span
-from wootz.native.module import Constant, Function, Metadata, Value
+from wootz.native.module import Constant, LLVMFunction, Metadata, Value
 from wootz.native.types import I32
 
 _BLOCK = 15
@@ -23,21 +23,21 @@ _PYTHON, _LINE_TABLES_ONLY, _DEFINITION = 0x14, 2, 8
 
 
 @dataclass(eq=False)
-class Node:
+class MetadataRecord:
     """A record of the metadata block. Its numbers are written as they are."""
 
     code: int
     fields: tuple[int | Reference, ...]
 
 
-Reference: TypeAlias = "Node | str | None"
+Reference: TypeAlias = "MetadataRecord | str | None"
 
 
 class Location(NamedTuple):
     line: int
     column: int
-    scope: Node
-    inlined_at: Node | None
+    scope: MetadataRecord
+    inlined_at: MetadataRecord | None
 
 
 class Nodes:
@@ -47,12 +47,12 @@ class Nodes:
         self._types = types
         self._values = values
         self._strings: dict[str, int] = {}
-        self._unique: dict[tuple[int | Reference, ...], Node] = {}
-        self._nodes: dict[Node, int] = {}
-        self._named: dict[str, list[Node]] = {}
+        self._unique: dict[tuple[int | Reference, ...], MetadataRecord] = {}
+        self._nodes: dict[MetadataRecord, int] = {}
+        self._named: dict[str, list[MetadataRecord]] = {}
 
-    def node(self, code: int, *fields: int | Reference, distinct: bool = False) -> Node:
-        node = Node(code, fields)
+    def node(self, code: int, *fields: int | Reference, distinct: bool = False) -> MetadataRecord:
+        node = MetadataRecord(code, fields)
         if not distinct:
             node = self._unique.setdefault((code, *fields), node)
         if node not in self._nodes:
@@ -62,7 +62,7 @@ class Nodes:
                     self._strings.setdefault(field, len(self._strings))
         return node
 
-    def listing(self, items: Iterable[Metadata]) -> Node:
+    def listing(self, items: Iterable[Metadata]) -> MetadataRecord:
         return self.node(_TUPLE, *map(self._item, items))
 
     def _item(self, item: Metadata) -> Reference:
@@ -70,21 +70,21 @@ class Nodes:
             return self.node(_VALUE, self._types[item.type], self._values.number(item))
         return self.listing(item) if isinstance(item, tuple) else item
 
-    def name(self, name: str, nodes: Iterable[Node]) -> None:
+    def name(self, name: str, nodes: Iterable[MetadataRecord]) -> None:
         self._named.setdefault(name, []).extend(nodes)
 
-    def number(self, node: Node) -> int:
+    def number(self, node: MetadataRecord) -> int:
         """The number of `node`, which is final once no more nodes are made."""
         return len(self._strings) + self._nodes[node]
 
     def operand(self, field: int | Reference) -> int:
         """`field` as a record holds it: a reference counts from 1, leaving 0 for none."""
-        if isinstance(field, Node):
+        if isinstance(field, MetadataRecord):
             return self.number(field) + 1
         return self._strings[field] + 1 if isinstance(field, str) else field or 0
 
-    def stream(self) -> Stream:
-        stream = Stream(_BLOCK)
+    def stream(self) -> Bitstream:
+        stream = Bitstream(_BLOCK)
         if strings := [string.encode(errors="replace") for string in self._strings]:
             lengths = packed(map(len, strings))
             stream.blob(_STRINGS, [len(strings), len(lengths)], lengths + b"".join(strings))
@@ -102,7 +102,7 @@ class Nodes:
 class LineTable:
     """The source positions of one function's instructions. `first` is the first of its spans."""
 
-    def __init__(self, unit: Unit, function: Function, first: Span) -> None:
+    def __init__(self, unit: Unit, function: LLVMFunction, first: Span) -> None:
         while first.caller:
             first = first.caller
         self._unit = unit
@@ -132,7 +132,7 @@ class Unit:
 
     def __init__(self, nodes: Nodes, file: str) -> None:
         self.nodes = nodes
-        self._inlined: dict[tuple[str, str], Node] = {}
+        self._inlined: dict[tuple[str, str], MetadataRecord] = {}
         self._type = nodes.node(_SUBROUTINE_TYPE, 2, 0, nodes.listing(()), 0)
         head = (1, _PYTHON, self.file(file), "Wootz", 1, None, 0, None, _LINE_TABLES_ONLY)
         self._node = nodes.node(_UNIT, *head, *[0] * 10, distinct=True)
@@ -141,17 +141,17 @@ class Unit:
             flag = nodes.listing((Constant(I32, behaviour), key, Constant(I32, version)))
             nodes.name("llvm.module.flags", [flag])
 
-    def file(self, name: str) -> Node:
+    def file(self, name: str) -> MetadataRecord:
         return self.nodes.node(_FILE, 0, name or None, None, 0, None)
 
-    def subprogram(self, name: str, file: str, line: int) -> Node:
+    def subprogram(self, name: str, file: str, line: int) -> MetadataRecord:
         source = self.file(file)
         # The first field says: distinct, with a unit, and with its flags in one word.
         head = (0b111, source, name or None, None, source, line, self._type, line, None)
         tail = (_DEFINITION, 0, 0, self._node, None, None, None, 0, None)
         return self.nodes.node(_SUBPROGRAM, *head, *tail, distinct=True)
 
-    def inlined(self, name: str, file: str) -> Node:
+    def inlined(self, name: str, file: str) -> MetadataRecord:
         """The scope that all inlined copies of a function share."""
         if (name, file) not in self._inlined:
             self._inlined[name, file] = self.subprogram(name, file, 0)

@@ -56,7 +56,7 @@ def signed(value: int) -> int:
     return value << 1 if value >= 0 else (-value << 1 | 1) & (1 << 64) - 1
 
 
-class Stream:
+class Bitstream:
     """The inside of the block numbered `block`, or with `None` the top level of a file."""
 
     def __init__(self, block: int | None) -> None:
@@ -83,7 +83,7 @@ class Stream:
         self._align()
         self.data += data + bytes(-len(data) % 4)
 
-    def nest(self, inner: Stream) -> None:
+    def nest(self, inner: Bitstream) -> None:
         """End the block `inner` and place it here."""
         assert inner._block is not None
         inner._bits.append(_fixed(_END_BLOCK, _WIDTH))

@@ -10,10 +10,10 @@ import math
 import re
 from collections.abc import Sequence
 
-from wootz.air.bitcode.stream import Stream, signed
-from wootz.native.module import Constant, Function, InlineAssembly, Value
+from wootz.air.bitcode.stream import Bitstream, signed
+from wootz.native.module import Constant, InlineAssembly, LLVMFunction, Value
 from wootz.native.text import float_bits, unquote
-from wootz.native.types import Array, Float, Int, Pointer, Signature, Struct, Type, Vector, Void
+from wootz.native.types import Array, Float, FunctionType, Int, Pointer, Struct, Type, Vector, Void
 
 _FLOAT_CODES = {"float": 3, "double": 4, "half": 10, "bfloat": 23}
 
@@ -49,12 +49,12 @@ class Types:
                 return self._VECTOR, [count, self[element]]
             case Struct(fields):
                 return self._STRUCT, [0, *(self[field] for field in fields)]
-            case Signature(result, parameters):
+            case FunctionType(result, parameters):
                 return self._FUNCTION, [0, *(self[part] for part in (result, *parameters))]
         raise ValueError(f"AIR has no type {type.text}")
 
-    def stream(self) -> Stream:
-        stream = Stream(self._BLOCK)
+    def stream(self) -> Bitstream:
+        stream = Bitstream(self._BLOCK)
         stream.record(self._COUNT, [len(self._records)])
         for record in self._records:
             stream.record(*record)
@@ -71,7 +71,7 @@ class Values:
     def __init__(self, types: Types, symbols: Sequence[Value]) -> None:
         self.numbers = {symbol: number for number, symbol in enumerate(symbols)}
         self.count = len(symbols)
-        self.stream = Stream(self._BLOCK)
+        self.stream = Bitstream(self._BLOCK)
         self._types = types
         self._by_record: dict[tuple[int, ...], int] = {}
         self._current_type = -1
@@ -159,7 +159,7 @@ class Attributes:
         self._groups: dict[tuple[int, str], int] = {}
         self._lists: dict[tuple[int, ...], int] = {(): 0}
 
-    def __getitem__(self, function: Function) -> int:
+    def __getitem__(self, function: LLVMFunction) -> int:
         places = [(self._FUNCTION_INDEX, function.attributes)]
         places += enumerate((parameter.attributes for parameter in function.parameters), 1)
         groups = tuple(
@@ -169,8 +169,8 @@ class Attributes:
         )
         return self._lists.setdefault(groups, len(self._lists))
 
-    def streams(self) -> list[Stream]:
-        groups, lists = Stream(self._GROUP_BLOCK), Stream(self._LIST_BLOCK)
+    def streams(self) -> list[Bitstream]:
+        groups, lists = Bitstream(self._GROUP_BLOCK), Bitstream(self._LIST_BLOCK)
         for (index, text), number in self._groups.items():
             operands = [number, index]
             for attribute in _ATTRIBUTE.finditer(text):

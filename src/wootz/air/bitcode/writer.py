@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import struct
 
-from wootz.air.bitcode.body import CONVENTIONS, DEBUG_KIND, ONE, Body, alignment, lookup
+from wootz.air.bitcode.body import CONVENTIONS, DEBUG_KIND, ONE, BodyWriter, alignment, lookup
 from wootz.air.bitcode.metadata import LineTable, Nodes, Unit
-from wootz.air.bitcode.stream import Stream
+from wootz.air.bitcode.stream import Bitstream
 from wootz.air.bitcode.tables import Attributes, Types, Values
-from wootz.native.module import Constant, Function, Global, InlineAssembly, Module
+from wootz.native.module import Constant, Global, InlineAssembly, LLVMFunction, LLVMModule
 from wootz.native.types import Pointer
 
 _WRAPPER = struct.Struct("<5I")
@@ -20,10 +20,14 @@ _SCOPE_BLOCK, _SCOPE = 26, 1
 _EXTERNAL, _INTERNAL = 0, 3
 
 
-def module_bitcode(module: Module) -> bytes:
+def module_bitcode(module: LLVMModule) -> bytes:
     """`module` as Metal loads it. Raises `ValueError` for what LLVM 14 cannot express."""
     writer = _Writer(module)
-    file, identification, names = Stream(None), Stream(_IDENTIFICATION_BLOCK), Stream(_NAMES_BLOCK)
+    file, identification, names = (
+        Bitstream(None),
+        Bitstream(_IDENTIFICATION_BLOCK),
+        Bitstream(_NAMES_BLOCK),
+    )
     identification.record(_PRODUCER, b"Wootz")
     identification.record(_EPOCH, [0])
     file.nest(identification)
@@ -36,7 +40,7 @@ def module_bitcode(module: Module) -> bytes:
 
 
 class _Writer:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: LLVMModule) -> None:
         self.module = module
         self.names = bytearray()
         self.types = Types()
@@ -45,7 +49,7 @@ class _Writer:
         self.nodes = Nodes(self.types, self.values)
         self.unit: Unit | None = None
 
-    def stream(self) -> Stream:
+    def stream(self) -> Bitstream:
         module, nodes = self.module, self.nodes
         # Instructions are numbered after all constants and refer to finished metadata, so those
         # come first. Types are met until the end, though the file has them at its start.
@@ -56,14 +60,14 @@ class _Writer:
         lines = {f: self.survey(f) for f in module.functions.values() if f.blocks}
         scopes = {b"singlethread": 0, b"": 1}
         bodies = [
-            Body(function, self.types, self.values, scopes).stream(nodes, table)
+            BodyWriter(function, self.types, self.values, scopes).stream(nodes, table)
             for function, table in lines.items()
         ]
 
         stream, kinds, scope_names = (
-            Stream(_MODULE_BLOCK),
-            Stream(_KIND_BLOCK),
-            Stream(_SCOPE_BLOCK),
+            Bitstream(_MODULE_BLOCK),
+            Bitstream(_KIND_BLOCK),
+            Bitstream(_SCOPE_BLOCK),
         )
         kinds.record(_KIND, [DEBUG_KIND, *b"dbg"])
         for scope in scopes:
@@ -79,7 +83,7 @@ class _Writer:
             stream.nest(block)
         return stream
 
-    def name(self, symbol: Global | Function) -> list[int]:
+    def name(self, symbol: Global | LLVMFunction) -> list[int]:
         """Where the symbol's name lies in the file's table of names."""
         start = len(self.names)
         self.names += symbol.name.encode(errors="replace")
@@ -93,13 +97,13 @@ class _Writer:
         initializer = self.values.number(variable.initializer) + 1
         return [*head, initializer, _INTERNAL, alignment(variable.align), 0]
 
-    def function(self, function: Function) -> list[int]:
+    def function(self, function: LLVMFunction) -> list[int]:
         convention = lookup(CONVENTIONS, function.convention, "calling convention")
         head = [*self.name(function), self.types[function.signature], convention]
         linkage = _INTERNAL if function.internal else _EXTERNAL
         return [*head, not function.blocks, linkage, self.attributes[function], 0, 0, 0, 0, 0]
 
-    def survey(self, function: Function) -> LineTable | None:
+    def survey(self, function: LLVMFunction) -> LineTable | None:
         """Number the constants and source positions in the body of `function`."""
         lines, last_span = None, None
         for block in function.blocks:

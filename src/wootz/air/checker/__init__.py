@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from wootz.air.assembly import Assembly, Instruction
+from wootz.air.assembly import Assembly, ParsedInstruction
 from wootz.air.checker import calls, control, interface, spaces, values
 from wootz.air.checker.rules import Breach, Severity
 from wootz.air.syntax import printable, readable
@@ -88,7 +88,7 @@ def _finding(module: Assembly, lines: list[str], breach: Breach, severity: Sever
         readable(function.name) if function else "",
         line,
         printable(code[:_EXCERPT_WIDTH]) + ("..." if len(code) > _EXCERPT_WIDTH else ""),
-        module.origin(place) if isinstance(place, Instruction) else "",
+        module.origin(place) if isinstance(place, ParsedInstruction) else "",
         printable(cause),
         rule.effect,
         rule.hint,

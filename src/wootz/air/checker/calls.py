@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from wootz.air import intrinsics
-from wootz.air.assembly import Assembly, Function
+from wootz.air.assembly import Assembly, ParsedFunction
 from wootz.air.checker import rules
 from wootz.air.checker.rules import Breach, Breaches, Rule
 from wootz.air.syntax import opaque, readable
@@ -56,7 +56,7 @@ def _versions(module: Assembly) -> Sequence[intrinsics.Version]:
 
 
 def _declaration(
-    module: Assembly, callee: Function, name: str, versions: Sequence[intrinsics.Version]
+    module: Assembly, callee: ParsedFunction, name: str, versions: Sequence[intrinsics.Version]
 ) -> Breaches:
     external = module.has_attribute(callee.attributes, '"air.externally_defined"')
     if name.startswith(("llvm.", "air.os_log")) or external:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from wootz.air.assembly import Assembly, Function, Instruction
+from wootz.air.assembly import Assembly, ParsedFunction, ParsedInstruction
 from wootz.air.checker import rules
 from wootz.air.checker.rules import Breach, Breaches
 from wootz.air.syntax import readable
@@ -51,7 +51,7 @@ def unended_tokens(module: Assembly) -> Breaches:
             yield Breach(rules.UNENDED_TOKEN, function, begin, cause)
 
 
-def _begins_region(instruction: Instruction) -> bool:
+def _begins_region(instruction: ParsedInstruction) -> bool:
     return (
         instruction.opcode == "call"
         and instruction.result != ""
@@ -60,14 +60,14 @@ def _begins_region(instruction: Instruction) -> bool:
     )
 
 
-def _leaks(function: Function) -> dict[Instruction, Instruction]:
+def _leaks(function: ParsedFunction) -> dict[ParsedInstruction, ParsedInstruction]:
     """For each call whose token leaks, where a path returns or comes back with it still open.
 
     A forward data flow: the state is the set of tokens that may be open, as the bits of a number.
     """
     begins = list(filter(_begins_region, function.instructions))
     bits = {begin.result: 1 << number for number, begin in enumerate(begins)}
-    leaks: dict[Instruction, Instruction] = {}
+    leaks: dict[ParsedInstruction, ParsedInstruction] = {}
     on_entry = dict.fromkeys(function.blocks, 0)
     pending = deque(function.blocks if begins else ())
     reported = 0

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeAlias, TypeVar
 
-from wootz.air.assembly import Assembly, Function, Instruction
+from wootz.air.assembly import Assembly, ParsedFunction, ParsedInstruction
 
 T = TypeVar("T")
-Local: TypeAlias = tuple[Function, str]
+Local: TypeAlias = tuple[ParsedFunction, str]
 
 # `*%slot` stands for what has been stored at `%slot`.
 _STORED = "*"
@@ -42,7 +42,9 @@ def follow(module: Assembly, seeds: Mapping[Local, T]) -> dict[Local, T]:
     return reached
 
 
-def derived(module: Assembly, function: Function, user: Instruction, value: str) -> list[Local]:
+def derived(
+    module: Assembly, function: ParsedFunction, user: ParsedInstruction, value: str
+) -> list[Local]:
     """The values that the instruction `user` makes out of the pointer `value`."""
     if user.opcode in _DERIVING:
         return [(function, user.result)]
@@ -56,7 +58,7 @@ def derived(module: Assembly, function: Function, user: Instruction, value: str)
     return []
 
 
-def _is_used_as_pointer(function: Function, name: str) -> bool:
+def _is_used_as_pointer(function: ParsedFunction, name: str) -> bool:
     return any(
         operand.value == name and operand.type.endswith(("*", "ptr"))
         for user in function.users.get(name, ())

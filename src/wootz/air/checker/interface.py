@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from wootz.air import abi, syntax
-from wootz.air.assembly import Argument, Assembly, Function, Variable
+from wootz.air.assembly import Argument, Assembly, ParsedFunction, Variable
 from wootz.air.checker import rules
 from wootz.air.checker.flow import Local, follow
 from wootz.air.checker.rules import Breach, Breaches
@@ -21,7 +21,7 @@ _POINTER = re.compile(r"\*|(?<![-\w$.%])ptr\b")
 class _Buffer(NamedTuple):
     """A parameter that its metadata calls a plain buffer."""
 
-    kernel: Function
+    kernel: ParsedFunction
     number: int
     argument: Argument
 
@@ -68,7 +68,9 @@ def parameters(module: Assembly) -> Breaches:
         yield Breach(rules.PLAIN_POINTERS, kernel, argument, cause)
 
 
-def _parameter(kernel: Function, label: str, parameter: Operand, argument: Argument) -> Breaches:
+def _parameter(
+    kernel: ParsedFunction, label: str, parameter: Operand, argument: Argument
+) -> Breaches:
     kind, type, space = argument.kind, syntax.opaque(parameter.type), syntax.space(parameter.type)
     problem = ""
     if kind in abi.BUILTINS:
@@ -108,7 +110,7 @@ def _holding_pointers(module: Assembly, buffers: dict[Local, _Buffer]) -> list[_
     return list({id(buffer): buffer for buffer in found}.values())
 
 
-def _slots(kernel: Function, arguments: list[Argument]) -> Breaches:
+def _slots(kernel: ParsedFunction, arguments: list[Argument]) -> Breaches:
     taken = set()
     for argument in arguments:
         slot = argument.get("air.location_index")

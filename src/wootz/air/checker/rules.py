@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from wootz.air.assembly import Argument, Function, Instruction, Variable
+from wootz.air.assembly import Argument, ParsedFunction, ParsedInstruction, Variable
 
 # A "strict" breach is a warning that is given only on request.
 Severity: TypeAlias = Literal["error", "warning", "strict"]
@@ -31,8 +31,8 @@ class Breach(NamedTuple):
     """A place that breaks a rule."""
 
     rule: Rule
-    function: Function | None
-    place: Instruction | Function | Variable | Argument
+    function: ParsedFunction | None
+    place: ParsedInstruction | ParsedFunction | Variable | Argument
     cause: str
 
 

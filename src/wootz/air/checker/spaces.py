@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wootz.air import abi, syntax
-from wootz.air.assembly import Assembly, Function, Instruction
+from wootz.air.assembly import Assembly, ParsedFunction, ParsedInstruction
 from wootz.air.checker import rules
 from wootz.air.checker.flow import Local, derived, follow
 from wootz.air.checker.rules import Breach, Breaches
@@ -32,7 +32,7 @@ def lost_spaces(module: Assembly) -> Breaches:
     if "addrspacecast" not in module.text and "inttoptr" not in module.text:
         return
     seeds: dict[Local, _Cast] = {}
-    uses: list[tuple[Function, Instruction, str, _Cast]] = []
+    uses: list[tuple[ParsedFunction, ParsedInstruction, str, _Cast]] = []
     for function in module.functions.values():
         for instruction in function.instructions:
             for value, cast in _casts(function, instruction):
@@ -50,7 +50,7 @@ def lost_spaces(module: Assembly) -> Breaches:
         yield from _use(module, function, user, value, cast)
 
 
-def _casts(function: Function, instruction: Instruction) -> Iterator[tuple[str, _Cast]]:
+def _casts(function: ParsedFunction, instruction: ParsedInstruction) -> Iterator[tuple[str, _Cast]]:
     """The casts that an instruction is or holds, each with the value that it gives."""
     if instruction.opcode in ("addrspacecast", "inttoptr"):
         source = _space_of_origin(function, instruction)
@@ -65,9 +65,9 @@ def _casts(function: Function, instruction: Instruction) -> Iterator[tuple[str, 
         yield holders[0] if holders else text, _Cast(source, target, instruction.position)
 
 
-def _space_of_origin(function: Function, cast: Instruction) -> int:
+def _space_of_origin(function: ParsedFunction, cast: ParsedInstruction) -> int:
     """The space of the pointer that a cast starts from, seen through integer arithmetic."""
-    step: Instruction | None = cast
+    step: ParsedInstruction | None = cast
     for _ in range(16):
         if step is None or step.opcode not in ("inttoptr", "add", "sub", "and", "or"):
             break
@@ -82,7 +82,7 @@ def _space_of_origin(function: Function, cast: Instruction) -> int:
 
 
 def _use(
-    module: Assembly, function: Function, user: Instruction, value: str, cast: _Cast
+    module: Assembly, function: ParsedFunction, user: ParsedInstruction, value: str, cast: _Cast
 ) -> Breaches:
     """Judge one use of a pointer that `cast` brought to space 0."""
     pointer = (
@@ -108,7 +108,9 @@ def _use(
             yield Breach(rules.NULL_TEST, function, user, cause)
 
 
-def _crossing(function: Function, place: Instruction, source: int, target: int) -> Breach:
+def _crossing(
+    function: ParsedFunction, place: ParsedInstruction, source: int, target: int
+) -> Breach:
     cause = f"a {_name(source)} pointer is cast to a {_name(target)} pointer"
     return Breach(rules.CROSS_SPACE, function, place, cause)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from wootz.air import syntax
-from wootz.air.assembly import Assembly, Function, Instruction
+from wootz.air.assembly import Assembly, ParsedFunction, ParsedInstruction
 from wootz.air.checker import rules
 from wootz.air.checker.rules import Breach, Breaches
 
@@ -26,7 +26,7 @@ def wide_types(module: Assembly) -> Breaches:
         if not function.blocks:
             continue
         signature = " ".join([function.result, *(type for type, _ in function.parameters)])
-        places: list[tuple[Instruction | Function, str]] = [
+        places: list[tuple[ParsedInstruction | ParsedFunction, str]] = [
             (i, i.text) for i in function.instructions if not _only_logs(function, i)
         ]
         for place, text in [*places, (function, signature)]:
@@ -35,7 +35,7 @@ def wide_types(module: Assembly) -> Breaches:
                 break
 
 
-def _only_logs(function: Function, instruction: Instruction) -> bool:
+def _only_logs(function: ParsedFunction, instruction: ParsedInstruction) -> bool:
     """Whether it logs, or widens a float to be logged: the one use that `double` has."""
     users = [instruction]
     if instruction.opcode == "fpext":
@@ -68,7 +68,7 @@ def memory_accesses(module: Assembly) -> Breaches:
                 yield Breach(rules.AGGREGATE_LOAD, function, load, cause)
 
 
-def _counts_bytes(address: Instruction) -> bool:
+def _counts_bytes(address: ParsedInstruction) -> bool:
     return "i8," in address.text and address.type == "i8"
 
 

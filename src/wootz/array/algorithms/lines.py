@@ -100,7 +100,7 @@ def split_among(team: int, lead: Spread, device: Device, tiles: int) -> Split:
 
 class Lines:
     """A launch of `body(setup, place, functions, *values)`, where the first `len(spreads)` values
-    have those forms. `setup` is a compile-time value, and `place` is the thread's `Place`.
+    have those forms. `setup` is a compile-time value, and `place` is the thread's `Chunk`.
     """
 
     def __init__(
@@ -148,7 +148,7 @@ class Lines:
         self._kernel(functions, self._fixed, *values, grid=self._grid, device=self._device)
 
 
-class Place(NamedTuple):
+class Chunk(NamedTuple):
     """A thread is `member` of the team for one chunk of a line, which has `count` elements from
     `start` on. `line` has the line's indices, and `number` counts the lines.
     """
@@ -197,7 +197,7 @@ def _kernel(
         start = chunk * split.chunk if split.chunk else 0
         count = max(min(length - start, split.chunk or length), 0)
         seen = [Along(value, own, line) for value, own in zip(values, axes, strict=True)]
-        body(setup, Place(split, line, number, chunk, start, count, member), functions, *seen)
+        body(setup, Chunk(split, line, number, chunk, start, count, member), functions, *seen)
 
     run.__name__ = body.__name__.lstrip("_")
     return Kernel(run, boundscheck=False, group_size=threads)

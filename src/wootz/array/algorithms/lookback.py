@@ -16,7 +16,7 @@ from typing import Any
 
 from wootz.array.algorithms import reduction
 from wootz.array.algorithms.accumulators import combiner, flattened
-from wootz.array.algorithms.lines import Lines, Place, Split, Spread
+from wootz.array.algorithms.lines import Chunk, Lines, Split, Spread
 from wootz.array.algorithms.prefixes import places_in_tile, scanned
 from wootz.array.core import Array, Template
 from wootz.array.engine import inference
@@ -66,14 +66,14 @@ class LookBack:
         self.launch.run((f, op), [*operands, *targets, states])
 
 
-def _scan(setup: object, place: Place, functions: object, *values: object) -> None:
+def _scan(setup: object, place: Chunk, functions: object, *values: object) -> None:
     if place.count == place.split.tile:
         _scan_tile(setup, place, functions, values, is_whole=True)
     else:
         _scan_tile(setup, place, functions, values, is_whole=False)
 
 
-def _scan_tile(setup: Any, place: Place, functions: Any, values: Any, *, is_whole: bool) -> None:
+def _scan_tile(setup: Any, place: Chunk, functions: Any, values: Any, *, is_whole: bool) -> None:
     (f, op), (*operands, output, states), lane = functions, values, simd.lane()
     read, combine = reduction.reader(f, setup.type, operands), combiner(op, setup.type)
     split, blank = place.split._replace(team=simd.size), flattened(setup.type, None)

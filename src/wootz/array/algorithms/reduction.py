@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from wootz.array import layouts, mapping
 from wootz.array.algorithms import accumulators, lines
 from wootz.array.algorithms.accumulators import combiner, commutes, flattened, outcome, rebuilt
-from wootz.array.algorithms.lines import Lines, Place, Split, Spread
+from wootz.array.algorithms.lines import Chunk, Lines, Split, Spread
 from wootz.array.core import Array, Template
 from wootz.array.deferral import open_fusion
 from wootz.array.engine import inference
@@ -129,7 +129,7 @@ def plan_for(
     return plan
 
 
-class Setup(NamedTuple):
+class ReductionSetup(NamedTuple):
     """What one launch does. Its values are an initial one, `operands` operands, `extras` extras,
     and an array for each number in a `result`, or without that in an accumulator.
     """
@@ -192,7 +192,7 @@ class ReductionPlan:
         if commutative:
             spreads = _with_long_lines(spreads, len(kept))
         self.family = renaming.outline(functions), id(device), tuple(x.dtype for x in arrays)
-        setup = Setup(type, count, commutative, numbered)
+        setup = ReductionSetup(type, count, commutative, numbered)
         while True:
             lead = lines.leader(spreads)
             split = _split(lead, device)
@@ -202,7 +202,7 @@ class ReductionPlan:
                 setup, split, spreads, len(kept), device, self.family
             )
             self.early.append((launch, templates))
-            setup = Setup(type, len(spreads), commutative)
+            setup = ReductionSetup(type, len(spreads), commutative)
 
         def by_line(value: object) -> Spread | None:
             if not (own := lines.spread(value, self.shape)):
@@ -267,7 +267,7 @@ def _split(lead: Spread, device: Device) -> Split:
 
 
 def partly(
-    setup: Setup,
+    setup: ReductionSetup,
     split: Split,
     spreads: list[Spread | None],
     kept: int,
@@ -305,7 +305,9 @@ def reader(f: ScalarFunction, type: ArgumentType, operands: Any, numbered: bool 
     return read
 
 
-def _reduce(setup: Setup, place: Place, functions: Any, initial: Any, *values: Any) -> None:
+def _reduce(
+    setup: ReductionSetup, place: Chunk, functions: Any, initial: Any, *values: Any
+) -> None:
     (f, op, finish), split, member, count = functions, place.split, place.member, place.count
     read = reader(f, setup.type, values[: setup.operands], setup.numbered)
     combine, blank = combiner(op, setup.type), flattened(setup.type, None)

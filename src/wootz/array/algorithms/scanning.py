@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from wootz.array import layouts, mapping
 from wootz.array.algorithms import accumulators, lines, lookback, reduction
 from wootz.array.algorithms.accumulators import combiner, flattened
-from wootz.array.algorithms.lines import Lines, Place, Spread
+from wootz.array.algorithms.lines import Chunk, Lines, Spread
 from wootz.array.algorithms.prefixes import places_in_tile, scanned
 from wootz.array.core import Array, Template
 from wootz.array.deferral import open_fusion
@@ -80,7 +80,7 @@ def accumulate(
     return plan.run(arrays, out)
 
 
-class Setup(NamedTuple):
+class ScanSetup(NamedTuple):
     """A launch's values are `operands` operands, the results, and any chunks' running totals."""
 
     type: ArgumentType
@@ -111,7 +111,9 @@ class Scan:
             given = [lines.spread(x, shape) for x in (*arrays, *self._results(out)[1])]
             spreads = [value and value.along(order) for value in given]
             family = renaming.outline((f, op)), id(self.device), tuple(x.dtype for x in shaped)
-            self.steps = _Steps(Setup(self.type, len(arrays)), spreads, self.device, family, plain)
+            self.steps = _Steps(
+                ScanSetup(self.type, len(arrays)), spreads, self.device, family, plain
+            )
 
     def _results(self, out: Any) -> tuple[Any, list[Array]]:
         if out is not None:
@@ -130,7 +132,7 @@ class Scan:
 class _Steps:
     def __init__(
         self,
-        setup: Setup,
+        setup: ScanSetup,
         spreads: list[Spread | None],
         device: Device,
         family: Hashable,
@@ -153,12 +155,12 @@ class _Steps:
             self.single = lookback.LookBack(setup, spreads, lead, device, family)
             return
         else:
-            reducing = reduction.Setup(setup.type, setup.operands)
+            reducing = reduction.ReductionSetup(setup.type, setup.operands)
             self.totals, self.templates, totals = reduction.partly(
                 reducing, split, operands, len(outer), device, family
             )
             count = len(list(inference.numbers_in(setup.type)))
-            self.above = _Steps(Setup(setup.type, count), totals * 2, device, family, plain)
+            self.above = _Steps(ScanSetup(setup.type, count), totals * 2, device, family, plain)
             spreads = spreads + totals
         self.launch = Lines(_scan, setup, split, spreads, lead, device, family)
 
@@ -174,7 +176,7 @@ class _Steps:
         self.launch.run((f, op), [*operands, *targets, *running])
 
 
-def _scan(setup: Setup, place: Place, functions: Any, *values: Any) -> None:
+def _scan(setup: ScanSetup, place: Chunk, functions: Any, *values: Any) -> None:
     (f, op), split, member = functions, place.split, place.member
     read = reduction.reader(f, setup.type, values[: setup.operands])
     combine, carry = combiner(op, setup.type), flattened(setup.type, None)

@@ -34,7 +34,7 @@ def inexact(dtype: DType, device: Device) -> DType:
     return dtype if dtype.kind in "fc" else held(dtypes.float64, device)
 
 
-class Rule(NamedTuple):
+class Combiner(NamedTuple):
     """`op` combines elements that `lift` has converted, and gives a result of type `dtype`."""
 
     lift: Any
@@ -44,7 +44,7 @@ class Rule(NamedTuple):
 
 
 @functools.cache
-def rule(name: str, source: DType, wanted: DType | None, device: Device) -> Rule:
+def rule(name: str, source: DType, wanted: DType | None, device: Device) -> Combiner:
     """How NumPy reduces `source` by `name`, when its `dtype=` is `wanted`."""
     reducer = REDUCERS[name]
     dtype = reducer.result_type(source, wanted)
@@ -54,7 +54,7 @@ def rule(name: str, source: DType, wanted: DType | None, device: Device) -> Rule
     def lift(value: Any) -> Any:
         return wide(dtype(value.real if dtype.kind not in "bc" else value))
 
-    return Rule(lift, reducer.combiner(dtype), reducer.neutral(wide), dtype)
+    return Combiner(lift, reducer.combiner(dtype), reducer.neutral(wide), dtype)
 
 
 @functools.lru_cache(1024)

@@ -61,7 +61,7 @@ def scratch(like: Rows, length: int, count: int | None = None) -> Rows:
     return allocate(shape, real, device), allocate(shape, real, device)
 
 
-class Pass(NamedTuple):
+class RadixStage(NamedTuple):
     """It joins transforms of length `done`, whose elements lie `part` apart.
 
     The imaginary parts that it reads are multiplied by `sign`, and the parts that it writes by
@@ -83,7 +83,7 @@ def run_passes(
         part, is_last = length // radix, done * radix == length
         result = target if is_last else scratch(target, length)
         scales = (scale, sign * scale) if is_last else (1.0, 1.0)
-        step = Pass(part, done, sign if done == 1 else 1.0, scales)
+        step = RadixStage(part, done, sign if done == 1 else 1.0, scales)
         if radix <= _EACH:
             _by_threads(source, result, step, radix, grid=count * part)
         else:
@@ -111,7 +111,7 @@ def precision_of(rows: Any) -> DType:
 class _Butterfly(NamedTuple):
     """One of a pass's transforms, which makes term `k` of its longer ones and every `done`th."""
 
-    step: Pass
+    step: RadixStage
     radix: int
     row: Any
     j: Any
@@ -127,7 +127,7 @@ class _Butterfly(NamedTuple):
         put(target, from_parts(value.real * real, value.imag * imag), self.row, at)
 
 
-def _numbered(number: int, step: Pass, radix: int) -> _Butterfly:
+def _numbered(number: int, step: RadixStage, radix: int) -> _Butterfly:
     row, j = divmod(number, max(step.part, 1))
     return _Butterfly(step, radix, row, j, j % max(step.done, 1))
 

@@ -13,10 +13,16 @@ from wootz.array.layouts import Iota
 from wootz.array.precision import held, require_supported
 from wootz.compiler.concurrency import translating
 from wootz.frontend.captures import Guard
-from wootz.frontend.context import Context, Grid, Unreachable
+from wootz.frontend.context import Context, GridFacts, Unreachable
 from wootz.frontend.kernel import call_with_arguments
 from wootz.frontend.operations import numbers, objects, views
-from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType, Signature, StaticType
+from wootz.frontend.signature import (
+    ArgumentType,
+    CallSignature,
+    CompoundType,
+    ScalarType,
+    StaticType,
+)
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import Instance, Matrix, Object, describe, expect, is_number
 from wootz.ir.core import Region
@@ -64,11 +70,13 @@ def _translate(
 ) -> tuple[tuple[Guard, ...], ArgumentType]:
     entry: Any = _call
     cx = Interpreter(entry, Region(), weak_float, boundscheck=True)
-    cx.grid = Grid([], None)
+    cx.grid = GridFacts([], None)
     arguments = tuple(("operand", type) for type in (StaticType(f), *types))
     type: ArgumentType = ScalarType(dtypes.bool_, weak=False)  # For a function that always raises.
     with translating(), contextlib.suppress(Unreachable):
-        result = call_with_arguments(cx, entry, Signature(arguments, len(arguments), 1, True, None))
+        result = call_with_arguments(
+            cx, entry, CallSignature(arguments, len(arguments), 1, True, None)
+        )
         type = StaticType(None) if result is None else _type_of(cx, result)
     return cx.captures.guards, type
 

@@ -35,7 +35,7 @@ _STAGING_BYTES = 24 << 10
 _WORTH_STAGING = 1 << 14
 
 
-class Access(NamedTuple):
+class Addressing(NamedTuple):
     """How a thread finds its element of an operand: by its indices along `axes`."""
 
     axes: Axes
@@ -74,14 +74,14 @@ class MapLaunch:
             order = [*(k for k in range(len(sizes) - 1) if k != crossing.axis), crossing.axis, -1]
             sizes = tuple(sizes[axis] for axis in order)
             steps_of = {k: tuple(own[axis] for axis in order) for k, own in steps_of.items()}
-        accesses = [Access(None)] * len(values)
+        accesses = [Addressing(None)] * len(values)
         self._changes: list[tuple[int, Callable[[Any], Any]]] = []
         for k, own in steps_of.items():
             axes = tuple(axis for axis, step in enumerate(own) if step)
             is_staged = bool(crossing and k in crossing.operands)
             axes = (*axes[:-2], axes[-1], axes[-2]) if is_staged else axes
             _, kept, steps = layouts.permuted(layouts.StridedLayout(0, sizes, own), axes)
-            accesses[k] = Access(axes, isinstance(values[k], Iota), is_staged)
+            accesses[k] = Addressing(axes, isinstance(values[k], Iota), is_staged)
             if isinstance(values[k], Iota):
                 self._changes.append((k, functools.partial(_steps_of_iota, steps)))
             elif (kept, steps) != (values[k].shape, values[k].strides):
@@ -171,7 +171,7 @@ def _steps_of_iota(steps: tuple[int, ...], iota: Iota) -> tuple[int | None, ...]
 def _kernel(
     rank: int,
     paths: tuple[Path, ...],
-    accesses: tuple[Access, ...],
+    accesses: tuple[Addressing, ...],
     checked: bool,
     family: Hashable,
 ) -> Kernel:
@@ -186,7 +186,11 @@ def _kernel(
 
 @functools.lru_cache(1024)
 def _crossing_kernel(
-    side: int, paths: tuple[Path, ...], accesses: tuple[Access, ...], checked: bool, family: object
+    side: int,
+    paths: tuple[Path, ...],
+    accesses: tuple[Addressing, ...],
+    checked: bool,
+    family: object,
 ) -> Kernel:
     spots = tuple(itertools.product(*(range(0, side, step) for step in _GROUP)))
 
@@ -195,7 +199,7 @@ def _crossing_kernel(
         (number, top, left), (_, y, x) = group.index(3), group.thread(3)
         outer, top, left = _unflattened(number, batch[1:])[: len(batch)], top * side, left * side
 
-        def staged(array: Any, access: Access) -> Any:
+        def staged(array: Any, access: Addressing) -> Any:
             def read(i: int, j: int) -> Any:
                 is_inside = i < rows and j < columns
                 return element(array, access, (*outer, i, j)) if is_inside else array.dtype(0)
@@ -240,7 +244,7 @@ def picked(at: tuple[int, ...], axes: Any) -> tuple[int, ...]:
     return tuple(at[axis] for axis in axes)
 
 
-def element(value: Any, access: Access, at: tuple[int, ...]) -> Any:
+def element(value: Any, access: Addressing, at: tuple[int, ...]) -> Any:
     if access.axes is None:
         return value
     if not access.is_iota:

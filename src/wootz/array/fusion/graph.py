@@ -45,7 +45,7 @@ def reductions_in(roots: Iterable[object]) -> list[Deferred]:
     return [node for node in graph.reached(roots, Deferred, _STAGES) if node.domain]
 
 
-class KernelProgram(graph.Program[int, Array]):
+class KernelProgram(graph.StraightLine[int, Array]):
     """For a kernel over `rank` axes."""
 
     def __init__(self, rank: int, domain: Domain | None = None) -> None:

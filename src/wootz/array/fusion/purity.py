@@ -19,7 +19,7 @@ from wootz.array import creation, inspection
 from wootz.array.algorithms import reduction, scanning
 from wootz.array.core import Array
 from wootz.dtypes import DType
-from wootz.frontend.captures import MISSING, Captures, Read
+from wootz.frontend.captures import MISSING, Captures, HostRead
 from wootz.language import datatypes, derivatives, loops, matrices, threads
 from wootz.language.generic import Generic
 from wootz.launch.guarded import Guarded
@@ -118,12 +118,12 @@ class Purity:
         if function in HOST_ONLY or is_foreign(function) or vars(function).keys() - {"__wrapped__"}:
             raise _Impure
         watch = self._captures.watch
-        self._value(watch(Read.ATTRIBUTE, function, "__defaults__"))
-        for name in (defaults := watch(Read.ATTRIBUTE, function, "__kwdefaults__")) or ():
-            self._value(watch(Read.ENTRY, defaults, name))
-        code = watch(Read.ATTRIBUTE, function, "__code__")
+        self._value(watch(HostRead.ATTRIBUTE, function, "__defaults__"))
+        for name in (defaults := watch(HostRead.ATTRIBUTE, function, "__kwdefaults__")) or ():
+            self._value(watch(HostRead.ENTRY, defaults, name))
+        code = watch(HostRead.ATTRIBUTE, function, "__code__")
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        free = {name: watch(Read.ATTRIBUTE, cell, "cell_contents") for name, cell in cells}
+        free = {name: watch(HostRead.ATTRIBUTE, cell, "cell_contents") for name, cell in cells}
         self._code(code, function.__globals__, free)
 
     def _code(self, code: CodeType, scope: dict[str, Any], free: dict[str, Any]) -> None:
@@ -144,10 +144,10 @@ class Purity:
                 found = (
                     getattr(module, name, MISSING)
                     if is_fixed
-                    else watch(Read.ATTRIBUTE, module, name)
+                    else watch(HostRead.ATTRIBUTE, module, name)
                 )
             elif step.opname == "LOAD_GLOBAL":
-                found = watch(Read.ENTRY, scope, name)
+                found = watch(HostRead.ENTRY, scope, name)
                 found = vars(builtins).get(name, MISSING) if found is MISSING else found
             elif step.opname == "LOAD_DEREF":
                 found = free.get(name)

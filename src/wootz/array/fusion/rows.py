@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from wootz.array import layouts
 from wootz.array.algorithms import lines
-from wootz.array.algorithms.lines import Lines, Place, Split, Spread
+from wootz.array.algorithms.lines import Chunk, Lines, Split, Spread
 from wootz.array.algorithms.reduction import shared_totals
 from wootz.array.core import Array, Template
 from wootz.array.fusion.graph import KernelProgram, Run
@@ -42,7 +42,7 @@ Output = tuple[int, DType, bool]
 """A result's number in the program, its type, and whether it has just one element for a row."""
 
 
-class Setup(NamedTuple):
+class RowsSetup(NamedTuple):
     """A launch's values are the operands and then the outputs. A thread keeps `held` elements.
 
     `parked` has the number of a step that the last two passes both need, and that of the output in
@@ -88,7 +88,7 @@ def _plan(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -
     is_held = each <= _MAX_HELD and team > 1 and not device.is_host
     is_held &= length_of_code * ceil_power(each) <= _MAX_STEPS
     parked = _parking(program, outputs) if device.is_host else None
-    setup = Setup(steps, outputs, ceil_power(each) if is_held else 0, parked)
+    setup = RowsSetup(steps, outputs, ceil_power(each) if is_held else 0, parked)
     family = id(device), *[getattr(x, "dtype", type(x)) for x in operands]
     launch = Lines(_fused, setup, Split(team, 1, 1, None), spreads, lead, device, family)
 
@@ -152,7 +152,7 @@ def _as_rows(values: Sequence[Any], domain: Domain) -> list[Spread | None] | Non
     return spreads
 
 
-def _fused(setup: Setup, place: Place, functions: object, *values: Any) -> None:
+def _fused(setup: RowsSetup, place: Chunk, functions: object, *values: Any) -> None:
     (steps, outputs, held, parked), team, length = setup, place.split.team, place.count
     operands, targets = values[: -len(outputs)], values[-len(outputs) :]
     places = [place.member + k * team for k in range(held)]

@@ -64,7 +64,7 @@ class Cpu(Target):
     def binary(self, code: Lowered) -> bytes:
         return llvm.object_code(self._optimised(code), self.machine)
 
-    def _optimised(self, code: Lowered) -> llvm.Module:
+    def _optimised(self, code: Lowered) -> llvm.ParsedModule:
         function = code.function
         text = module_text(host_module(function, masking=self.masking, tasks=code.tasks))
         passes = llvm.TIDYING if is_scheduled(function) else None

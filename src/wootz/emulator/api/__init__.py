@@ -2,7 +2,8 @@
 
 Each class has the name of the Objective-C class or protocol that it plays, and each camel-case
 method is a selector, called as PyObjC would have it called. The stand-ins are at least as strict
-as Metal (`Rule`), and run work only when it is waited for, so that a missing wait gives old data.
+as Metal (`ValidationRule`), and run work only when it is waited for, so that a missing wait
+gives old data.
 """
 
 from __future__ import annotations
@@ -12,10 +13,10 @@ from types import SimpleNamespace
 from wootz.emulator.api import buffers, capture, constants, libraries, metal4
 from wootz.emulator.api.device import MTLDevice
 from wootz.emulator.api.objects import Class, DispatchData, autorelease_pool
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import SYSTEMS, System
 
-__all__ = ["SYSTEMS", "Misuse", "Rule", "System", "modules"]
+__all__ = ["SYSTEMS", "Misuse", "System", "ValidationRule", "modules"]
 
 _CLASSES = (
     libraries.MTLCompileOptions,

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wootz.emulator.api.objects import NSObject, unsigned
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
-from wootz.emulator.executor import Region
+from wootz.emulator.executor import HostRegion
 
 _GAP = 1 << 20
 """Addresses left unused after a buffer, so that an overrun does not land in its neighbour."""
@@ -37,7 +37,9 @@ class _Contents:
 
     def as_buffer(self, count: int) -> memoryview:
         if unsigned(count) > len(self._data):
-            raise Misuse(Rule.OFFSET, f"{count} bytes of a buffer of {len(self._data)} are viewed")
+            raise Misuse(
+                ValidationRule.OFFSET, f"{count} bytes of a buffer of {len(self._data)} are viewed"
+            )
         return self._data[:count].data
 
 
@@ -51,12 +53,12 @@ class MTLBuffer(NSObject):
         super().__init__(system)
         self.data = data
         self.address: int = data.ctypes.data
-        self.region = Region(self.address, len(data))
+        self.region = HostRegion(self.address, len(data))
         self._private = private
 
     def contents(self) -> _Contents:
         if self._private:
-            raise Misuse(Rule.STORAGE, "the contents of a private buffer are asked for")
+            raise Misuse(ValidationRule.STORAGE, "the contents of a private buffer are asked for")
         return _Contents(self.data)
 
     def gpuAddress(self) -> int:
@@ -65,11 +67,13 @@ class MTLBuffer(NSObject):
     def addDebugMarker_range_(self, marker: str, extent: tuple[int, int]) -> None:
         start, length = map(unsigned, extent)
         if start + length > len(self.data):
-            raise Misuse(Rule.OFFSET, f"a marker ends at {start + length} of {len(self.data)}")
-        self.region = Region(self.address + start, length, len(self.data) - start - length)
+            raise Misuse(
+                ValidationRule.OFFSET, f"a marker ends at {start + length} of {len(self.data)}"
+            )
+        self.region = HostRegion(self.address + start, length, len(self.data) - start - length)
 
     def removeAllDebugMarkers(self) -> None:
-        self.region = Region(self.address, len(self.data))
+        self.region = HostRegion(self.address, len(self.data))
 
 
 class AddressSpace:
@@ -88,7 +92,7 @@ class AddressSpace:
         with self._lock:
             self._drop_freed()
             if buffer.address in self._buffers:
-                raise Misuse(Rule.STORAGE, "two buffers are made of the same memory")
+                raise Misuse(ValidationRule.STORAGE, "two buffers are made of the same memory")
             bisect.insort(self._starts, buffer.address)
             self._buffers[buffer.address] = weakref.ref(buffer, lambda _: freed.append(extent))
             self._size += len(buffer.data)

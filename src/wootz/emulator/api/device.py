@@ -36,7 +36,7 @@ from wootz.emulator.api.objects import (
     unsigned,
 )
 from wootz.emulator.api.reflection import MTLComputePipelineReflection
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
 from wootz.emulator.api.timeline import MTLSharedEvent
 
@@ -86,9 +86,9 @@ class MTLDevice(NSObject):
 
     def _check_buffer(self, length: int, options: int) -> None:
         if not 0 < unsigned(length) <= self.system.longest_buffer:
-            raise Misuse(Rule.BUFFER_LENGTH, f"{length} bytes are asked for")
+            raise Misuse(ValidationRule.BUFFER_LENGTH, f"{length} bytes are asked for")
         if options not in (c.MTLResourceStorageModeShared, c.MTLResourceStorageModePrivate):
-            raise Misuse(Rule.STORAGE, f"the options are {options}")
+            raise Misuse(ValidationRule.STORAGE, f"the options are {options}")
 
     def _buffer(self, data: NDArray[np.uint8], options: int) -> MTLBuffer:
         buffer = MTLBuffer(self.system, data, options == c.MTLResourceStorageModePrivate)

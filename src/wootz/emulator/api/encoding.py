@@ -10,9 +10,9 @@ from typing import NamedTuple
 from wootz.emulator.api.buffers import MTLBuffer
 from wootz.emulator.api.libraries import MTLComputePipelineState
 from wootz.emulator.api.objects import NSObject, Size, autoreleased, size, unsigned
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
-from wootz.emulator.executor import Footprint, Kernel, Region
+from wootz.emulator.executor import HostRegion, LoadedKernel, TouchedRegions
 
 SLOTS = 31
 GROUP_MEMORY = 32768
@@ -21,13 +21,13 @@ GROUP_MEMORY = 32768
 class Dispatch(NamedTuple):
     """A kernel with its sizes and the addresses in its slots."""
 
-    kernel: Kernel
+    kernel: LoadedKernel
     addresses: Mapping[int, int]
     group_lengths: Mapping[int, int]
     threads: Size
     group_size: Size
 
-    def run(self, regions: Iterable[Region], races: bool) -> Footprint:
+    def run(self, regions: Iterable[HostRegion], races: bool) -> TouchedRegions:
         return self.kernel.run(
             bindings=self.addresses,
             regions=list(set(regions)),
@@ -45,7 +45,7 @@ class CommandBuffer(NSObject):
 
     def require_no_encoder(self, action: str) -> None:
         if self.encoding:
-            raise Misuse(Rule.ENCODER_ENDED, f"{action} while an encoder is open")
+            raise Misuse(ValidationRule.ENCODER_ENDED, f"{action} while an encoder is open")
 
 
 class Encoder(NSObject):
@@ -55,13 +55,13 @@ class Encoder(NSObject):
         super().__init__(system)
         autoreleased("an encoder")
         if owner.encoding:
-            raise Misuse(Rule.ONE_ENCODER, "a second encoder is opened")
+            raise Misuse(ValidationRule.ONE_ENCODER, "a second encoder is opened")
         self._owner = owner
         self._open = owner.encoding = True
 
     def require_open(self) -> None:
         if not self._open:
-            raise Misuse(Rule.ONE_ENCODER, "an encoder is used after endEncoding")
+            raise Misuse(ValidationRule.ONE_ENCODER, "an encoder is used after endEncoding")
 
     def endEncoding(self) -> None:
         self.require_open()
@@ -69,7 +69,7 @@ class Encoder(NSObject):
 
     def __del__(self) -> None:
         if self._open:
-            raise Misuse(Rule.ENCODER_ENDED, "an open encoder is released")
+            raise Misuse(ValidationRule.ENCODER_ENDED, "an open encoder is released")
 
 
 class ComputeEncoder(Encoder, ABC):
@@ -87,7 +87,7 @@ class ComputeEncoder(Encoder, ABC):
     def setThreadgroupMemoryLength_atIndex_(self, length: int, index: int) -> None:
         self.require_open()
         if unsigned(length) % 16:
-            raise Misuse(Rule.GROUP_MEMORY_STEP, f"{length} bytes are asked for")
+            raise Misuse(ValidationRule.GROUP_MEMORY_STEP, f"{length} bytes are asked for")
         self._group_lengths[slot_number(index)] = length
 
     def dispatchThreadgroups_threadsPerThreadgroup_(
@@ -101,12 +101,16 @@ class ComputeEncoder(Encoder, ABC):
     ) -> None:
         self.require_open()
         if self._pipeline is None:
-            raise Misuse(Rule.BOUND, "no pipeline is set")
+            raise Misuse(ValidationRule.BOUND, "no pipeline is set")
         kernel, threads, group_size = self._pipeline.kernel, size(threads), size(group_size)
         if not all(threads + group_size) or max(threads) >= 2**32:
-            raise Misuse(Rule.GRID_SIZE, f"{threads} threads go in groups of {group_size}")
+            raise Misuse(
+                ValidationRule.GRID_SIZE, f"{threads} threads go in groups of {group_size}"
+            )
         if math.prod(group_size) > kernel.max_threads:
-            raise Misuse(Rule.GROUP_SIZE, f"groups of {group_size} pass {kernel.max_threads}")
+            raise Misuse(
+                ValidationRule.GROUP_SIZE, f"groups of {group_size} pass {kernel.max_threads}"
+            )
         addresses = _used_addresses(kernel, self.slot_addresses())
         lengths = _used_lengths(kernel, self._group_lengths)
         self.record_dispatch(
@@ -122,11 +126,11 @@ class ComputeEncoder(Encoder, ABC):
 
 def slot_number(index: int, count: int = SLOTS) -> int:
     if unsigned(index) >= count:
-        raise Misuse(Rule.SLOT, f"slot {index} of {count} is set")
+        raise Misuse(ValidationRule.SLOT, f"slot {index} of {count} is set")
     return index
 
 
-def _used_addresses(kernel: Kernel, bound: Mapping[int, int]) -> dict[int, int]:
+def _used_addresses(kernel: LoadedKernel, bound: Mapping[int, int]) -> dict[int, int]:
     addresses = {}
     for argument in kernel.buffers:
         address = bound.get(argument.slot)
@@ -135,28 +139,33 @@ def _used_addresses(kernel: Kernel, bound: Mapping[int, int]) -> dict[int, int]:
             if address % alignment:
                 what = f"`{argument.name}` needs a multiple of {alignment}"
                 raise Misuse(
-                    Rule.OFFSET, f"{what} and its offset is {address % alignment} past one"
+                    ValidationRule.OFFSET,
+                    f"{what} and its offset is {address % alignment} past one",
                 )
             addresses[argument.slot] = address
         elif argument.used:
-            raise Misuse(Rule.BOUND, f"slot {argument.slot} (`{argument.name}`) is not bound")
+            raise Misuse(
+                ValidationRule.BOUND, f"slot {argument.slot} (`{argument.name}`) is not bound"
+            )
     return addresses
 
 
-def _used_lengths(kernel: Kernel, lengths: Mapping[int, int]) -> dict[int, int]:
+def _used_lengths(kernel: LoadedKernel, lengths: Mapping[int, int]) -> dict[int, int]:
     for slot in kernel.group_slots:
         if not lengths.get(slot):
-            raise Misuse(Rule.BOUND, f"threadgroup slot {slot} has no length")
+            raise Misuse(ValidationRule.BOUND, f"threadgroup slot {slot} has no length")
     used = {slot: lengths[slot] for slot in kernel.group_slots}
     if (total := kernel.group_memory + sum(used.values())) > GROUP_MEMORY:
-        raise Misuse(Rule.GROUP_MEMORY, f"{total} bytes are needed")
+        raise Misuse(ValidationRule.GROUP_MEMORY, f"{total} bytes are needed")
     return used
 
 
 def blit_range(buffer: MTLBuffer, offset: int, length: int) -> slice:
     end = unsigned(offset) + unsigned(length)
     if offset % 4 or length % 4 or not length or end > len(buffer.data):
-        raise Misuse(Rule.BLIT_RANGE, f"bytes {offset} to {end} of {len(buffer.data)} are blitted")
+        raise Misuse(
+            ValidationRule.BLIT_RANGE, f"bytes {offset} to {end} of {len(buffer.data)} are blitted"
+        )
     return slice(offset, end)
 
 
@@ -165,5 +174,5 @@ def copy_ranges(
 ) -> tuple[slice, slice]:
     ranges = blit_range(source, start, length), blit_range(destination, to, length)
     if source is destination and abs(start - to) < length:
-        raise Misuse(Rule.BLIT_OVERLAP, f"{length} bytes are copied from {start} to {to}")
+        raise Misuse(ValidationRule.BLIT_OVERLAP, f"{length} bytes are copied from {start} to {to}")
     return ranges

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 from wootz.emulator.api import constants as c
 from wootz.emulator.api.buffers import MTLBuffer
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 
 _STAGES = {c.MTLStageDispatch: "dispatch", c.MTLStageBlit: "blit"}
 
@@ -54,7 +54,7 @@ class Hazards:
             for (earlier, wrote), number in latest.items():
                 if (writes or wrote) and not self._is_ordered(number, earlier, stage):
                     raise Misuse(
-                        Rule.BARRIER,
+                        ValidationRule.BARRIER,
                         f"a {_STAGES[stage]} {'writes' if writes else 'reads'} a buffer that "
                         f"a {_STAGES[earlier]} may still be {'writing' if wrote else 'reading'}",
                     )

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 from wootz.emulator.api import constants as c
 from wootz.emulator.api.objects import NSError, NSObject, Result, output, since, unsigned
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
-from wootz.emulator.executor import BuildError, FunctionConstant, Kernel, KernelLibrary
+from wootz.emulator.executor import BuildError, FunctionConstant, KernelLibrary, LoadedKernel
 
 _WIDTHS = {
     **dict.fromkeys([c.MTLDataTypeBool, c.MTLDataTypeChar, c.MTLDataTypeUChar], 1),
@@ -96,9 +96,9 @@ class MTLFunction(NSObject):
         declared = self._library.constants(self._name) if self._values is None else ()
         return {constant.name: MTLFunctionConstant(constant) for constant in declared}
 
-    def build_kernel(self) -> Kernel:
+    def build_kernel(self) -> LoadedKernel:
         if self.functionConstantsDictionary():
-            raise Misuse(Rule.SPECIALISED, f"`{self._name}` was not specialised")
+            raise Misuse(ValidationRule.SPECIALISED, f"`{self._name}` was not specialised")
         return self._library.kernel(self._name, self._values or {})
 
 
@@ -131,12 +131,12 @@ class MTLLibrary(NSObject):
                 kind, values[constant.slot] = given.values[constant.slot]
                 if kind != constant.type:
                     detail = f"`{constant.name}` is of type {constant.type}, not {kind}"
-                    raise Misuse(Rule.SPECIALISED, detail)
+                    raise Misuse(ValidationRule.SPECIALISED, detail)
         return MTLFunction(self.system, self._library, name, values), None
 
 
 class MTLComputePipelineState(NSObject):
-    def __init__(self, system: System, kernel: Kernel) -> None:
+    def __init__(self, system: System, kernel: LoadedKernel) -> None:
         super().__init__(system)
         self.kernel = kernel
 

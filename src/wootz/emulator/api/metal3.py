@@ -28,7 +28,7 @@ from wootz.emulator.api.objects import (
     signed_char,
     unsigned,
 )
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
 from wootz.emulator.api.timeline import MTLSharedEvent, Submission, Timeline
 
@@ -47,7 +47,7 @@ class MTLCommandQueue(NSObject):
     def commandBuffer(self) -> MTLCommandBuffer:
         autoreleased("a command buffer")
         if len(self.unfinished) >= _QUEUE_DEPTH:
-            raise Misuse(Rule.QUEUE_DEPTH, "asking for one more would block")
+            raise Misuse(ValidationRule.QUEUE_DEPTH, "asking for one more would block")
         commands = MTLCommandBuffer(self)
         self.unfinished.add(commands)
         return commands
@@ -95,7 +95,7 @@ class MTLCommandBuffer(CommandBuffer):
 
     def waitUntilCompleted(self) -> None:
         if self._status == c.MTLCommandBufferStatusNotEnqueued:
-            raise Misuse(Rule.COMMITTED, "this wait would never end")
+            raise Misuse(ValidationRule.COMMITTED, "this wait would never end")
         self._queue.timeline.run(self._position)
         self._queue.timeline.deliver()
 
@@ -120,7 +120,7 @@ class MTLCommandBuffer(CommandBuffer):
 
     def _require_uncommitted(self) -> None:
         if self._status != c.MTLCommandBufferStatusNotEnqueued:
-            raise Misuse(Rule.SINGLE_USE, "a committed command buffer is used again")
+            raise Misuse(ValidationRule.SINGLE_USE, "a committed command buffer is used again")
 
 
 class MTLComputeCommandEncoder(ComputeEncoder):
@@ -137,11 +137,13 @@ class MTLComputeCommandEncoder(ComputeEncoder):
         elif unsigned(offset) < len(buffer.data):
             self._bound[slot_number(index)] = buffer, offset
         else:
-            raise Misuse(Rule.OFFSET, f"offset {offset} of {len(buffer.data)} bytes is bound")
+            raise Misuse(
+                ValidationRule.OFFSET, f"offset {offset} of {len(buffer.data)} bytes is bound"
+            )
 
     def setBytes_length_atIndex_(self, data: object, length: int, index: int) -> None:
         if not 0 < unsigned(length) <= _INLINE_BYTES:
-            raise Misuse(Rule.INLINE_BYTES, f"it is given {length}")
+            raise Misuse(ValidationRule.INLINE_BYTES, f"it is given {length}")
         room = np.empty(length + _INLINE_ALIGNMENT, np.uint8)
         start = -room.ctypes.data % _INLINE_ALIGNMENT
         copy = room[start : start + length]

@@ -25,7 +25,7 @@ from wootz.emulator.api.encoding import (
 from wootz.emulator.api.hazards import Hazards
 from wootz.emulator.api.libraries import MTLComputePipelineState
 from wootz.emulator.api.objects import NSError, NSObject, signed_char, unsigned
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
 from wootz.emulator.api.timeline import MTLSharedEvent, Submission, Timeline
 
@@ -41,7 +41,7 @@ class MTL4ArgumentTableDescriptor(NSObject):
 
     def setMaxBufferBindCount_(self, count: int) -> None:
         if unsigned(count) > SLOTS:
-            raise Misuse(Rule.SLOT, f"a table of {count} is asked for")
+            raise Misuse(ValidationRule.SLOT, f"a table of {count} is asked for")
         self.slot_count = count
 
     def setInitializeBindings_(self, initialize: bool) -> None:
@@ -73,7 +73,7 @@ class MTL4CommandAllocator(NSObject):
 
     def reset(self) -> None:
         if self.in_use:
-            raise Misuse(Rule.EARLY_RESET, "the commands that it holds have not run")
+            raise Misuse(ValidationRule.EARLY_RESET, "the commands that it holds have not run")
         self.command_count = 0
 
 
@@ -147,14 +147,18 @@ class MTL4CommandQueue(NSObject):
     def usable_buffer(self, reference: weakref.ref[MTLBuffer]) -> MTLBuffer:
         buffer = _alive(reference, "buffer")
         if not any(buffer in each.committed for each in self._residency_sets):
-            raise Misuse(Rule.RESIDENT, f"a buffer of {len(buffer.data)} bytes is not resident")
+            raise Misuse(
+                ValidationRule.RESIDENT, f"a buffer of {len(buffer.data)} bytes is not resident"
+            )
         return buffer
 
 
 def _alive(reference: weakref.ref[T], what: str) -> T:
     target = reference()
     if target is None:
-        raise Misuse(Rule.ALIVE, f"a {what} was released before a command that uses it ran")
+        raise Misuse(
+            ValidationRule.ALIVE, f"a {what} was released before a command that uses it ran"
+        )
     return target
 
 
@@ -170,9 +174,9 @@ class MTL4CommandBuffer(CommandBuffer):
 
     def beginCommandBufferWithAllocator_(self, allocator: MTL4CommandAllocator) -> None:
         if self._allocator is not None:
-            raise Misuse(Rule.BEGIN_AND_END, "one is begun again before its commit")
+            raise Misuse(ValidationRule.BEGIN_AND_END, "one is begun again before its commit")
         if allocator.is_open:
-            raise Misuse(Rule.ALLOCATOR_SHARED, "a second one is begun with it")
+            raise Misuse(ValidationRule.ALLOCATOR_SHARED, "a second one is begun with it")
         allocator.is_open = True
         allocator.in_use += 1
         self._allocator = allocator
@@ -193,7 +197,7 @@ class MTL4CommandBuffer(CommandBuffer):
     def take_commands(self) -> list[Command]:
         """The commands, for a commit, after which the buffer may be begun again."""
         if self._allocator is None or not self._ended:
-            raise Misuse(Rule.BEGIN_AND_END, "one is committed that was not ended")
+            raise Misuse(ValidationRule.BEGIN_AND_END, "one is committed that was not ended")
         reference, commands = weakref.ref(self._allocator), self._commands
         self._allocator, self._commands, self._ended = None, [], False
 
@@ -204,7 +208,7 @@ class MTL4CommandBuffer(CommandBuffer):
 
     def _open_allocator(self) -> MTL4CommandAllocator:
         if self._allocator is None or self._ended:
-            raise Misuse(Rule.BEGIN_AND_END, "one is used that is not open")
+            raise Misuse(ValidationRule.BEGIN_AND_END, "one is used that is not open")
         return self._allocator
 
 
@@ -243,7 +247,9 @@ class MTL4ComputeCommandEncoder(ComputeEncoder):
         for slot, address in dispatch.addresses.items():
             buffer = self._commands.space.find(address)
             if buffer is None:
-                raise Misuse(Rule.ALIVE, f"the address in slot {slot} is in no live buffer")
+                raise Misuse(
+                    ValidationRule.ALIVE, f"the address in slot {slot} is in no live buffer"
+                )
             bound.append(weakref.ref(buffer))
 
         def run(queue: MTL4CommandQueue) -> None:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
-from wootz.emulator.api.rules import Misuse, Rule
+from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
 
 T = TypeVar("T")
@@ -101,7 +101,7 @@ class autorelease_pool:
 def autoreleased(what: str) -> None:
     """Outside a pool, such an object lives until its thread ends."""
     if not _pools.depth:
-        raise Misuse(Rule.AUTORELEASE_POOL, f"{what} would leak")
+        raise Misuse(ValidationRule.AUTORELEASE_POOL, f"{what} would leak")
 
 
 def unsigned(value: int) -> int:

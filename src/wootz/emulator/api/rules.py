@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 
 
-class Rule(enum.Enum):
+class ValidationRule(enum.Enum):
     GROUP_SIZE = "a group has no more threads than its pipeline allows"
     GRID_SIZE = "sizes are positive, and an axis has under 2**32 threads"
     GROUP_MEMORY = "static and dynamic threadgroup memory total at most 32,768 bytes"
@@ -36,7 +36,7 @@ class Rule(enum.Enum):
 class Misuse(RuntimeError):
     """A caller of Metal broke `rule`. It is no `DeviceError`, so that nothing falls back on it."""
 
-    def __init__(self, rule: Rule, detail: str) -> None:
+    def __init__(self, rule: ValidationRule, detail: str) -> None:
         super().__init__(rule, detail)
         self.rule = rule
         self.detail = detail

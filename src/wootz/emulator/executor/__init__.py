@@ -10,7 +10,7 @@ MSL --clang--> AIR text <--LLVM's reader-- metallib
 """
 
 from wootz.air.metallib import FunctionConstant
-from wootz.emulator.executor.kernel import Footprint, Kernel, Region
+from wootz.emulator.executor.kernel import HostRegion, LoadedKernel, TouchedRegions
 from wootz.emulator.executor.library import KernelLibrary, compile_source, open_metallib
 from wootz.emulator.executor.reports import ExecutionError
 from wootz.emulator.executor.signature import BufferArgument
@@ -20,11 +20,11 @@ __all__ = [
     "BufferArgument",
     "BuildError",
     "ExecutionError",
-    "Footprint",
     "FunctionConstant",
-    "Kernel",
+    "HostRegion",
     "KernelLibrary",
-    "Region",
+    "LoadedKernel",
+    "TouchedRegions",
     "compile_source",
     "open_metallib",
 ]

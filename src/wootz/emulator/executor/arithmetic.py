@@ -10,21 +10,21 @@ import functools
 import math
 from collections.abc import Callable
 
-from wootz.emulator.executor.routine import FLOATS, Routine, Value, i32
+from wootz.emulator.executor.routine import FLOATS, Operand, Routine, i32
 from wootz.emulator.msl.assembly import bits, lanes
 
-Scalar = Callable[..., Value]
+Scalar = Callable[..., Operand]
 """Takes the routine and its scalar arguments."""
 
-_FALSE = Value("i1", "false")
+_FALSE = Operand("i1", "false")
 
 
-def _double(number: float) -> Value:
-    return Value("double", f"{number:.17e}")
+def _double(number: float) -> Operand:
+    return Operand("double", f"{number:.17e}")
 
 
 def _in_double(formula: Scalar) -> Scalar:
-    def lower(r: Routine, *arguments: Value) -> Value:
+    def lower(r: Routine, *arguments: Operand) -> Operand:
         wide = [r.resize(a, "double" if a.type in FLOATS else "i32", True) for a in arguments]
         return r.resize(formula(r, *wide), arguments[0].type)
 
@@ -35,40 +35,40 @@ def _libm(name: str) -> Scalar:
     return lambda r, *arguments: r.call("double", name, *arguments)
 
 
-def _fast_tanh(r: Routine, x: Value) -> Value:
+def _fast_tanh(r: Routine, x: Operand) -> Operand:
     t = r.resize(_in_double(_libm("exp"))(r, r.resize(r.binary("fadd", x, x), "float")), "double")
     return r.binary("fdiv", r.binary("fsub", t, 1.0), r.binary("fadd", t, 1.0))
 
 
-def _powr(r: Routine, x: Value, y: Value) -> Value:
+def _powr(r: Routine, x: Operand, y: Operand) -> Operand:
     return r.call("double", "exp2", r.binary("fmul", y, r.call("double", "log2", x)))
 
 
 def _of_turns(name: str) -> Scalar:
-    def formula(r: Routine, x: Value) -> Value:
+    def formula(r: Routine, x: Operand) -> Operand:
         angle = r.binary("fmul", r.call("double", "remainder", x, _double(2)), _double(math.pi))
         return r.call("double", name, angle)
 
     return formula
 
 
-def _fract(r: Routine, x: Value) -> Value:
+def _fract(r: Routine, x: Operand) -> Operand:
     below_one = _double(1 - 2.0 ** (-24 if "float" in r.result else -11))
     fraction = r.binary("fsub", x, r.call("double", "floor", x))
     return r.select(r.binary("fcmp ogt", fraction, below_one), below_one, fraction)
 
 
-def _sign(r: Routine, x: Value) -> Value:
+def _sign(r: Routine, x: Operand) -> Operand:
     zero = r.select(r.binary("fcmp oeq", x, 0.0), x, _double(0))
     return r.select(r.binary("fcmp one", x, 0.0), r.llvm("copysign", _double(1), x), zero)
 
 
-def _sincos(r: Routine, x: Value, cosine: Value) -> Value:
+def _sincos(r: Routine, x: Operand, cosine: Operand) -> Operand:
     r.store(FUNCTIONS["cos"](r, x), cosine)
     return FUNCTIONS["sin"](r, x)
 
 
-def _fma(r: Routine, *arguments: Value) -> Value:
+def _fma(r: Routine, *arguments: Operand) -> Operand:
     if arguments[0].type == "float":
         return r.call("float", "fmaf", *arguments)
     return _in_double(_libm("fma"))(r, *arguments)
@@ -77,7 +77,7 @@ def _fma(r: Routine, *arguments: Value) -> Value:
 def _extreme(which: str) -> Scalar:
     """The least or greatest of two or three numbers, where a NaN counts as missing."""
 
-    def pair(r: Routine, a: Value, b: Value) -> Value:
+    def pair(r: Routine, a: Operand, b: Operand) -> Operand:
         less = "fcmp olt" if a.type in FLOATS else "icmp slt" if r.signed else "icmp ult"
         better = r.binary(less, b, a) if which == "min" else r.binary(less, a, b)
         if a.type in FLOATS:
@@ -90,7 +90,7 @@ def _extreme(which: str) -> Scalar:
 _min, _max = _extreme("min"), _extreme("max")
 
 
-def _mul_hi(r: Routine, a: Value, b: Value) -> Value:
+def _mul_hi(r: Routine, a: Operand, b: Operand) -> Operand:
     width = bits(a.type)
     product = r.binary("mul", *(r.resize(x, f"i{2 * width}", r.signed) for x in (a, b)))
     return r.resize(r.binary("lshr", product, width), a.type)
@@ -99,7 +99,7 @@ def _mul_hi(r: Routine, a: Value, b: Value) -> Value:
 def _partial(operation: str) -> Scalar:
     """Integer arithmetic that has no answer for some arguments. See `include/numbers.h`."""
 
-    def lower(r: Routine, a: Value, b: Value) -> Value:
+    def lower(r: Routine, a: Operand, b: Operand) -> Operand:
         type = "i32" if bits(a.type) <= 32 else "i64"
         wide = [r.resize(x, type, not operation.startswith("u")) for x in (a, b)]
         return r.resize(r.call(type, f"emulator_{operation}_{type}", *wide), a.type)
@@ -107,7 +107,7 @@ def _partial(operation: str) -> Scalar:
     return lower
 
 
-def convert(r: Routine, x: Value, to_signed: bool, from_signed: bool) -> Value:
+def convert(r: Routine, x: Operand, to_signed: bool, from_signed: bool) -> Operand:
     """A float that no integer of the type holds gives the nearest that does, and NaN gives 0."""
     type = lanes(r.result)[1]
     if type == "i1":
@@ -121,7 +121,7 @@ def convert(r: Routine, x: Value, to_signed: bool, from_signed: bool) -> Value:
     return r.call(type, name, r.resize(x, "float"))
 
 
-def dot(r: Routine) -> Value:
+def dot(r: Routine) -> Operand:
     a, b = r.parameters
     products = [r.binary("fmul", r.lane(a, k), r.lane(b, k)) for k in range(lanes(a.type)[0])]
     return functools.reduce(functools.partial(r.binary, "fadd"), products)

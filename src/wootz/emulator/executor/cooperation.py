@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from wootz.emulator.executor.protocol import Collective, Kind, Operation
-from wootz.emulator.executor.routine import FLOATS, SITE, Routine, Value, i32, i64
+from wootz.emulator.executor.routine import FLOATS, SITE, Operand, Routine, i32, i64
 from wootz.emulator.msl.assembly import bits, lanes
 
 _ZERO = i64(0)
@@ -17,21 +17,23 @@ _FOLDS = {"sum": "add", "product": "mul", "all": "and", "any": "or"}
 _MOVES = ("shuffle", "broadcast")
 
 
-def _kind(r: Routine, type: str) -> Value:
+def _kind(r: Routine, type: str) -> Operand:
     return i32(Kind.FLOAT if type in FLOATS else Kind.SIGNED if r.signed else Kind.UNSIGNED)
 
 
-def _bits(r: Routine, value: Value) -> Value:
+def _bits(r: Routine, value: Operand) -> Operand:
     """A scalar's bits in a word."""
     integer = r.cast("bitcast", value, f"i{bits(value.type)}")
     return r.resize(integer, "i64", r.signed and value.type not in FLOATS)
 
 
-def _from_bits(r: Routine, word: Value, type: str) -> Value:
+def _from_bits(r: Routine, word: Operand, type: str) -> Operand:
     return r.cast("bitcast", r.resize(word, f"i{bits(type)}"), type)
 
 
-def _meet(r: Routine, collective: str, *words: Value, type: str = "i64", width: int = 32) -> Value:
+def _meet(
+    r: Routine, collective: str, *words: Operand, type: str = "i64", width: int = 32
+) -> Operand:
     x, y, z, *_ = *words, _ZERO, _ZERO, _ZERO
     operation = i32(Collective[collective.upper()])
     return r.call(
@@ -47,21 +49,21 @@ def barrier(r: Routine, scope: str) -> None:
         _meet(r, "barrier", r.resize(flags, "i64"))
 
 
-def collective(r: Routine, name: str, width: int) -> Value:
+def collective(r: Routine, name: str, width: int) -> Operand:
     """`air.simd_NAME` or `air.quad_NAME`."""
 
-    def fold(x: Value) -> Value:
+    def fold(x: Operand) -> Operand:
         assert folding
         scan, operation = folding[1] or "reduce", _FOLDS.get(folding[2], folding[2])
         type = "float" if x.type in FLOATS else x.type
         identity = _bits(
-            r, Value(type, f"{operation == 'mul':{'.1f' if type == 'float' else 'd'}}")
+            r, Operand(type, f"{operation == 'mul':{'.1f' if type == 'float' else 'd'}}")
         )
         words = _bits(r, r.resize(x, type)), i64(Operation[operation.upper()]), identity
         total = _meet(r, scan, *words, type=type, width=width)
         return r.resize(_from_bits(r, total, type), x.type)
 
-    def move(x: Value, *rest: Value) -> Value:
+    def move(x: Operand, *rest: Operand) -> Operand:
         fill, *numbers = rest if "fill" in name else (_ZERO, *rest)
         lane, modulus, *_ = *(r.resize(number, "i64") for number in numbers), _ZERO, _ZERO
         selector = r.binary("or", lane, r.binary("shl", modulus, 16))
@@ -79,7 +81,7 @@ def collective(r: Routine, name: str, width: int) -> Value:
     return r.resize(_meet(r, name, *(_bits(r, p) for p in r.parameters), width=width), r.result)
 
 
-def atomic(r: Routine, name: str) -> Value | None:
+def atomic(r: Routine, name: str) -> Operand | None:
     """`air.atomic.global.NAME` or `air.atomic.local.NAME`."""
     operation = Operation[name.upper()]
     pointer, *rest = r.parameters
@@ -98,7 +100,7 @@ def atomic(r: Routine, name: str) -> Value | None:
     return None if r.result == "void" else old
 
 
-def matrix(r: Routine, name: str) -> Value | None:
+def matrix(r: Routine, name: str) -> Operand | None:
     """`air.simdgroup_matrix_8x8_NAME`. A lane holds two neighbours in a row, as lanes 0 and 1."""
     element = lanes(r.result)[1]
     match name, r.parameters:
@@ -110,7 +112,7 @@ def matrix(r: Routine, name: str) -> Value | None:
         case "init_filled", [value]:
             values = [value, value]
         case "init_diag", [value]:
-            zero = Value(element, "zeroinitializer")
+            zero = Operand(element, "zeroinitializer")
             values = [r.select(r.binary("icmp eq", *cell), value, zero) for cell in _cells(r)]
         case "load", [pointer, *layout]:
             values = [r.load(element, p) for p in _addresses(r, element, pointer, layout)]
@@ -123,11 +125,11 @@ def matrix(r: Routine, name: str) -> Value | None:
     return r.vector(r.result, values)
 
 
-def _cells(r: Routine) -> list[tuple[Value, Value]]:
+def _cells(r: Routine) -> list[tuple[Operand, Operand]]:
     """The row and column of this lane's two elements."""
     lane = r.resize(r.call("i32", "emulator_lane"), "i64")
 
-    def moved(mask: int, shift: int) -> Value:
+    def moved(mask: int, shift: int) -> Operand:
         return r.binary("lshr" if shift > 0 else "shl", r.binary("and", lane, mask), abs(shift))
 
     row = r.binary("or", moved(16, 2), moved(6, 1))
@@ -135,7 +137,7 @@ def _cells(r: Routine) -> list[tuple[Value, Value]]:
     return [(row, column), (row, r.binary("add", column, 1))]
 
 
-def _addresses(r: Routine, element: str, pointer: Value, layout: list[Value]) -> list[Value]:
+def _addresses(r: Routine, element: str, pointer: Operand, layout: list[Operand]) -> list[Operand]:
     if layout[0].type == "i64":
         stride, origin, transposed = layout
         strides = [r.select(transposed, stride, i64(1)), r.select(transposed, i64(1), stride)]

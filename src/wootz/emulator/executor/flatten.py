@@ -20,7 +20,7 @@ from wootz.emulator.msl.assembly import (
     NAME,
     DataLayout,
     Metadata,
-    Place,
+    SourceLine,
     leading_type,
     plain_name,
     tame,
@@ -50,7 +50,7 @@ class Flat(NamedTuple):
     """A flattened module. `!line` attachments name nodes that index `places`."""
 
     text: str
-    places: list[Place]
+    places: list[SourceLine]
 
 
 def flatten(
@@ -59,7 +59,7 @@ def flatten(
     """`values` gives the bytes of the variables that hold function constants."""
     if reach.lines > _MOST_LINES:
         raise BuildError(beyond_emulator(f"kernels of over {_MOST_LINES} instructions"))
-    places: dict[Place, int] = {}
+    places: dict[SourceLine, int] = {}
     lines = re.findall(rf"^%{NAME} = type .*", module, re.MULTILINE)
     lines += [_variable(found, module, values) for found in VARIABLE.finditer(module)]
     for declaration in re.findall(r"^declare (?:!dbg !\d+ )?(.*\))", module, re.MULTILINE):
@@ -95,7 +95,7 @@ def _variable(found: re.Match[str], module: str, values: Mapping[str, bytes]) ->
     return ", ".join([f"{name} = internal {space}{kind} {content}", *alignment])
 
 
-def _body(text: str, metadata: Metadata, places: dict[Place, int]) -> list[str]:
+def _body(text: str, metadata: Metadata, places: dict[SourceLine, int]) -> list[str]:
     lines: list[str] = []
     casts = set(re.findall(f"(%{NAME}) = addrspacecast", text))
     for line in text.splitlines():
@@ -118,7 +118,7 @@ def _body(text: str, metadata: Metadata, places: dict[Place, int]) -> list[str]:
 
 def _inline(text: str) -> str:
     try:
-        module = llvm.Module(text)
+        module = llvm.ParsedModule(text)
     except RuntimeError as error:
         reason = str(error).removeprefix("LLVM IR parsing error").strip()
         raise BuildError(beyond_emulator("this code") + f"\n{reason}") from None

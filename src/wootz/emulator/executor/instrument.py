@@ -16,12 +16,12 @@ from wootz.emulator.executor.flatten import SETUP, Flat
 from wootz.emulator.executor.objects import Label, Objects
 from wootz.emulator.executor.protocol import LARGEST_VALUE, Storage
 from wootz.emulator.executor.reachability import DEFINITION, VARIABLE
-from wootz.emulator.executor.signature import BufferArgument, Signature
-from wootz.emulator.executor.views import View, Views
+from wootz.emulator.executor.signature import BufferArgument, KernelInterface
+from wootz.emulator.executor.views import NamedPointer, Views
 from wootz.emulator.msl.assembly import (
     NAME,
     DataLayout,
-    Place,
+    SourceLine,
     bits,
     lanes,
     leading_type,
@@ -53,8 +53,8 @@ class Description(NamedTuple):
 
     arguments: list[BufferArgument]
     labels: list[Label]
-    places: list[Place | None]  # By site.
-    views: list[View | None]  # By site.
+    places: list[SourceLine | None]  # By site.
+    views: list[NamedPointer | None]  # By site.
     max_threads: int
     group_bytes: int
     frame_bytes: int
@@ -62,13 +62,13 @@ class Description(NamedTuple):
     follows_pointers: bool  # Whether it may reach memory other than through its arguments.
 
 
-def instrument(flat: Flat, signature: Signature, as_written: bool) -> tuple[str, Description]:
+def instrument(flat: Flat, signature: KernelInterface, as_written: bool) -> tuple[str, Description]:
     """A module that exports `kernel_main`, `kernel_setup` and `kernel_objects`."""
     return _Instrumenter(flat, signature, as_written).module()
 
 
 class _Instrumenter:
-    def __init__(self, flat: Flat, signature: Signature, as_written: bool) -> None:
+    def __init__(self, flat: Flat, signature: KernelInterface, as_written: bool) -> None:
         self.flat = flat
         self.signature = signature
         self.as_written = as_written
@@ -78,10 +78,10 @@ class _Instrumenter:
         )
         numbers = re.findall(r"^(!\d+) = !\{i32 (\d+)\}$", flat.text, re.MULTILINE)
         self.places = {node: flat.places[int(number)] for node, number in numbers}
-        self.place: Place | None = None
-        self.sites: list[Place | None] = [None]
-        self.view: View | None = None
-        self.views: list[View | None] = [None]
+        self.place: SourceLine | None = None
+        self.sites: list[SourceLine | None] = [None]
+        self.view: NamedPointer | None = None
+        self.views: list[NamedPointer | None] = [None]
         self.pointers: dict[str, str] = {}
         self.routines: dict[tuple[str, str, tuple[str, ...]], str] = {}
         self.declarations: set[str] = set()

@@ -12,7 +12,7 @@ import re
 from typing import NamedTuple
 
 from wootz.emulator.executor import arithmetic, cooperation
-from wootz.emulator.executor.routine import SITE, Routine, Value
+from wootz.emulator.executor.routine import SITE, Operand, Routine
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 
 _CONVERGENT = re.compile(r"air\.(simd_(?!vote)|quad_|is_uniform|\w+\.barrier|\w+_multiply)")
@@ -55,7 +55,7 @@ def body(symbol: str, name: str, result: str, parameters: tuple[str, ...]) -> Bo
     return Body(text, frozenset(routine.declarations))
 
 
-def _lower(r: Routine, name: str) -> Value | None:
+def _lower(r: Routine, name: str) -> Operand | None:
     """Raises `LookupError` for an unknown name, and the other two for the wrong parameters."""
     match name.split("."):
         case ["emulator" | "llvm", operation, *_] if operation in arithmetic.INSTRUCTIONS:
@@ -93,7 +93,7 @@ def _lower(r: Routine, name: str) -> Value | None:
     return None
 
 
-def _lower_family(r: Routine, family: str) -> Value | None:
+def _lower_family(r: Routine, family: str) -> Operand | None:
     for name in (family, family.removeprefix("fast_")):
         if name in arithmetic.FUNCTIONS:
             return r.lanewise(functools.partial(arithmetic.FUNCTIONS[name], r))

@@ -17,8 +17,8 @@ from wootz.emulator.executor.protocol import Access, Outcome
 from wootz.emulator.executor.reachability import Reachable
 from wootz.emulator.executor.reports import REPORT, Report
 from wootz.emulator.executor.signature import BufferArgument
-from wootz.emulator.executor.views import View
-from wootz.emulator.msl.assembly import Metadata, Place
+from wootz.emulator.executor.views import NamedPointer
+from wootz.emulator.msl.assembly import Metadata, SourceLine
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 from wootz.native import llvm, locks
 
@@ -29,7 +29,7 @@ _running = locks.new()
 """The runtime has the state of one launch."""
 
 
-class Region(NamedTuple):
+class HostRegion(NamedTuple):
     """Host memory that stands for one buffer. A GPU address is a host address.
 
     The buffer may go on for some `spare` bytes. An atomic on the region's last word may reach them,
@@ -41,17 +41,17 @@ class Region(NamedTuple):
     spare: int = 0
 
 
-class Footprint(NamedTuple):
+class TouchedRegions(NamedTuple):
     """The regions that a launch touched."""
 
-    read: set[Region]
-    written: set[Region]
+    read: set[HostRegion]
+    written: set[HostRegion]
 
 
 def build(
     module: str, name: str, constants: Mapping[int, bytes], triple: str | None = None
 ) -> bytes:
-    """One kernel of a tamed AIR module, in the form that `Kernel` loads."""
+    """One kernel of a tamed AIR module, in the form that `LoadedKernel` loads."""
     metadata = Metadata(module)
     node = signature.kernels(metadata).get(name)
     if node is None:
@@ -68,14 +68,14 @@ def build(
     as_written = "Apple" not in "".join(chain(*map(metadata.items, metadata.items("!llvm.ident"))))
     text, description = instrument(flat, entry, as_written)
     try:
-        native = llvm.Module(text)
+        native = llvm.ParsedModule(text)
     except RuntimeError as error:
         raise BuildError(f"{beyond_emulator('this code')}\n{error}") from None
     code = llvm.object_code(native, machine.target(triple), quick=True)
     return json.dumps(description).encode() + b"\0" + code
 
 
-class Kernel:
+class LoadedKernel:
     """A compute function that is ready to run."""
 
     def __init__(self, name: str, built: bytes, source: str) -> None:
@@ -84,8 +84,8 @@ class Kernel:
         self._description = description = Description(
             [BufferArgument(*argument) for argument in arguments],
             [Label(*label) for label in labels],
-            [place and Place(*place) for place in places],
-            [view and View(*view) for view in views],
+            [place and SourceLine(*place) for place in places],
+            [view and NamedPointer(*view) for view in views],
             *rest,
         )
         self._name = name
@@ -110,12 +110,12 @@ class Kernel:
         self,
         *,
         bindings: Mapping[int, int],
-        regions: Sequence[Region],
+        regions: Sequence[HostRegion],
         group_lengths: Mapping[int, int],
         threads: tuple[int, int, int],
         group_size: tuple[int, int, int],
         races: bool,
-    ) -> Footprint:
+    ) -> TouchedRegions:
         """Run `threads` threads, with the address in `bindings` for each buffer slot.
 
         The kernel may touch `regions` and nothing else. Raises `ExecutionError` or `RaceError`.
@@ -140,7 +140,7 @@ class Kernel:
             report = Report(data, self._name, self._description, self._source, threads, group_size)
             raise report.error(Outcome(outcome))
         flags = touched.tobytes()
-        return Footprint(
+        return TouchedRegions(
             set(compress(regions, flags.translate(_READ))),
             set(compress(regions, flags.translate(_WRITTEN))),
         )

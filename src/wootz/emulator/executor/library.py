@@ -13,7 +13,7 @@ from wootz.air.errors import FormatError
 from wootz.air.metallib import FunctionConstant
 from wootz.emulator import msl
 from wootz.emulator.executor import kernel, signature
-from wootz.emulator.executor.kernel import Kernel
+from wootz.emulator.executor.kernel import LoadedKernel
 from wootz.emulator.executor.reachability import Reachable
 from wootz.emulator.msl import assembly, clang
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
@@ -30,14 +30,16 @@ class KernelLibrary(abc.ABC):
     def constants(self, name: str) -> Sequence[FunctionConstant]:
         """The function constants that a function can be given."""
 
-    def kernel(self, name: str, constants: Mapping[int, bytes] = MappingProxyType({})) -> Kernel:
+    def kernel(
+        self, name: str, constants: Mapping[int, bytes] = MappingProxyType({})
+    ) -> LoadedKernel:
         """A function with its constants set, each by index. Raises `BuildError`."""
         chosen = {index: bytes(value) for index, value in sorted(constants.items())}
         with _as_build_error():
             digest = hashlib.sha256(self._content(name)).hexdigest()
             key = f"emulator kernel {digest} {name} {chosen} {llvm.host().triple}"
             built = disk_cache.remember(key, lambda: kernel.build(self._module(name), name, chosen))
-        return Kernel(name, built, self._source)
+        return LoadedKernel(name, built, self._source)
 
     @abc.abstractmethod
     def _content(self, name: str) -> bytes:

@@ -12,7 +12,7 @@ from wootz.air.syntax import printable
 from wootz.emulator.executor.instrument import Description
 from wootz.emulator.executor.protocol import SHADOW_BYTES, Access, Outcome, Storage
 from wootz.emulator.msl import SOURCE_NAME
-from wootz.emulator.msl.assembly import Place
+from wootz.emulator.msl.assembly import SourceLine
 from wootz.errors import RaceError
 
 REPORT = struct.Struct("<2Q4q8Q")
@@ -151,7 +151,7 @@ class Report:
         text = self.quote(place).strip() if place else ""
         return [*lines, f"    {text}"] if text else lines
 
-    def quote(self, place: Place) -> str:
+    def quote(self, place: SourceLine) -> str:
         if place.file == SOURCE_NAME and "#line" not in self.source:
             return "".join(self.source.split("\n")[place.line - 1 : place.line])
         # The name is the library's to choose, and reading a pipe or a device might never end.

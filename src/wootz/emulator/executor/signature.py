@@ -59,7 +59,7 @@ class ConstantVariable(NamedTuple):
     required: bool
 
 
-class Signature(NamedTuple):
+class KernelInterface(NamedTuple):
     """A kernel's function, and for each parameter a buffer or the number of a `Builtin`."""
 
     symbol: str
@@ -77,7 +77,7 @@ def kernels(metadata: Metadata) -> dict[str, str]:
     return nodes
 
 
-def signature(metadata: Metadata, node: str) -> Signature:
+def signature(metadata: Metadata, node: str) -> KernelInterface:
     items = metadata.items(node)
     if len(items) < 3:
         raise BuildError("the kernel's metadata does not list its parameters")
@@ -86,7 +86,9 @@ def signature(metadata: Metadata, node: str) -> Signature:
         raise BuildError("the kernel's metadata does not describe each parameter once, in order")
     limit = _options(metadata, node).get("air.max_work_group_size", f"i32 {MOST_THREADS}")
     parameters = [_parameter(metadata, items) for items in described]
-    return Signature(items[0].removeprefix("ptr "), parameters, min(_number([limit]), MOST_THREADS))
+    return KernelInterface(
+        items[0].removeprefix("ptr "), parameters, min(_number([limit]), MOST_THREADS)
+    )
 
 
 def constants(metadata: Metadata) -> list[ConstantVariable]:

@@ -22,7 +22,7 @@ _UNNAMED = re.compile(r"%i\d*")
 _LONGEST_CHAIN = 16  # Code that is never reached may go round in a circle.
 
 
-class View(NamedTuple):
+class NamedPointer(NamedTuple):
     """A named pointer, `start` bytes into a variable, to elements of `element` bytes."""
 
     name: str
@@ -47,7 +47,7 @@ class Views:
         self._layout = layout
         self._steps = {name: rest.partition(", !")[0] for name, rest in _STEP.findall(body)}
 
-    def through(self, pointer: str) -> View | None:
+    def through(self, pointer: str) -> NamedPointer | None:
         """The nearest named pointer at a fixed place from which `pointer` is derived."""
         element = 0
         for _ in range(_LONGEST_CHAIN):
@@ -57,7 +57,7 @@ class Views:
             if not (type or _UNNAMED.fullmatch(pointer)):
                 start = self._offset(base)
                 if start is not None:
-                    return View(plain_name(pointer).partition(".")[0], start, element)
+                    return NamedPointer(plain_name(pointer).partition(".")[0], start, element)
             pointer, element = base, self._layout[type].stride if type else element
         return None
 

@@ -70,7 +70,7 @@ def bits(type: str) -> int:
     return _FLOAT_BITS.get(type, 64)
 
 
-class Extent(NamedTuple):
+class SizeAndAlignment(NamedTuple):
     """The bytes that a load of a type reads, and its alignment."""
 
     size: int
@@ -81,34 +81,34 @@ class Extent(NamedTuple):
         return self.size + -self.size % self.alignment
 
 
-class DataLayout(dict[str, Extent]):
+class DataLayout(dict[str, SizeAndAlignment]):
     """The extent of each type of a module."""
 
     def __init__(self, text: str) -> None:
         self._named = dict(re.findall(rf"^(%{NAME}) = type (.*)$", text, re.MULTILINE))
 
-    def __missing__(self, type: str) -> Extent:
+    def __missing__(self, type: str) -> SizeAndAlignment:
         self[type] = self._measure(self._named.get(type, type))
         return self[type]
 
-    def _measure(self, type: str) -> Extent:
+    def _measure(self, type: str) -> SizeAndAlignment:
         if type.startswith(("{", "<{")):
             packed, size, alignment = type[0] == "<", 0, 1
             for field in map(self.__getitem__, split(type[1 + packed : -1 - packed])):
                 step = 1 if packed else field.alignment
                 size += -size % step + field.stride
                 alignment = max(alignment, step)
-            return Extent(size + -size % alignment, alignment)
+            return SizeAndAlignment(size + -size % alignment, alignment)
         if found := re.fullmatch(r"\[(\d+) x (.*)\]", type):
             element = self[found[2]]
-            return Extent(int(found[1]) * element.stride, element.alignment)
+            return SizeAndAlignment(int(found[1]) * element.stride, element.alignment)
         count, scalar = lanes(type)
         size = (max(count, 1) * bits(scalar) + 7) // 8
         alignment = 1 << (size - 1).bit_length()
-        return Extent(size, alignment if count else min(alignment, 16))
+        return SizeAndAlignment(size, alignment if count else min(alignment, 16))
 
 
-class Place(NamedTuple):
+class SourceLine(NamedTuple):
     """A line of source."""
 
     file: str
@@ -134,7 +134,7 @@ class Metadata:
         """The fields of a debug-information node."""
         return dict(re.findall(r"(\w+): ([^,)]*)", self._nodes.get(node, "")))
 
-    def place(self, node: str) -> Place | None:
+    def place(self, node: str) -> SourceLine | None:
         """The source line of a location or a declaration."""
         fields = self.fields(node)
         scope = node if "file" in fields else fields.get("scope", "")
@@ -144,4 +144,4 @@ class Metadata:
             relative = folder not in ("", ".") and not name.startswith(("/", "<"))
             self._files[scope] = f"{folder.rstrip('/')}/{name}" if relative else name
         line = int(fields.get("line", 0))
-        return Place(self._files[scope], line) if line else None
+        return SourceLine(self._files[scope], line) if line else None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 from wootz.air.abi import SPACE_NAMES
-from wootz.emulator.msl.assembly import NAME, Metadata, Place, plain_name
+from wootz.emulator.msl.assembly import NAME, Metadata, SourceLine, plain_name
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 
 _CAST = re.compile(
@@ -23,7 +23,7 @@ _CONVERSIONS = re.compile(
 )
 
 
-def error(place: Place | None, message: str) -> BuildError:
+def error(place: SourceLine | None, message: str) -> BuildError:
     return BuildError(f"{place or 'program_source'}: error: {message}")
 
 
@@ -87,4 +87,4 @@ def check_bfloat(tree: str) -> None:
     for name, number in re.findall(r"(?:<|, |> )((?:<[^<>\n]*>|[^<>,\n])+?):(\d+):\d+", before):
         file, line = file if name == "line" else name, int(number)
     message = "`bfloat` converts implicitly to `float` only, and no float converts implicitly to it"
-    raise error(Place(file, line), message)
+    raise error(SourceLine(file, line), message)

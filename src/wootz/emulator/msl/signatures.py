@@ -15,7 +15,7 @@ from typing import NamedTuple
 from wootz.air.abi import BUFFER_SLOTS, BUILTINS, builtin_types
 from wootz.air.syntax import split
 from wootz.emulator.msl import assembly
-from wootz.emulator.msl.assembly import NAME, Metadata, Place, string
+from wootz.emulator.msl.assembly import NAME, Metadata, SourceLine, string
 from wootz.emulator.msl.clang import beyond_emulator
 from wootz.emulator.msl.rules import error
 from wootz.native.text import quote
@@ -39,7 +39,7 @@ Attributes = dict[str, str]
 class _Parameter(NamedTuple):
     number: int
     name: str
-    place: Place | None
+    place: SourceLine | None
     type: str
     source_type: str
     attributes: Attributes

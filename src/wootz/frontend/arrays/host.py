@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wootz.dtypes import DType, int64
 from wootz.frontend.arrays.kind import Sizes, element_type
-from wootz.frontend.arrays.strided import Strided
+from wootz.frontend.arrays.strided import StridedKind
 from wootz.frontend.context import Context, Host
 from wootz.frontend.host import memory
 from wootz.frontend.host.library import call_library
@@ -24,7 +24,7 @@ from wootz.numpy.reducers import REDUCERS, widened
 _LARGE_SORT = 1 << 13
 
 
-class HostArrays(Strided):
+class HostArrays(StridedKind):
     def __init__(self, cx: Context, host: Host) -> None:
         super().__init__(cx)
         self.host = host

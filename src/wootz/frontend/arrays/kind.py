@@ -19,7 +19,7 @@ from wootz.frontend.values import (
     NumberType,
     Object,
     Scalar,
-    Tile,
+    TileValue,
     View,
     describe,
 )
@@ -30,7 +30,7 @@ Sizes: TypeAlias = Sequence[int | Scalar]
 
 
 def element_type(cx: Context, x: Object) -> NumberType:
-    if isinstance(x, Tile):
+    if isinstance(x, TileValue):
         return x.type
     if isinstance(x, View | LazyArray | np.ndarray):
         return NumberType(dtypes.as_dtype(x.dtype))

@@ -23,7 +23,7 @@ from wootz.numpy.primitives import Places
 from wootz.numpy.reducers import REDUCERS, widened
 
 
-class Strided(Vectors):
+class StridedKind(Vectors):
     def sizes(self, shape: Sizes) -> tuple[Value, ...]:
         return tuple(numbers.as_index(self.cx, size, "a size") for size in shape)
 

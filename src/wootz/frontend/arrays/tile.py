@@ -11,11 +11,10 @@ from wootz import dtypes
 from wootz.dtypes import DType, bool_, int32
 from wootz.frontend.arrays.kind import Kind, Sizes
 from wootz.frontend.operations import lifting, matrices
-from wootz.frontend.values import Matrix, NumberType, Object, Scalar, Tile, expect, is_number
+from wootz.frontend.values import Matrix, NumberType, Object, Scalar, TileValue, expect, is_number
 from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant
-from wootz.ir.types import Tile as TileType
-from wootz.ir.types import dtype_of, tile_of
+from wootz.ir.types import Tile, dtype_of, tile_of
 from wootz.language import group, tile
 from wootz.numpy import expansions, shapes
 from wootz.numpy.primitives import Places, accumulator
@@ -27,7 +26,7 @@ class Tiles(Kind):
         return lifting.checked_shape(self.cx, self.fixed(shape, "a tile")) if shape else ()
 
     def iota(self, size: int | Scalar) -> Object:
-        return Tile((self.cx.b(tiles.arange, type=TileType(int32, self._shape([size]))),))
+        return TileValue((self.cx.b(tiles.arange, type=Tile(int32, self._shape([size]))),))
 
     def full(self, shape: Sizes, value: Object, dtype: DType) -> Object:
         items = matrices.converted(self.cx, 0 if value is None else value, dtype)
@@ -35,18 +34,18 @@ class Tiles(Kind):
             return self.cx.call(shapes.broadcast_to, matrices.as_tile(self.cx, items), shape)
         return lifting.splat(self.cx, items, self._shape(shape))
 
-    def _terms(self, x: Tile, name: str, dtype: DType | None) -> tuple[Tile, str, DType]:
+    def _terms(self, x: TileValue, name: str, dtype: DType | None) -> tuple[TileValue, str, DType]:
         """`x` in the type in which `name` works, the IR's operator, and the type of the result."""
         reducer = REDUCERS[name]
         result = reducer.result_type(x.dtype, dtype)
         terms = lifting.cast(self.cx, lifting.cast(self.cx, x, result), widened(result))
         on_truths = "or" if name in ("sum", "max", "any") else "and"
-        return expect(terms, Tile), on_truths if result is bool_ else reducer.operator, result
+        return expect(terms, TileValue), on_truths if result is bool_ else reducer.operator, result
 
     def reduce(
         self, x: Object, name: str, axes: Sequence[int], keepdims: bool, dtype: DType | None
     ) -> Object:
-        cx, x = self.cx, expect(x, Tile)
+        cx, x = self.cx, expect(x, TileValue)
         total: Object
         total, operator, result = self._terms(x, name, dtype)
         for axis in sorted(axes, reverse=True):
@@ -54,13 +53,13 @@ class Tiles(Kind):
                 total = cx.call(expansions.reduce_by_halves, total, REDUCERS[name].on_complex, axis)
             else:
                 along = functools.partial(tiles.reduced, cx.b, operator=operator, axis=axis)
-                total = lifting.each_part(expect(total, Tile), along)
+                total = lifting.each_part(expect(total, TileValue), along)
         shape = [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes]
         return self.reshape(lifting.cast(cx, total, result), shape, True)
 
     def scan(self, x: Object, name: str, axis: int, dtype: DType | None) -> Object:
         cx = self.cx
-        terms, operator, result = self._terms(expect(x, Tile), name, dtype)
+        terms, operator, result = self._terms(expect(x, TileValue), name, dtype)
         if result.kind == "c" and operator != "add":
             return cx.call(expansions.scan_by_doubling, terms, REDUCERS[name].on_complex, axis)
         along = functools.partial(cx.b, tiles.scan, operator=operator, axis=axis)
@@ -73,27 +72,27 @@ class Tiles(Kind):
         left = self.reshape(a, (1, *a.shape)[-2:], True)
         right = self.reshape(b, (*b.shape, 1)[:2], True)
         factors = (
-            expect(lifting.cast(cx, x, dtypes.int8 if dtype is bool_ else dtype), Tile)
+            expect(lifting.cast(cx, x, dtypes.int8 if dtype is bool_ else dtype), TileValue)
             for x in (left, right)
         )
         result = self.reshape(self._product(*factors), shape, True)
         return lifting.cast(cx, result, bool_) if dtype is bool_ else result
 
-    def _product(self, a: Tile, b: Tile) -> Tile:
+    def _product(self, a: TileValue, b: TileValue) -> TileValue:
         shape = self._shape((a.shape[0], b.shape[1]))
-        zero = constant(TileType(accumulator(dtypes.real_part(a.dtype)), shape), 0)
+        zero = constant(Tile(accumulator(dtypes.real_part(a.dtype)), shape), 0)
 
         def times(x: Value, y: Value, total: Value = zero) -> Value:
             return self.cx.b(tiles.dot, x, y, total)
 
         if len(a.parts) == 1:
-            return Tile((times(*a.parts, *b.parts),))
+            return TileValue((times(*a.parts, *b.parts),))
         (p, q), (r, s) = a.parts, b.parts
-        return Tile((times(self.cx.b(ops.neg, q), s, times(p, r)), times(q, r, times(p, s))))
+        return TileValue((times(self.cx.b(ops.neg, q), s, times(p, r)), times(q, r, times(p, s))))
 
     def sort(self, x: Object, descending: bool, with_order: bool) -> Object:
         """The stages are a table, so that they stay a loop."""
-        x = expect(x, Tile)
+        x = expect(x, TileValue)
         masks = np.array(expansions.bitonic_masks(x.shape[-1]), np.int32)
         typed = lifting.cast(self.cx, x, x.dtype)
         return self.cx.call(expansions.bitonic_sort, typed, descending, with_order, masks)
@@ -121,15 +120,17 @@ class Tiles(Kind):
     def concat(self, parts: Sequence[Object], axis: int, shape: Sizes, dtype: DType) -> Object:
         cx, given = self.cx, [matrices.as_tile(self.cx, x) for x in parts]
         weak = all(x.type == NumberType(dtype, weak=True) for x in given)
-        met = given if weak else [expect(lifting.cast(cx, x, dtype), Tile) for x in given]
+        met = given if weak else [expect(lifting.cast(cx, x, dtype), TileValue) for x in given]
         joined = tile_of(dtype_of(met[0].parts[0].type), self._shape(shape))
         columns = zip(*(x.parts for x in met), strict=True)
-        return Tile(tuple(cx.b(tiles.concat, *c, type=joined, axis=axis) for c in columns), weak)
+        return TileValue(
+            tuple(cx.b(tiles.concat, *c, type=joined, axis=axis) for c in columns), weak
+        )
 
     def gather(self, x: Object, indices: Sequence[Object]) -> Object:
         """Threads hold the elements, so they pass through group memory."""
         cx = self.cx
-        if not isinstance(x, Tile | Matrix):
+        if not isinstance(x, TileValue | Matrix):
             return super().gather(x, indices)
         source = matrices.as_tile(cx, x)
         memory = cx.call(group.array, source.shape, source.dtype)

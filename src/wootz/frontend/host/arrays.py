@@ -11,7 +11,7 @@ from wootz.frontend.host.lazy import LazyArrays
 from wootz.frontend.operations import views
 from wootz.frontend.operations.overlap import may_clobber, space_of
 from wootz.frontend.operations.views import ONE
-from wootz.frontend.values import Batch, Object, View, number
+from wootz.frontend.values import BatchRange, Object, View, number
 from wootz.ir import ops
 from wootz.ir.builder import FALSE
 from wootz.ir.core import Value
@@ -19,7 +19,7 @@ from wootz.ir.types import Space
 
 
 class WholeArrays(LazyArrays):
-    def run_batch(self, loop: Loop, batch: Batch, body: Callable[[Object], None]) -> None:
+    def run_batch(self, loop: Loop, batch: BatchRange, body: Callable[[Object], None]) -> None:
         def iteration(position: Object) -> None:
             body(position)
             self.flush()  # Now, so that a fault in it names the iteration.

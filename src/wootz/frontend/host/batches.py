@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from wootz.dtypes import int64
 from wootz.frontend.context import Context, Loop
 from wootz.frontend.operations import containers, control, numbers
-from wootz.frontend.values import Batch, Object, Range, Scalar, describe, expect
+from wootz.frontend.values import BatchRange, Object, Range, Scalar, describe, expect
 from wootz.ir import ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Op, Value, constant
@@ -21,7 +21,7 @@ def make_batch(
     minbatch: Object = None,
     per: Object = "core",
     stride: Object = False,
-) -> Batch:
+) -> BatchRange:
     if not isinstance(per, str) or per not in ("core", "thread"):
         given = f'"{per}"' if isinstance(per, str) else describe(per)
         cx.fail(f'`per` must be "core" or "thread", not {given}')
@@ -34,10 +34,10 @@ def make_batch(
     shape = bounds[0] if len(bounds) == 1 and isinstance(bounds[0], tuple) else None
     each = [bounds] if shape is None else [(size,) for size in shape]
     axes = tuple(expect(cx.call(range, *axis), Range) for axis in each)
-    return Batch(axes, shape is not None, least, per, bool(stride))
+    return BatchRange(axes, shape is not None, least, per, bool(stride))
 
 
-def run_batch(cx: Context, loop: Loop, batch: Batch, body: Callable[[Object], None]) -> None:
+def run_batch(cx: Context, loop: Loop, batch: BatchRange, body: Callable[[Object], None]) -> None:
     """A shape gives a loop for each axis, which are merged again when they are shared out."""
     loop.is_parallel = True
 

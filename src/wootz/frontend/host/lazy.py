@@ -35,7 +35,7 @@ from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Effect, Op, OpKind, Region, Value
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Space, Type
-from wootz.language.graph import Node, Program, evaluated, reached, value_of
+from wootz.language.graph import Node, StraightLine, evaluated, reached, value_of
 
 Position: TypeAlias = Sequence[Value]
 
@@ -291,7 +291,7 @@ class LazyArrays:
         self, sources: Sequence[Object], shape: Position, position: Position
     ) -> list[Object]:
         roots = [self._fusable(x) if isinstance(x, View | LazyArray) else x for x in sources]
-        program: Program[Value, View] = Program()
+        program: StraightLine[Value, View] = StraightLine()
         for node in reached(roots, LazyArray, self._is_computed):  # In order, so as not to recurse.
             program.add(node)
         results = [*map(program.add, roots)]

@@ -16,7 +16,7 @@ from wootz.frontend.values import View
 from wootz.ir import ops
 from wootz.ir.core import Value
 from wootz.ir.types import Pointer, Space
-from wootz.native.library_calls import Option, Request, claim
+from wootz.native.library_calls import LibraryRequest, Option, claim
 
 
 def call_library(
@@ -28,7 +28,7 @@ def call_library(
         cx.fail(f"`{routine}` has no derivative here", "give it a rule with `wz.custom_jvp`")
     cx.host.flush()
     b, arrays = cx.b, [*outputs, *inputs]
-    request = Request(routine, [(x.dtype.name, len(x.shape)) for x in arrays], options)
+    request = LibraryRequest(routine, [(x.dtype.name, len(x.shape)) for x in arrays], options)
     text = b(ops.table, type=Pointer(Space.CONSTANT, uint8), data=request.encoded())
     words: list[Value] = [b(ops.address, text)]
     for k, array in enumerate(arrays):

@@ -12,7 +12,7 @@ from wootz.dtypes import DType
 from wootz.frontend.array_errors import refuse
 from wootz.frontend.arrays.host import HostArrays
 from wootz.frontend.arrays.kind import Kind, Sizes, element_type
-from wootz.frontend.arrays.strided import Strided
+from wootz.frontend.arrays.strided import StridedKind
 from wootz.frontend.arrays.tile import Tiles
 from wootz.frontend.arrays.vector import Vectors
 from wootz.frontend.context import Context, Unreachable
@@ -25,7 +25,7 @@ from wootz.frontend.values import (
     Object,
     Range,
     Scalar,
-    Tile,
+    TileValue,
     View,
     as_int,
     expect,
@@ -40,11 +40,11 @@ from wootz.numpy.dispatch import COMPILE_TIME, ArrayFunction
 
 
 def kind_of(cx: Context, *operands: Object) -> Kind:
-    if any(isinstance(x, Tile) for x in operands):
+    if any(isinstance(x, TileValue) for x in operands):
         return Tiles(cx)
     if host := cx.host_for(*operands):
         return HostArrays(cx, host)
-    return Strided(cx) if any(isinstance(x, View) for x in operands) else Vectors(cx)
+    return StridedKind(cx) if any(isinstance(x, View) for x in operands) else Vectors(cx)
 
 
 def _frozen(cx: Context, value: Object) -> Object:
@@ -116,9 +116,9 @@ implements(tile)(inlined(joining.tile).implementation)  # The namespace is also 
 def as_array(cx: Context, x: Object, /) -> Object:
     if isinstance(x, np.ndarray) and not matrices.is_matrix(x):
         return views.as_view(cx, x) if x.ndim else x[()]
-    if isinstance(x, Tile | LazyArray | View) or is_number(x):
+    if isinstance(x, TileValue | LazyArray | View) or is_number(x):
         return x
-    if isinstance(x, tuple) and any(isinstance(i, Tile) or cx.host_for(i) for i in x):
+    if isinstance(x, tuple) and any(isinstance(i, TileValue) or cx.host_for(i) for i in x):
         return cx.call(joining.stack, x)
     return matrices.as_matrix(cx, x)
 
@@ -126,7 +126,7 @@ def as_array(cx: Context, x: Object, /) -> Object:
 @implements(primitives.as_arrays)
 def _as_arrays(cx: Context, /, *given: Object) -> Object:
     arrays = [as_array(cx, x) for x in given]
-    if not any(isinstance(x, Tile) for x in arrays):
+    if not any(isinstance(x, TileValue) for x in arrays):
         return tuple(arrays)
     pairs = zip(given, arrays, strict=True)
     return tuple(
@@ -145,7 +145,7 @@ def _common_type(cx: Context, /, *arrays: Object) -> DType:
 implements(primitives.named_type)(lambda cx, x, spec, /: numbers.as_dtype(cx, spec))
 implements(primitives.is_known)(lambda cx, value, /: is_static(_frozen(cx, value)))
 implements(primitives.is_thread_local)(
-    lambda cx, x, /: type(kind_of(cx, x)) in (Vectors, Strided) and len(x.shape) == 2
+    lambda cx, x, /: type(kind_of(cx, x)) in (Vectors, StridedKind) and len(x.shape) == 2
 )
 
 

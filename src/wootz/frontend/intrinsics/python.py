@@ -40,7 +40,7 @@ from wootz.frontend.values import (
     Method,
     NumberType,
     Object,
-    Once,
+    OneShotIterator,
     Range,
     Scalar,
     Super,
@@ -197,7 +197,7 @@ def _extreme(better: Callable[..., object], ufunc: str) -> Callable[..., Object]
         fallback = () if default is MISSING else (default,)
         if key is None and isinstance(items, Items) and items.length == items.unrolled != 0:
             return functools.reduce(functools.partial(choose, cx), containers.listed(cx, items))
-        return cx.call(iterables.best_of, Once(items), better, key, *fallback)
+        return cx.call(iterables.best_of, OneShotIterator(items), better, key, *fallback)
 
     return extreme
 
@@ -216,7 +216,7 @@ _STANDS_FOR: dict[type, type] = {
     Closure: FunctionType,
     Builtin: FunctionType,
     Method: MethodType,
-    Once: GeneratorType,
+    OneShotIterator: GeneratorType,
 }
 
 

@@ -24,7 +24,16 @@ from wootz.frontend.operations import (
     operators,
     views,
 )
-from wootz.frontend.values import Items, Object, Once, Range, Scalar, expect, is_number, number
+from wootz.frontend.values import (
+    Items,
+    Object,
+    OneShotIterator,
+    Range,
+    Scalar,
+    expect,
+    is_number,
+    number,
+)
 from wootz.ir import ops
 from wootz.language import iterables
 
@@ -119,15 +128,17 @@ def _sorted(
 
 @implements(iter)
 def _iter(cx: Context, iterable: Object, /) -> Object:
-    return Once(containers.take(cx, iterable))
+    return OneShotIterator(containers.take(cx, iterable))
 
 
 @implements(enumerate)
 def _enumerate(cx: Context, iterable: Object, start: Object = 0) -> Object:
     items, first = containers.take(cx, iterable), numbers.to_python_int(cx, start)
     if not isinstance(items, Items):
-        return cx.call(iterables.numbered, Once(items), first)
-    return Once(replace(items, at=lambda k: (arithmetic.apply(cx, "add", k, first), items.at(k))))
+        return cx.call(iterables.numbered, OneShotIterator(items), first)
+    return OneShotIterator(
+        replace(items, at=lambda k: (arithmetic.apply(cx, "add", k, first), items.at(k)))
+    )
 
 
 @implements(zip)
@@ -142,15 +153,17 @@ def _zip(cx: Context, /, *sources: Object, strict: Object = False) -> Object:
             cx.check(equal, ValueError, "the arguments of zip() differ in length")
         length = cast("int | Scalar", arithmetic.apply(cx, "minimum", length, column.length))
     unrolled = min((c.unrolled for c in columns if c.unrolled is not None), default=None)
-    return Once(Items(length, lambda k: tuple(column.at(k) for column in columns), unrolled))
+    return OneShotIterator(
+        Items(length, lambda k: tuple(column.at(k) for column in columns), unrolled)
+    )
 
 
 def _positioned(cx: Context, source: Object) -> Items:
     if isinstance(items := containers.take(cx, source), Items):
         return items
-    if isinstance(source, Once):
+    if isinstance(source, OneShotIterator):
         cx.fail("a generator cannot go in step with another iterable", "wrap it in `tuple()`")
-    return containers.sequence(cx, _tuple(cx, Once(items)))
+    return containers.sequence(cx, _tuple(cx, OneShotIterator(items)))
 
 
 @implements(map)
@@ -164,7 +177,9 @@ def _map(cx: Context, function: Object, first: Object, /, *others: Object) -> Ob
 def _reversed(cx: Context, sequence: Object, /) -> Object:
     items = containers.sequence(cx, sequence)
     last = arithmetic.apply(cx, "subtract", items.length, 1)
-    return Once(replace(items, at=lambda k: items.at(arithmetic.apply(cx, "subtract", last, k))))
+    return OneShotIterator(
+        replace(items, at=lambda k: items.at(arithmetic.apply(cx, "subtract", last, k)))
+    )
 
 
 @implements(itertools.product)

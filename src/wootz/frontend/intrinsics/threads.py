@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from wootz.dtypes import int64
-from wootz.frontend.context import Context, Grid, LaunchMismatch
+from wootz.frontend.context import Context, GridFacts, LaunchMismatch
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import containers, numbers, views
 from wootz.frontend.values import Object, number
@@ -16,7 +16,7 @@ from wootz.ir.types import Space
 from wootz.language import group, simd, threads
 
 
-def _grid(cx: Context) -> Grid:
+def _grid(cx: Context) -> GridFacts:
     return cx.grid or cx.fail("only a kernel has a grid and groups", "loop with `wz.batch`")
 
 

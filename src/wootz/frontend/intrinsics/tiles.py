@@ -12,11 +12,19 @@ from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import use_tiles
 from wootz.frontend.operations import containers, lifting, matrices, numbers, views
-from wootz.frontend.values import Matrix, Object, Tile, View, describe, expect, is_number, number
+from wootz.frontend.values import (
+    Matrix,
+    Object,
+    TileValue,
+    View,
+    describe,
+    expect,
+    is_number,
+    number,
+)
 from wootz.ir import ops, tiles
 from wootz.ir.builder import TRUE
-from wootz.ir.types import Space, dtype_of, pointer_of
-from wootz.ir.types import Tile as TileType
+from wootz.ir.types import Space, Tile, dtype_of, pointer_of
 from wootz.language import tile
 
 
@@ -54,10 +62,10 @@ def _real_parts(cx: Context, view: View) -> list[View]:
 
 
 def _per_axis(cx: Context, view: View, given: Object, what: str) -> list[Object]:
-    is_single = is_number(given) or isinstance(given, Tile | View)
+    is_single = is_number(given) or isinstance(given, TileValue | View)
     found = [given] if is_single else containers.listed(cx, given)
     if len(found) != len(view.shape):
-        for_rows = isinstance(given, Tile) and len(view.shape) == 2
+        for_rows = isinstance(given, TileValue) and len(view.shape) == 2
         cx.fail(
             f"{describe(view)} needs {what} for each axis, and is given {len(found)}",
             "for whole rows, pass `(rows[:, None], wz.tile.arange(width))`" if for_rows else None,
@@ -89,22 +97,22 @@ def _load(cx: Context, array: Object, offset: Object, shape: Object, fill: Objec
     windows, covered = _windows(cx, view, offset, sizes)
     fills = numbers.parts(cx, views.as_operand(cx, fill), view.dtype)
     parts = (
-        cx.b(tiles.load, *window.operands, part, type=TileType(dtype_of(part.type), covered))
+        cx.b(tiles.load, *window.operands, part, type=Tile(dtype_of(part.type), covered))
         for window, part in zip(windows, fills, strict=True)
     )
-    return lifting.in_shape(cx, Tile(tuple(parts)), sizes)
+    return lifting.in_shape(cx, TileValue(tuple(parts)), sizes)
 
 
 def _store(adds: bool, cx: Context, array: Object, offset: Object, tile: Object) -> None:
     view = _array(cx, array, is_written=True)
     tile = matrices.as_tile(cx, tile) if isinstance(tile, Matrix) else tile
-    if not isinstance(tile, Tile):
+    if not isinstance(tile, TileValue):
         cx.fail(f"a tile is needed here, not {describe(tile)}", "make one with `wz.tile.full`")
     if adds and view.dtype.bits < 32:
         cx.fail(f"there is no atomic `add` on {view.dtype}", "use an array of 32-bit elements")
     windows, covered = _windows(cx, view, offset, tile.shape)
     for window, part in zip(
-        windows, expect(matrices.converted(cx, tile, view.dtype), Tile).parts, strict=True
+        windows, expect(matrices.converted(cx, tile, view.dtype), TileValue).parts, strict=True
     ):
         cx.b.effect(tiles.store, *window.operands, tiles.reshaped(cx.b, part, covered), adds=adds)
 
@@ -113,10 +121,10 @@ implements(tile.store)(functools.partial(_store, False))
 implements(tile.atomic_add)(functools.partial(_store, True))
 
 
-def _places(cx: Context, view: View, indices: Object, *others: Object) -> tuple[Tile, ...]:
+def _places(cx: Context, view: View, indices: Object, *others: Object) -> tuple[TileValue, ...]:
     """Whether `indices` lie within `view`, and then the address of each real part."""
     b, given = cx.b, _per_axis(cx, view, indices, "an index")
-    if not any(isinstance(value, Tile) for value in (*given, *others)):
+    if not any(isinstance(value, TileValue) for value in (*given, *others)):
         cx.fail("one of the indices must be a tile", "index the array to reach one element")
 
     def place(*position: Object) -> tuple[Object, ...]:
@@ -135,8 +143,10 @@ def _places(cx: Context, view: View, indices: Object, *others: Object) -> tuple[
 def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Object:
     view, fill = _array(cx, array), views.as_operand(cx, fill)
     inside, *addresses = _places(cx, view, indices, fill)
-    fills = expect(lifting.splat(cx, matrices.converted(cx, fill, view.dtype), inside.shape), Tile)
-    return Tile(
+    fills = expect(
+        lifting.splat(cx, matrices.converted(cx, fill, view.dtype), inside.shape), TileValue
+    )
+    return TileValue(
         tuple(
             cx.b(tiles.gather, view.pointer, *address.parts, *inside.parts, part)
             for address, part in zip(addresses, fills.parts, strict=True)
@@ -148,6 +158,8 @@ def _gather(cx: Context, array: Object, indices: Object, fill: Object = 0) -> Ob
 def _scatter(cx: Context, array: Object, indices: Object, tile: Object) -> None:
     view, tile = _array(cx, array, is_written=True), views.as_operand(cx, tile)
     inside, *addresses = _places(cx, view, indices, tile)
-    values = expect(lifting.splat(cx, matrices.converted(cx, tile, view.dtype), inside.shape), Tile)
+    values = expect(
+        lifting.splat(cx, matrices.converted(cx, tile, view.dtype), inside.shape), TileValue
+    )
     for address, part in zip(addresses, values.parts, strict=True):
         cx.b.effect(tiles.scatter, view.pointer, *address.parts, *inside.parts, part, adds=False)

@@ -29,12 +29,12 @@ from wootz.frontend.values import (
     LazyArray,
     Matrix,
     Object,
-    Once,
+    OneShotIterator,
     Producer,
     Range,
     Scalar,
     T,
-    Tile,
+    TileValue,
     View,
     as_int,
     clock,
@@ -63,7 +63,7 @@ def take(cx: Context, value: Object) -> Items | Producer:
     """What iterating over `value` gives. An iterator is used up."""
     if method := objects.special_method(cx, value, "__iter__"):
         value = cx.call(method)
-    if not isinstance(value, Once):
+    if not isinstance(value, OneShotIterator):
         return sequence(cx, value)
     if cx.state[value.ticket, "used"] is not False:
         cx.fail(
@@ -101,7 +101,7 @@ def sequence(cx: Context, value: Object) -> Items:
             else:
                 length = size_of(cx.b.range_length(first, last, stride))
             return Items(length, lambda k: _nth(cx, first, stride, k))
-        case np.ndarray() | Tile() if value.shape:
+        case np.ndarray() | TileValue() if value.shape:
             return Items(value.shape[0], lambda k: get(cx, value, k))
         case View(shape=(count, *_)):
 
@@ -163,7 +163,7 @@ def unpack(cx: Context, value: Object, count: int) -> list[Object]:
     """Exactly `count` items."""
     items = take(cx, value)
     if not isinstance(items, Items):
-        items = sequence(cx, tuple(listed(cx, Once(items))))
+        items = sequence(cx, tuple(listed(cx, OneShotIterator(items))))
     if isinstance(items.length, Scalar) and (items.unrolled is None or items.unrolled >= count):
         length, message = items.length.value, f"expected {count} values to unpack, got {{}}"
         cx.check(cx.b(ops.eq, length, count), ValueError, message, length)
@@ -230,15 +230,15 @@ def _arrays_in(
     cx: Context, container: Object, key: Object
 ) -> tuple[tuple[Object, ...], tuple[bool, ...]] | None:
     """The items of `key`, and which of them are masks or arrays of indices; `None` if none is."""
-    if not (isinstance(container, Tile | Matrix | np.ndarray) or cx.host_for(container)):
+    if not (isinstance(container, TileValue | Matrix | np.ndarray) or cx.host_for(container)):
         return None
     if isinstance(container, np.ndarray) and is_static(key):
         return None
 
     def is_array(item: Object) -> bool:
         if isinstance(item, Matrix):
-            return isinstance(container, Tile | Matrix)
-        is_shaped = isinstance(item, Tile | View | LazyArray | np.ndarray) and bool(item.shape)
+            return isinstance(container, TileValue | Matrix)
+        is_shaped = isinstance(item, TileValue | View | LazyArray | np.ndarray) and bool(item.shape)
         return is_shaped or is_list(item) or type(item) is tuple
 
     items = key if isinstance(key, tuple) else (key,)
@@ -253,7 +253,7 @@ def get(cx: Context, container: Object, key: Object) -> Object:
         return cx.call(method, key)
     if arrays := _arrays_in(cx, container, key):
         return cx.call(indexing.gathered, container, *arrays)
-    if isinstance(container, Tile):
+    if isinstance(container, TileValue):
         return tile_indexing.subscript(cx, container, key)
     if isinstance(container, np.ndarray | Matrix) and is_static(key):
         grid = matrices.as_grid(cx, container) if isinstance(container, Matrix) else container
@@ -404,7 +404,7 @@ def put(cx: Context, container: Object, key: Object, value: Object) -> None:
         cx.fail(
             f"the items of {describe(container)} cannot be assigned this way",
             "use `wz.where`"
-            if isinstance(container, Tile)
+            if isinstance(container, TileValue)
             else "build a new value, or use `wz.local_array`",
         )
 

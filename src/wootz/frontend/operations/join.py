@@ -31,7 +31,7 @@ from wootz.frontend.values import (
     Object,
     Range,
     Scalar,
-    Tile,
+    TileValue,
     View,
     describe,
     expect,
@@ -104,7 +104,7 @@ class Join:
         return condition in cx.invariants and numbers.are_invariant(cx, number)
 
     def _hole_for(self, number: Object) -> Hole:
-        if isinstance(number, Tile):
+        if isinstance(number, TileValue):
             return Hole(number.type, number.shape, narrowed=number.narrowed)
         type = numbers.type_of(self.cx, number)
         return Hole(type, (), self._is_invariant(number), checks.is_narrowed(number))
@@ -149,7 +149,7 @@ class Join:
 
     def opened(self, value: Object, read: Reader, *, constants: bool = False) -> Template:
         """A template with a hole for each run-time part of `value`, so it can leave a region."""
-        if isinstance(value, Scalar | Complex | Tile) or (constants and is_number(value)):
+        if isinstance(value, Scalar | Complex | TileValue) or (constants and is_number(value)):
             return self._hole_for(value)
         if isinstance(value, Value):
             return Fixed(value, read) if isinstance(value, Constant) else Hole(value.type)
@@ -173,7 +173,7 @@ class Join:
         """One level of `old`, which has turned out not to be the only value."""
         if any(v is UNBOUND or isinstance(v, MaybeBound) for v in (old, other)):
             old = _as_maybe(old)
-        elif is_number(old) or isinstance(old, Tile | Value):
+        elif is_number(old) or isinstance(old, TileValue | Value):
             return Hole(old.type) if isinstance(old, Value) else self._hole_for(old)
         elif isinstance(old, np.ndarray) and matrices.is_matrix(old):
             old = matrices.as_matrix(self.cx, old)
@@ -188,7 +188,9 @@ class Join:
         if isinstance(value, Matrix) and not hole.shape:
             spread = Compound(value, _split(value, read)[0], (hole,) * len(value.items))
             return self.widen(spread, value, read)
-        if not (is_number(value) or (isinstance(value, Tile) and hole.shape in ((), value.shape))):
+        if not (
+            is_number(value) or (isinstance(value, TileValue) and hole.shape in ((), value.shape))
+        ):
             return self._clash(self.fill(hole, Value), value)
         other = self._hole_for(value)
         assert isinstance(other.type, NumberType)
@@ -238,7 +240,7 @@ class Join:
                 meet = functools.partial(numbers.as_type, self.cx, type=template.type)
                 return list(
                     expect(
-                        lifting.elementwise(self.cx, meet, value, shape=template.shape), Tile
+                        lifting.elementwise(self.cx, meet, value, shape=template.shape), TileValue
                     ).parts
                 )
             if isinstance(template.type, NumberType):
@@ -262,7 +264,7 @@ class Join:
             if not isinstance(template.type, NumberType):
                 return values[0]
             if template.shape:
-                return Tile((*values,), template.type.weak, template.narrowed)
+                return TileValue((*values,), template.type.weak, template.narrowed)
             if template.narrowed:
                 return Scalar(values[0], False, values[1] if self._has_flag(template) else FALSE)
             return numbers.from_parts(values, template.type.weak)
@@ -330,7 +332,7 @@ def allocations_in(value: Object, read: Reader) -> set[Op]:
 def _same(a: Object, b: Object) -> bool:
     return (
         a == b
-        if isinstance(a, Scalar | Complex | View | Tile) and type(a) is type(b)
+        if isinstance(a, Scalar | Complex | View | TileValue) and type(a) is type(b)
         else same_value(a, b)
     )
 

@@ -16,7 +16,7 @@ from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
 from wootz.frontend.operations.overflow import checks
-from wootz.frontend.values import Object, Tile, describe, is_number
+from wootz.frontend.values import Object, TileValue, describe, is_number
 from wootz.ir import derivatives, ops, tiles
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Op, Region, Value, constant, undefined
@@ -40,10 +40,10 @@ def checked_shape(cx: Context, shape: Sequence[int]) -> tuple[int, ...]:
 
 def common_shape(cx: Context, operands: Sequence[Object]) -> tuple[int, ...]:
     for operand in operands:
-        if not (is_number(operand) or isinstance(operand, Tile)):
+        if not (is_number(operand) or isinstance(operand, TileValue)):
             hint = "read it with `wz.tile.load`" if hasattr(operand, "shape") else None
             cx.fail(f"a tile cannot be combined with {describe(operand)}", hint)
-    shapes = [operand.shape for operand in operands if isinstance(operand, Tile)]
+    shapes = [operand.shape for operand in operands if isinstance(operand, TileValue)]
     return checked_shape(cx, broadcast(cx, shapes))
 
 
@@ -54,7 +54,7 @@ def broadcast(cx: Context, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]
         refuse(cx, error)
 
 
-def in_shape(cx: Context, x: Tile, shape: Sequence[int]) -> Object:
+def in_shape(cx: Context, x: TileValue, shape: Sequence[int]) -> Object:
     if shape:
         checked_shape(cx, shape)
     return each_part(x, lambda part: tiles.reshaped(cx.b, part, shape))
@@ -65,11 +65,11 @@ def splat(cx: Context, x: Object, shape: Sequence[int]) -> Object:
     return elementwise(cx, lambda item: item, x, shape=shape) if shape else x
 
 
-def each_part(tile: Tile, function: Callable[[Value], Value]) -> Object:
+def each_part(tile: TileValue, function: Callable[[Value], Value]) -> Object:
     """`function` of the real and any imaginary part. A result with no axes is a number."""
     parts = [function(part) for part in tile.parts]
     is_tile = shape_of(parts[0].type)
-    return Tile(tuple(parts), tile.weak) if is_tile else numbers.from_parts(parts, tile.weak)
+    return TileValue(tuple(parts), tile.weak) if is_tile else numbers.from_parts(parts, tile.weak)
 
 
 def elementwise(
@@ -80,7 +80,7 @@ def elementwise(
     body, lifter = Region(), _Lifter(cx, tuple(shape))
 
     def element(operand: Object) -> Object:
-        if not isinstance(operand, Tile):
+        if not isinstance(operand, TileValue):
             return operand
         stand_ins = [Value(dtype_of(part.type)) for part in operand.parts]
         lifter.values.update(zip(stand_ins, operand.parts, strict=True))
@@ -93,7 +93,7 @@ def elementwise(
         dtype, weak = numbers.type_of(cx, result)
         parts = lifter.all(numbers.parts(cx, result, dtype))
         # `~` must negate a mask, as it does not Python's booleans.
-        return Tile(
+        return TileValue(
             tuple(map(lifter.whole, parts)), weak and dtype is not bool_, checks.is_narrowed(result)
         )
 
@@ -108,7 +108,7 @@ def elementwise(
 
 def apply(cx: Context, function: Callable[..., Object], *operands: Object) -> Object:
     """`function` of numbers, or of tiles if there is one among the operands."""
-    has_tile = any(isinstance(operand, Tile) for operand in operands)
+    has_tile = any(isinstance(operand, TileValue) for operand in operands)
     return elementwise(cx, function, *operands) if has_tile else function(*operands)
 
 

@@ -18,7 +18,7 @@ from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import (
     Matrix,
     Object,
-    Tile,
+    TileValue,
     View,
     describe,
     expect,
@@ -133,7 +133,7 @@ def elementwise(cx: Context, function: arithmetic.Function, *operands: Object) -
     """`function` of numbers, or of the matching components of vectors and matrices."""
     if all(map(is_number, operands)):
         return function(*operands)
-    if any(isinstance(operand, Tile) for operand in operands):
+    if any(isinstance(operand, TileValue) for operand in operands):
         lifted = (x if is_number(x) else as_tile(cx, x) for x in operands)
         return lifting.elementwise(cx, function, *map(checks.fixed_width, lifted))
     if host := cx.host_for(*operands):
@@ -159,14 +159,14 @@ def converted(cx: Context, value: Object, dtype: dtypes.DType) -> Object:
     )
 
 
-def as_tile(cx: Context, value: Object) -> Tile:
+def as_tile(cx: Context, value: Object) -> TileValue:
     """A tile from one, from a captured array, or from a vector or matrix that all threads have."""
-    if isinstance(value, Tile):
+    if isinstance(value, TileValue):
         return value
     if isinstance(value, View):
         cx.fail(f"a tile cannot be combined with {describe(value)}", "read it with `wz.tile.load`")
     if isinstance(value, np.ndarray):
-        return expect(cx.call(tile.load, value, (0,) * value.ndim, value.shape), Tile)
+        return expect(cx.call(tile.load, value, (0,) * value.ndim, value.shape), TileValue)
     components = as_matrix(cx, value)
     items, (dtype, weak) = components.items, numbers.type_of(cx, components.items[0])
     if is_static(items):
@@ -175,4 +175,4 @@ def as_tile(cx: Context, value: Object) -> Tile:
     places, found = cx.call(tile.arange, len(items)), items[0]
     for k, item in enumerate(items):
         found = apply(cx, "where", apply(cx, "equal", places, k), item, found)
-    return expect(lifting.in_shape(cx, expect(found, Tile), components.shape), Tile)
+    return expect(lifting.in_shape(cx, expect(found, TileValue), components.shape), TileValue)

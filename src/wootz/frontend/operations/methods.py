@@ -18,7 +18,7 @@ from wootz.frontend.values import (
     Method,
     Object,
     Scalar,
-    Tile,
+    TileValue,
     View,
     as_int,
     number,
@@ -31,7 +31,7 @@ from wootz.numpy.catalogue import METHODS
 def of_numeric(cx: Context, owner: Object, name: str) -> Object:
     """`owner.name`, or `MISSING`."""
     shape: tuple[int | Scalar, ...]
-    if isinstance(owner, Tile):
+    if isinstance(owner, TileValue):
         shape, dtype = owner.shape, owner.dtype
     elif isinstance(owner, View | LazyArray):
         shape, dtype = views.shape_of(owner), owner.dtype

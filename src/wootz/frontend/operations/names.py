@@ -8,7 +8,7 @@ import itertools
 from typing import Any, cast
 
 from wootz.errors import CompileError
-from wootz.frontend.captures import MISSING, Read
+from wootz.frontend.captures import MISSING, HostRead
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.operations import objects
 from wootz.frontend.source import Definition
@@ -124,13 +124,13 @@ def _from_host(cx: Context, name: str) -> Object:
     builtins = cast(Any, function).__builtins__
     if name in free and function.__closure__:
         cell = function.__closure__[free.index(name)]
-        found = cx.captures.watch(Read.ATTRIBUTE, cell, "cell_contents")
+        found = cx.captures.watch(HostRead.ATTRIBUTE, cell, "cell_contents")
     elif is_ours(function):
         found = function.__globals__.get(name, builtins.get(name, MISSING))
     else:
-        found = cx.captures.watch(Read.ENTRY, function.__globals__, name)
+        found = cx.captures.watch(HostRead.ENTRY, function.__globals__, name)
         if found is MISSING:
-            found = cx.captures.watch(Read.ENTRY, builtins, name)
+            found = cx.captures.watch(HostRead.ENTRY, builtins, name)
     if found is MISSING:
         known = [*sorted(cx.frame.names), *function.__globals__, *builtins]
         cx.fail(f"`{name}` is not defined", objects.closest(name, known))

@@ -14,7 +14,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.errors import CompileError
-from wootz.frontend.captures import MISSING, Read
+from wootz.frontend.captures import MISSING, HostRead
 from wootz.frontend.context import Context, NeedsConstant
 from wootz.frontend.operations import methods, spills
 from wootz.frontend.state import UNBOUND, Clash
@@ -28,7 +28,7 @@ from wootz.frontend.values import (
     Object,
     Range,
     Super,
-    Tile,
+    TileValue,
     View,
     describe,
     is_list,
@@ -61,7 +61,7 @@ def find_attribute(cx: Context, owner: Object, name: str) -> Object:
         return getattr(owner, name)
     if isinstance(owner, Enum):
         found = _of_host(cx, owner, name)
-    elif is_number(owner) or isinstance(owner, View | LazyArray | Matrix | Tile | np.ndarray):
+    elif is_number(owner) or isinstance(owner, View | LazyArray | Matrix | TileValue | np.ndarray):
         found = methods.of_numeric(cx, owner, name)
     elif isinstance(owner, dict):
         found = _of_dict(owner, name)
@@ -111,7 +111,7 @@ def special_method(cx: Context, value: Object, name: str) -> Object:
         return None
     if is_ours(cls) and not (class_of(value) or name == "__call__"):
         return None
-    return Method(cx.captures.watch(Read.ATTRIBUTE, cls, name), value)
+    return Method(cx.captures.watch(HostRead.ATTRIBUTE, cls, name), value)
 
 
 def _defined_in(classes: Sequence[type], name: str) -> Any:
@@ -142,7 +142,9 @@ def _of_class(cx: Context, classes: Sequence[type], name: str, instance: Object)
         return MISSING
     if isinstance(raw, classmethod):
         return Method(raw.__func__, cls)
-    cx.captures.watch(Read.ATTRIBUTE, next(base for base in classes if hasattr(base, name)), name)
+    cx.captures.watch(
+        HostRead.ATTRIBUTE, next(base for base in classes if hasattr(base, name)), name
+    )
     match raw:
         case FunctionType():
             return Method(raw, instance)
@@ -161,7 +163,7 @@ def _of_host(cx: Context, owner: object, name: str) -> Object:
     if isinstance(owner, ModuleType):
         if cx.frame.in_library or is_ours(owner) or name not in vars(owner):
             return getattr(owner, name, MISSING)
-        return cx.captures.adopt(cx.captures.watch(Read.ENTRY, vars(owner), name))
+        return cx.captures.adopt(cx.captures.watch(HostRead.ENTRY, vars(owner), name))
     found = getattr(owner, name, MISSING)
     if isinstance(found, MethodType) and found is not getattr(owner, name):
         # It is made anew on each read, so no guard could hold.
@@ -170,7 +172,7 @@ def _of_host(cx: Context, owner: object, name: str) -> Object:
         return _of_class(cx, type(owner).__mro__, name, owner)
     if isinstance(owner, _UNCHANGING):
         return found
-    return cx.captures.adopt(cx.captures.watch(Read.ATTRIBUTE, owner, name))
+    return cx.captures.adopt(cx.captures.watch(HostRead.ATTRIBUTE, owner, name))
 
 
 def _of_dict(owner: dict[Object, Object], name: str) -> Object:

@@ -27,7 +27,7 @@ from wootz.frontend.values import (
     Range,
     Scalar,
     Text,
-    Tile,
+    TileValue,
     View,
     describe,
     expect,
@@ -84,7 +84,7 @@ def truth(cx: Context, value: Object) -> Value:
     for name in ("__bool__", "__len__"):
         if method := objects.special_method(cx, value, name):
             return truth(cx, cx.call(method))
-    if isinstance(value, Tile):
+    if isinstance(value, TileValue):
         cx.fail(f"{describe(value)} is neither true nor false", "use `wz.where` or `wz.any`")
     if isinstance(value, View | LazyArray | Matrix | np.ndarray):
         cx.fail(
@@ -178,12 +178,12 @@ def compare(cx: Context, node: ast.cmpop, a: Object, b: Object) -> Object:
 
 
 def _is_numeric(cx: Context, value: Object) -> bool:
-    is_value = is_number(value) or isinstance(value, Matrix | Tile | np.ndarray)
+    is_value = is_number(value) or isinstance(value, Matrix | TileValue | np.ndarray)
     return is_value or bool(cx.host_for(value) or matrices.fixed_shape(value))
 
 
 def _is_array(cx: Context, value: Object) -> bool:
-    return matrices.is_matrix(value) or isinstance(value, Tile) or bool(cx.host_for(value))
+    return matrices.is_matrix(value) or isinstance(value, TileValue) or bool(cx.host_for(value))
 
 
 def _read_beside(cx: Context, operand: Object, other: Object) -> Object:
@@ -203,7 +203,7 @@ def _is_sequence(value: Object) -> bool:
 
 
 def _hint(*operands: Object) -> str | None:
-    if {type(operand) for operand in operands} == {Tile, View}:
+    if {type(operand) for operand in operands} == {TileValue, View}:
         return "read the array with `wz.tile.load`"
     if any(isinstance(operand, View) for operand in operands):
         return "index the array, or read a few elements with `wz.load`"

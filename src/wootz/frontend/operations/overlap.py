@@ -50,7 +50,7 @@ def any_of(b: Builder, conditions: Iterable[Value]) -> Value:
     return found
 
 
-class Extent(NamedTuple):
+class AddressRange(NamedTuple):
     """The address of an array's first element, and those between which all its elements lie."""
 
     start: Value
@@ -58,7 +58,7 @@ class Extent(NamedTuple):
     high: Value
 
 
-def extent_of(b: Builder, view: View) -> Extent:
+def extent_of(b: Builder, view: View) -> AddressRange:
     size = view.dtype.itemsize
     base = b(ops.address, view.pointer)
     if space_of(view) is Space.DEVICE:  # The top of such a pointer may be a tag.
@@ -69,4 +69,4 @@ def extent_of(b: Builder, view: View) -> Extent:
         reach = b(ops.mul, b(ops.mul, b(ops.sub, length, 1), stride), size)
         low = b(ops.add, low, b(ops.minimum, reach, 0))
         high = b(ops.add, high, b(ops.maximum, reach, 0))
-    return Extent(start, low, high)
+    return AddressRange(start, low, high)

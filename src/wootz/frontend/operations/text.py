@@ -20,7 +20,7 @@ from wootz.frontend.values import (
     Object,
     Scalar,
     Text,
-    Tile,
+    TileValue,
     describe,
     expect,
     is_static,
@@ -80,7 +80,7 @@ def decoder(cx: Context, value: Object, sent: list[Value]) -> Decoder:
             return of_parts(lambda p: kind(complex(*p)), [Scalar(real, weak), Scalar(imag, weak)])
         case Matrix(shape, items):
             return of_parts(lambda parts: np.array(parts).reshape(shape), items)
-        case Tile() if math.prod(value.shape) <= MAX_VALUES:
+        case TileValue() if math.prod(value.shape) <= MAX_VALUES:
             items = tuple(tile_indexing.subscript(cx, value, at) for at in np.ndindex(value.shape))
             return decoder(cx, Matrix(value.shape, items), sent)
         case tuple():

@@ -9,13 +9,13 @@ from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers, views
 from wootz.frontend.operations.lifting import checked_shape, each_part, in_shape
-from wootz.frontend.values import Object, Scalar, Tile, expect, is_static
+from wootz.frontend.values import Object, Scalar, TileValue, expect, is_static
 from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant
 from wootz.ir.types import dtype_of, tile_of
 
 
-def subscript(cx: Context, x: Tile, key: Object) -> Object:
+def subscript(cx: Context, x: TileValue, key: Object) -> Object:
     """`x[key]`. An index may be known only at run time, but not the bounds of a slice."""
     keys = views.spelt_out(cx, x, key)
     starts: list[Value] = []
@@ -41,7 +41,7 @@ def subscript(cx: Context, x: Tile, key: Object) -> Object:
         )
         if not shape:
             return part
-        x = expect(part, Tile)
+        x = expect(part, TileValue)
     return in_shape(cx, x, shape)
 
 

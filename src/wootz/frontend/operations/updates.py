@@ -11,7 +11,7 @@ from wootz.ir import ops
 from wootz.ir.core import Op, Region, Value
 
 
-class Update:
+class AugmentedAssignment:
     """One augmented assignment. Its right side is evaluated between its accesses to the target."""
 
     def __init__(self, cx: Context) -> None:

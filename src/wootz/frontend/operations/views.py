@@ -20,7 +20,7 @@ from wootz.frontend.values import (
     Matrix,
     Object,
     Scalar,
-    Tile,
+    TileValue,
     View,
     describe,
     is_number,
@@ -72,7 +72,7 @@ def size(cx: Context, view: View | LazyArray) -> Value:
 
 def position(cx: Context, index: Object, length: Value, message: str) -> Value:
     """`index` wrapped and checked. `message` has a `{}` for it and one for `length`."""
-    if isinstance(index, Tile):
+    if isinstance(index, TileValue):
         cx.fail("a tile cannot be an index", "use `wz.tile.gather` or `wz.tile.scatter`")
     given = numbers.as_index(cx, as_operand(cx, index), "an index")
     wrapped = cx.b(ops.wrap, given, length)
@@ -87,7 +87,7 @@ def row(cx: Context, view: View, index: Value) -> View:
     return View(view.dtype, view.pointer, offset, view.shape[1:], view.strides[1:])
 
 
-def spelt_out(cx: Context, x: View | Tile | Matrix, key: Object) -> list[Object]:
+def spelt_out(cx: Context, x: View | TileValue | Matrix, key: Object) -> list[Object]:
     """The items of `key`, with a whole slice for each axis that it leaves out."""
     keys = list(key) if isinstance(key, tuple) else [key]
     used = sum(item is not None and item is not ... for item in keys)
@@ -203,7 +203,7 @@ def require_writable(cx: Context, view: View) -> None:
 def store(cx: Context, view: View, value: Object) -> None:
     """Assign a number to every element of `view`, or a vector or matrix to its last axes."""
     require_writable(cx, view)
-    if isinstance(value, Tile):
+    if isinstance(value, TileValue):
         cx.fail(f"{describe(value)} cannot be assigned to an array", "use `wz.tile.store`")
     value = as_operand(cx, value)
     if isinstance(value, View | np.ndarray) and not matrices.is_matrix(value):

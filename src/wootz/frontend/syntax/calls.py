@@ -12,7 +12,7 @@ from typing import Any
 
 from wootz.dtypes import DType
 from wootz.frontend import intrinsics, source
-from wootz.frontend.captures import Read
+from wootz.frontend.captures import HostRead
 from wootz.frontend.forecast import Forecaster
 from wootz.frontend.operations import control, names, objects
 from wootz.frontend.state import RESULT, Clash, Exit
@@ -27,8 +27,8 @@ from wootz.frontend.values import (
     Matrix,
     Method,
     Object,
-    Once,
-    Tile,
+    OneShotIterator,
+    TileValue,
     View,
     describe,
     expect,
@@ -99,13 +99,13 @@ class Interpreter(Forecaster):
             return self.call(method, *arguments, **keywords)
         self.fail(*_refusal(callee, "compiled function" if self.host else "kernel"))
 
-    def generator(self, frame: Frame, body: Sequence[ast.stmt]) -> Once:
+    def generator(self, frame: Frame, body: Sequence[ast.stmt]) -> OneShotIterator:
         def produce(consumer: Consumer) -> None:
             frame.consumer = consumer
             with self.visiting(frame):
                 run_block(self, body)
 
-        return Once(produce)
+        return OneShotIterator(produce)
 
     def _call_builtin(
         self, builtin: Builtin, arguments: tuple[Object, ...], keywords: dict[str, Object]
@@ -126,7 +126,7 @@ class Interpreter(Forecaster):
         def read(name: str) -> Any:
             value = getattr(function, name)
             if value and not ours:
-                self.captures.watch(Read.ATTRIBUTE, function, name)
+                self.captures.watch(HostRead.ATTRIBUTE, function, name)
             if ours and isinstance(value, dict):  # Nobody changes it, so it needs no guard.
                 return {key: self.captures.adopt(default) for key, default in value.items()}
             return self.captures.adopt(value)
@@ -163,7 +163,7 @@ class Interpreter(Forecaster):
         # as `twice(twice(f))` does, or a method of a tree that is known at compile time.
         given = (*arguments, *keywords.values())
         objects_given = (
-            v for v in given if not (is_number(v) or isinstance(v, View | Matrix | Tile))
+            v for v in given if not (is_number(v) or isinstance(v, View | Matrix | TileValue))
         )
         call, calls = (id(identity), *map(id, objects_given)), self.frame.calls
         if len(calls) > MAX_CALL_DEPTH:

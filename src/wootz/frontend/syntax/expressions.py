@@ -15,12 +15,12 @@ from wootz.frontend.operations import containers, control, names, objects, opera
 from wootz.frontend.operations.operators import OPERATORS, truth
 from wootz.frontend.source import Definition
 from wootz.frontend.values import (
-    Batch,
+    BatchRange,
     Closure,
     Frame,
     Items,
     Object,
-    Once,
+    OneShotIterator,
     Range,
     Scalar,
     T,
@@ -293,15 +293,17 @@ def _keeps(cx: Context, condition: ast.expr) -> bool:
     return holds
 
 
-def _generator(cx: Context, node: ast.GeneratorExp) -> Once:
+def _generator(cx: Context, node: ast.GeneratorExp) -> OneShotIterator:
     """Lazy, as Python's is: `any` stops early, and `sum` takes a length known only at run time."""
     first, *others = node.generators
     given = evaluate(cx, first.iter)
-    source = given if isinstance(given, Batch) else containers.take(cx, given)
+    source = given if isinstance(given, BatchRange) else containers.take(cx, given)
     scope = _scope(cx, node.generators)
     cx.frame.capture()
     if first.ifs or others or not isinstance(source, Items):
-        cx.state[scope, _SOURCE] = source if isinstance(source, Batch) else Once(source)
+        cx.state[scope, _SOURCE] = (
+            source if isinstance(source, BatchRange) else OneShotIterator(source)
+        )
         return cx.generator(scope, [_as_loops(node)])
 
     def at(position: Object) -> Object:
@@ -311,7 +313,7 @@ def _generator(cx: Context, node: ast.GeneratorExp) -> Once:
             return evaluate(cx, node.elt)
 
     # It has a length and positions, so `zip` can take it.
-    return Once(replace(source, at=at))
+    return OneShotIterator(replace(source, at=at))
 
 
 @functools.lru_cache(1024)

@@ -28,7 +28,7 @@ from wootz.frontend.operations import (
     views,
 )
 from wootz.frontend.operations.overflow import checks
-from wootz.frontend.operations.updates import Update
+from wootz.frontend.operations.updates import AugmentedAssignment
 from wootz.frontend.state import RESULT, UNBOUND, Exit
 from wootz.frontend.syntax.expressions import (
     assign,
@@ -41,7 +41,7 @@ from wootz.frontend.syntax.expressions import (
     test,
 )
 from wootz.frontend.values import (
-    Batch,
+    BatchRange,
     Fault,
     Items,
     Object,
@@ -208,7 +208,7 @@ def _update(cx: Context, node: ast.AugAssign) -> None:
             op = operators.OPERATORS[type(node.op)]
             return bounded(cx, operators.augmented(cx, op, old, value))
 
-    update = Update(cx)
+    update = AugmentedAssignment(cx)
     locate(cx, node.target)
     match node.target:
         case ast.Name(name):
@@ -326,7 +326,7 @@ def _for_each(
     targets: frozenset[str] = frozenset(),
 ) -> None:
     """A real loop where one will do, and otherwise a copy of `body` for each item."""
-    if isinstance(source, Batch) and cx.host:
+    if isinstance(source, BatchRange) and cx.host:
         cx.host.run_batch(loop, source, body)
         return
     if isinstance(source, Range) and not is_static((source.start, source.stop, source.step)):

@@ -17,7 +17,7 @@ from wootz.frontend.kernel import Translation, translate_kernel
 from wootz.language.matrices import MatrixValue
 from wootz.launch.arguments import members
 from wootz.launch.call import Invocation
-from wootz.launch.cpython.memory import Memory
+from wootz.launch.cpython.memory import CheckedArray
 from wootz.launch.cpython.overflow import Overflows
 from wootz.launch.cpython.threads import Scheduler
 from wootz.launch.staging import note_footprint
@@ -30,7 +30,7 @@ def launch(function: FunctionType, given: Invocation, device: Any, *, boundschec
     bound, positional, grid, arrays = given
     call = given.in_place(wants_alignment=False)  # Refuses what no device can take.
     views = call.views
-    memories = {key: as_numpy(view).view(Memory) for key, view in views.items()}
+    memories = {key: as_numpy(view).view(CheckedArray) for key, view in views.items()}
     values = [b.value if b.is_const else _with_memories(b.value, memories) for b in bound]
     keywords = {bound[k].name: values[k] for k in range(positional, len(bound))}
     body = functools.partial(function, *values[:positional], **keywords)
@@ -54,7 +54,7 @@ def launch(function: FunctionType, given: Invocation, device: Any, *, boundschec
                     dlpack.give_back(array.given, array.view)
 
 
-def _with_memories(value: Any, memories: Mapping[int, Memory]) -> Any:
+def _with_memories(value: Any, memories: Mapping[int, CheckedArray]) -> Any:
     if id(value) in memories:
         return memories[id(value)]
     if isinstance(value, MatrixValue) or (parts := members(value)) is None:

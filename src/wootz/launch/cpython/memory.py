@@ -30,7 +30,7 @@ class Typed(np.ndarray[Any, Any]):
         return str(np.asarray(self))
 
 
-class Memory(Typed):
+class CheckedArray(Typed):
     """An array argument, or a local or group array. In arithmetic, a small one is a vector."""
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -44,7 +44,7 @@ class Memory(Typed):
 
 
 def _as_operand(value: Any) -> Any:
-    if not isinstance(value, Memory):
+    if not isinstance(value, CheckedArray):
         return value
     return np.asarray(value).view(MatrixValue if has_matrix_shape(value.shape) else np.ndarray)
 
@@ -62,8 +62,8 @@ def converted(value: Any, dtype: DType) -> Any:
     return dtype(np.asarray(value)[()] if isinstance(value, np.ndarray) else value)
 
 
-def uninitialised(shape: Any, dtype: Any) -> Memory:
+def uninitialised(shape: Any, dtype: Any) -> CheckedArray:
     """An array of what is easy to notice if it is read: NaN, or bytes of 0xAB."""
     element = as_dtype(dtype)
     junk = np.nan if element.kind in "fc" else element(0xABAB_ABAB_ABAB_ABAB)
-    return np.full(shape, junk, element.dtype).view(Memory)
+    return np.full(shape, junk, element.dtype).view(CheckedArray)

@@ -16,7 +16,7 @@ from wootz.language import simd
 from wootz.language.matrices import is_weak, mat, vec
 from wootz.launch.arguments import members
 from wootz.launch.cpython import tiles
-from wootz.launch.cpython.memory import Memory, converted, uninitialised
+from wootz.launch.cpython.memory import CheckedArray, converted, uninitialised
 
 if TYPE_CHECKING:
     from wootz.launch.cpython.threads import Thread
@@ -203,7 +203,7 @@ _SOURCES: dict[str, Callable[[int, int], int]] = {
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "index": _index,
     "grid_size": lambda thread, n: _per_axis(n, thread.launch.grid.threads),
-    "local_array": lambda thread, zeros: zeros.view(Memory),
+    "local_array": lambda thread, zeros: zeros.view(CheckedArray),
     "group.index": lambda thread, n: _per_axis(n, thread.group.index),
     "group.thread": _thread,
     "group.size": lambda thread, n: _per_axis(n, _own_shape(thread, n)),

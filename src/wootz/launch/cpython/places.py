@@ -69,7 +69,7 @@ def span_of_fault(traceback: TracebackType | None) -> Span | None:
 class _Frame:
     """The trace function of one frame. `debugger` is the one that it stands in for."""
 
-    def __init__(self, tracer: Tracer, loops: list[_Loop], debugger: Trace | None) -> None:
+    def __init__(self, tracer: LineTracer, loops: list[_Loop], debugger: Trace | None) -> None:
         self.tracer, self.debugger = tracer, debugger
         self.iterations = dict.fromkeys(loops, 0)
         self._line = 0
@@ -92,7 +92,7 @@ class _Frame:
         return self
 
 
-class Tracer:
+class LineTracer:
     """The trace function of all the threads of one launch, of which only one runs at a time."""
 
     def __init__(self) -> None:

@@ -59,7 +59,7 @@ class Scheduler:
         self.complaints = _Complaints(overflows)
         size = grid.group_size or (grid.per_unit if math.prod(grid.per_unit) > 1 else None)
         self.shape = (1,) * (len(grid.threads) - len(size)) + size if size else None
-        self.tracer = places.Tracer()
+        self.tracer = places.LineTracer()
         self.has_tiles = False
         self.fault: BaseException | None = None
 
@@ -73,7 +73,7 @@ class Scheduler:
         counts = [cdiv(n, size) for n, size in zip(self.grid.threads, self.shape, strict=True)]
         with closing(FibrePool(self.tracer)) as fibres, closing(self.tracer):
             for index in np.ndindex(*counts):
-                Group(self, index, self.shape, fibres).run()
+                SimulatedGroup(self, index, self.shape, fibres).run()
         return self.fault
 
 
@@ -88,7 +88,7 @@ class Thread:
         self,
         launch: Scheduler,
         position: tuple[int, ...],
-        group: Group | None = None,
+        group: SimulatedGroup | None = None,
         number: int = 0,
     ) -> None:
         self.launch, self.position, self._group, self.number = launch, position, group, number
@@ -123,7 +123,7 @@ class Thread:
         return OPERATIONS[name](self, *arguments)
 
     @property
-    def group(self) -> Group:
+    def group(self) -> SimulatedGroup:
         if self._group is None:
             message = "a kernel that uses `wz.group`, `wz.simd` or `wz.tile` needs `group_size=`"
             raise Mistake(ValueError(f"{message} or `groups=`"))
@@ -158,7 +158,7 @@ class Thread:
         return self.received
 
 
-class Group:
+class SimulatedGroup:
     """`shared` has its arrays, and what operations on tiles gave, by their occasions.
 
     While it `is_unanimous`, no thread has asked which one it is. If a tile kernel's first thread

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _DIVISIONS = (np.floor_divide, np.remainder, np.divmod)
 
 
-class Tile(Typed):
+class SimulatedTile(Typed):
     """A value, which `+=` rebinds. All that NumPy makes of one is one too."""
 
     is_tile = True
@@ -63,7 +63,7 @@ def _require_divisor(a: Any, b: Any) -> None:
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return tuple(map(_plain, value))
-    return np.asarray(value) if isinstance(value, Tile) else value
+    return np.asarray(value) if isinstance(value, SimulatedTile) else value
 
 
 def _tiled(value: Any) -> Any:
@@ -71,7 +71,7 @@ def _tiled(value: Any) -> Any:
         return tuple(map(_tiled, value))
     if not isinstance(value, np.ndarray):
         return value
-    return value.view(Tile) if value.ndim else value[()]
+    return value.view(SimulatedTile) if value.ndim else value[()]
 
 
 def _full(thread: Thread, shape: Any, value: Any, dtype: Any) -> Any:

@@ -15,7 +15,7 @@ from wootz.compiler import driver
 from wootz.compiler.targets import Target
 from wootz.dtypes import int32
 from wootz.frontend.kernel import Translation
-from wootz.frontend.signature import SMALL, ArgumentType, CompoundType, Signature
+from wootz.frontend.signature import SMALL, ArgumentType, CallSignature, CompoundType
 from wootz.ir.analyses.pointers import Origins
 from wootz.ir.core import Function, Role
 from wootz.ir.types import dtype_of, shape_of
@@ -24,7 +24,7 @@ from wootz.launch.arguments import ArrayArgument, array_type, find_arrays
 from wootz.launch.call import Call, Invocation, finish
 from wootz.launch.derivatives import duals, shadows
 from wootz.launch.derivatives.capacity import FULL_TAPE
-from wootz.launch.derivatives.shadows import Pair, Shadows
+from wootz.launch.derivatives.shadows import LaunchShadows, Pair
 from wootz.launch.dispatch.steps import KEEP_WORDS, PHASES, SAME_WORDS
 from wootz.launch.dispatch.writer import NoPlan, Placed, Writer
 from wootz.launch.inspection import Example, Query
@@ -45,7 +45,7 @@ from wootz.runtime.base import Device, Pointer
 from wootz.runtime.view import Strided, download, overlap
 
 
-class Footprint(NamedTuple):
+class ReadsAndWrites(NamedTuple):
     """The arrays that a kernel's launch may write, and those that its `backward` reads. Each is the
     object that was given, or a dual's primal.
     """
@@ -60,7 +60,7 @@ class _Derivative(Specialisation):
     def __init__(
         self,
         kernel: FunctionType,
-        signature: Signature,
+        signature: CallSignature,
         options: Options,
         target: Target,
         request: Request,
@@ -69,7 +69,7 @@ class _Derivative(Specialisation):
         super().__init__(kernel, signature, options, target)
         self.name += f".{request.name}"
 
-    def translate(self, signature: Signature) -> Translation:
+    def translate(self, signature: CallSignature) -> Translation:
         kernel = self.interpret(signature)
         is_apart = LaunchRequirements(
             kernel.function, kernel.geometry, self.request.overlaps, 0
@@ -179,7 +179,7 @@ class DerivativeLauncher(Launcher[_Derivative]):
         numbers = [*call.numbers, *[0] * pointers, *last]
         return Example(found, numbers, _may_alias(target, views.values()))
 
-    def footprint(self, /, *arguments: Any, **keywords: Any) -> Footprint:
+    def footprint(self, /, *arguments: Any, **keywords: Any) -> ReadsAndWrites:
         """Takes a launch's arguments, and makes none. A dual's shadow may be its own primal."""
         invocation, given, _ = self._bind_duals(arguments, keywords)
         arrays = invocation.arrays
@@ -188,9 +188,9 @@ class DerivativeLauncher(Launcher[_Derivative]):
         call = Call(invocation, views, wants_alignment=device.wants_alignment)
         request = self._request(call, duals.pairs_of(call, given, views))
         if 0 in invocation.grid.threads:
-            return Footprint([], [])
+            return ReadsAndWrites([], [])
         compiled = self._specialisation(device, call.signature, request)
-        return Footprint(
+        return ReadsAndWrites(
             *(
                 [arrays[key].given for position, key in call.arrays.items() if position in chosen]
                 for chosen in (compiled.derived.written, compiled.read)
@@ -330,9 +330,9 @@ class _Run:
         shape = entries, owners, *shape_of(tape.type)
         return shadows.packed(self.device, dtype_of(tape.type), shape)._pointer, entries
 
-    def shadows(self) -> Shadows:
+    def shadows(self) -> LaunchShadows:
         request, written = self.compiled.request, self.derived.written
-        found = Shadows(self.device, self.pairs, backward=request.backward)
+        found = LaunchShadows(self.device, self.pairs, backward=request.backward)
         overlaps = self.derived.requirements.overlaps
         joined = {k: c for c in overlaps if not written.isdisjoint(c) for k in c}
         for position, pointer in self.pointers.items():

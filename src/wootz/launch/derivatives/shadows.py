@@ -153,7 +153,7 @@ def validate(pairs: Mapping[int, Pair], written: Collection[int]) -> None:
             )
 
 
-class Shadows:
+class LaunchShadows:
     """`views` has the shadows as the kernel will see them, by the keys of `pairs`."""
 
     def __init__(self, device: Device, pairs: Mapping[int, Pair], *, backward: bool) -> None:

@@ -6,10 +6,9 @@ from typing import Any
 
 from wootz.errors import CompileError
 from wootz.frontend.kernel import Translation
-from wootz.frontend.signature import Signature, member_name, positions
+from wootz.frontend.signature import CallSignature, member_name, positions
 from wootz.ir import ops
-from wootz.ir.core import Role
-from wootz.ir.core import Signature as Parameters
+from wootz.ir.core import Role, Signature
 from wootz.ir.rewriter import substitute
 from wootz.language.threads import Const
 from wootz.passes.collisions.overlaps import decide_overlaps
@@ -26,7 +25,7 @@ def with_tangents(body: Const, primals: Any, tangents: Any) -> None:
     body(primals)
 
 
-def carry_tangents(kernel: Translation, signature: Signature) -> Translation:
+def carry_tangents(kernel: Translation, signature: CallSignature) -> Translation:
     """Give the front end's translation of `with_tangents` its meaning."""
     function, geometry = kernel.function, kernel.geometry
     places = {name: position for name, _, position in positions(signature)}
@@ -60,7 +59,7 @@ def carry_tangents(kernel: Translation, signature: Signature) -> Translation:
     substitute(function.body, new)
     function.body.arguments = own
     roles, arrays = function.signature
-    function.signature = Parameters(
+    function.signature = Signature(
         {p: role for p, role in roles.items() if p not in new},
         {p: axes for p, axes in arrays.items() if p not in new}
         | {p: arrays[shadow] for shadow, p in new.items()},
@@ -68,5 +67,5 @@ def carry_tangents(kernel: Translation, signature: Signature) -> Translation:
     return kernel._replace(function=function)
 
 
-def _count(signature: Signature) -> int:
+def _count(signature: CallSignature) -> int:
     return len(getattr(dict(signature.arguments)["primals"], "members", ()))

@@ -12,7 +12,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.dtypes import DType
-from wootz.frontend.captures import MISSING, Guard, Read
+from wootz.frontend.captures import MISSING, Guard, HostRead
 from wootz.frontend.signature import ArgumentType, ArrayType, CompoundType, ScalarType
 from wootz.language.matrices import MatrixValue
 from wootz.launch.arguments import array_type, members
@@ -178,7 +178,7 @@ class Writer:
         """The front end watches what holds the defaults, but a dict can change in place."""
         defaults = self.specialisation.kernel.__kwdefaults__ or {}
         if bound.name in defaults:
-            self.guard(Guard(Read.ENTRY, defaults, bound.name, bound.value))
+            self.guard(Guard(HostRead.ENTRY, defaults, bound.name, bound.value))
         return self.own_object(bound.value)
 
     def grid(self, call: Call) -> None:
@@ -299,10 +299,10 @@ class Writer:
 
     def guard(self, guard: Guard) -> None:
         holds = self.address(Guard.holds), self.address(guard)
-        if guard.read is Read.ENTRY:
+        if guard.read is HostRead.ENTRY:
             expected = 0 if guard.expected is MISSING else id(guard.expected)
             self.step(steps.ENTRY_GUARD, *holds, id(guard.holder), id(guard.key), expected)
-        elif guard.read is Read.ATTRIBUTE and guard.expected is not MISSING:
+        elif guard.read is HostRead.ATTRIBUTE and guard.expected is not MISSING:
             if offset := fields().get((type(guard.holder), guard.key)):
                 step, where = steps.FIELD_GUARD, offset
             else:

@@ -13,7 +13,7 @@ from wootz.compiler import driver
 from wootz.frontend.captures import Observations
 from wootz.frontend.function import Result, translate_function
 from wootz.frontend.kernel import Translation
-from wootz.frontend.signature import ArrayType, Signature
+from wootz.frontend.signature import ArrayType, CallSignature
 from wootz.launch.arguments import ArrayArgument, as_words
 from wootz.launch.call import Call
 from wootz.launch.dispatch import host_calls, steps
@@ -36,7 +36,7 @@ _PYTHON_NUMBERS = {"f": host_calls.FLOAT, "i": host_calls.INT, "b": host_calls.B
 class HostSpecialisation(Specialisation):
     result: Result
 
-    def translate(self, signature: Signature) -> Translation:
+    def translate(self, signature: CallSignature) -> Translation:
         translation, self.result = translate_function(
             self.kernel, signature, boundscheck=self.options.boundscheck
         )

@@ -17,17 +17,17 @@ from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import CACHE_LINE, Lanes, Space, dtype_of, pointer_of
 
 
-class Reach(NamedTuple):
+class PrefetchDistance(NamedTuple):
     """How many bytes ahead to fetch, and into which level of the cache."""
 
     distance: int
     level: int
 
 
-ONE_PASS, SEVERAL_PASSES = Reach(2048, 1), Reach(8192, 2)
+ONE_PASS, SEVERAL_PASSES = PrefetchDistance(2048, 1), PrefetchDistance(8192, 2)
 
 
-def insert_prefetches(function: Function, reach: Reach) -> Function:
+def insert_prefetches(function: Function, reach: PrefetchDistance) -> Function:
     """Requires: threads are placed on lanes. Ensures: a `prefetch` for each line of the cache
     stands before each consecutive access of lanes to device memory.
     """
@@ -35,7 +35,7 @@ def insert_prefetches(function: Function, reach: Reach) -> Function:
 
 
 class _Fetcher(Rewriter):
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: PrefetchDistance) -> None:
         super().__init__()
         self.reach = reach
 

@@ -36,7 +36,7 @@ _TILE_LAYOUT = 2, 5
 """Tiles are large, and every group of a launch has slots of its own: these make 21."""
 
 
-class State(NamedTuple):
+class LoopState(NamedTuple):
     values: Sequence[Value] = ()
     arrays: Sequence[Value] = ()
 
@@ -57,7 +57,7 @@ class Store:
     """
 
     def __init__(
-        self, b: Builder, requirements: LaunchRequirements, slots: int, state: State
+        self, b: Builder, requirements: LaunchRequirements, slots: int, state: LoopState
     ) -> None:
         self._b = b
         self._geometry = requirements.geometry
@@ -102,7 +102,7 @@ class Spacing(NamedTuple):
     is_one_block: bool
 
 
-def spacings(states: Mapping[Op, State], geometry: Geometry) -> dict[Op, Spacing]:
+def spacings(states: Mapping[Op, LoopState], geometry: Geometry) -> dict[Op, Spacing]:
     """One for each loop. Where they would take too much together, all make do with less."""
     budget = _USUAL_BYTES
     while True:
@@ -117,7 +117,7 @@ class Checkpoints:
     """The states of one loop."""
 
     def __init__(
-        self, b: Builder, requirements: LaunchRequirements, state: State, spacing: Spacing
+        self, b: Builder, requirements: LaunchRequirements, state: LoopState, spacing: Spacing
     ) -> None:
         self._b, self._store = b, Store(b, requirements, spacing.slots, state)
         self._bits, self._levels, _, self.is_one_block = spacing
@@ -165,7 +165,7 @@ def _slots(bits: int, levels: int) -> int:
     return (1 << bits) + 1 + levels * ((1 << bits) - 1) + 1
 
 
-def _spacing(state: State, geometry: Geometry, steps: int | None, budget: int) -> Spacing:
+def _spacing(state: LoopState, geometry: Geometry, steps: int | None, budget: int) -> Spacing:
     """For a loop that takes at most `steps` steps, if that is known."""
     size = state.size(geometry)
     digits = _digits(size, steps, budget)

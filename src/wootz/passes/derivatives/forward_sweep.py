@@ -16,13 +16,13 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Effect, Op, Region, Value, undefined
 from wootz.ir.types import Tile
 from wootz.passes.derivatives import memory, tapes
-from wootz.passes.derivatives.checkpoints import Checkpoints, State, Store, spacings
+from wootz.passes.derivatives.checkpoints import Checkpoints, LoopState, Store, spacings
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.lockstep import agreed, is_collective
 from wootz.passes.derivatives.memory import ZERO
 from wootz.passes.derivatives.pointers import SOURCES
 from wootz.passes.derivatives.shadows import Shadows
-from wootz.passes.derivatives.tapes import Read, Tape, TapeMaker
+from wootz.passes.derivatives.tapes import LoopTape, Read, TapeMaker
 from wootz.passes.host import marker
 
 
@@ -48,7 +48,7 @@ class Record:
         self.b, self.shadows = b, shadows
         self.primal = primal = shadows.primal
         self.arrays: dict[Value, Value] = {}
-        self.tapes: dict[Op, tuple[Read, Tape]] = {}
+        self.tapes: dict[Op, tuple[Read, LoopTape]] = {}
         self.loops: dict[Op, Kept] = {}
         reads = list(tapes.unrepeatable(primal))
         for read in reads if primal.geometry.rank else [*reads, *tapes.combinations(primal, reads)]:
@@ -83,8 +83,8 @@ class Record:
             changing = set(memory.writes(loop.regions[0].walk()))
             return [array for array in self._needed(loop) if (array in changing) is written]
 
-        def state(values: Sequence[Value], arrays: list[Value]) -> State:
-            return State(values, [self.arrays.get(array, array) for array in arrays])
+        def state(values: Sequence[Value], arrays: list[Value]) -> LoopState:
+            return LoopState(values, [self.arrays.get(array, array) for array in arrays])
 
         written = {loop: arrays(loop, written=True) for loop in loops}
         states = {op: state([] if marker(op) else op.results, written[op]) for op in written}
@@ -175,7 +175,7 @@ class ForwardSweep(Copier):
         is_call = op.kind in (ops.lend, ops.library)
         return is_call or op.kind in (ops.check, ops.report, ops.fence) or op is marker(loop)
 
-    def taped(self, read: Read, tape: Tape) -> Value:
+    def taped(self, read: Read, tape: LoopTape) -> Value:
         b, entry = self.b, ZERO
         for loop, extent in tape.extents.items():
             entry = b(ops.add, b(ops.mul, entry, self[extent]), self.position[loop])

@@ -31,7 +31,7 @@ from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps, 
 from wootz.passes.derivatives.reverse import Reversal
 from wootz.passes.derivatives.scalar_promotion import promote_elements
 from wootz.passes.derivatives.store_sinking import sink_stores
-from wootz.passes.derivatives.tapes import Read, Tape
+from wootz.passes.derivatives.tapes import LoopTape, Read
 
 
 class Request(NamedTuple):
@@ -209,7 +209,7 @@ class _Launch:
         for scalar, cotangent in zip(self.scalars, run.pull_back([]), strict=True):
             self.shadows[scalar].add(Element(self.b, ZERO), cotangent)
 
-    def make_tape(self, site: int, b: Builder, primal: Primal, read: Read) -> Tape:
+    def make_tape(self, site: int, b: Builder, primal: Primal, read: Read) -> LoopTape:
         """The threads' entries are interleaved, so that neighbours write side by side."""
         type, (extents, entries) = read.op.result.type, tapes.known_extents(read.repeating)
         pointer = Value(Pointer(Space.DEVICE, dtype_of(type)), "tape")
@@ -223,8 +223,8 @@ class _Launch:
             self.checks[b.append(ops.check, [fits], [], {"site": site})] = pointer
 
         if extents is None:
-            return Tape(column, {}, tapes.counted(b, primal, read.op), check)
-        return Tape(column, extents)
+            return LoopTape(column, {}, tapes.counted(b, primal, read.op), check)
+        return LoopTape(column, extents)
 
 
 class _Counter(Copier):

@@ -14,7 +14,7 @@ from wootz.ir.types import Pointer, Space
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives import memory, rules
 from wootz.passes.derivatives.activity import Flow
-from wootz.passes.derivatives.checkpoints import State
+from wootz.passes.derivatives.checkpoints import LoopState
 from wootz.passes.derivatives.collectives import COLLECTIVES
 from wootz.passes.derivatives.copying import applied
 from wootz.passes.derivatives.expressions import bends, is_kink
@@ -132,7 +132,7 @@ class Primal:
             array
             for array in made
             if memory.space_of(array) is Space.GROUP and not (is_seen or array in racing)
-            if State(arrays=[array]).size(self.geometry) <= _LARGEST_SHARE
+            if LoopState(arrays=[array]).size(self.geometry) <= _LARGEST_SHARE
         }
 
     def active(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:

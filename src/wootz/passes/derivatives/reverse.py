@@ -26,7 +26,7 @@ from wootz.passes.derivatives import (
     tile_algebra,
 )
 from wootz.passes.derivatives.activity import is_float, smooth_operands
-from wootz.passes.derivatives.checkpoints import State, Store
+from wootz.passes.derivatives.checkpoints import LoopState, Store
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.forward_sweep import ForwardSweep, Record
 from wootz.passes.derivatives.loop_reversal import LoopReversal
@@ -75,7 +75,7 @@ class Reversal:
         # Replays write local arrays, and the code around may go on to read its own.
         borrowed = [p for p in primal.outer_arrays if primal.is_own(p) and primal.is_written(p)]
         final = Store(
-            record.b, primal.requirements, 1, State(arrays=borrowed if record.loops else [])
+            record.b, primal.requirements, 1, LoopState(arrays=borrowed if record.loops else [])
         )
         final.save(ZERO, [])
         backward.add_all(zip(self._outputs, cotangents, strict=True))

@@ -39,7 +39,7 @@ class Read(NamedTuple):
     repeating: Sequence[Op]
 
 
-class Tape(NamedTuple):
+class LoopTape(NamedTuple):
     """An entry's slot follows from the steps that made it, which may then run in any order.
 
     `extents` has the most steps of the innermost loops, whose entries begin at `start`. Those two
@@ -52,7 +52,7 @@ class Tape(NamedTuple):
     check: Callable[[Value], None] | None = None
 
 
-TapeMaker: TypeAlias = Callable[[Builder, Primal, Read], Tape]
+TapeMaker: TypeAlias = Callable[[Builder, Primal, Read], LoopTape]
 
 
 def unrepeatable(primal: Primal) -> Iterator[Read]:
@@ -144,14 +144,14 @@ def is_short(loops: Sequence[Op]) -> bool:
     return entries is not None and entries <= _MOST_LOCAL and not any(map(marker, loops))
 
 
-def own_tape(b: Builder, primal: Primal, read: Read) -> Tape:
+def own_tape(b: Builder, primal: Primal, read: Read) -> LoopTape:
     """A tape for a function: on the heap, or in a kernel a local array if its length is known."""
     type, (extents, entries) = read.op.result.type, known_extents(read.repeating)
     if not (primal.geometry.rank or is_short(read.repeating)):
         return _on_heap(b, primal, read)
     if extents is None or entries is None:
         return _growing(b, primal, read)
-    return Tape(primal.requirements.column(b, type, max(entries, 1), "tape"), extents)
+    return LoopTape(primal.requirements.column(b, type, max(entries, 1), "tape"), extents)
 
 
 def counted(b: Builder, primal: Primal, op: Op) -> Value:
@@ -161,7 +161,7 @@ def counted(b: Builder, primal: Primal, op: Op) -> Value:
         return memory.advance(inner, cursor, ONE)
 
 
-def _growing(b: Builder, primal: Primal, read: Read) -> Tape:
+def _growing(b: Builder, primal: Primal, read: Read) -> LoopTape:
     """The launch guesses how much room this takes, and starts afresh if that was too little."""
     requirements, type = primal.requirements, read.op.result.type
     by_group = isinstance(type, Tile) or primal.geometry.block_level
@@ -172,15 +172,15 @@ def _growing(b: Builder, primal: Primal, read: Read) -> Tape:
     def check(slot: Value) -> None:
         b.effect(ops.check, b(ops.lt, slot, requirements.capacity), site=requirements.site)
 
-    return Tape(column, {}, counted(b, primal, read.op), check)
+    return LoopTape(column, {}, counted(b, primal, read.op), check)
 
 
-def _on_heap(b: Builder, primal: Primal, read: Read) -> Tape:
+def _on_heap(b: Builder, primal: Primal, read: Read) -> LoopTape:
     """Loops whose lengths cannot be told beforehand take their entries from a pool as they go."""
     loops, site, type = read.repeating, primal.site, Pointer(Space.DEVICE, read.op.result.type)
     if extents := _extents(b, primal.body, loops):
         array = heap.new_array(b, type, _product(b, extents), site)
-        return Tape(Column(array, type.element), extents)
+        return LoopTape(Column(array, type.element), extents)
     pool, cursor = Column(heap.new_pool(b, type, site), type.element), memory.new_cursor(b)
     can_tell = (
         k for k, v in enumerate(loops) if _extents(Builder(Region()), v.regions[0], loops[k:])
@@ -191,7 +191,7 @@ def _on_heap(b: Builder, primal: Primal, read: Read) -> Tape:
             loop.regions[0].ops.remove(mark)
     with inserted_before(primal.body, [*loops, read.op][depth]) as inner:
         extents = _extents(inner, loops[depth].regions[0], loops[depth:]) if loops[depth:] else {}
-        return Tape(
+        return LoopTape(
             pool,
             extents,
             heap.take_from_pool(inner, pool.pointer, cursor, _product(inner, extents), site),

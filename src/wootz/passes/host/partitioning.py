@@ -16,13 +16,13 @@ from wootz.native import activation, status
 from wootz.passes.host.gil import LONG
 from wootz.passes.host.outline import Task
 from wootz.passes.host.reductions import Reduction
-from wootz.passes.threads.placement import Vectors, WorkItems
+from wootz.passes.threads.placement import LanePlan, WorkItems
 
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 16, 1024
 _FIRST = constant(int32, 0)
 
 
-def partition_work(function: Function, task: Task, vectors: Vectors) -> Function:
+def partition_work(function: Function, task: Task, vectors: LanePlan) -> Function:
     """Requires: the function of `task`, made legal. Ensures: it runs the iterations of its `CHUNK`,
     and leaves its part of each reduction in that chunk's slot.
     """

@@ -30,7 +30,7 @@ def run_group(b: Builder, body: Region, size: int, width: int, position: Sequenc
     _Splitter(b, body, size, width, position).region(body, [])
 
 
-class Once(Rewriter):
+class GroupCopier(Rewriter):
     """Copies code that a group runs once. Its first thread stands for all."""
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -151,7 +151,7 @@ class _Splitter:
         )
 
     def once(self, op: Op) -> None:
-        copier, part = Once(self.b), _within(op)
+        copier, part = GroupCopier(self.b), _within(op)
         defined = defined_in(part)
         copier.values = {v: self.shared(v) for v in dict.fromkeys(part.uses()) if v not in defined}
         for old, new in zip(op.results, copier.rewrite(op), strict=True):

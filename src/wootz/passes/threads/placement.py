@@ -21,7 +21,7 @@ from wootz.ir.core import Function, Geometry, Op, Region, Role, Value, constant
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import CACHE_LINE, Space, dtype_of, pointer_of
 from wootz.passes.accesses.widen import WIDEST
-from wootz.passes.threads.fission import Once, run_group
+from wootz.passes.threads.fission import GroupCopier, run_group
 from wootz.passes.vectorize import Vectorizer
 from wootz.properties import cached_property
 
@@ -29,7 +29,7 @@ _WORTH_ALIGNING = 8
 """Vectors. Aligning costs one more."""
 
 
-class Vectors(NamedTuple):
+class LanePlan(NamedTuple):
     """How a CPU runs a row of threads: `lanes` at a time, and the rest under a mask if it
     `has_masks`. If not, masked accesses are slow, so the rest go `fewer` at a time and then singly.
     """
@@ -44,7 +44,7 @@ def item_of(geometry: Geometry, lanes: int) -> tuple[int, ...]:
     return geometry.group_shape if geometry.cooperative else (*[1] * (geometry.rank - 1), lanes)
 
 
-def place_on_workers(function: Function, geometry: Geometry, vectors: Vectors) -> Function:
+def place_on_workers(function: Function, geometry: Geometry, vectors: LanePlan) -> Function:
     """Requires: legal IR, but for tiles. Ensures: the function takes a `RANGE` of items, and runs
     those.
     """
@@ -59,7 +59,7 @@ def place_on_workers(function: Function, geometry: Geometry, vectors: Vectors) -
         run_group(b, work.body, math.prod(geometry.group_shape), lanes, work.position_of(item))
 
     if geometry.block_level:
-        work.body.ops = Once().function(Function(function.name, work.body)).body.ops
+        work.body.ops = GroupCopier().function(Function(function.name, work.body)).body.ops
         b.count(begin, end, 1, lambda item: work.alone(work.position_of(item)))
     elif geometry.cooperative:
         b.count(begin, end, 1, group)
@@ -181,7 +181,7 @@ class WorkItems:
     def count(self) -> Value:
         return functools.reduce(functools.partial(self.b, ops.mul), self.items)
 
-    def run_items(self, begin: Value, end: Value, vectors: Vectors) -> None:
+    def run_items(self, begin: Value, end: Value, vectors: LanePlan) -> None:
         """Run a plain kernel's items from `begin` up to `end`, a row at a time."""
         b, lanes, per_row = self.b, self.lanes, self.items[-1]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wootz.errors import CompileError, DeviceError
 from wootz.runtime.metal import parameters
 from wootz.runtime.metal.frameworks import Frameworks, Handle
-from wootz.runtime.metal.parameters import Number, Parameter
+from wootz.runtime.metal.parameters import DeclaredParameter, Number
 
 
 class Pipeline(NamedTuple):
@@ -86,7 +86,7 @@ class Compiler:
 
     def reflected(
         self, library: Handle, name: str, constants: Mapping[int, Number]
-    ) -> tuple[Pipeline, dict[int, Parameter]]:
+    ) -> tuple[Pipeline, dict[int, DeclaredParameter]]:
         """A pipeline, and what its kernel declares for each buffer slot."""
         metal = self._metal
         options = metal.MTLPipelineOptionBindingInfo | metal.MTLPipelineOptionBufferTypeInfo

@@ -18,7 +18,7 @@ from wootz.runtime.metal.capture import capturing
 from wootz.runtime.metal.compiler import Compiler
 from wootz.runtime.metal.frameworks import Frameworks, Handle
 from wootz.runtime.metal.library import MetalLibrary
-from wootz.runtime.metal.memory import Memory, MetalBuffer, locate
+from wootz.runtime.metal.memory import MetalAllocator, MetalBuffer, locate
 from wootz.runtime.metal.program import MetalProgram
 from wootz.runtime.metal.queue import Queue
 from wootz.runtime.metal.queue3 import Metal3Queue
@@ -63,7 +63,7 @@ class MetalDevice(Device):
     def _start(self, api_version: str) -> None:
         self.api_version = api_version
         self._queue: Queue = _QUEUES[api_version](self._frameworks, self._handle)
-        self._memory = Memory(self._frameworks, self._handle, self._queue)
+        self._memory = MetalAllocator(self._frameworks, self._handle, self._queue)
         self._blitter = Blitter(self._compiler, self._queue)
 
     def _metal4_works(self) -> bool:

@@ -11,7 +11,7 @@ from wootz.runtime.base import Device, Pointer
 from wootz.runtime.metal.compiler import Compiler, Pipeline
 from wootz.runtime.metal.frameworks import AXIS_LIMIT, INLINE_LIMIT, SLOTS, Handle, Size
 from wootz.runtime.metal.memory import bindable, staged
-from wootz.runtime.metal.parameters import Number, Parameter
+from wootz.runtime.metal.parameters import DeclaredParameter, Number
 from wootz.runtime.metal.queue import Binding, Queue
 
 
@@ -24,7 +24,7 @@ class MetalLibrary:
         self._queue = queue
         self._compiler = compiler
         self._handle = handle
-        self._pipelines: dict[object, tuple[Pipeline, dict[int, Parameter]]] = {}
+        self._pipelines: dict[object, tuple[Pipeline, dict[int, DeclaredParameter]]] = {}
 
     def require(self, name: str) -> None:
         if name not in self.names:
@@ -72,7 +72,7 @@ class MetalLibrary:
 
     def built(
         self, name: str, constants: Mapping[int, Number]
-    ) -> tuple[Pipeline, dict[int, Parameter]]:
+    ) -> tuple[Pipeline, dict[int, DeclaredParameter]]:
         """A function's pipeline, and its parameters by slot."""
         # Equality would confuse 1 with 1.0 and 0.0 with -0.0, and never find a NaN again.
         key = name, frozenset((operator.index(i), repr(value)) for i, value in constants.items())

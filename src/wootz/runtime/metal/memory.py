@@ -83,7 +83,7 @@ def own(device: Device, buffer: Buffer) -> MetalBuffer:
     return buffer
 
 
-class Memory:
+class MetalAllocator:
     """Allocates within the working set that the device recommends; beyond it, a Mac swaps."""
 
     def __init__(self, frameworks: Frameworks, device: Handle, queue: Queue) -> None:

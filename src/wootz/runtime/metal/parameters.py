@@ -17,7 +17,7 @@ from wootz.runtime.metal.frameworks import Handle
 Number: TypeAlias = "bool | int | float | np.generic"
 
 
-class Parameter(NamedTuple):
+class DeclaredParameter(NamedTuple):
     """A pointer or a reference to something of `size` bytes. `element` is the type of all the
     numbers in that, if they have one.
     """
@@ -59,7 +59,7 @@ class Parameter(NamedTuple):
         return f"has type {self.element}" + f"[{count}]" * (count > 1)
 
 
-def read(metal: Any, reflection: Handle) -> dict[int, Parameter]:
+def read(metal: Any, reflection: Handle) -> dict[int, DeclaredParameter]:
     """The buffer parameters in an `MTLComputePipelineReflection`, by slot."""
     elements, found = _element_types(metal), {}
     for binding in reflection.bindings():
@@ -69,7 +69,7 @@ def read(metal: Any, reflection: Handle) -> dict[int, Parameter]:
                 kinds = [member.dataType() for member in binding.bufferStructType().members()]
             types = set(map(elements.get, kinds))
             element = types.pop() if len(types) == 1 else None
-            found[binding.index()] = Parameter(
+            found[binding.index()] = DeclaredParameter(
                 str(binding.name()), element, binding.bufferDataSize()
             )
     return found

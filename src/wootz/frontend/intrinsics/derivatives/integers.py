@@ -16,9 +16,14 @@ from wootz import dtypes
 from wootz.errors import CompileError
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.intrinsics.derivatives import trees
-from wootz.frontend.intrinsics.derivatives.traces import Trace, holds_floats, is_array, snapshot
+from wootz.frontend.intrinsics.derivatives.traces import (
+    TracedRegion,
+    holds_floats,
+    is_array,
+    snapshot,
+)
 from wootz.frontend.operations import matrices, numbers
-from wootz.frontend.values import Instance, Object, Tile, View, expect
+from wootz.frontend.values import Instance, Object, TileValue, View, expect
 from wootz.ir import ops
 from wootz.ir.analyses.graphs import reached
 from wootz.ir.analyses.pointers import is_write
@@ -51,7 +56,7 @@ def as_meant(
         try:
             with cx.b.inside(Region()):
                 point, _ = snapshot(cx, _with_floats(cx, inputs, {*meant, *places}))
-                return _used_as_floats(Trace(cx, function, point, has_aux), point, places)
+                return _used_as_floats(TracedRegion(cx, function, point, has_aux), point, places)
         except (CompileError, Unreachable):
             return None
         finally:
@@ -85,7 +90,7 @@ def _kind_named(annotation: str) -> type | None:
 
 
 def _integer(cx: Context, leaf: Object) -> dtypes.DType | None:
-    if isinstance(leaf, Tile):
+    if isinstance(leaf, TileValue):
         dtype: dtypes.DType | None = leaf.dtype
     elif is_array(leaf):
         dtype = dtypes.as_dtype(leaf.dtype) if cx.host else None
@@ -107,7 +112,7 @@ def _with_floats(
     return expect(trees.mapped(cx, as_float, tree), tuple)
 
 
-def _used_as_floats(trace: Trace, inputs: Object, places: Collection[int]) -> set[int]:
+def _used_as_floats(trace: TracedRegion, inputs: Object, places: Collection[int]) -> set[int]:
     """Those of the leaves at `places` that the result changes with, and that need not be whole."""
     arguments, onward = iter(trace.region.arguments), _dependence(trace.region)
     starts = [

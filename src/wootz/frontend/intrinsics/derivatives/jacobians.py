@@ -13,7 +13,7 @@ from wootz.frontend.host.batches import over_shape
 from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.intrinsics.derivatives.traces import (
     Shadows,
-    Trace,
+    TracedRegion,
     copy_of,
     gradient_of,
     outer_writes,
@@ -89,7 +89,7 @@ def _fill(cx: Context, target: View, source: Object) -> None:
 
 
 def jacobian_by_runs(
-    trace: Trace, inputs: Object, shadows: Shadows, has_aux: bool
+    trace: TracedRegion, inputs: Object, shadows: Shadows, has_aux: bool
 ) -> tuple[Object, Object]:
     """The function's result, and a tree like its output whose leaves are trees like `inputs`.
 
@@ -159,7 +159,7 @@ def _blocks(rows: _Line, columns: _Line, matrix: View) -> Object:
     return trees.mapped(cx, of_output, rows.tree)
 
 
-def _require_repeatable(trace: Trace, shadows: Shadows) -> None:
+def _require_repeatable(trace: TracedRegion, shadows: Shadows) -> None:
     writes = set(outer_writes(trace.region.ops, pointers_of(shadows)))
     for op in trace.region.walk():
         if op.kind is ops.report or op in writes:

@@ -56,7 +56,7 @@ def outer_writes(operations: list[Op], own: Collection[Value] = ()) -> list[Op]:
     ]
 
 
-class Trace:
+class TracedRegion:
     """`function(inputs)` in a region, which takes the floats in `inputs`.
 
     With `has_aux`, only the first of its two results is the `output`. The `outputs` are the floats

@@ -13,7 +13,7 @@ from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.intrinsics.derivatives.integers import as_meant
 from wootz.frontend.intrinsics.derivatives.pullbacks import vjp_of_arrays
 from wootz.frontend.intrinsics.derivatives.traces import (
-    Trace,
+    TracedRegion,
     arrays_in,
     gradient_of,
     pointers_of,
@@ -58,7 +58,7 @@ def _derive(
 
     chosen = tuple(arguments[k] for k in positions)
     inputs, shadows = snapshot(cx, as_meant(cx, call, chosen, has_aux))
-    trace = Trace(cx, call, inputs, has_aux, Mode.REVERSE if is_gradient else None)
+    trace = TracedRegion(cx, call, inputs, has_aux, Mode.REVERSE if is_gradient else None)
     if is_gradient and not is_number(trace.output):
         cx.fail(
             f"a gradient is that of one number, but the function returns {describe(trace.output)}",
@@ -124,7 +124,7 @@ def _jvp(cx: Context, f: Object, primals: Object, tangents: Object) -> Object:
 
     trees.mapped(cx, seed, inputs, tangents)
     changes = [*trees.floats(cx, tangents, like=inputs), *pointers_of(shadows)]
-    trace = Trace(cx, call, inputs, has_aux=False, mode=Mode.FORWARD)
+    trace = TracedRegion(cx, call, inputs, has_aux=False, mode=Mode.FORWARD)
     result, found = trace.run(derivatives.jvp, changes, trace.tangent_types)
     return result, trace.tangent(result, found)
 
@@ -157,7 +157,7 @@ def _vjp(cx: Context, f: Object, *primals: Object) -> Object:
         return vjp_of_arrays(cx, f, primals)
     call = functools.partial(_spread, cx, f)
     inputs, _ = snapshot(cx, as_meant(cx, call, primals))
-    trace = Trace(cx, call, inputs, has_aux=False)
+    trace = TracedRegion(cx, call, inputs, has_aux=False)
     if trace.arrays:
         return vjp_of_arrays(cx, f, primals)
     types = [x.type for x in trace.point]

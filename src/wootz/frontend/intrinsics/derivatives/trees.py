@@ -14,7 +14,7 @@ from wootz.frontend.values import (
     Matrix,
     NumberType,
     Object,
-    Tile,
+    TileValue,
     View,
     describe,
     expect,
@@ -68,7 +68,7 @@ def inexact_type(cx: Context, leaf: Object) -> NumberType | None:
     """The type of a leaf that is made of real or complex floats."""
     first = items_of(leaf)[0]
     type = numbers.type_of(cx, first) if is_number(first) else None
-    type = leaf.type if isinstance(leaf, Tile) else type
+    type = leaf.type if isinstance(leaf, TileValue) else type
     return type if type and type.dtype.kind in "fc" else None
 
 
@@ -82,11 +82,11 @@ def floats(cx: Context, tree: Object, like: Object = None) -> list[Value]:
         if not (type := inexact_type(cx, model)):
             return
         dtype = type.dtype if like is None else type.dtype.computes_in
-        if isinstance(model, Tile):
-            if not (leaf is None or (isinstance(leaf, Tile) and leaf.shape == model.shape)):
+        if isinstance(model, TileValue):
+            if not (leaf is None or (isinstance(leaf, TileValue) and leaf.shape == model.shape)):
                 cx.fail(f"{describe(leaf)} cannot be the derivative of {describe(model)}")
             given = lifting.cast(cx, 0 if leaf is None else leaf, dtype)
-            found.extend(expect(lifting.splat(cx, given, model.shape), Tile).parts)
+            found.extend(expect(lifting.splat(cx, given, model.shape), TileValue).parts)
             return
         if leaf is None:
             items: Sequence[Object] = [0] * len(items_of(model))
@@ -115,8 +115,8 @@ def refilled(
             return otherwise(cx, leaf)
         count = 1 + (type.dtype is not dtypes.real_part(type.dtype))
         parts = [[next(values) for _ in range(count)] for _ in items_of(leaf)]
-        if isinstance(leaf, Tile):
-            return Tile(tuple(parts[0]), leaf.weak)
+        if isinstance(leaf, TileValue):
+            return TileValue(tuple(parts[0]), leaf.weak)
         return matrices.make(cx, shape_of(leaf), [numbers.from_parts(p, type.weak) for p in parts])
 
     return mapped(cx, refill, tree)
@@ -130,7 +130,7 @@ def no_derivative(cx: Context, leaf: Object) -> Object:
 
 
 def is_numeric(leaf: Object) -> bool:
-    return isinstance(leaf, Tile) or is_number(items_of(leaf)[0])
+    return isinstance(leaf, TileValue) or is_number(items_of(leaf)[0])
 
 
 def leaves(cx: Context, tree: Object) -> list[Object]:

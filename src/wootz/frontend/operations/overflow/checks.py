@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from wootz.dtypes import DType, bool_, float32, int64, uint64
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
-from wootz.frontend.values import NumberType, Object, Scalar, Tile, as_int, is_number, number
+from wootz.frontend.values import NumberType, Object, Scalar, TileValue, as_int, is_number, number
 from wootz.integers import floor_log2
 from wootz.ir import ops, overflow
 from wootz.ir.analyses.intervals import Interval, exact_result, hull, is_whole
@@ -53,7 +53,7 @@ _MAX_DEPTH = 8
 
 
 def is_narrowed(value: Object) -> bool:
-    return value.narrowed if isinstance(value, Scalar | Tile) else False
+    return value.narrowed if isinstance(value, Scalar | TileValue) else False
 
 
 def narrows(type: NumberType) -> bool:

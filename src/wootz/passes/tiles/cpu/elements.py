@@ -11,7 +11,7 @@ from wootz.ir.types import Tile, dtype_of, shape_of
 from wootz.passes.tiles.cpu.places import Place, Position, long_axes, number
 
 
-class Elements:
+class ElementEvaluator:
     """Computes those of `formulas`, each once, and reads the others at their `places`.
 
     `current` gives the new value of what is no tile.

@@ -18,7 +18,7 @@ from wootz.ir.core import Function, Op, Value, defined_in
 from wootz.ir.types import CACHE_LINE, Space, Type, dtype_of, pointer_of
 from wootz.passes.tiles.cpu.loops import Loops, PrefetchSchedule, when
 from wootz.passes.tiles.cpu.places import Place, lengths, number
-from wootz.passes.tiles.cpu.plan import Plan
+from wootz.passes.tiles.cpu.plan import StoragePlan
 from wootz.passes.tiles.cpu.windows import Cover, is_consecutive
 
 _MAX_FETCHES = 24
@@ -119,7 +119,7 @@ class Lookahead(NamedTuple):
         )
 
 
-def plan_lookahead(function: Function, plan: Plan) -> dict[Op, Lookahead]:
+def plan_lookahead(function: Function, plan: StoragePlan) -> dict[Op, Lookahead]:
     """For each innermost loop of tiles, its longest operation and what that is to fetch."""
     found = {}
     for loop in filter(_repeats_tiles, function.body.walk()):
@@ -143,7 +143,7 @@ def _tile(access: Op) -> Type:
     return (access.results or access.operands)[-1].type
 
 
-def _work(op: Op, plan: Plan) -> int:
+def _work(op: Op, plan: StoragePlan) -> int:
     """Roughly how long the loop of `op` takes, if it is one that can run a schedule."""
     can = op.kind.elementwise or op.kind in (tiles.dot, tiles.reduce, tiles.store)
     pending, fused = [op] * (can and tiles.involves_tiles(op)), set()

@@ -17,7 +17,7 @@ from wootz.ir.types import Space, Tile, Type, dtype_of, shape_of
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.tiles.cpu.canonical import make_canonical, transposes
 from wootz.passes.tiles.cpu.dot import Product
-from wootz.passes.tiles.cpu.elements import Elements
+from wootz.passes.tiles.cpu.elements import ElementEvaluator
 from wootz.passes.tiles.cpu.lookahead import plan_lookahead
 from wootz.passes.tiles.cpu.loops import Core, Legalize, Loops, when
 from wootz.passes.tiles.cpu.places import (
@@ -30,8 +30,8 @@ from wootz.passes.tiles.cpu.places import (
     long_axes,
     row_major,
 )
-from wootz.passes.tiles.cpu.plan import Plan, keeps_positions
-from wootz.passes.tiles.cpu.reductions import Reduction
+from wootz.passes.tiles.cpu.plan import StoragePlan, keeps_positions
+from wootz.passes.tiles.cpu.reductions import TileReduction
 from wootz.passes.tiles.cpu.transposition import transpose
 from wootz.passes.tiles.cpu.windows import Cover, atomic_add
 
@@ -64,7 +64,7 @@ class _Lowering(Rewriter):
 
     def __init__(self, function: Function, core: Core, legalize: Legalize) -> None:
         super().__init__()
-        self.plan = Plan(function)
+        self.plan = StoragePlan(function)
         self.lookahead = plan_lookahead(function, self.plan)
         self.loops = Loops(self.b, core, legalize)
         self.scratch = Scratch(self.b)
@@ -134,8 +134,8 @@ class _Lowering(Rewriter):
 
     # Formulas
 
-    def elements(self, b: Builder) -> Elements:
-        return Elements(b, self.plan.formulas, self.places, self.__getitem__)
+    def elements(self, b: Builder) -> ElementEvaluator:
+        return ElementEvaluator(b, self.plan.formulas, self.places, self.__getitem__)
 
     def lazy(self, tile: Value) -> LazyTile:
         return lambda b, at: self.elements(b).of(tile, tuple(at))
@@ -179,7 +179,7 @@ class _Lowering(Rewriter):
         (tile,), target, axes = op.operands, self.target(op), long_axes(op.operands[0].type)
         if op.attributes["axis"] in axes:
             operator, shape = op.attributes["operator"], lengths(tile.type)
-            reduction = Reduction(self.loops, operator, shape, self.lazy(tile), target)
+            reduction = TileReduction(self.loops, operator, shape, self.lazy(tile), target)
             (reduction.scan if op.kind is tiles.scan else reduction.reduce)(
                 axes.index(op.attributes["axis"])
             )

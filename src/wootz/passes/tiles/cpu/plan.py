@@ -44,7 +44,7 @@ def _tiles_among(values: Iterable[Value]) -> list[Value]:
     return [v for v in values if isinstance(v.type, Tile) and not isinstance(v, Constant)]
 
 
-class Plan:
+class StoragePlan:
     """`formulas` has the operations whose results are not stored.
 
     `live` has, for each other operation, the stored tiles that are needed after it; and for each

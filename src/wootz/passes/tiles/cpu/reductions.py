@@ -15,7 +15,7 @@ from wootz.passes.tiles.cpu.places import LazyTile, Place, Position, number
 from wootz.passes.vectorize import identity
 
 
-class Reduction:
+class TileReduction:
     """Combines the elements of `source`, which has `shape`, and writes the results to `target`."""
 
     def __init__(

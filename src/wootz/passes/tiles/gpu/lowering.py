@@ -31,7 +31,7 @@ from wootz.passes.tiles.gpu.inference import Layouts
 from wootz.passes.tiles.gpu.layouts import Fragment, Layout, before_broadcast, keys
 from wootz.passes.tiles.gpu.mma import Operand
 from wootz.passes.tiles.gpu.nesting import Nesting, viewed
-from wootz.passes.tiles.gpu.pipeline_planning import Plan, Planner, is_turned
+from wootz.passes.tiles.gpu.pipeline_planning import PipelinePlan, Planner, is_turned
 from wootz.passes.tiles.gpu.swizzling import Staged
 
 MAX_HELD = 4096
@@ -253,7 +253,7 @@ class _Lowering(Rewriter):
                 self.residents[op, side] = dot.resident(self.group, mma, side, given, room)
 
     def pipelined(
-        self, op: Op, plan: Plan, bounds: Sequence[Value], initial: Sequence[Value]
+        self, op: Op, plan: PipelinePlan, bounds: Sequence[Value], initial: Sequence[Value]
     ) -> Sequence[Value]:
         """A loop whose loads run some iterations ahead of it, into a ring of buffers."""
         b, (body,) = self.b, op.regions

@@ -223,13 +223,15 @@ class WarpgroupMma(WarpMma):
         teams = self.total[0].reach // self.ROWS + 1
         team = b(ops.and_, b(ops.shr, group.warp, 2), teams - 1)
 
-        def described(staged: Staged, corner: Key, nth: Value) -> tuple[list[Value], mma.Matrix]:
+        def described(
+            staged: Staged, corner: Key, nth: Value
+        ) -> tuple[list[Value], mma.MatrixDescriptor]:
             swizzle, size = staged.swizzle, staged.swizzle.dtype.itemsize
             apart = swizzle.plain_index((self.ROWS, 0))
             origin = b(ops.add, staged.origin, b(ops.mul, nth, apart))
             offsets = tuple(swizzle.plain_index((corner[0], corner[1] + k)) * size for k in steps)
             layout = swizzle.width * size, swizzle.rows * swizzle.width * size, swizzle.unit == 0
-            return [staged.memory, origin], mma.Matrix(*layout, offsets)
+            return [staged.memory, origin], mma.MatrixDescriptor(*layout, offsets)
 
         for i, j in itertools.product(self.corners(0), range(0, width, self._MOST_COLUMNS)):
             starts = range(j, min(j + self._MOST_COLUMNS, width), 8)

@@ -50,7 +50,7 @@ class Load(NamedTuple):
     direct: bool
 
 
-class Plan(NamedTuple):
+class PipelinePlan(NamedTuple):
     """`in_flight` is a product that may still run when its iteration ends. The buffers may be
     read by an MMA in the background, by the threads themselves, or by both.
     """
@@ -89,7 +89,7 @@ class Planner:
             for operand in op.operands:
                 self._users[operand].append(op)
 
-    def plan(self, loop: Op, room: int, taken: int) -> Plan | None:
+    def plan(self, loop: Op, room: int, taken: int) -> PipelinePlan | None:
         """`room` is the bytes that the buffers may have, and `taken` what others have already."""
         loads = self._loads(loop) if self._hardware.async_copies else []
         if not (loads and (stages := _stages(loads, room, taken))):
@@ -107,7 +107,9 @@ class Planner:
             and self._uses[total] == self._uses[product.result] == 1
         )
         in_flight = product if can_lag else None
-        return Plan(body.arguments[0], loads, stages, in_flight, any(in_background), threads_read)
+        return PipelinePlan(
+            body.arguments[0], loads, stages, in_flight, any(in_background), threads_read
+        )
 
     def _loads(self, loop: Op) -> list[Load]:
         (body,) = loop.regions

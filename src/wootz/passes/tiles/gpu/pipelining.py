@@ -18,7 +18,7 @@ from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.tiles.gpu import memory
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.layouts import LANE_BITS, Axis, Fragment, Key, blocked
-from wootz.passes.tiles.gpu.pipeline_planning import Load, Plan
+from wootz.passes.tiles.gpu.pipeline_planning import Load, PipelinePlan
 from wootz.passes.tiles.gpu.swizzling import ALIGNMENT, Staged
 
 _ZERO = constant(int32, 0)
@@ -32,7 +32,7 @@ class SoftwarePipeline(ABC):
     def __init__(
         self,
         group: Group,
-        plan: Plan,
+        plan: PipelinePlan,
         bounds: Sequence[Value],
         values: dict[Value, Value],
         integer: DType,
@@ -266,7 +266,11 @@ class _TensorCopies(SoftwarePipeline):
 
 
 def pipeline_for(
-    group: Group, plan: Plan, bounds: Sequence[Value], values: dict[Value, Value], integer: DType
+    group: Group,
+    plan: PipelinePlan,
+    bounds: Sequence[Value],
+    values: dict[Value, Value],
+    integer: DType,
 ) -> SoftwarePipeline:
     is_bulk = all(load.bulk for load in plan.loads)
     return (_TensorCopies if is_bulk else _AsyncCopies)(group, plan, bounds, values, integer)
