@@ -298,6 +298,12 @@ def read_twice(x):
     return (cells[0] - 1) * (cells[0] - 1)
 
 
+def in_two_cells(x):
+    cells = wz.local_array(2, x.dtype)
+    cells[int(x) % 2] = cells[1 - int(x) % 2] = wz.sqrt(x)
+    return cells[0] * cells[1]
+
+
 def cosine(z):
     return np.cos(np.sqrt(z)).real
 
@@ -308,6 +314,11 @@ HIDDEN = {
     "bent": (lambda x: wz.log(stored(x, wz.exp(wz.sqrt(x)))) ** 2, math.nan, 1),
     "twice": (lambda x: stored(x, stored(x, 1 + wz.sqrt(x)) - 1) ** 2, math.nan, 1),
     "read twice": (read_twice, math.nan, 1),
+    "in two cells": (in_two_cells, math.nan, 1),
+    "stored and not": (lambda x: stored(x, wz.sqrt(x)) * wz.sqrt(x), math.nan, 1),
+    "a logarithm": (lambda x: wz.exp(stored(x, wz.log(x))), math.nan, 1),
+    "a shifted logarithm": (lambda x: wz.exp(stored(x, wz.log(x) + 1) - 1), math.nan, 1),
+    "a logarithm's floor": (lambda x: wz.maximum(stored(x, wz.log(x)), 0) ** 2, 0, math.log(2)),
     "carried": (lambda x: (carried(x) - 1) ** 2, math.nan, 1),
     "many": (lambda x: sum([wz.sqrt(k * k * x) for k in (1, 2, 3, 4)]) ** 2, math.nan, 100),
     "flat already": (lambda x: stored(x, 1 + wz.sqrt(x) ** 2) ** 2, 2, 10),

@@ -157,7 +157,7 @@ class _Roots:
 
     def may_be_hidden(self, op: Op) -> bool:
         is_distance = op.kind is ops.hypot or self.code.is_nonnegative(op.operands[0])
-        return not (is_distance or op.kind in _LOGARITHMS)
+        return not is_distance
 
     def carried(self, made: Sequence[_Root]) -> Iterator[_Root]:
         """What memory and control give, where that can only be a root or a constant."""
@@ -206,9 +206,17 @@ class _Roots:
                 self.powers[op.result] = factors[0][0], sum(power for _, power in factors)
 
     def has_twin(self, root: _Root, value: Value) -> bool:
-        """Whether `value` is made of `root`, or of a root that is computed in the same way."""
-        first = self.code.first
-        return any(first(other.value) is first(root.value) for other in self.roots.get(value, ()))
+        """Whether `value` is made of what may be `root`."""
+        return any(self.are_twins(root.value, other.value) for other in self.roots.get(value, ()))
+
+    def are_twins(self, root: Value, other: Value) -> bool:
+        """Whether the two are computed in the same way, or `other` may hide what `root` is."""
+        if self.code.first(root) is self.code.first(other):
+            return True
+        return self.is_opaque(other) and (root in self.lost or self.is_opaque(root))
+
+    def is_opaque(self, value: Value) -> bool:
+        return value in self.hidden or _Root(value, None) in self.roots.get(value, ())
 
     def model(self, value: Value, conditions: tuple[Value, ...]) -> Value:
         """What has the derivative that `value` should have."""
@@ -302,13 +310,14 @@ class _Roots:
             second = Term(b, self.slope(first.value, other))
             if literal(second.value) == 0:
                 continue
-            if other.value in self.hidden and not other.op:
-                continue
             if self.code.first(other.value) is self.code.first(root.value):
                 terms.append(0.5 * second)
-            else:
+                continue
+            is_hidden = other.value in self.hidden and not other.op
+            if not is_hidden or root.value in self.lost:
                 unknown = second.apply(derivatives.chain, math.nan)
-                terms.append(second.where(self.radicand(other, second).equals(0), unknown, 0))
+                may_vanish = first if is_hidden else self.radicand(other, second)
+                terms.append(second.where(may_vanish.equals(0), unknown, 0))
         return rules.total(b, [term.value for term in terms], value)
 
     def slope(self, value: Value, root: _Root, *, masks_only: bool = False) -> Value:
@@ -318,8 +327,7 @@ class _Roots:
         b = self.b
 
         def is_root(part: Value) -> bool:
-            is_twin = masks_only and self.code.first(part) is self.code.first(root.value)
-            return is_twin or part is root.value
+            return self.are_twins(root.value, part) if masks_only else part is root.value
 
         def parts(part: Value) -> list[Value]:
             op = part.op
