@@ -245,6 +245,39 @@ def test_a_collective_of_narrowed_numbers_is_checked(device, combine):
         total(np.uint8([[100, 100], [50, 6]]), out, groups=1, device=device)
 
 
+@pytest.mark.parametrize("combine", [wz.group.sum, wz.simd.sum, wz.simd.prod])
+def test_so_is_one_of_python_ints(device, combine):
+    @wz.kernel(group_size=2)
+    def total(x, out):
+        t = wz.group.thread()
+        out[t] = combine(int(x[t]))
+
+    out = np.zeros(2, np.int64)
+    total(np.int64([2**62 - 1, -2]), out, groups=1, device=device)
+    assert out[1] == (2 - 2**63 if combine is wz.simd.prod else 2**62 - 3)
+    for terms in ([2**62, 2**62], [-(2**63), -1]):
+        with pytest.raises(OverflowError, match="64 bits"):
+            total(np.int64(terms), out, groups=1, device=device)
+
+
+def test_a_python_int_that_is_joined_with_an_int64_is_checked_while_it_is_one(device):
+    def scaled(x):
+        v = 7 if x[0] > 0 else x[1]
+        return v * 2**61
+
+    def factorial(x):
+        f = 1
+        for i in range(1, int(x[0])):
+            f = x[1] if i == 100 else f * i
+        return f
+
+    assert run(device, scaled, np.int64([0, 7])) == -(2**61)
+    assert run(device, factorial, np.int64([21, 0])) == math.factorial(20)
+    for function in (scaled, factorial):
+        with pytest.raises(OverflowError, match="64 bits"):
+            run(device, function, np.int64([22, 7]))
+
+
 def greatest(x):
     best = -math.inf
     for item in x:

@@ -13,7 +13,7 @@ from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.intrinsics.threads import flat_thread, group_shape, use_groups
 from wootz.frontend.operations import matrices, numbers, objects, operators, views
 from wootz.frontend.operations.overflow import checks
-from wootz.frontend.values import Instance, Object, Scalar, View, describe, number
+from wootz.frontend.values import Instance, Object, View, describe, number
 from wootz.ir import ops
 from wootz.ir.core import OpKind, Value, constant
 from wootz.ir.types import Space, dtype_of, pointer_of
@@ -27,24 +27,25 @@ def _each_part(
     value: Object,
     function: Callable[[Value], Value],
     only_real: str = "",
-    when_narrowed: Callable[[Value], Value] | None = None,
+    when_python: Callable[[Value], Value] | None = None,
 ) -> Object:
     """`function` of every real number in a number, vector, matrix, tuple or dataclass.
 
-    `only_real` names the operation, if it cannot take a complex number part by part. A Python int
-    that a join has narrowed stays so, and may have a function of its own.
+    `only_real` names the operation, if it cannot take a complex number part by part. What is or
+    may be a Python int stays so, and may have a function of its own.
     """
     group_shape(cx)
 
     def of_item(item: Object) -> Object:
-        return _each_part(cx, item, function, only_real, when_narrowed)
+        return _each_part(cx, item, function, only_real, when_python)
 
     def of_number(item: Object) -> Object:
         dtype, weak = numbers.type_of(cx, item)
         if only_real and dtype.kind == "c":
             cx.fail(f"`{only_real}` across threads is not defined for complex numbers")
-        if isinstance(item, Scalar) and item.narrowed:
-            return checks.narrowed(cx, number((when_narrowed or function)(item.value), weak))
+        if checks.is_narrowed(item) or (dtype, weak) == numbers.INT:
+            own = when_python if when_python and (weak or dtype.bits < 64) else function
+            return checks.narrowed(cx, number(own(numbers.convert(cx, item, dtype)), weak))
         return numbers.from_parts([function(part) for part in numbers.parts(cx, item, dtype)], weak)
 
     if isinstance(value, tuple):
@@ -69,9 +70,16 @@ def _collective(kind: OpKind, name: str, cx: Context, value: Object) -> Object:
 
     def checked(part: Value) -> Value:
         dtype = dtype_of(part.type)
-        if operator not in ("add", "mul") or dtype.bits == 64 or not cx.boundscheck:
+        if operator not in ("add", "mul") or not cx.boundscheck:
             return combine(part)
-        if operator == "add":
+        if operator == "add" and dtype is int64:
+            result, threads = combine(part), math.prod(group_shape(cx))
+            if max(map(abs, checks.known_range(cx, part) or dtype.limits)) * threads < 1 << 63:
+                return result
+            # The low halves carry less than one for each thread into the sum of the high ones.
+            carry = b(ops.sub, b(ops.shr, result, 32), combine(b(ops.shr, part, 32)))
+            fits = b(ops.le, b(ops.abs_, carry), threads)
+        elif operator == "add":
             wide = combine(b.convert(part, int64))
             result, fits = b.convert(wide, dtype), b.fits(wide, dtype)
         else:

@@ -1,11 +1,11 @@
 """Checks the arithmetic on what is, or may be, a Python int.
 
-A weak int is held in 64 bits. A join with a fixed-width integer may give it a type that holds
-less: such a number is *narrowed*, and so is all that is computed from it. Its overflow is a fault
+A weak int is held in 64 bits. A join with a fixed-width integer gives it a type that
+wraps: such a number is *narrowed*, and so is all that is computed from it. Its overflow is a fault
 even if it has since met a fixed-width integer, as in `t = 0` and then `t += x[i]`.
 
 Two things are too common on fixed-width integers for that: `~` of an unsigned one, and wrapping
-in uint64. They are faults only while the number still `is_python`.
+in 64 bits. They are faults only while the number still `is_python`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from wootz.dtypes import DType, bool_, float32, int64, uint64
+from wootz.dtypes import DType, bool_, float32, int64
 from wootz.frontend.context import Context
 from wootz.frontend.operations import numbers
 from wootz.frontend.values import NumberType, Object, Scalar, TileValue, as_int, is_number, number
@@ -57,8 +57,8 @@ def is_narrowed(value: Object) -> bool:
 
 
 def narrows(type: NumberType) -> bool:
-    """Whether a Python int that takes `type` has less room than it had."""
-    return type.dtype.is_integer and type.dtype is not int64
+    """Whether a Python int that takes `type` would no longer be checked as a weak one."""
+    return type.dtype.is_integer and type != numbers.INT
 
 
 def is_python_int(cx: Context, value: Object) -> bool:
@@ -76,7 +76,9 @@ def is_python(cx: Context, value: Object) -> Value:
 def narrowed(cx: Context, value: Object, flag: Value = FALSE) -> Object:
     """`value` as a narrowed number, if its type is one that narrows."""
     type = numbers.type_of(cx, value)
-    return Scalar(numbers.convert(cx, value, type.dtype), False, flag) if narrows(type) else value
+    if not narrows(type) or (type.dtype is int64 and flag is FALSE):
+        return value
+    return Scalar(numbers.convert(cx, value, type.dtype), False, flag)
 
 
 def chosen(cx: Context, result: Object, first: Object, second: Object) -> Object:
@@ -117,10 +119,10 @@ def checked(cx: Context, name: str, operands: Sequence[Object], result: Object) 
         if (known_range(cx, count) or dtype.limits)[0] < 0:
             cx.check(b(ops.le, 0, count), ValueError, "negative shift count")
     flag = b.all(is_python(cx, operand) for operand in operands)
-    if name in _SYMBOLS:
+    if name in _SYMBOLS and not (dtype.bits == 64 and flag is FALSE and not type.weak):
         wrapped, *values = (numbers.convert(cx, v, dtype) for v in (result, *operands))
         fits = _fits(cx, name, wrapped, values[0], values[-1])
-        if dtype is uint64 or name == "invert":
+        if (dtype.bits == 64 and not type.weak) or name == "invert":
             fits = b(ops.or_, b(ops.not_, flag), fits)
         require(cx, _SYMBOLS[name], fits, wrapped)
     return narrowed(cx, result, flag)
