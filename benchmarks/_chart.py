@@ -6,6 +6,7 @@ from html import escape
 _PREFIXES = {
     "s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
     "B": ((2**20, "MiB"), (1, "B")),
+    "count": ((1e6, "M"), (1e3, "k"), (1, "")),
 }
 _WIDTH, _LEFT, _RIGHT, _ROW = 960, 470, 900, 18
 _OCTAVES = -2, 6
@@ -20,7 +21,7 @@ text { font: 12px sans-serif; fill: #222 } .end { text-anchor: end } .middle { t
 
 def amount(value, unit):
     scale, name = next((p for p in _PREFIXES[unit] if value >= p[0]), _PREFIXES[unit][-1])
-    return f"{value / scale:.4g} {name}"
+    return f"{value / scale:.4g} {name}".rstrip()
 
 
 def times(ratio):

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import textwrap
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
+from wootz.emulator import counts
+from wootz.emulator.counts import Counts, Snapshot
 from wootz.provenance import host_only
 from wootz.runtime import registry, watching
 from wootz.runtime.base import Device
 from wootz.runtime.watching import Interval, Work, duration
 
-__all__ = ["Event", "Profile", "Timing", "benchmark", "profile"]
+__all__ = ["Counts", "Event", "Profile", "Timing", "benchmark", "profile"]
 
 _MAX_PENDING = 1024
 """Each event that is not yet timed holds two of a GPU's own."""
+_MAX_SNAPSHOT_BYTES = 1 << 28
+"""Past this, launches on the emulator are counted at once, and their copies of memory freed."""
 _ON_HOST = ("translate", "compile", "cache hit")
 _SAMPLE_SECONDS = 0.005
 _MIN_SAMPLES = 5
@@ -66,8 +72,14 @@ class Profile:
         self._log.resolve(0)
         return sorted(self._log.events, key=lambda event: event.start)
 
+    @property
+    def counts(self) -> dict[str, Counts]:
+        """The work that each kernel has done on the emulator, by its name."""
+        self._log.count()
+        return dict(self._log.counts)
+
     def table(self) -> str:
-        """A line for each name and device, the most time first within each kind."""
+        """A line for each name and device, the most time first within each kind; then `counts`."""
         groups: dict[tuple[str, str, str], list[Event]] = {}
         for event in self.events:
             groups.setdefault((event.kind, event.name, event.device), []).append(event)
@@ -83,7 +95,10 @@ class Profile:
             )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         cells = (zip(row, "<<<>>>>>", widths, strict=True) for row in rows)
-        return "\n".join("  ".join(f"{c:{a}{w}}" for c, a, w in row).rstrip() for row in cells)
+        lines = ["  ".join(f"{c:{a}{w}}" for c, a, w in row).rstrip() for row in cells]
+        for name, work in self.counts.items():
+            lines += ["", f"{name}, as counted by the emulator", textwrap.indent(str(work), "  ")]
+        return "\n".join(lines)
 
     __repr__ = table
 
@@ -117,11 +132,32 @@ class _Log(watching.Watcher):
         self.events: list[Event] = []
         self._pending: deque[tuple[Event, Interval]] = deque()
         self._origin = time.perf_counter()
+        self.counts: dict[str, Counts] = {}
+        self._uncounted: deque[tuple[str, Snapshot]] = deque()
+        self._snapshot_bytes = 0
+
+    @contextlib.contextmanager
+    def during(self, work: Work) -> Iterator[None]:
+        with counts.requested() as snapshots:
+            yield
+        self._uncounted.extend((_kernel_name(work) or work.kind, each) for each in snapshots)
+        self._snapshot_bytes += sum(snapshot.nbytes for snapshot in snapshots)
+        if self._snapshot_bytes > _MAX_SNAPSHOT_BYTES:
+            self.count()
+
+    def count(self) -> None:
+        self._snapshot_bytes = 0
+        while self._uncounted:
+            try:
+                name, snapshot = self._uncounted.popleft()
+            except IndexError:  # Another thread took it.
+                return
+            self.counts[name] = snapshot.counts() + self.counts.get(name, Counts())
 
     def timed(self, work: Work, interval: Interval) -> None:
         first, last = work.arguments[0], work.arguments[-1]
-        if work.kind in ("launch", "call"):
-            kind, name, size = "kernel", first if work.kind == "call" else first.name, 0
+        if name := _kernel_name(work):
+            kind, size = "kernel", 0
         else:
             host = {"upload": last, "download": first}.get(work.kind)
             kind, name, size = "copy", work.kind, last if host is None else len(host)
@@ -139,6 +175,12 @@ class _Log(watching.Watcher):
                 return
             start, end = interval()
             self.events.append(event._replace(start=start - self._origin, seconds=end - start))
+
+
+def _kernel_name(work: Work) -> str:
+    """It is empty for a copy."""
+    first = work.arguments[0]
+    return str(first if work.kind == "call" else first.name if work.kind == "launch" else "")
 
 
 class Timing(float):

@@ -65,6 +65,10 @@ class Watcher:
     def admit(self, work: Work) -> None:
         """Called before the work is queued. It may refuse it."""
 
+    def during(self, work: Work) -> contextlib.AbstractContextManager[object]:
+        """Holds while work is queued and timed, if it `wants_times`."""
+        return contextlib.nullcontext()
+
     def timed(self, work: Work, interval: Interval) -> None:
         """Called after work has been queued, if it `wants_times`."""
 
@@ -146,7 +150,10 @@ def _show(work: Work) -> Any:
     with hidden():
         if not timers or work.kind in _WAITS:
             return work.run()
-        result, interval = work.device.timed(work)
+        with contextlib.ExitStack() as stack:
+            for watcher in timers:
+                stack.enter_context(watcher.during(work))
+            result, interval = work.device.timed(work)
     for watcher in timers:
         watcher.timed(work, interval)
     return result

@@ -12,6 +12,7 @@ from wootz.emulator.api.libraries import MTLComputePipelineState
 from wootz.emulator.api.objects import NSObject, Size, autoreleased, size, unsigned
 from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
+from wootz.emulator.counts import Snapshot, requests
 from wootz.emulator.executor import HostRegion, LoadedKernel, TouchedRegions
 
 SLOTS = 31
@@ -19,23 +20,32 @@ GROUP_MEMORY = 32768
 
 
 class Dispatch(NamedTuple):
-    """A kernel with its sizes and the addresses in its slots."""
+    """A kernel with its sizes and the addresses in its slots.
+
+    If it runs without a fault, it adds a snapshot of its start to each of the `requests`.
+    """
 
     kernel: LoadedKernel
     addresses: Mapping[int, int]
     group_lengths: Mapping[int, int]
     threads: Size
     group_size: Size
+    requests: Sequence[list[Snapshot]]
 
     def run(self, regions: Iterable[HostRegion], races: bool) -> TouchedRegions:
-        return self.kernel.run(
+        regions, sizes = list(set(regions)), (self.group_lengths, self.threads, self.group_size)
+        taken = [self.kernel.snapshot(self.addresses, regions, *sizes) for _ in self.requests]
+        footprint = self.kernel.run(
             bindings=self.addresses,
-            regions=list(set(regions)),
+            regions=regions,
             group_lengths=self.group_lengths,
             threads=self.threads,
             group_size=self.group_size,
             races=races,
         )
+        for request, snapshot in zip(self.requests, taken, strict=True):
+            request.append(snapshot)
+        return footprint
 
 
 class CommandBuffer(NSObject):
@@ -114,7 +124,8 @@ class ComputeEncoder(Encoder, ABC):
         addresses = _used_addresses(kernel, self.slot_addresses())
         lengths = _used_lengths(kernel, self._group_lengths)
         self.record_dispatch(
-            self._pipeline, Dispatch(kernel, addresses, lengths, threads, group_size)
+            self._pipeline,
+            Dispatch(kernel, addresses, lengths, threads, group_size, requests.get()),
         )
 
     @abstractmethod

@@ -33,11 +33,12 @@ SETUP = "@.setup"
 """The function that initialises what is computed from function constants."""
 
 _MOST_LINES = 1 << (SITE_BITS - 1)
+_FIRST_LOOP = 1 << 24  # The numbers of places lie below.
 _LINKAGE = re.compile(
     r"\b(?:private|internal|available_externally|(?:linkonce|weak)(?:_odr)?|common|external"
     r"|dso_local|hidden|protected|externally_initialized) "
 )
-_DROPPED = re.compile(
+DROPPED = re.compile(
     r" *#dbg_|.* @llvm\.(?:lifetime|dbg|assume|var\.annotation|experimental\.noalias)\b.*\("
 )
 _NOT_IN_METAL = ("double", "fp128", "x86_fp80", "ppc_fp128", "i128", "vscale")
@@ -60,20 +61,22 @@ def flatten(
     if reach.lines > _MOST_LINES:
         raise BuildError(beyond_emulator(f"kernels of over {_MOST_LINES} instructions"))
     places: dict[SourceLine, int] = {}
+    loops: list[str] = []
     lines = re.findall(rf"^%{NAME} = type .*", module, re.MULTILINE)
     lines += [_variable(found, module, values) for found in VARIABLE.finditer(module)]
     for declaration in re.findall(r"^declare (?:!dbg !\d+ )?(.*\))", module, re.MULTILINE):
-        if not _DROPPED.match(declaration):
+        if not DROPPED.match(declaration):
             lines.append(f"declare {declaration}")
         if _COPY in declaration:
             lines.append(lines[-1].replace(_COPY, _WHOLE_COPY).replace(" immarg", ""))
     for result, name, parameters, body in (found.groups() for found in reach.functions):
         head = _LINKAGE.sub("", result) + name + parameters[: closing(parameters, 0)]
         head = head if name == kernel else f"internal {head} alwaysinline"
-        lines += [f"define {head} {{", *_body(body, metadata, places), "}"]
+        lines += [f"define {head} {{", *_body(body, metadata, places, loops), "}"]
     calls = [f"  call void {constructor}()" for constructor in reach.constructors]
     lines += [f"define void {SETUP}() {{", *calls, "  ret void", "}"]
     lines += [f"!{number} = !{{i32 {number}}}" for number in places.values()]
+    lines += [f'{loop} = distinct !{{{loop}, !{{!"llvm.loop.unroll.full"}}}}' for loop in loops]
     return Flat(_inline("\n".join(lines)), list(places))
 
 
@@ -95,11 +98,13 @@ def _variable(found: re.Match[str], module: str, values: Mapping[str, bytes]) ->
     return ", ".join([f"{name} = internal {space}{kind} {content}", *alignment])
 
 
-def _body(text: str, metadata: Metadata, places: dict[SourceLine, int]) -> list[str]:
+def _body(
+    text: str, metadata: Metadata, places: dict[SourceLine, int], loops: list[str]
+) -> list[str]:
     lines: list[str] = []
     casts = set(re.findall(f"(%{NAME}) = addrspacecast", text))
     for line in text.splitlines():
-        if ("@llvm." in line or "#dbg_" in line) and _DROPPED.match(line):
+        if ("@llvm." in line or "#dbg_" in line) and DROPPED.match(line):
             continue
         code, _, attachments = line.partition(", !")
         if " #" in code:
@@ -109,11 +114,22 @@ def _body(text: str, metadata: Metadata, places: dict[SourceLine, int]) -> list[
         located = attachments.startswith("dbg ") and _LOCATED.search(code)
         if located and (place := metadata.place(attachments[4:].partition(",")[0])):
             code += f", !line !{places.setdefault(place, len(places))}"
+        if (loop := re.search(r"llvm\.loop (!\d+)", attachments)) and _is_unrolled(
+            metadata, loop[1]
+        ):
+            loops.append(f"!{_FIRST_LOOP + len(loops)}")
+            code += f", !llvm.loop {loops[-1]}"
         lines += views.mark(code, len(lines))
     for type in _NOT_IN_METAL:
         if type in text and re.search(rf"[ (<]{type}\b", "\n".join(lines)):
             raise BuildError(f"Metal has no type `{type}`")
     return lines
+
+
+def _is_unrolled(metadata: Metadata, loop: str) -> bool:
+    """Whether the source asks for that, which matters when the kernel's work is counted."""
+    hints = {hint for node in metadata.items(loop)[1:] for hint in metadata.items(node)}
+    return bool(hints & {'!"llvm.loop.unroll.full"', '!"llvm.loop.unroll.enable"'})
 
 
 def _inline(text: str) -> str:

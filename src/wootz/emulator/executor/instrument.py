@@ -62,9 +62,14 @@ class Description(NamedTuple):
     follows_pointers: bool  # Whether it may reach memory other than through its arguments.
 
 
-def instrument(flat: Flat, signature: KernelInterface, as_written: bool) -> tuple[str, Description]:
-    """A module that exports `kernel_main`, `kernel_setup` and `kernel_objects`."""
-    return _Instrumenter(flat, signature, as_written).module()
+def instrument(
+    flat: Flat, signature: KernelInterface, as_written: bool, counted: bool
+) -> tuple[str, Description]:
+    """A module that exports `kernel_main`, `kernel_setup` and `kernel_objects`.
+
+    If it is `counted`, each block of the kernel reports its number when it runs.
+    """
+    return _Instrumenter(flat, signature, as_written).module(counted)
 
 
 class _Instrumenter:
@@ -87,7 +92,7 @@ class _Instrumenter:
         self.declarations: set[str] = set()
         self.parts: list[str] = []
 
-    def module(self) -> tuple[str, Description]:
+    def module(self, counted: bool) -> tuple[str, Description]:
         text = _flatten_spaces(self.flat.text)
         self.parts += re.findall(rf"^%{NAME} = type .*", text, re.MULTILINE)
         self.variables()
@@ -100,7 +105,7 @@ class _Instrumenter:
         if not kernel[1].endswith("void ") or len(parameters) != len(self.signature.parameters):
             raise BuildError("the kernel's function does not match its metadata")
         listed = ", ".join(map(" ".join, parameters))
-        self.function(f"define internal void @.kernel({listed})", kernel[4])
+        self.function(f"define internal void @.kernel({listed})", kernel[4], counted)
         self.function("define void @kernel_setup()", functions[SETUP][4])
         self.main([type for type, _ in parameters])
 
@@ -194,7 +199,7 @@ class _Instrumenter:
         lines += [f"call void @.kernel({arguments})", "ret void"]
         self.parts.append("define void @kernel_main() {\n  " + "\n  ".join(lines) + "\n}")
 
-    def function(self, head: str, body: str) -> None:
+    def function(self, head: str, body: str, counted: bool = False) -> None:
         _, *pieces = re.split(rf"^({NAME}):.*\n", body, flags=re.MULTILINE)
         blocks = dict(zip(pieces[::2], pieces[1::2], strict=True))
         graph = {name: re.findall(f"label %({NAME})", text) for name, text in blocks.items()}
@@ -207,8 +212,12 @@ class _Instrumenter:
         ends = convergence.loops(graph, order)
         code: list[list[str]] = []
         views = Views(body, self.layout)
+        numbers = {name: number for number, name in enumerate(blocks)}
         for position, name in enumerate(order):
             code.append([f"{name}:", *self.block(blocks[name], views)])
+            if counted:
+                visit = f"  call void @emulator_visit(i32 {numbers[name]})"
+                code[-1].insert(1 + sum(" = phi " in line for line in code[-1]), visit)
             # Inner loops start later, and their lanes must go round first.
             for start in sorted((s for s in ends if ends[s] == position), reverse=True):
                 call = "  call void @emulator_iterate()"
@@ -344,7 +353,7 @@ def _flatten_spaces(text: str) -> str:
 
 
 _ATTRIBUTES = re.compile(
-    r"(?:(?:noundef|nonnull|signext|zeroext|noalias|readonly|writeonly|readnone|immarg|nofree"
+    r"(?:(?:noundef|nonnull|signext|zeroext|noalias|readonly|writeonly|readnone|immarg|nofree|returned"
     r'|align \d+|(?:dereferenceable\w*|captures|range|nofpclass)\([^)]*\)|"[^"]*"(?:="[^"]*")?) )*'
 )
 

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import json
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
 
+from wootz.emulator.counts import Counts, Snapshot
 from wootz.emulator.executor import machine, signature
+from wootz.emulator.executor.census import Census, census
 from wootz.emulator.executor.flatten import flatten
 from wootz.emulator.executor.instrument import Description, instrument
 from wootz.emulator.executor.objects import Label
+from wootz.emulator.executor.optimise import optimise
 from wootz.emulator.executor.protocol import Access, Outcome
-from wootz.emulator.executor.reachability import Reachable
+from wootz.emulator.executor.reachability import DEFINITION, Reachable
 from wootz.emulator.executor.reports import REPORT, Report
 from wootz.emulator.executor.signature import BufferArgument
 from wootz.emulator.executor.views import NamedPointer
-from wootz.emulator.msl.assembly import Metadata, SourceLine
+from wootz.emulator.msl.assembly import DataLayout, Metadata, SourceLine
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 from wootz.native import llvm, locks
 
@@ -33,12 +37,13 @@ class HostRegion(NamedTuple):
     """Host memory that stands for one buffer. A GPU address is a host address.
 
     The buffer may go on for some `spare` bytes. An atomic on the region's last word may reach them,
-    as one must that changes a part of that word.
+    as one must that changes a part of that word. A copy lies `displacement` from its GPU address.
     """
 
     address: int
     size: int
     spare: int = 0
+    displacement: int = 0
 
 
 class TouchedRegions(NamedTuple):
@@ -49,9 +54,17 @@ class TouchedRegions(NamedTuple):
 
 
 def build(
-    module: str, name: str, constants: Mapping[int, bytes], triple: str | None = None
+    module: str,
+    name: str,
+    constants: Mapping[int, bytes],
+    triple: str | None = None,
+    *,
+    counted: bool = False,
 ) -> bytes:
-    """One kernel of a tamed AIR module, in the form that `LoadedKernel` loads."""
+    """One kernel of a tamed AIR module, in the form that `LoadedKernel` loads.
+
+    One that is `counted` is optimised first.
+    """
     metadata = Metadata(module)
     node = signature.kernels(metadata).get(name)
     if node is None:
@@ -66,21 +79,28 @@ def build(
     flat = flatten(module, metadata, entry.symbol, reach, values)
     # Apple's compiler names itself, and moves blocks.
     as_written = "Apple" not in "".join(chain(*map(metadata.items, metadata.items("!llvm.ident"))))
-    text, description = instrument(flat, entry, as_written)
+    taken = None
+    if counted:
+        flat = optimise(flat)
+        (body,) = (found[4] for found in DEFINITION.finditer(flat.text) if found[2] == entry.symbol)
+        taken = census(body, DataLayout(flat.text)).encoded()
+    text, description = instrument(flat, entry, as_written and not counted, counted)
     try:
         native = llvm.ParsedModule(text)
     except RuntimeError as error:
         raise BuildError(f"{beyond_emulator('this code')}\n{error}") from None
     code = llvm.object_code(native, machine.target(triple), quick=True)
-    return json.dumps(description).encode() + b"\0" + code
+    return json.dumps([taken, *description]).encode() + b"\0" + code
 
 
 class LoadedKernel:
-    """A compute function that is ready to run."""
+    """A compute function that is ready to run. `built` gives its code, `counted` or not."""
 
-    def __init__(self, name: str, built: bytes, source: str) -> None:
-        described, _, code = built.partition(b"\0")
-        arguments, labels, places, views, *rest = json.loads(described)
+    def __init__(
+        self, name: str, built: Callable[[bool], bytes], source: str, counted: bool = False
+    ) -> None:
+        described, _, code = built(counted).partition(b"\0")
+        taken, arguments, labels, places, views, *rest = json.loads(described)
         self._description = description = Description(
             [BufferArgument(*argument) for argument in arguments],
             [Label(*label) for label in labels],
@@ -88,6 +108,8 @@ class LoadedKernel:
             [view and NamedPointer(*view) for view in views],
             *rest,
         )
+        self._census = Census.decoded(taken) if counted else Census([], 0)
+        self._counted = functools.cache(functools.partial(LoadedKernel, name, built, source, True))
         self._name = name
         self._source = source
         self._runtime = machine.runtime()
@@ -115,6 +137,7 @@ class LoadedKernel:
         threads: tuple[int, int, int],
         group_size: tuple[int, int, int],
         races: bool,
+        visits: array[int] | None = None,
     ) -> TouchedRegions:
         """Run `threads` threads, with the address in `bindings` for each buffer slot.
 
@@ -127,7 +150,9 @@ class LoadedKernel:
             raise ValueError(f"a grid of {threads} is not 0 to 2**32 threads along each axis")
         touched = array("B", bytes(len(regions)))
         request = array("Q", self._head)
-        request.extend((races, *threads, *group_size, len(regions), touched.buffer_info()[0]))
+        request.extend((races, *threads, *group_size, len(regions)))
+        request.extend((len(visits) // 3, visits.buffer_info()[0]) if visits else (0, 0))
+        request.append(touched.buffer_info()[0])
         given = (bindings, group_lengths)
         request.extend([given[in_group].get(slot, 0) for in_group, slot in self._slots])
         request.extend(chain.from_iterable(regions))
@@ -144,3 +169,39 @@ class LoadedKernel:
             set(compress(regions, flags.translate(_READ))),
             set(compress(regions, flags.translate(_WRITTEN))),
         )
+
+    def snapshot(
+        self,
+        bindings: Mapping[int, int],
+        regions: Sequence[HostRegion],
+        group_lengths: Mapping[int, int],
+        threads: tuple[int, int, int],
+        group_size: tuple[int, int, int],
+    ) -> Snapshot:
+        """Copy the memory that a launch can reach, so that its work can be counted later."""
+        copies = {
+            region: array("B", ctypes.string_at(region.address, region.size) + bytes(region.spare))
+            for region in regions
+            if self._description.follows_pointers
+            or any(0 <= address - region.address <= region.size for address in bindings.values())
+        }
+
+        def count() -> Counts:
+            counted = self._counted()
+            visits = array("Q", [0] * 3 * len(counted._census.blocks))
+            moved = [
+                region._replace(displacement=(copy.buffer_info()[0] - region.address) % 2**64)
+                for region, copy in copies.items()
+            ]
+            counted.run(
+                bindings=bindings,
+                regions=moved,
+                group_lengths=group_lengths,
+                threads=threads,
+                group_size=group_size,
+                races=False,
+                visits=visits,
+            )
+            return counted._census.total(visits)
+
+        return Snapshot(sum(map(len, copies.values())), count)

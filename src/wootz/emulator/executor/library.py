@@ -35,10 +35,15 @@ class KernelLibrary(abc.ABC):
     ) -> LoadedKernel:
         """A function with its constants set, each by index. Raises `BuildError`."""
         chosen = {index: bytes(value) for index, value in sorted(constants.items())}
-        with _as_build_error():
-            digest = hashlib.sha256(self._content(name)).hexdigest()
-            key = f"emulator kernel {digest} {name} {chosen} {llvm.host().triple}"
-            built = disk_cache.remember(key, lambda: kernel.build(self._module(name), name, chosen))
+
+        def built(counted: bool) -> bytes:
+            with _as_build_error():
+                digest = hashlib.sha256(self._content(name)).hexdigest()
+                key = f"emulator kernel {digest} {name} {chosen} {counted} {llvm.host().triple}"
+                return disk_cache.remember(
+                    key, lambda: kernel.build(self._module(name), name, chosen, counted=counted)
+                )
+
         return LoadedKernel(name, built, self._source)
 
     @abc.abstractmethod

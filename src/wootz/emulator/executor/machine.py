@@ -37,6 +37,7 @@ declare i64 @emulator_collective(i32, i32, i32, i32, i64, i64, i64)
 declare void @emulator_barrier(i32, i32)
 declare void @emulator_converge(i32)
 declare void @emulator_iterate()
+declare void @emulator_visit(i32)
 declare i32 @emulator_lane()
 declare void @emulator_trap(i32)
 """ + "".join(

@@ -30,7 +30,7 @@ typedef struct {
 } Declaration;
 
 typedef struct {
-    u64 address, size, spare;
+    u64 address, size, spare, displacement;
 } Region;
 
 typedef struct {
@@ -38,6 +38,8 @@ typedef struct {
     Declaration *declarations;
     u64 object_count, argument_count, group_bytes, frame_bytes, stack_bytes, follows_pointers;
     u64 races, threads[3], group_size[3], region_count;
+    u64 block_count;  // Those of a kernel that is counted. Else it is 0.
+    u64 *visits;      // For each block, its runs by threads, by SIMD-groups and by groups.
     u8 *touched;      // For each region, the union of the `Access` bits that reached it.
     u64 arguments[];  // An address or a length for each argument, then the regions.
 } Launch;

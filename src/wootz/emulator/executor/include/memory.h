@@ -30,7 +30,8 @@ static Object region_at(u64 address, u64 tag) {
     for (u64 k = 0; k < launch->region_count; k++) {
         Region region = regions()[k];
         if (address - region.address > region.size) continue;
-        object.start = tag | (object.host = region.address);
+        object.start = tag | region.address;
+        object.host = region.address + region.displacement;
         object.size = region.size;
         object.spare = region.spare;
         object.touched = &launch->touched[k];

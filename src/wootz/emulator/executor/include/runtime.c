@@ -10,5 +10,6 @@
 #include "races.h"
 #include "memory.h"
 #include "simd.h"
+#include "counting.h"
 #include "threads.h"
 #include "atomics.h"

@@ -191,6 +191,7 @@ static void run_group(void) {
     __builtin_memset(clocks, 0, thread_count * sizeof(Clocks));
     __builtin_memset(group_store.start, 0xFF, group_bytes);
     if (launch->races) order_new_group();
+    clear_visits();
     do {
         for (bool quiescent = false; !quiescent;) {
             quiescent = true;
@@ -198,6 +199,7 @@ static void run_group(void) {
         }
         report_unwritten_read();
     } while (pass_barrier());
+    total_visits();
 }
 
 static void run_grid(void) {
