@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import fenced, has_doubles
+from harness import fenced, is_metal
 
 import wootz as wz
 
@@ -56,8 +56,8 @@ def test_updates_are_never_lost(device, kernel, dtype):
     table = np.full((len(updates), BINS), 53, dtype)
     expected = table.copy()
     launch = {"groups": 1, "group_size": 100, "device": device}
-    if dtype.itemsize == 8 and not has_doubles(device):
-        with pytest.raises(wz.CompileError, match=r"Metal has no (64-bit atomic `add`|float64)"):
+    if dtype.itemsize == 8 and dtype.kind != "f" and is_metal(device):
+        with pytest.raises(wz.CompileError, match="Metal has no 64-bit atomic `add` on integers"):
             kernel(updates, where, x, table, **launch)
         return
     kernel(updates, where, x, table, **launch)
@@ -67,7 +67,7 @@ def test_updates_are_never_lost(device, kernel, dtype):
     np.testing.assert_array_equal(table, expected)
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+@pytest.mark.parametrize("dtype", [np.int32, np.float32, np.float64])
 def test_each_update_gets_the_value_before_it(device, dtype):
     @wz.kernel
     def take(cells, olds):

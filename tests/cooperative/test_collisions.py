@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from harness import has_doubles
 from numpy.lib.stride_tricks import as_strided
 
 import wootz as wz
@@ -52,15 +51,14 @@ def assert_serial(device, statements, a, k, v):
         *[("int32", operator) for operator in "+-|&^*"],
         *[("int64", operator) for operator in "+-&^"],
         *[(dtype, "+") for dtype in ("uint8", "int16", "uint64", "float16", "bfloat16", "bool")],
-        *[(dtype, "-") for dtype in ("float32", "float64", "complex64")],
+        *[(dtype, "-") for dtype in ("float32", "float64", "complex64", "complex128")],
+        ("float64", "*"),
         ("bool", "^"),
         ("uint16", "*"),
     ],
 )
 def test_every_type_and_operator(device, dtype, operator):
     dtype = getattr(wz, dtype)
-    if dtype is wz.float64 and not has_doubles(device):
-        dtype = wz.float32
     k = RNG.integers(-7, 7, 150)
     if dtype.is_integer:
         v = RNG.integers(-(2**63), 2**63, 150).astype(dtype) | dtype(operator in "*&")
@@ -120,12 +118,12 @@ def test_amounts_that_fold_away(device):
     assert_serial(device, statements, np.full((4, 3), 2**40 + 5), k, k << 31)
 
 
-def test_a_wider_amount_is_not_rounded_first(device):
+@pytest.mark.parametrize(("narrow", "wide"), [(np.float32, np.float64), (np.float16, np.float32)])
+def test_a_wider_amount_is_not_rounded_first(device, narrow, wide):
     @wz.kernel
     def add(a, k, v):
         a[k[wz.index()]] += v[wz.index()]
 
-    narrow, wide = (np.float32, np.float64) if has_doubles(device) else (np.float16, np.float32)
     large = 2.0 ** (np.finfo(narrow).nmant + 3)
     a, v = narrow([large, 1]), wide([0.5 - large, np.inf])
     add(a, np.arange(2), v, grid=2, device=device)

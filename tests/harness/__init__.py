@@ -11,6 +11,10 @@ NO_HARDWARE = "no hardware: "
 """Opens the only reason for which a test may be skipped in CI."""
 
 
+def is_metal(device):
+    return device.name in ("metal", "emulator")
+
+
 def has_doubles(device):
     return device.name not in ("metal", "emulator")
 

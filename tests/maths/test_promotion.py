@@ -212,20 +212,6 @@ def test_bitcast_between_sizes_is_refused():
         wz.bitcast(np.float32(1), wz.int16)
 
 
-@pytest.mark.parametrize("name", ["float64", "complex128"])
-def test_metal_refuses_doubles_naming_the_argument_or_line(name):
-    dtype = getattr(wz, name)
-
-    @wz.kernel
-    def square(samples):
-        samples[0] = abs(dtype(samples[0]) ** 2 + 0.1)
-
-    with pytest.raises(wz.CompileError, match=r"(?s)`samples`.*help: .*(float32|complex64)"):
-        square.inspect(np.ones(1, name), grid=1, target="msl")
-    with pytest.raises(wz.CompileError, match=r"(?s)samples\[0\] = abs.*help: .*float32"):
-        square.inspect(np.ones(1, np.float32), grid=1, target="msl")
-
-
 def test_tilde_negates_a_mask_of_weak_numbers_but_not_pythons_bool(device):
     def negations(n):
         weak = int(n)

@@ -238,7 +238,7 @@ class _Writer:
         self.run(callee.body)
         (result,) = callee.body.results
         self.statement(f"return {self.value(result)}")
-        head = f"static {self.type(result.type)} {name}({parameters})"
+        head = f"static __attribute__((noinline)) {self.type(result.type)} {name}({parameters})"
         self.definitions[name] = "\n".join([head, "{", *self.lines, "}\n"])
         self.lines, self.depth, self.guard, self.span = caller
 

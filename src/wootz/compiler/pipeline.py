@@ -45,6 +45,7 @@ from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requests import expand_derivatives
 from wootz.passes.doubles.hoist import hoist_doubles, round_parameters
 from wootz.passes.doubles.narrow import narrow_doubles
+from wootz.passes.doubles.software import lower_doubles
 from wootz.passes.faults.flags import lower_faults
 from wootz.passes.faults.reports import lower_reports
 from wootz.passes.host.any_of import serialise_short_circuits
@@ -152,7 +153,7 @@ SPECIALISATION: tuple[Step, ...] = (
     Pass(round_parameters, when=kernel),
     Pass(
         hoist_doubles,
-        lambda c: [c.target.max_parameters if c.target.has_doubles else None],
+        lambda c: [c.target.max_parameters],
         when=kernel,
         keeps=Compilation.keep_prologue,
     ),
@@ -171,6 +172,8 @@ ARITHMETIC: tuple[Step, ...] = (
     Pass(fuse_multiply_add, when=lambda c: c.target.has_fma),
     # After fusing, so that a routine rounds alike whether or not it is inlined.
     Pass(inline_calls),
+    # After fusing too, so that doubles round as they do in hardware.
+    Pass(lower_doubles, lambda c: [routine], when=lambda c: not c.target.has_doubles),
 )
 """The part of `LOWERING` that the elements of a CPU's tiles go through later, by themselves."""
 

@@ -9,8 +9,9 @@ _MODULES = ("collectives", "maths")
 
 
 def find(name: str) -> FunctionType:
-    """The routine called `name`."""
-    for module in _MODULES:
+    """The routine called `name`, which may start with that of its module and a dot."""
+    *own, name = name.split(".")
+    for module in own or _MODULES:
         routine: FunctionType | None = getattr(
             importlib.import_module(f"{__name__}.{module}"), name, None
         )

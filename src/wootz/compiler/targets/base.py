@@ -34,6 +34,7 @@ class Target:
     inline_budget: ClassVar[int] = 8192
     """The operations that further copies of one routine may add. A GPU's calls are costly."""
     has_doubles: ClassVar[bool] = True
+    """Whether its hardware does float64 arithmetic. If not, software does."""
     atomic_bits: ClassVar[tuple[int, ...]] = (32, 64)
     adds_floats_in: ClassVar[tuple[Space, ...]] = (Space.DEVICE, Space.GROUP)
     is_simt: ClassVar[bool] = True

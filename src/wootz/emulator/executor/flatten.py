@@ -1,14 +1,15 @@
-"""Reduces a module to one kernel, with every call inlined and its locals in registers.
+"""Reduces a module to one kernel, with its calls inlined and its locals in registers.
 
 Then a place in the code is one number, and each variable that stays in memory exists once in a
-thread. Nothing else is optimised: that would take longer than most kernels run, and could remove
+thread. Long arithmetic needs neither, and is still called, since its copies would take long to
+compile. Nothing else is optimised: that would take longer than most kernels run, and could remove
 the very access that is at fault. Debug information is replaced by the number of a source line.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from wootz.air.syntax import closing, split
@@ -52,6 +53,8 @@ class Flat(NamedTuple):
 
     text: str
     places: list[SourceLine]
+    called: Collection[str]
+    """The functions that were not inlined."""
 
 
 def flatten(
@@ -71,13 +74,14 @@ def flatten(
             lines.append(lines[-1].replace(_COPY, _WHOLE_COPY).replace(" immarg", ""))
     for result, name, parameters, body in (found.groups() for found in reach.functions):
         head = _LINKAGE.sub("", result) + name + parameters[: closing(parameters, 0)]
-        head = head if name == kernel else f"internal {head} alwaysinline"
+        inlining = "noinline" if name in reach.called else "alwaysinline"
+        head = head if name == kernel else f"internal {head} {inlining}"
         lines += [f"define {head} {{", *_body(body, metadata, places, loops), "}"]
     calls = [f"  call void {constructor}()" for constructor in reach.constructors]
     lines += [f"define void {SETUP}() {{", *calls, "  ret void", "}"]
     lines += [f"!{number} = !{{i32 {number}}}" for number in places.values()]
     lines += [f'{loop} = distinct !{{{loop}, !{{!"llvm.loop.unroll.full"}}}}' for loop in loops]
-    return Flat(_inline("\n".join(lines)), list(places))
+    return Flat(_inline("\n".join(lines)), list(places), reach.called.keys())
 
 
 def _variable(found: re.Match[str], module: str, values: Mapping[str, bytes]) -> str:

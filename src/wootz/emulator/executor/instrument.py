@@ -97,7 +97,7 @@ class _Instrumenter:
         self.parts += re.findall(rf"^%{NAME} = type .*", text, re.MULTILINE)
         self.variables()
         functions = {found[2]: found for found in DEFINITION.finditer(text)}
-        if others := functions.keys() - {self.signature.symbol, SETUP}:
+        if others := functions.keys() - {self.signature.symbol, SETUP, *self.flat.called}:
             raise BuildError(beyond_emulator(f"a call that cannot be inlined, to {others.pop()}"))
         kernel = functions[self.signature.symbol]
         declared = split(kernel[3][1 : closing(kernel[3], 0) - 1])
@@ -107,6 +107,9 @@ class _Instrumenter:
         listed = ", ".join(map(" ".join, parameters))
         self.function(f"define internal void @.kernel({listed})", kernel[4], counted)
         self.function("define void @kernel_setup()", functions[SETUP][4])
+        for result, name, rest, body in (f.groups() for f in functions.values()):
+            if name in self.flat.called:
+                self.function(f"define {result}{_callee(name)}{rest[: closing(rest, 0)]}", body)
         self.main([type for type, _ in parameters])
 
         mentioned = set(re.findall(f"%{NAME}", kernel[4]))
@@ -331,6 +334,8 @@ class _Instrumenter:
             types = ", ".join(leading_type(argument)[0] for argument in arguments)
             self.declarations.add(f"declare {type[0]} {found[2]}({types})")
             return f"call {type[0]} {found[2]}({', '.join(arguments)})"
+        if found[2] in self.flat.called:
+            return f"call {type[0]} {_callee(found[2])}({', '.join(arguments)})"
         return self.routine(name, type[0], arguments)
 
     def routine(self, name: str, result: str, arguments: list[str]) -> str:
@@ -345,6 +350,11 @@ class _Instrumenter:
             self.parts.append(body.text)
             self.declarations |= body.declarations
         return f"call {result} {self.routines[key]}({', '.join([self.site(), *arguments])})"
+
+
+def _callee(symbol: str) -> str:
+    """A name for a function of the kernel's that none of the C library's has."""
+    return '@".' + symbol[1:].strip('"') + '"'
 
 
 def _flatten_spaces(text: str) -> str:

@@ -23,9 +23,10 @@ _WITH_EFFECTS = re.compile(r"barrier|atomic|trap|spurious|load|store|\bptr\b")
 
 
 def optimise(flat: Flat) -> Flat:
-    """`flat` with its function constants folded in, and then optimised."""
+    """`flat` with its function constants folded in and its calls inlined, and then optimised."""
     text = re.sub(rf"^declare [^@]*(@{NAME})\(.*\)", _declaration, flat.text, flags=re.MULTILINE)
     text = re.sub(rf"call [^@\n]*{_PREDICATE}\(i8 (?:noundef )?", "call i8 @.predicate(i8 ", text)
+    text = re.sub(r"^(attributes .*)noinline", r"\1alwaysinline", text, flags=re.MULTILINE)
     # Other threads write group memory, and nobody writes constant memory.
     text = re.sub(r"= internal (.*addrspace\(3\) global )", r"= \1", text)
     text = re.sub(r"(= load [^,]*, ptr addrspace\(2\) %.*)", r"\1, !invariant.load !{}", text)

@@ -7,14 +7,9 @@ from typing import Any
 
 from wootz.dtypes import BY_NAME, float32, float64, int32, uint32
 from wootz.language.elementwise import bitcast, where
-from wootz.library.maths.floats import FORMATS, bits_of, format_of
+from wootz.library.maths.floats import FORMATS, bits_of, format_of, rounded_off
 
 _INFINITY = 0x7F800000
-
-
-def _rounded_off(bits: Any, count: int) -> Any:
-    """`bits` without its `count` lowest, rounded to nearest and ties to even."""
-    return (bits + ((1 << count - 1) - 1) + (bits >> count & 1)) >> count
 
 
 def from_short_float(x: Any) -> Any:
@@ -43,10 +38,10 @@ def to_short_float(x: Any, name: str) -> Any:
     if dtype.exponent_bits == float32.exponent_bits:
         bits = bits_of(x)
         return bitcast(
-            short.unsigned(where(x != x, bits >> gap | quiet_bit, _rounded_off(bits, gap))), dtype
+            short.unsigned(where(x != x, bits >> gap | quiet_bit, rounded_off(bits, gap))), dtype
         )
     magnitude, rebias = bits_of(abs(x)), 127 - short.bias << 23
-    normal = min(_rounded_off(magnitude - rebias, gap), short.infinity_bits)
+    normal = min(rounded_off(magnitude - rebias, gap), short.infinity_bits)
     # Above this, float32 has the spacing of the short type's denormals, so a sum rounds to them.
     base = short.tiny * 2.0**gap
     denormal = bits_of(abs(x) + base) - bits_of(float32(base))

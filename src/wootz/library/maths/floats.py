@@ -56,6 +56,11 @@ def bits_of(x: Any) -> Any:
     return bitcast(x, format_of(x).unsigned)
 
 
+def rounded_off(bits: Any, count: int) -> Any:
+    """`bits` without its `count` lowest, rounded to nearest and ties to even."""
+    return (bits + ((1 << count - 1) - 1) + (bits >> count & 1)) >> count
+
+
 def polynomial(x: Any, table: Table) -> Any:
     coefficients = table[x.dtype.bits]
     total = coefficients[0]

@@ -9,10 +9,14 @@ from wootz.dtypes import uint32
 from wootz.errors import CompileError
 from wootz.integers import floor_log2
 from wootz.ir import ops
-from wootz.ir.builder import Builder
+from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Function, Op, Value, constant, undefined
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
+from wootz.passes.faults.reports import from_words, to_words
+
+_LOCKED, _NAN = 0xFFF5A3C9, 0x7FF80000
+"""High words of doubles. The first is a signalling NaN's, which no arithmetic gives."""
 
 
 def lower_atomics(
@@ -106,6 +110,47 @@ class _Cell:
         return b.loop(self.atomic("load"), attempt)
 
 
+class _Halves:
+    """An element of 64 bits, as its low word and its high word."""
+
+    def __init__(self, b: Builder, pointer: Value, index: Value) -> None:
+        type = Pointer(pointer_of(pointer.type).space, uint32)
+        self.b, self.words = b, b(ops.alias, pointer, type=type, offset=0)
+        self.first = b(ops.mul, b.convert(index, dtypes.int64), 2)
+
+    def atomic(self, operator: str, half: int, word: Value) -> Value:
+        index = self.b(ops.add, self.first, half)
+        return self.b(ops.atomic, self.words, index, word, type=uint32, operator=operator)
+
+
+def _under_lock(halves: _Halves, change: Callable[[Value], Value]) -> Value:
+    """Change a double, and give its old value. The element is its own lock: whoever takes its high
+    word leaves `_LOCKED` there until the new value is in place.
+
+    The atomics are relaxed, so each is made to depend on the result of the one before. The lanes of
+    a SIMD-group leave together: if a compiler could move the holder's work out of the loop, the
+    holder would wait there for lanes that wait for it.
+    """
+    b, locked, zero = halves.b, constant(uint32, _LOCKED), constant(uint32, 0)
+
+    def update(high: Value) -> list[Value]:
+        old = from_words(b, [halves.atomic("exchange", 0, zero), high], dtypes.float64)
+        low, high = to_words(b, change(old))
+        is_intact = b(ops.eq, halves.atomic("exchange", 0, low), 0)
+        is_sound = b(ops.and_, is_intact, b(ops.ne, high, locked))
+        halves.atomic("exchange", 1, b(ops.select, is_sound, high, _NAN))
+        return [old]
+
+    def attempt(waits: Value, old: Value) -> list[Value]:
+        (high,) = b.if_(waits, lambda: [halves.atomic("exchange", 1, locked)], lambda: [locked])
+        holds = b(ops.ne, high, locked)
+        (found,) = b.if_(holds, lambda: update(high), lambda: [old])
+        waits = b(ops.and_, waits, b(ops.not_, holds))
+        return [b(ops.ne, b(ops.simd_ballot, waits), 0), waits, found]
+
+    return b.loop([TRUE, undefined(dtypes.float64)], attempt)[1]
+
+
 class _Lowering(Rewriter):
     def __init__(self, adds_floats_in: Collection[Space], bits: Collection[int], size: int) -> None:
         super().__init__()
@@ -117,8 +162,19 @@ class _Lowering(Rewriter):
         b, operator = self.b, op.attributes["operator"]
         pointer, index, *values = self.all(op.operands)
         space, dtype = pointer_of(pointer.type).space, dtype_of(pointer_of(pointer.type).element)
+
+        def changed(old: Value) -> Value:
+            if operator in ops.ATOMIC_COMBINERS:
+                return b(ops.ATOMIC_COMBINERS[operator], old, values[0])
+            if operator == "compare_exchange":
+                is_expected = b(ops.eq, b.bits_of(old), b.bits_of(values[0]))
+                return b(ops.select, is_expected, values[1], old)
+            return values[0] if values else old
+
+        if dtype.bits > max(self.bits) and dtype.is_float:
+            return [_under_lock(_Halves(b, pointer, index), changed)][: len(op.results)]
         if dtype.bits > max(self.bits):
-            return self.in_halves(op, pointer, index, values)
+            return self.in_halves(op, _Halves(b, pointer, index), values)
         if (
             dtype.is_float
             and dtype.bits >= 32
@@ -131,21 +187,14 @@ class _Lowering(Rewriter):
         if (dtype.is_integer and dtype.bits in self.bits) or "privatise" in op.attributes:
             return super().rewrite(op)
         cell = _Cell(b, pointer, index, self.bits)
-
-        def swapped(old: Value) -> Value:
-            return b(ops.select, b(ops.eq, b.bits_of(old), b.bits_of(values[0])), values[1], old)
-
-        if operator in ops.ATOMIC_COMBINERS:
-            olds = cell.update(lambda old: b(ops.ATOMIC_COMBINERS[operator], old, values[0]))
-        elif operator == "compare_exchange" and cell.word is not cell.own:
-            olds = cell.update(swapped)
+        is_partial_swap = operator == "compare_exchange" and cell.word is not cell.own
+        if operator in ops.ATOMIC_COMBINERS or is_partial_swap:
+            olds = cell.update(changed)
         else:
             olds = cell.atomic(operator, *map(cell.placed, values))
         return list(map(cell.read, olds))
 
-    def in_halves(
-        self, op: Op, pointer: Value, index: Value, values: Sequence[Value]
-    ) -> list[Value]:
+    def in_halves(self, op: Op, halves: _Halves, values: Sequence[Value]) -> list[Value]:
         """An update whose result is unused need be right only once all are done. So whoever
         carries out of the low half adds that to the high one.
         """
@@ -156,15 +205,13 @@ class _Lowering(Rewriter):
                 op.span,
                 hint="use an array of 32-bit elements",
             )
-        halves = b(ops.alias, pointer, type=Pointer(Space.DEVICE, uint32), offset=0)
-        first = b(ops.mul, b.convert(index, dtypes.int64), 2)
         low, high = (b.convert(half, uint32) for half in (values[0], b(ops.shr, values[0], 32)))
-        old = b(ops.atomic, halves, first, low, type=uint32, operator=operator)
+        old = halves.atomic(operator, 0, low)
         if operator == "add":
             high = b(ops.add, high, b.convert(b(ops.lt, b(ops.add, old, low), low), uint32))
 
         def update_high() -> Sequence[Value]:
-            b(ops.atomic, halves, b(ops.add, first, 1), high, type=uint32, operator=operator)
+            halves.atomic(operator, 1, high)
             return ()
 
         b.if_(b(ops.ne, high, -(operator == "and")), update_high)

@@ -1,1 +1,1 @@
-"""Spares threads the float64 arithmetic that Python's floats would cost them."""
+"""Spares threads what float64 arithmetic it can, and does the rest in software where it must."""

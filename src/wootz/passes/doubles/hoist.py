@@ -1,7 +1,7 @@
 """Hoists launch-invariant float64 arithmetic out of a kernel, into a prologue for the host.
 
-So `x[i] * (dt * dt / 2)` costs a thread one float32 product, and a device that has no doubles
-still gets the answer that Python gives.
+So `x[i] * (dt * dt / 2)` costs a thread one float32 product, and still has the answer that Python
+gives.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from wootz.ir.rewriter import substitute
 from wootz.ir.types import Pointer, Space, dtype_of
 from wootz.passes.dead_code import remove_dead_code
 
-REPORTS = (ops.check, ops.report)
+_REPORTS = (ops.check, ops.report)
 """These send their operands to the host as bits, and so need no arithmetic on doubles."""
 
 
@@ -42,7 +42,7 @@ def round_parameters(function: Function) -> Function:
     return _replaced(function, new)
 
 
-def hoist_doubles(function: Function, limit: int | None = None) -> tuple[Function, Function | None]:
+def hoist_doubles(function: Function, limit: int) -> tuple[Function, Function | None]:
     """Also gives the prologue, if there is work for one. It takes the kernel's parameters and a
     pointer, at which it stores a word for each parameter that the kernel has gained.
 
@@ -52,7 +52,7 @@ def hoist_doubles(function: Function, limit: int | None = None) -> tuple[Functio
     """
     if not any(value.type is float64 for value in function.body.uses()):
         return function, None
-    most = None if limit is None else limit - len(function.parameters)
+    most = limit - len(function.parameters)
     invariants = Invariants(set(function.parameters))
     _report_bits(function, invariants)
     hoisted = [value for value in frontier(function, invariants) if value.op][:most]
@@ -77,7 +77,7 @@ def frontier(function: Function, invariants: Invariants) -> list[Value]:
         if op.kind is ops.if_:
             kept = (arms for result, *arms in ops.merged(op) if not is_hoisted(result))
             used += [*op.operands, *(value for arms in kept for value in arms)]
-        elif op.kind in REPORTS:
+        elif op.kind in _REPORTS:
             used += [value for value in op.operands if value.type is not float64]
         elif not (op.results and all(map(is_hoisted, op.results))):
             used += _used_by(op)
@@ -119,7 +119,7 @@ def _report_bits(function: Function, invariants: Invariants) -> None:
     for region in list(function.body.nested()):
         b = Builder(Region())
         for op in region.ops:
-            for k, value in enumerate(op.operands if op.kind in REPORTS else ()):
+            for k, value in enumerate(op.operands if op.kind in _REPORTS else ()):
                 if value.type is float64 and value in invariants:
                     op.operands[k] = b.bitcast(value, int64)
             b.region.ops.append(op)
