@@ -1,6 +1,7 @@
 """The members of Metal's enumerations that the emulator understands."""
 
 MTLGPUFamilyApple7 = 1007
+MTLGPUFamilyApple10 = 1010
 MTLGPUFamilyMetal4 = 5002
 
 MTLResourceStorageModeShared = 0

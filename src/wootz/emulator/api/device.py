@@ -56,7 +56,11 @@ class MTLDevice(NSObject):
 
     def supportsFamily_(self, family: int) -> bool:
         system = self.system
-        offered = {c.MTLGPUFamilyApple7: system.matrices, c.MTLGPUFamilyMetal4: system.metal4}
+        offered = {
+            c.MTLGPUFamilyApple7: system.matrices,
+            c.MTLGPUFamilyApple10: system.apple10,
+            c.MTLGPUFamilyMetal4: system.metal4,
+        }
         return offered.get(family, False)
 
     def maxBufferLength(self) -> int:

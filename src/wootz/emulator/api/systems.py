@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from wootz.emulator.executor.tensors import LaneLayout, m4_layout, m5_layout
+
 
 class System(NamedTuple):
     """A release of macOS and a GPU. Selectors that are newer than the release are absent."""
@@ -14,6 +16,8 @@ class System(NamedTuple):
     metal4: bool
     residency_sets: bool
     matrices: bool = True
+    apple10: bool = False
+    tensor_layout: LaneLayout = m4_layout
     working_set: int = 16 << 30
     longest_buffer: int = 8 << 30
 
@@ -26,3 +30,6 @@ SYSTEMS = {
         26, "Emulated paravirtual GPU", (4, 0), metal4=False, residency_sets=False, matrices=False
     ),
 }
+SYSTEMS["m5"] = SYSTEMS["macos26"]._replace(
+    gpu="Emulated GPU, M5", apple10=True, tensor_layout=m5_layout
+)

@@ -11,7 +11,8 @@ import functools
 import re
 from typing import NamedTuple
 
-from wootz.emulator.executor import arithmetic, cooperation
+from wootz.air.tensors import PREFIX
+from wootz.emulator.executor import arithmetic, cooperation, tensors
 from wootz.emulator.executor.routine import SITE, Operand, Routine
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 
@@ -38,7 +39,7 @@ def is_native(name: str) -> bool:
 
 def is_convergent(name: str) -> bool:
     """Whether the threads that call it must do so together."""
-    return bool(_CONVERGENT.match(name))
+    return bool(_CONVERGENT.match(name)) or name.startswith(PREFIX + "run")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -88,6 +89,8 @@ def _lower(r: Routine, name: str) -> Operand | None:
             return arithmetic.dot(r)
         case ["air", family, *_]:
             return _lower_family(r, family)
+        case _ if name.startswith(PREFIX):
+            return tensors.operation(r, name.removeprefix(PREFIX))
         case _:
             raise KeyError(name)
     return None

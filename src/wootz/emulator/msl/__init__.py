@@ -38,6 +38,7 @@ _OUTPUT = """
 """
 _PRELUDE = ("-include", "language.h")
 _LIBRARY = "#include <metal_stdlib>\n"
+_TENSORS = "#include <tensors.h>\n"
 _OPENS_WITH_LIBRARY = re.compile(rf"(?:\s|//[^\\\n]*\n)*{_LIBRARY}")
 _MODULO = r"= call \1 @emulator.modulo.\1(\1 \2, \1 \3)"
 _MODULO_DECLARATIONS = """
@@ -48,7 +49,7 @@ _DIAGNOSTIC = re.compile(r"^(.*:\d+):\d+: (?:fatal )?(error|note): (.*)(?:\n *\d
 _UNKNOWN = re.compile(r"undeclared identifier|unknown type name|no (member|template|type) named")
 _LEFT_OUT = re.compile(
     r"""'(?:metal::)?(
-        texture\w* | depth\w*d\w* | sampler | imageblock | tensor\w* | mpp | raytracing | os_log
+        texture\w* | depth\w*d\w* | sampler | imageblock | tensor\w* | raytracing | os_log
       | access | is_function_constant_defined | atomic_bool
       | (?:un)?pack_\w+ | frexp | modf | ilogb | nextafter | (?:insert|extract)_bits | r?hadd
       | m(?:ad|ul)24 | mad(?:hi|sat) | refract | faceforward | quad_vote | uniform
@@ -106,7 +107,8 @@ def _precompiled(options: tuple[str, ...]) -> bytes:
 
 def _syntax_tree(program: str, options: Sequence[str]) -> str:
     """Clang's dump of a program, which a namespace sets apart from the much larger library."""
-    enclosed = f"#include <metal_stdlib>\nnamespace __program {{\n{program}}}"
+    tensors = _TENSORS * (_TENSORS in program)
+    enclosed = f"{_LIBRARY}{tensors}namespace __program {{\n{program}}}"
     try:
         tree = clang.run([*options, "-ast-dump", "-ast-dump-filter=__program"], enclosed)
     except BuildError:  # It reopens `metal`, say, and so cannot be enclosed.

@@ -47,6 +47,7 @@ _SUFFIXES = {"": "f", "f": "f", "h": "f16"}
 _HEADERS = re.compile(
     r"metal_(stdlib|atomic|common|compute|geometric|integer|math|relational|simdgroup(_matrix)?)"
 )
+_TENSOR_HEADERS = ("metal_tensor", "MetalPerformancePrimitives/MetalPerformancePrimitives.h")
 _FUNCTION_CONSTANT = re.compile(r"\b(?=constant\s[\w\s:]+\[\[\s*function_constant[^\]]*\]\]\s*;)")
 _CPP_ATTRIBUTES = {"maybe_unused", "nodiscard", "fallthrough", "deprecated", "noreturn"}
 
@@ -85,6 +86,8 @@ def translate(source: str) -> str:
         if found["header"]:
             if _HEADERS.fullmatch(found["header"]):
                 return "#include <metal_stdlib>"
+            if found["header"] in _TENSOR_HEADERS:
+                return "#include <tensors.h>"
             return f"#error {beyond_emulator('the header <' + found['header'] + '>')}"
         return "#pragma clang fp contract" if found["contract"] else found[0]
 
