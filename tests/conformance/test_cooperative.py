@@ -1,11 +1,9 @@
 """Apple-compiled kernels whose threads work together. The race search is on, and must be quiet."""
 
-import struct
-
 import numpy as np
 import pytest
 from harness.algorithms import normal
-from harness.emulator import run
+from harness.emulator import flags, packed, run
 from ml_dtypes import bfloat16
 
 f32, i32, u32, i64, u64 = np.float32, np.int32, np.uint32, np.int64, np.uint64
@@ -13,14 +11,6 @@ f32, i32, u32, i64, u64 = np.float32, np.int32, np.uint32, np.int64, np.uint64
 
 def integers(low, high, shape, dtype):
     return np.random.default_rng(0).integers(low, high, shape).astype(dtype)
-
-
-def packed(layout, *values):
-    return np.frombuffer(struct.pack(layout, *values), u64).copy()
-
-
-def flags(values):
-    return {index: bytes([value]) for index, value in values.items()}
 
 
 def softmax(x):

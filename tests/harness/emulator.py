@@ -1,5 +1,7 @@
 """Runs a kernel of the executor on NumPy arrays."""
 
+import struct
+
 import numpy as np
 
 from wootz.emulator.executor import HostRegion, compile_source
@@ -17,6 +19,15 @@ def kernel(parameters, body, *, before="", **options):
     """A kernel with `i`, `t`, `g` and `lane` in scope, whose body starts at line 1."""
     source = f"{before}\nkernel void k({parameters}, {POSITIONS}) {{\n#line 1\n{body}\n}}"
     return library(source, **options).kernel("k")
+
+
+def packed(layout, *values):
+    return np.frombuffer(struct.pack(layout, *values), np.uint64).copy()
+
+
+def flags(values):
+    """Function constants of one byte."""
+    return {index: bytes([value]) for index, value in values.items()}
 
 
 def region(array):

@@ -99,7 +99,7 @@ class MTLFunction(NSObject):
     def build_kernel(self) -> LoadedKernel:
         if self.functionConstantsDictionary():
             raise Misuse(ValidationRule.SPECIALISED, f"`{self._name}` was not specialised")
-        return self._library.kernel(self._name, self._values or {})
+        return self._library.kernel(self._name, self._values or {}, self.system.tensor_layout)
 
 
 class MTLLibrary(NSObject):

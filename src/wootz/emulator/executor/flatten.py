@@ -144,4 +144,5 @@ def _inline(text: str) -> str:
         raise BuildError(beyond_emulator("this code") + f"\n{reason}") from None
     passes = "always_inliner", "global_dead_code_eliminate", "sroa", "instruction_namer"
     module.run(target(), passes)
-    return tame(str(module))
+    # The inliner marks the lifetimes of the variables that it moves.
+    return re.sub(r".* @llvm\.lifetime\..*\n", "", tame(str(module)))

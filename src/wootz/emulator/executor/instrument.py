@@ -209,7 +209,7 @@ class _Instrumenter:
         convergent = {
             name
             for name, text in blocks.items()
-            if any(map(intrinsics.is_convergent, re.findall(r"@(air[\w.]+)", text)))
+            if any(map(intrinsics.is_convergent, re.findall(r"@([\w.]+)\(", text)))
         }
         order = convergence.order(graph, self.as_written) if convergent else list(blocks)
         ends = convergence.loops(graph, order)

@@ -11,7 +11,7 @@ from itertools import chain, compress
 from typing import NamedTuple
 
 from wootz.emulator.counts import Counts, Snapshot
-from wootz.emulator.executor import machine, signature
+from wootz.emulator.executor import machine, signature, tensors
 from wootz.emulator.executor.census import Census, census
 from wootz.emulator.executor.flatten import flatten
 from wootz.emulator.executor.instrument import Description, instrument
@@ -65,6 +65,7 @@ def build(
 
     One that is `counted` is optimised first.
     """
+    module = tensors.with_fixed_storage(module)
     metadata = Metadata(module)
     node = signature.kernels(metadata).get(name)
     if node is None:
@@ -97,7 +98,12 @@ class LoadedKernel:
     """A compute function that is ready to run. `built` gives its code, `counted` or not."""
 
     def __init__(
-        self, name: str, built: Callable[[bool], bytes], source: str, counted: bool = False
+        self,
+        name: str,
+        built: Callable[[bool], bytes],
+        source: str,
+        layout: tensors.LaneLayout,
+        counted: bool = False,
     ) -> None:
         described, _, code = built(counted).partition(b"\0")
         taken, arguments, labels, places, views, *rest = json.loads(described)
@@ -109,7 +115,9 @@ class LoadedKernel:
             *rest,
         )
         self._census = Census.decoded(taken) if counted else Census([], 0)
-        self._counted = functools.cache(functools.partial(LoadedKernel, name, built, source, True))
+        self._counted = functools.cache(
+            functools.partial(LoadedKernel, name, built, source, layout, True)
+        )
         self._name = name
         self._source = source
         self._runtime = machine.runtime()
@@ -122,6 +130,7 @@ class LoadedKernel:
             *(self._library[export] for export in _EXPORTS),
             *(len(labels) + 1, len(arguments), description.group_bytes, description.frame_bytes),
             *(description.stack_bytes, description.follows_pointers),
+            ctypes.addressof(tensors.table(layout)),
         ]
         self.max_threads = description.max_threads
         self.group_memory = description.group_bytes

@@ -15,6 +15,7 @@ from wootz.emulator import msl
 from wootz.emulator.executor import kernel, signature
 from wootz.emulator.executor.kernel import LoadedKernel
 from wootz.emulator.executor.reachability import Reachable
+from wootz.emulator.executor.tensors import LaneLayout, m4_layout
 from wootz.emulator.msl import assembly, clang
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 from wootz.native import disk_cache, llvm
@@ -31,7 +32,10 @@ class KernelLibrary(abc.ABC):
         """The function constants that a function can be given."""
 
     def kernel(
-        self, name: str, constants: Mapping[int, bytes] = MappingProxyType({})
+        self,
+        name: str,
+        constants: Mapping[int, bytes] = MappingProxyType({}),
+        tensor_layout: LaneLayout = m4_layout,
     ) -> LoadedKernel:
         """A function with its constants set, each by index. Raises `BuildError`."""
         chosen = {index: bytes(value) for index, value in sorted(constants.items())}
@@ -44,7 +48,7 @@ class KernelLibrary(abc.ABC):
                     key, lambda: kernel.build(self._module(name), name, chosen, counted=counted)
                 )
 
-        return LoadedKernel(name, built, self._source)
+        return LoadedKernel(name, built, self._source, tensor_layout)
 
     @abc.abstractmethod
     def _content(self, name: str) -> bytes:

@@ -40,6 +40,8 @@ declare void @emulator_iterate()
 declare void @emulator_visit(i32)
 declare i32 @emulator_lane()
 declare void @emulator_trap(i32)
+declare void @emulator_multiply_tensors(i32, ptr, ptr, ptr, ptr, i32, i32, i32)
+declare void @emulator_locate_in_tensor(i32, i32, i32, i32, ptr)
 """ + "".join(
     f"declare {type} @emulator_{operation}_{type}({type}, {type})\n"
     for operation in ("add", "sub", "mul", "sdiv", "srem", "udiv", "urem", "modulo")

@@ -37,6 +37,7 @@ typedef struct {
     void (*main)(void), (*setup)(void);
     Declaration *declarations;
     u64 object_count, argument_count, group_bytes, frame_bytes, stack_bytes, follows_pointers;
+    void *tensor_places;
     u64 races, threads[3], group_size[3], region_count;
     u64 block_count;  // Those of a kernel that is counted. Else it is 0.
     u64 *visits;      // For each block, its runs by threads, by SIMD-groups and by groups.

@@ -13,3 +13,4 @@
 #include "counting.h"
 #include "threads.h"
 #include "atomics.h"
+#include "tensors.h"
