@@ -9,6 +9,7 @@ kernel's values have no Python type.
 import functools
 import inspect
 import operator
+import re
 import textwrap
 from pathlib import Path
 
@@ -108,7 +109,8 @@ def entries(name):
 def numpys_names():
     """Those that need no entry, since they mean what they do in NumPy."""
     described = " ".join(SECTIONS.values()).split()
-    things = {name: getattr(wz, name) for name in wz.__all__ if name not in described}
+    ordered = sorted(wz.__all__, key=lambda name: re.sub(r"\d+$", lambda n: f"{n[0]:0>3}", name))
+    things = {name: getattr(wz, name) for name in ordered if name not in described}
     kinds = {
         "Elementwise functions": lambda thing: inspect.getmodule(thing) is elementwise,
         "Element types": lambda thing: isinstance(thing, wz.DType),

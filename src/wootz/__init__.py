@@ -3,550 +3,165 @@
 Importing it loads neither LLVM nor a driver; each comes with the first kernel that needs it.
 """
 
+# ruff: noqa: F403
+
 from importlib import import_module as _import_module
-from math import e, inf, nan, pi
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 
 from wootz.native import locks as _locks  # noqa: F401  So that a fork waits for this import too.
 
 # isort: split
 from wootz.array.core import API_VERSIONS as _API_VERSIONS
-from wootz.array.core import Array
-from wootz.array.creation import asarray, from_dlpack
-from wootz.array.namespace import functions as _functions
-from wootz.dtypes import (
-    DType,
-    bfloat16,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
-from wootz.dtypes import bool_ as bool
-from wootz.errors import CompileError, DeviceError, PerformanceWarning, RaceError
-from wootz.host import HostFunction, jit
-from wootz.language.derivatives import (
-    Dual,
-    custom_jvp,
-    custom_vjp,
-    grad,
-    hessian,
-    jacobian,
-    jvp,
-    stop_gradient,
-    value_and_grad,
-    vjp,
-)
-from wootz.language.elementwise import (
-    abs,
-    absolute,
-    acos,
-    acosh,
-    add,
-    arccos,
-    arccosh,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    arctanh,
-    asin,
-    asinh,
-    astype,
-    atan,
-    atan2,
-    atanh,
-    bitcast,
-    bitwise_and,
-    bitwise_invert,
-    bitwise_left_shift,
-    bitwise_or,
-    bitwise_right_shift,
-    bitwise_xor,
-    cbrt,
-    ceil,
-    clip,
-    clz,
-    conj,
-    copysign,
-    cos,
-    cosh,
-    ctz,
-    divide,
-    equal,
-    erf,
-    erfc,
-    exp,
-    exp2,
-    expm1,
-    floor,
-    floor_divide,
-    fma,
-    fmod,
-    greater,
-    greater_equal,
-    hypot,
-    imag,
-    invert,
-    isfinite,
-    isinf,
-    isnan,
-    left_shift,
-    less,
-    less_equal,
-    log,
-    log1p,
-    log2,
-    log10,
-    logaddexp,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    maximum,
-    minimum,
-    mod,
-    multiply,
-    negative,
-    nextafter,
-    not_equal,
-    popcount,
-    positive,
-    pow,
-    power,
-    real,
-    reciprocal,
-    remainder,
-    right_shift,
-    rint,
-    round,
-    rsqrt,
-    sign,
-    signbit,
-    sin,
-    sinh,
-    sqrt,
-    square,
-    subtract,
-    tan,
-    tanh,
-    trunc,
-    where,
-)
-from wootz.language.loops import batch, worker
-from wootz.language.matrices import load, mat, vec
-from wootz.language.threads import Const, cdiv, grid_size, index, local_array
-from wootz.launch.kernel import Kernel, kernel
-from wootz.runtime.base import Device
-from wootz.runtime.registry import device, devices, synchronize
-from wootz.runtime.threads import threads, workers
+from wootz.array.core import Array as Array
+from wootz.array.creation import asarray as asarray
+from wootz.array.creation import from_dlpack as from_dlpack
+from wootz.dtypes import DType as DType
+from wootz.dtypes import bfloat16 as bfloat16
+from wootz.dtypes import bool_ as _bool
+from wootz.dtypes import complex64 as complex64
+from wootz.dtypes import complex128 as complex128
+from wootz.dtypes import float16 as float16
+from wootz.dtypes import float32 as float32
+from wootz.dtypes import float64 as float64
+from wootz.dtypes import int8 as int8
+from wootz.dtypes import int16 as int16
+from wootz.dtypes import int32 as int32
+from wootz.dtypes import int64 as int64
+from wootz.dtypes import uint8 as uint8
+from wootz.dtypes import uint16 as uint16
+from wootz.dtypes import uint32 as uint32
+from wootz.dtypes import uint64 as uint64
+from wootz.errors import CompileError as CompileError
+from wootz.errors import DeviceError as DeviceError
+from wootz.errors import PerformanceWarning as PerformanceWarning
+from wootz.errors import RaceError as RaceError
+from wootz.host import *
+from wootz.language.derivatives import *
+from wootz.language.elementwise import *
+from wootz.language.loops import batch as batch
+from wootz.language.loops import worker as worker
+from wootz.language.matrices import load as load
+from wootz.language.matrices import mat as mat
+from wootz.language.matrices import vec as vec
+from wootz.language.threads import Const as Const
+from wootz.language.threads import cdiv as cdiv
+from wootz.language.threads import grid_size as grid_size
+from wootz.language.threads import index as index
+from wootz.language.threads import local_array as local_array
+from wootz.launch.kernel import Kernel as Kernel
+from wootz.launch.kernel import kernel as kernel
+from wootz.places import publish as _publish
+from wootz.runtime.base import Device as Device
+from wootz.runtime.registry import device as device
+from wootz.runtime.registry import devices as devices
+from wootz.runtime.registry import synchronize as synchronize
+from wootz.runtime.threads import threads as threads
+from wootz.runtime.threads import workers as workers
 
 if TYPE_CHECKING:
-    from wootz import fft, linalg, metal, random
+    from wootz import fft as fft
+    from wootz import linalg as linalg
+    from wootz import metal as metal
+    from wootz import random as random
     from wootz import testing as testing
-    from wootz.array.algorithms.reduction import mapreduce, reduce
-    from wootz.array.algorithms.scanning import scan
-    from wootz.array.fusion import fuse
-    from wootz.array.inspection import (
-        __array_namespace_info__,
-        can_cast,
-        finfo,
-        iinfo,
-        isdtype,
-        result_type,
-    )
-    from wootz.array.mapping import Ref
-    from wootz.frontend.source import from_source
+    from wootz import tile as tile
+    from wootz.array.algorithms.reduction import mapreduce as mapreduce
+    from wootz.array.algorithms.reduction import reduce as reduce
+    from wootz.array.algorithms.scanning import scan as scan
+    from wootz.array.fusion import *
+    from wootz.array.inspection import *
+    from wootz.array.mapping import Ref as Ref
     from wootz.interop import mlx as mlx
     from wootz.interop import torch as torch
-    from wootz.language import atomic, group, simd, tile
-    from wootz.launch.autotune import autotune
-    from wootz.numpy.contraction import einsum
-    from wootz.numpy.creation import (
-        arange,
-        empty,
-        empty_like,
-        eye,
-        full,
-        full_like,
-        linspace,
-        meshgrid,
-        ones,
-        ones_like,
-        tril,
-        triu,
-        zeros,
-        zeros_like,
-    )
-    from wootz.numpy.indexing import argwhere, flatnonzero, nonzero, take, take_along_axis
-    from wootz.numpy.joining import concat, concatenate, diff, hstack, repeat, roll, stack, vstack
-    from wootz.numpy.logic import allclose, array_equal, isclose
-    from wootz.numpy.padding import pad
-    from wootz.numpy.primitives import map
-    from wootz.numpy.products import cross, dot, matmul, outer, tensordot, trace, vecdot
-    from wootz.numpy.reductions import (
-        all,
-        any,
-        count_nonzero,
-        cumprod,
-        cumsum,
-        cumulative_prod,
-        cumulative_sum,
-        max,
-        mean,
-        median,
-        min,
-        prod,
-        std,
-        sum,
-        var,
-    )
-    from wootz.numpy.shapes import (
-        atleast_1d,
-        atleast_2d,
-        broadcast_arrays,
-        broadcast_shapes,
-        broadcast_to,
-        diagonal,
-        expand_dims,
-        flip,
-        matrix_transpose,
-        moveaxis,
-        permute_dims,
-        ravel,
-        reshape,
-        split,
-        squeeze,
-        swapaxes,
-        transpose,
-        unstack,
-    )
-    from wootz.numpy.sorting import (
-        argmax,
-        argmin,
-        argsort,
-        searchsorted,
-        sort,
-        unique,
-        unique_all,
-        unique_counts,
-        unique_inverse,
-        unique_values,
-    )
-    from wootz.profiling import Profile, Timing, benchmark, profile
-    from wootz.recording import Recording, record
+    from wootz.language import atomic as atomic
+    from wootz.language import group as group
+    from wootz.language import simd as simd
+    from wootz.launch.autotune import autotune as autotune
+    from wootz.numpy.contraction import *
+    from wootz.numpy.creation import *
+    from wootz.numpy.indexing import *
+    from wootz.numpy.joining import concat as concat
+    from wootz.numpy.joining import concatenate as concatenate
+    from wootz.numpy.joining import diff as diff
+    from wootz.numpy.joining import hstack as hstack
+    from wootz.numpy.joining import repeat as repeat
+    from wootz.numpy.joining import roll as roll
+    from wootz.numpy.joining import stack as stack
+    from wootz.numpy.joining import vstack as vstack
+    from wootz.numpy.logic import *
+    from wootz.numpy.padding import *
+    from wootz.numpy.primitives import map as map
+    from wootz.numpy.products import *
+    from wootz.numpy.reductions import *
+    from wootz.numpy.shapes import *
+    from wootz.numpy.sorting import *
+    from wootz.profiling import Profile as Profile
+    from wootz.profiling import Timing as Timing
+    from wootz.profiling import benchmark as benchmark
+    from wootz.profiling import profile as profile
+    from wootz.recording import Recording as Recording
+    from wootz.recording import record as record
+    from wootz.scripting import from_source as from_source
 
 __version__ = "0.1.0"
 
 __array_api_version__ = _API_VERSIONS[-1]
 
+bool = _bool
 newaxis = None
 
-
+_EAGER = [
+    name
+    for name, thing in globals().items()
+    if name[0] != "_" and name != "TYPE_CHECKING" and not isinstance(thing, _ModuleType)
+]
+_MODULES = {
+    **{name: name for name in ("fft", "linalg", "metal", "random", "testing", "tile")},
+    **{name: f"interop.{name}" for name in ("mlx", "torch")},
+    **{name: f"language.{name}" for name in ("atomic", "group", "simd")},
+}
 _LAZY = {
-    **{name: f"wootz.{name}" for name in ("fft", "linalg", "metal", "random", "testing")},
-    **{name: f"wootz.interop.{name}" for name in ("mlx", "torch")},
-    **{name: f"wootz.language.{name}" for name in ("atomic", "group", "simd", "tile")},
+    "array.algorithms.reduction": "mapreduce reduce",
+    "array.algorithms.scanning": "scan",
+    "array.fusion": "fuse",
+    "array.inspection": "__array_namespace_info__ can_cast finfo iinfo isdtype result_type",
+    "array.mapping": "Ref",
+    "launch.autotune": "autotune",
+    "profiling": "Profile Timing benchmark profile",
+    "recording": "Recording record",
+    "scripting": "from_source",
 }
-_TOOLS = {
-    **dict.fromkeys(("Profile", "Timing", "benchmark", "profile"), "wootz.profiling"),
-    **dict.fromkeys(("Recording", "record"), "wootz.recording"),
-    "autotune": "wootz.launch.autotune",
-    "from_source": "wootz.frontend.source",
-}
+_HOMES = {name: home for home, names in _LAZY.items() for name in names.split()}
 
-
-def __dir__() -> list[str]:
-    return sorted({*__all__, *_LAZY, "array", *(name for name in globals() if name[:2] == "__")})
-
+_publish(__name__, [globals()[name] for name in _EAGER])
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         """Array functions, and modules that import much, wait until they are named."""
-        if name in _LAZY:
-            found = _import_module(_LAZY[name])
-        elif name in _TOOLS:
-            found = getattr(_import_module(_TOOLS[name]), name)
-        elif name in __all__:
-            from wootz.numpy.catalogue import FUNCTIONS
-
-            found = FUNCTIONS.get(name) or _functions[name]
+        if name in _MODULES:
+            found = _import_module(f"wootz.{_MODULES[name]}")
+        elif name in _HOMES:
+            module = _import_module(f"wootz.{_HOMES[name]}")
+            _publish(__name__, [getattr(module, own) for own in _LAZY[_HOMES[name]].split()])
+            found = getattr(module, name)
+        elif name == "__all__":
+            every = {*_EAGER, *_MODULES, *_HOMES, *_array_functions()}
+            found = sorted(every - {"mlx", "testing", "torch"})
+        elif name[0] != "_" and name in _array_functions():
+            _publish(__name__, [found := _array_functions()[name]])
         else:
             raise AttributeError(f"module 'wootz' has no attribute {name!r}")
         return globals().setdefault(name, found)
 
+    def __dir__():
+        special = (name for name in globals() if name[:2] == "__")
+        return sorted({*__getattr__("__all__"), *_MODULES, "array", *special})
 
-__all__ = [
-    "Array",
-    "CompileError",
-    "Const",
-    "DType",
-    "Device",
-    "DeviceError",
-    "Dual",
-    "HostFunction",
-    "Kernel",
-    "PerformanceWarning",
-    "Profile",
-    "RaceError",
-    "Recording",
-    "Ref",
-    "Timing",
-    "__array_namespace_info__",
-    "abs",
-    "absolute",
-    "acos",
-    "acosh",
-    "add",
-    "all",
-    "allclose",
-    "any",
-    "arange",
-    "arccos",
-    "arccosh",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctan2",
-    "arctanh",
-    "argmax",
-    "argmin",
-    "argsort",
-    "argwhere",
-    "array_equal",
-    "asarray",
-    "asin",
-    "asinh",
-    "astype",
-    "atan",
-    "atan2",
-    "atanh",
-    "atleast_1d",
-    "atleast_2d",
-    "atomic",
-    "autotune",
-    "batch",
-    "benchmark",
-    "bfloat16",
-    "bitcast",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "bool",
-    "broadcast_arrays",
-    "broadcast_shapes",
-    "broadcast_to",
-    "can_cast",
-    "cbrt",
-    "cdiv",
-    "ceil",
-    "clip",
-    "clz",
-    "complex64",
-    "complex128",
-    "concat",
-    "concatenate",
-    "conj",
-    "copysign",
-    "cos",
-    "cosh",
-    "count_nonzero",
-    "cross",
-    "ctz",
-    "cumprod",
-    "cumsum",
-    "cumulative_prod",
-    "cumulative_sum",
-    "custom_jvp",
-    "custom_vjp",
-    "device",
-    "devices",
-    "diagonal",
-    "diff",
-    "divide",
-    "dot",
-    "e",
-    "einsum",
-    "empty",
-    "empty_like",
-    "equal",
-    "erf",
-    "erfc",
-    "exp",
-    "exp2",
-    "expand_dims",
-    "expm1",
-    "eye",
-    "fft",
-    "finfo",
-    "flatnonzero",
-    "flip",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "floor_divide",
-    "fma",
-    "fmod",
-    "from_dlpack",
-    "from_source",
-    "full",
-    "full_like",
-    "fuse",
-    "grad",
-    "greater",
-    "greater_equal",
-    "grid_size",
-    "group",
-    "hessian",
-    "hstack",
-    "hypot",
-    "iinfo",
-    "imag",
-    "index",
-    "inf",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "invert",
-    "isclose",
-    "isdtype",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "jacobian",
-    "jit",
-    "jvp",
-    "kernel",
-    "left_shift",
-    "less",
-    "less_equal",
-    "linalg",
-    "linspace",
-    "load",
-    "local_array",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "map",
-    "mapreduce",
-    "mat",
-    "matmul",
-    "matrix_transpose",
-    "max",
-    "maximum",
-    "mean",
-    "median",
-    "meshgrid",
-    "metal",
-    "min",
-    "minimum",
-    "mod",
-    "moveaxis",
-    "multiply",
-    "nan",
-    "negative",
-    "newaxis",
-    "nextafter",
-    "nonzero",
-    "not_equal",
-    "ones",
-    "ones_like",
-    "outer",
-    "pad",
-    "permute_dims",
-    "pi",
-    "popcount",
-    "positive",
-    "pow",
-    "power",
-    "prod",
-    "profile",
-    "random",
-    "ravel",
-    "real",
-    "reciprocal",
-    "record",
-    "reduce",
-    "remainder",
-    "repeat",
-    "reshape",
-    "result_type",
-    "right_shift",
-    "rint",
-    "roll",
-    "round",
-    "rsqrt",
-    "scan",
-    "searchsorted",
-    "sign",
-    "signbit",
-    "simd",
-    "sin",
-    "sinh",
-    "sort",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "stop_gradient",
-    "subtract",
-    "sum",
-    "swapaxes",
-    "synchronize",
-    "take",
-    "take_along_axis",
-    "tan",
-    "tanh",
-    "tensordot",
-    "threads",
-    "tile",
-    "trace",
-    "transpose",
-    "tril",
-    "triu",
-    "trunc",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "unique",
-    "unique_all",
-    "unique_counts",
-    "unique_inverse",
-    "unique_values",
-    "unstack",
-    "value_and_grad",
-    "var",
-    "vec",
-    "vecdot",
-    "vjp",
-    "vstack",
-    "where",
-    "worker",
-    "workers",
-    "zeros",
-    "zeros_like",
-]
+    def _array_functions():
+        return _import_module("wootz.numpy.catalogue").FUNCTIONS

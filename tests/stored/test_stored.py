@@ -2,18 +2,22 @@
 
 import functools
 import inspect
+import io
 import operator
 import pickle
 import shutil
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 from harness.arrays import assert_same, on
+from harness.launches import run_python
 from numpy.testing import assert_allclose, assert_array_equal
-from stored import importable
+from stored import importable, make
 
 import wootz as wz
+from wootz import places
 
 SAMPLES = Path(__file__).parent / "e144b71"
 X = np.float32([1, 2, 3, 4])
@@ -101,6 +105,52 @@ def test_every_public_name(way):
     for name, thing in names.items():
         today = operator.attrgetter(name)(wz)
         assert thing is today or (type(thing), repr(thing)) == (type(today), repr(today)), name
+
+
+def places_in(content, monkeypatch):
+    """Each module and name of ours that a pickle asks for, as do the pickles within it."""
+    found = set()
+
+    class Spy(pickle.Unpickler):
+        def find_class(self, module, name):
+            found.add((module, name.partition(".")[0]))
+            return super().find_class(module, name)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pickle, "loads", lambda content: Spy(io.BytesIO(content)).load())
+        pickle.loads(content)
+    return {(module, name) for module, name in found if module.startswith("wootz")}
+
+
+def stored_places(monkeypatch):
+    paths = [path for path in SAMPLES.glob("*.pickle") if path.stem[6:] not in ("torch", "mlx")]
+    return set().union(*(places_in(path.read_bytes(), monkeypatch) for path in paths))
+
+
+def test_only_what_a_sample_names_is_kept_at_its_former_place(monkeypatch):
+    kept = {
+        (f"wootz.{module}", path.rpartition(".")[2])
+        for module, paths in places._MOVED.items()
+        for path in paths.split()
+    }
+    assert kept - stored_places(monkeypatch) == set()
+
+
+def test_new_pickles_name_public_namespaces_or_places_that_the_samples_hold(monkeypatch):
+    things = [thing for thing in make.public_names().values() if thing is not wz.tile]
+    things += [make.objects(), make.scaler(3), wz.random.default_rng(1, "cpu")]
+    named = places_in(cloudpickle.dumps(things), monkeypatch) - stored_places(monkeypatch)
+    namespaces = {"wootz", *(f"wootz.{name}" for name in ("fft", "linalg", "random", "tile"))}
+    assert {f"{module}.{name}" for module, name in named if module not in namespaces} == {
+        "wootz.array.algorithms.random.restore",
+        "wootz.language.matrices._value",
+        *(f"wootz.numpy.sorting.Unique{kind}Result" for kind in ("All", "Counts", "Inverse")),
+    }
+
+
+def test_a_former_module_is_found_by_a_process_that_has_imported_nothing():
+    script = "import pickle; print(pickle.loads(b'cwootz.array.joining\\nroll\\n.'))"
+    assert run_python(script).strip() == "wootz.roll"
 
 
 def test_a_stored_function_of_ours_works_in_a_kernel(device):

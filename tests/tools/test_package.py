@@ -1,6 +1,7 @@
 """What an installation holds, and what editors and type checkers see of it."""
 
 import ast
+import importlib
 import inspect
 import subprocess
 import sys
@@ -38,6 +39,9 @@ def test_every_public_name_can_be_seen_without_running_the_package():
     tree = ast.parse((PACKAGE / "__init__.py").read_text())
     bound = {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
     bound |= {ast.unparse(node.targets[0]) for node in tree.body if isinstance(node, ast.Assign)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+            bound |= set(importlib.import_module(node.module).__all__)
     assert set(wz.__all__) - bound == set()
     assert set(wz.__all__) <= set(dir(wz))
 

@@ -13,9 +13,9 @@ from wootz.array.core import Array, allocate, from_host
 from wootz.array.namespace import functions
 from wootz.array.precision import held, read_dtype
 from wootz.dtypes import DType, as_dtype
-from wootz.language.pickled import moved
 from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import DTypeLike
+from wootz.places import moved_from
 from wootz.provenance import host_only
 from wootz.runtime import dlpack, registry, sharing, watching
 from wootz.runtime.base import Device
@@ -145,4 +145,4 @@ def filled(
     return array
 
 
-__getattr__ = moved("empty empty_like full full_like ones ones_like zeros zeros_like")
+__getattr__ = moved_from(__name__)

@@ -23,10 +23,10 @@ from wootz.array.layouts import Iota, StridedLayout
 from wootz.array.mapping import apply
 from wootz.language import atomic
 from wootz.language.elementwise import minimum, where
-from wootz.language.pickled import moved
 from wootz.language.tracing import primitive
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.indexing import Selection, require_fit, select
+from wootz.places import moved_from
 from wootz.runtime import view, watching
 from wootz.runtime.threads import threads
 
@@ -231,4 +231,4 @@ def scatter(x: Array, key: Any, value: object) -> None:
     IndexedAccess.of(_select(x, key)).write(new)
 
 
-__getattr__ = moved("take take_along_axis")
+__getattr__ = moved_from(__name__)

@@ -18,12 +18,12 @@ from wootz.array.engine.operands import Ref, device_of, on_one_device
 from wootz.array.layouts import Iota
 from wootz.array.memo import remember
 from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType
-from wootz.language.pickled import moved
 from wootz.language.tracing import primitive
 from wootz.launch import renaming
 from wootz.launch.arguments import is_array, members
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.elements import require_castable
+from wootz.places import moved_from
 from wootz.runtime import view
 from wootz.runtime.base import Device
 
@@ -259,4 +259,4 @@ def store(result: Array, out: object) -> None:
     apply(itself, [result], out)
 
 
-__getattr__ = moved("map")
+__getattr__ = moved_from(__name__)

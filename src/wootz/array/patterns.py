@@ -20,11 +20,11 @@ from wootz.array.mapping import apply, itself
 from wootz.array.precision import held, read_dtype
 from wootz.dtypes import DType
 from wootz.language.elementwise import floor, where
-from wootz.language.pickled import moved
 from wootz.language.tracing import primitive
 from wootz.numpy.creation import stepped
 from wootz.numpy.dispatch import DTypeLike
 from wootz.numpy.shapes import diagonal
+from wootz.places import moved_from
 from wootz.runtime import registry
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
@@ -155,4 +155,4 @@ def triangle(x: Array, k: int, is_lower: bool) -> Array:
     return result
 
 
-__getattr__ = moved("arange eye linspace meshgrid tril triu")
+__getattr__ = moved_from(__name__)

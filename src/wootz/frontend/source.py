@@ -13,16 +13,14 @@ import linecache
 import os
 import re
 import sys
-import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
-import wootz
 from wootz.errors import CompileError, Span
-from wootz.provenance import host_only
+from wootz.places import moved_from
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -44,41 +42,6 @@ class Source(NamedTuple):
         return Span(
             self.file, node.lineno, start, end or len(text.rstrip()), text, function, caller
         )
-
-
-@host_only
-def from_source(text: str, globals: dict[str, object] | None = None) -> Any:
-    """Run `text`, and return the last function that it defines, with any decorators applied.
-
-    Kernels need their source, which `exec` does not keep. `text` sees a copy of `globals`, and
-    Wootz as `wz`.
-    """
-    if not isinstance(text, str):
-        raise TypeError(f"`from_source` takes a string, not {type(text).__name__}")
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-    if re.match(r"\s*[ \t]\S", text):
-        text = textwrap.dedent(text)
-    file = register(text)
-    try:
-        parsed = _parse(file, text, 0)
-    except SyntaxError as error:
-        line, column = error.lineno or 1, (error.offset or 1) - 1
-        span = Span(file, line, column, column + 1, linecache.getline(file, line).rstrip("\n"))
-        raise CompileError(error.msg, span) from None
-    except (RecursionError, MemoryError):
-        raise CompileError(
-            "the text given to `wz.from_source` is nested too deeply for Python to compile",
-            hint="break its longest expression into statements",
-        ) from None
-    namespace = {"__name__": file, "wz": wootz, **(globals or {})}
-    exec(parsed.module, namespace)
-    for node in reversed(parsed.tree.body):
-        match node:
-            case ast.FunctionDef(name) | ast.Assign([ast.Name(name)], ast.Lambda()):
-                return namespace[name]
-            case ast.Expr(ast.Lambda() as value):
-                return eval(compile(ast.Expression(value), file, "eval"), namespace)
-    raise CompileError("the text given to `wz.from_source` defines no function")
 
 
 def register(text: str, label: str = "source") -> str:
@@ -170,7 +133,7 @@ class _Parsed(NamedTuple):
 
 
 @functools.lru_cache(64)
-def _parse(file: str, text: str, flags: int) -> _Parsed:
+def parse(file: str, text: str, flags: int) -> _Parsed:
     tree, module = ast.parse(text, file), compile(text, file, "exec", flags, dont_inherit=True)
     source = Source(file, tuple(re.split(r"\r\n?|\n", text)))
     parsed = _Parsed(source, tree, module, defaultdict(list), defaultdict(list))
@@ -201,7 +164,7 @@ def _match(code: CodeType, file: str, text: str) -> tuple[Source, Definition] | 
     flags |= 0 if file in _generated else ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
         with warnings.catch_warnings(action="ignore"):
-            parsed = _parse(file, text, flags)
+            parsed = parse(file, text, flags)
     except (SyntaxError, ValueError, RecursionError):
         return None
     nodes, codes = parsed.definitions.get(key, []), parsed.codes.get(key, [])
@@ -279,3 +242,6 @@ def _fingerprint(code: CodeType, ignored: set[int]) -> set[object]:
             elif step.opcode in named and not isinstance(step.argval, CodeType | None):
                 marks.add((place, repr(step.argval)))
     return marks
+
+
+__getattr__ = moved_from(__name__)

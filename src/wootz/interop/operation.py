@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from wootz.array.core import Array
-from wootz.array.creation import asarray, zeros, zeros_like
+from wootz.array.creation import asarray
 from wootz.language.derivatives import Dual
 from wootz.launch.arguments import is_array, members
 from wootz.launch.kernel import Kernel
 from wootz.launch.parameters import LAUNCH_KEYWORDS
+from wootz.numpy.creation import zeros, zeros_like
 from wootz.runtime import registry
 
 Outputs: TypeAlias = str | int | Sequence[str | int] | Mapping[str, Callable[..., Any]]

@@ -36,6 +36,12 @@ class Generic(ABC):
     def __repr__(self) -> str:
         return f"wootz.{self.name}"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """By its public name, which outlasts the layout of the package."""
+        import pkgutil
+
+        return pkgutil.resolve_name, (f"wootz:{self.name}",)
+
 
 Functions: TypeAlias = Mapping[str | Generic, Callable[..., Any]]
 """What a kind of array does for each elementwise name, and for each of NumPy's other functions."""
@@ -62,9 +68,6 @@ class _Written(Generic):
     def on_host(self, /, *arguments: Any, **keywords: Any) -> Any:
         require_plain(*arguments, *keywords.values())
         return self.__wrapped__(*arguments, **keywords)
-
-    def __reduce__(self) -> str:
-        return self.__name__
 
 
 def generic(function: F, /) -> F:

@@ -1,16 +1,8 @@
-"""Tiles: blocks of numbers that a whole thread block holds as one value.
-
-A tile's shape is known at compile time. Operations on tiles are group operations, so they need
-uniform control, and the numbers that they take must be the same in every thread.
-
-Called as `wz.tile(x, repetitions)`, this is the array API's function that repeats an array.
-"""
+"""What a kernel does with tiles, besides NumPy's functions. `wootz.tile` is its public name."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 from wootz.dtypes import float32
@@ -71,13 +63,3 @@ def zeros(shape: int | Sequence[int], dtype: Any = float32) -> Any:
 def ones(shape: int | Sequence[int], dtype: Any = float32) -> Any:
     """A tile of ones."""
     return full(shape, 1, dtype)
-
-
-class _Callable(ModuleType):
-    def __call__(self, x: Any, repetitions: Any, /) -> Any:
-        from wootz.numpy.joining import tile
-
-        return tile(x, repetitions)
-
-
-sys.modules[__name__].__class__ = _Callable

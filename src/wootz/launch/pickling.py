@@ -20,7 +20,6 @@ import importlib
 import io
 import os
 import pickle
-import pkgutil
 import sys
 import types
 from collections.abc import Iterator
@@ -29,7 +28,7 @@ from typing import Any
 
 import numpy as np
 
-import wootz
+from wootz import places
 from wootz.errors import CompileError
 from wootz.frontend import source
 from wootz.language.matrices import MatrixValue, mat, vec
@@ -74,7 +73,8 @@ def restore(version: int, content: bytes) -> Any:
         )
     function, options = pickle.loads(content)
     decorator, tuning = options.pop("decorator", "kernel"), options.pop("tuning", None)
-    kernel = getattr(wootz, decorator)(function, **options)
+    make: Any = places.find(decorator)
+    kernel = make(function, **options)
     return autotune(*tuning)(kernel) if tuning else kernel
 
 
@@ -82,8 +82,6 @@ class _Pickler(pickle.Pickler):
     """Functions and classes are made empty and filled afterwards, so that they may form cycles."""
 
     def reducer_override(self, thing: Any) -> Any:
-        if name := _public_names().get(id(thing)):
-            return pkgutil.resolve_name, (name,)
         match thing:
             case ModuleType() if _has_a_home(thing.__name__):
                 return importlib.import_module, (thing.__name__,)
@@ -105,16 +103,6 @@ class _Pickler(pickle.Pickler):
             fields = {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
             return object.__new__, (type(thing),), getattr(thing, "__dict__", {}) | fields
         return NotImplemented
-
-
-@functools.cache
-def _public_names() -> dict[int, str]:
-    """What Wootz exports goes by its public name, which outlasts the layout of the package."""
-    things = {f"wootz:{name}": getattr(wootz, name) for name in wootz.__all__}
-    for prefix, module in list(things.items()):
-        for name in getattr(module, "__all__", ()) if isinstance(module, ModuleType) else ():
-            things[f"{prefix}.{name}"] = getattr(module, name)
-    return {id(thing): name for name, thing in reversed(things.items())}
 
 
 def _has_a_home(module: str) -> bool:

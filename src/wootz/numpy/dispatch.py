@@ -78,12 +78,6 @@ class ArrayFunction(Generic):
         finally:
             _call.is_on_values = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """By its public name, which outlasts the layout of the package."""
-        import pkgutil
-
-        return pkgutil.resolve_name, (f"wootz:{self.name}",)
-
 
 @functools.cache
 def _of_arrays() -> Functions:

@@ -16,7 +16,6 @@ from wootz import dtypes
 from wootz.array.algorithms import fourier
 from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
-from wootz.array.creation import zeros
 from wootz.array.engine.operands import as_array
 from wootz.array.precision import held, read_dtype, require_supported
 from wootz.dtypes import DType, real_part
@@ -24,6 +23,7 @@ from wootz.language.threads import index
 from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.axes import read_axes, read_axis
+from wootz.numpy.creation import zeros
 from wootz.numpy.dispatch import Axes, DTypeLike
 from wootz.numpy.joining import roll
 from wootz.numpy.reducers import widened

@@ -17,10 +17,10 @@ from wootz.array.algorithms.stockham import (
     scratch,
 )
 from wootz.array.core import Array
-from wootz.array.creation import empty_like, zeros_like
 from wootz.language.elementwise import where
 from wootz.language.threads import index
 from wootz.launch.kernel import kernel
+from wootz.numpy.creation import empty_like, zeros_like
 
 
 def transform(source: Rows, target: Rows, scale: float, *, inverse: bool = False) -> None:

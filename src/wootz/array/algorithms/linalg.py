@@ -21,13 +21,13 @@ from wootz.array.inspection import result_type
 from wootz.array.precision import require_supported
 from wootz.dtypes import DType, bool_, real_part
 from wootz.language.elementwise import ldexp, log, sqrt, where
-from wootz.language.pickled import moved
 from wootz.language.threads import Const, index
 from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.linalg import diagonal, square
 from wootz.numpy.reducers import widened
+from wootz.places import moved_from
 from wootz.provenance import host_only
 
 __all__ = ["cholesky", "slogdet"]
@@ -161,4 +161,4 @@ def _scale_columns(work: Any, factor: Any, upper: Const) -> None:
     factor[m, row, column] = work[m, j, i] * root if i > j else where(i == j, root, 0)
 
 
-__getattr__ = moved("diagonal matrix_power trace", "wootz.linalg:")
+__getattr__ = moved_from(__name__)

@@ -16,7 +16,6 @@ from wootz.array.core import Array, allocate
 from wootz.array.engine.operands import as_array
 from wootz.dtypes import DType, real_part
 from wootz.language.elementwise import maximum, minimum, sqrt, where
-from wootz.language.pickled import moved
 from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.elements import squared_magnitude
@@ -24,6 +23,7 @@ from wootz.numpy.linalg import vector_norm
 from wootz.numpy.reducers import widened
 from wootz.numpy.reductions import count_nonzero
 from wootz.numpy.sorting import sort
+from wootz.places import moved_from
 from wootz.provenance import host_only
 
 __all__ = ["matrix_rank"]
@@ -85,4 +85,4 @@ def matrix_rank(x: Any, /, *, rtol: Any = None) -> Any:
     return count_nonzero(values > values[..., :1] * factor, -1)
 
 
-__getattr__ = moved("matrix_norm svdvals vector_norm", "wootz.linalg:")
+__getattr__ = moved_from(__name__)

@@ -14,12 +14,12 @@ from wootz.array.mapping import apply
 from wootz.array.precision import require_supported
 from wootz.dtypes import DType
 from wootz.language.matrices import vec
-from wootz.language.pickled import moved
 from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.products import cross
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import broadcast_to
+from wootz.places import moved_from
 
 
 def _require_computable(*arrays: Array) -> None:
@@ -81,4 +81,4 @@ def _cross(*components: object) -> Any:
     return cross(vec(components[:3]), vec(components[3:]))
 
 
-__getattr__ = moved("outer tensordot vecdot")
+__getattr__ = moved_from(__name__)

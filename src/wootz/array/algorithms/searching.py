@@ -15,7 +15,6 @@ from wootz.array.precision import held, require_supported
 from wootz.dtypes import DType, int32, int64, uint32
 from wootz.language import group, simd
 from wootz.language.elementwise import popcount, where
-from wootz.language.pickled import moved
 from wootz.language.threads import cdiv
 from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
@@ -23,6 +22,7 @@ from wootz.numpy.dispatch import Shape
 from wootz.numpy.reducers import exceeds, widened
 from wootz.numpy.reductions import cumulative_sum
 from wootz.numpy.shapes import flat_unless
+from wootz.places import moved_from
 
 _GROUP_SIZE = 128
 _STEPS = 16
@@ -144,4 +144,4 @@ def _bisection(dtype: DType | None, side: str) -> Any:
     return bisect
 
 
-__getattr__ = moved("argmax argmin argwhere flatnonzero nonzero searchsorted")
+__getattr__ = moved_from(__name__)

@@ -20,12 +20,12 @@ from wootz.array.precision import held, require_supported
 from wootz.dtypes import DType, bool_, real_part
 from wootz.frontend.signature import ScalarType
 from wootz.language.elementwise import sqrt
-from wootz.language.pickled import moved
 from wootz.language.tracing import primitive
 from wootz.numpy.axes import broadcast_shapes, sizes_of
 from wootz.numpy.dispatch import ScalarFunction, Shape
 from wootz.numpy.elements import squared_magnitude
 from wootz.numpy.reducers import REDUCERS, widened
+from wootz.places import moved_from
 from wootz.runtime.base import Device
 
 
@@ -175,4 +175,4 @@ def scan(x: Array, name: str, axis: int, dtype: DType | None) -> Array:
     return result
 
 
-__getattr__ = moved("count_nonzero cumprod cumsum cumulative_prod cumulative_sum mean std var")
+__getattr__ = moved_from(__name__)

@@ -33,7 +33,6 @@ from wootz.frontend.values import (
     is_number,
     is_static,
 )
-from wootz.language import tile
 from wootz.numpy import elements, joining, primitives
 from wootz.numpy.catalogue import SPELLINGS, respelt
 from wootz.numpy.dispatch import COMPILE_TIME, ArrayFunction
@@ -106,8 +105,6 @@ _ON_TYPES: dict[Callable[..., object], str] = dict.fromkeys(
 )
 for _function, _what in (COMPILE_TIME | _ON_TYPES).items():
     implements(_function)(functools.partial(_now, _function, _what))
-
-implements(tile)(inlined(joining.tile).implementation)  # The namespace is also the function.
 
 # Questions
 

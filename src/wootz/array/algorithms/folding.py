@@ -1,5 +1,0 @@
-"""Stored pickles look here for what has moved."""
-
-from wootz.language.pickled import moved
-
-__getattr__ = moved("mapreduce reduce")

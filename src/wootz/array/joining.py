@@ -1,5 +1,0 @@
-"""Stored pickles look here for functions of `wootz.numpy`."""
-
-from wootz.language.pickled import moved
-
-__getattr__ = moved("concat hstack repeat roll stack tile vstack")
