@@ -1,8 +1,16 @@
+import math
+
 import pytest
 
-from wootz.runtime.metal import metal_present, open_emulator, open_metal
+from wootz.runtime.metal import metal_present, open_emulator, open_metal, queue
 
 DEVICES = {"metal3": {"api_version": "3"}, "metal4": {"api_version": "4"}}
+
+
+@pytest.fixture(autouse=True)
+def timeless(monkeypatch):
+    """Batches do not depend on how long the emulator takes."""
+    monkeypatch.setattr(queue, "_BATCH_SECONDS", math.inf)
 
 
 @pytest.fixture(params=DEVICES)

@@ -81,13 +81,18 @@ def test_with_a_wait_for_the_event_alone_a_race_is_missed(emulator, monkeypatch)
 
 
 def test_without_retention_a_new_buffer_overwrites_an_input(emulator, monkeypatch):
-    monkeypatch.setattr(Queue, "_retain", nothing)
+    def add_unheld(self, batch, *command):
+        add(self, batch, *command)
+        batch.held.clear()
+
+    add = Queue._add
+    monkeypatch.setattr(Queue, "_add", add_unheld)
     assert not fill_and_add(emulator)
 
 
 def test_without_retention_a_pipeline_is_freed_early(monkeypatch):
     def commit_unheld(self, batch):
-        batch.held.clear()
+        batch.threads.clear()
         commit(self, batch)
 
     commit, device = Queue._commit, open_emulator(api_version="4")

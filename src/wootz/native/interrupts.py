@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
-import signal
-import threading
-from collections.abc import Iterator
+# `signal` wraps these to return enums, which takes longer than a launch.
+from _signal import SIGINT, getsignal, signal  # type: ignore[import-not-found]
 
 
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    arrived: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, frame: arrived.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if arrived:
-            handler(signal.SIGINT, None)
+class uninterrupted:
+    __slots__ = ("_arrived", "_handler")
+
+    def __enter__(self) -> None:
+        self._arrived: dict[int, object] = {}
+        try:
+            is_handled = callable(getsignal(SIGINT))
+            self._handler = signal(SIGINT, self._arrived.setdefault) if is_handled else None
+        except ValueError:  # This is not the main thread, which alone is interrupted.
+            self._handler = None
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self._handler is not None:
+            signal(SIGINT, self._handler)
+            if self._arrived:
+                self._handler(SIGINT, None)

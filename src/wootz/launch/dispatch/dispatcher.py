@@ -12,6 +12,7 @@ from wootz.launch.dispatch import steps
 from wootz.launch.dispatch.disjoint import are_apart
 from wootz.launch.dispatch.host_calls import on_host
 from wootz.launch.dispatch.launches import on_cpu, on_cuda
+from wootz.launch.dispatch.metal import on_metal
 from wootz.launch.dispatch.steps import (
     MISS,
     OBJECT_LIST,
@@ -130,7 +131,9 @@ def attempt(step: int, state: int, arguments: int, count: int, keywords: int) ->
 
 @routine
 def launch(step: int, state: int) -> int:
-    return on_cpu(step + 16, state) if word[step] == steps.ON_CPU else on_cuda(step + 16, state)
+    if word[step] == steps.ON_CPU:
+        return on_cpu(step + 16, state)
+    return on_cuda(step + 16, state) if word[step] == steps.ON_CUDA else on_metal(step + 16, state)
 
 
 @routine

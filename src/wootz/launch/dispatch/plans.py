@@ -18,8 +18,6 @@ from wootz.launch.specialise import Specialisation, Variant
 from wootz.native import translate
 from wootz.runtime import watching
 from wootz.runtime.base import Device
-from wootz.runtime.cpu import CpuDevice
-from wootz.runtime.cuda import CudaDevice
 
 MAX_PLANS = 16
 
@@ -48,7 +46,7 @@ class Plans:
         variant: Variant,
         new_writer: Callable[..., Writer] | None = None,
     ) -> None:
-        if watching.watchers or not isinstance(device, CpuDevice | CudaDevice):
+        if watching.watchers:
             return
         writer = (new_writer or Writer)(positional, keywords, device, specialisation)
         waits = any(array.is_host for array in arrays.values())

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,9 +24,12 @@ from wootz.launch.prologue import Prologue
 from wootz.launch.specialise import Specialisation, Variant
 from wootz.native.cpython import HEAD, fields
 from wootz.runtime import dlpack, view
-from wootz.runtime.base import Device
+from wootz.runtime.base import Device, Pointer
 from wootz.runtime.cpu import CpuDevice, CpuProgram
 from wootz.runtime.cuda import CudaDevice, CudaProgram
+
+if TYPE_CHECKING:
+    from wootz.runtime.metal.program import MetalProgram
 
 _MAX_COMPARED = 32
 """A longer constant tuple must be the same object."""
@@ -47,10 +51,10 @@ class Placed(NamedTuple):
 
 
 @functools.cache
-def _offset_of_words() -> int:
-    """Where in a `Strided` its `_words` lie."""
+def _offset_of(slot: str) -> int:
+    """Where in a `Strided` an attribute lies."""
     sample, marker = object.__new__(view.Strided), b"marker"
-    sample._words = marker
+    setattr(sample, slot, marker)
     slots = (ctypes.c_uint64 * (view.Strided.__basicsize__ // 8)).from_address(id(sample))
     return 8 * list(slots).index(id(marker))
 
@@ -93,6 +97,7 @@ class Writer:
             id(Exception),
         ]
         self.written: set[int] = set()
+        self.given_arrays: list[tuple[int, Any]] = []
 
     def address(self, thing: Any) -> int:
         self.references.append(thing)
@@ -262,12 +267,13 @@ class Writer:
             type.dtype.itemsize,
         )
         self.of_type(number, value)
+        self.given_arrays.append((number, value))
         if isinstance(value, view.Strided):
             self.step(
                 steps.OWN_ARRAY,
                 *common,
                 view.kind(self.device, type.dtype, type.ndim),
-                _offset_of_words(),
+                _offset_of("_words"),
             )
         elif isinstance(value, np.ndarray) and not isinstance(value, MatrixValue):
             self.step(steps.NUMPY_ARRAY, *common, self.address(value.dtype))
@@ -344,12 +350,13 @@ class Writer:
             receiver = self.address(_receiver(device, waits)) if info.reports else 0
             where = device.pool.launch_address, device.pool.address, program.address
             self.step(steps.ON_CPU, id(None), *where, info.cost, receiver, first_site, *sizes)
-        elif isinstance(device, CudaDevice) and isinstance(program, CudaProgram):
-            if info.reports:
-                self.step(steps.NUMBER, device.status.pointer.buffer.address)
-                self.step(steps.NUMBER, first_site)
+            return
+        if info.reports:
+            self.step(steps.NUMBER, device.status.pointer.buffer.address)
+            self.step(steps.NUMBER, first_site)
+        touched = device.status.touched.ctypes.data if info.reports else 0
+        if isinstance(device, CudaDevice) and isinstance(program, CudaProgram):
             calls = map(device.driver.address, ("cuCtxGetCurrent", "cuLaunchKernel"))
-            touched = device.status.touched.ctypes.data if info.reports else 0
             self.step(
                 steps.ON_CUDA,
                 id(None),
@@ -362,3 +369,35 @@ class Writer:
                 ctypes.addressof(program.maps) if program.maps else 0,
                 *sizes,
             )
+        else:
+            self.step(steps.ON_METAL, touched, *self.for_metal(call, variant), *sizes)
+
+    def for_metal(self, call: Call, variant: Variant) -> list[int]:
+        """Metal binds buffers, so each pointer must be that of one of Wootz's own arrays."""
+        program, size = cast("MetalProgram", variant.program), variant.info.group_size
+        arrays = self.given_arrays[: sum(isinstance(n, Pointer) for n in call.numbers)]
+        if not all(isinstance(array, view.Strided) for _, array in self.given_arrays):
+            raise NoPlan
+        overlapping = any(
+            id(a) in self.written and view.overlap(a, b)
+            for (_, a), (_, b) in itertools.permutations(arrays, 2)
+        )
+        if variant.info.reports:
+            status = view.Strided(self.device.status.pointer.buffer, 0, dtypes.uint8, (0,), (1,))
+            arrays.append((self.own_object(status), status))
+        words = len(call.numbers) + variant.prologue.count + 2
+        if not (most_groups := program.most_groups(words, len(arrays), size)):
+            raise NoPlan
+        operands = [
+            *map(self.address, (program.queue.dispatch, program.pipeline, (size, 1, 1), 0, 1)),
+            *map(_offset_of, ("_words", "_buffer", "_offset")),
+            *(size, most_groups, overlapping, len(arrays)),
+        ]
+        for number, array in arrays:
+            operands += [
+                number,
+                len(array._shape),
+                array._dtype.itemsize,
+                id(array) in self.written,
+            ]
+        return operands

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from wootz.errors import DeviceError
 from wootz.runtime.metal.device import MetalDevice
-from wootz.runtime.metal.frameworks import Frameworks
+from wootz.runtime.metal.frameworks import WATCHDOG_VARIABLE, Frameworks
 from wootz.runtime.metal.library import MetalLibrary
 from wootz.runtime.metal.memory import MetalBuffer
 
@@ -66,6 +66,7 @@ def open_metal(*, api_version: str | None = None, compiler: str | None = None) -
         raise DeviceError(
             'the "metal" device needs a Mac; the "emulator" device runs the same code on any system'
         )
+    os.environ.setdefault(WATCHDOG_VARIABLE, "1")
     try:
         import dispatch
         import Metal

@@ -70,11 +70,12 @@ class Blitter:
         pipeline = self._pipelines[name]
         pipeline.check_group(_GROUP_SIZE)
         self._queue.dispatch(
-            pipeline.handle,
+            pipeline,
             [struct.pack("<QQ", size, byte), *places],
             [buffer for buffer, _ in places],
             fold_groups(cdiv(size, _GROUP_SIZE * _BYTES_PER_THREAD), _GROUP_SIZE),
             (_GROUP_SIZE, 1, 1),
+            cdiv(size, _BYTES_PER_THREAD),
         )
 
 

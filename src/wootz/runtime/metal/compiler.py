@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import queue
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from wootz.errors import CompileError, DeviceError
 from wootz.runtime.metal import parameters
@@ -12,12 +13,14 @@ from wootz.runtime.metal.frameworks import Frameworks, Handle
 from wootz.runtime.metal.parameters import DeclaredParameter, Number
 
 
-class Pipeline(NamedTuple):
-    """A kernel that is ready to dispatch."""
+@dataclass(slots=True, eq=False)
+class Pipeline:
+    """A kernel that is ready to dispatch. It took the GPU at most `pace` seconds for a thread."""
 
     name: str
     handle: Handle
     max_threads: int
+    pace: float = math.inf
 
     def check_group(self, threads: int) -> None:
         """Metal skips a dispatch whose groups are too large, and reports nothing."""

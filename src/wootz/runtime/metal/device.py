@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import math
 import time
 import weakref
 from collections.abc import Callable, Sequence
@@ -12,7 +14,8 @@ import numpy as np
 
 from wootz.errors import CompileError, DeviceError
 from wootz.integers import round_up
-from wootz.runtime.base import Bytes, Device, Pointer, Program
+from wootz.native import locks
+from wootz.runtime.base import Bytes, Device, Pointer, Program, StatusBuffer
 from wootz.runtime.metal.blitter import Blitter
 from wootz.runtime.metal.capture import capturing
 from wootz.runtime.metal.compiler import Compiler
@@ -28,6 +31,8 @@ from wootz.runtime.watching import Interval, Work
 _QUEUES: dict[str, type[Metal3Queue | Metal4Queue]] = {"3": Metal3Queue, "4": Metal4Queue}
 
 _SIMD_SIZE = 32
+
+_PROBE_SECONDS = 2
 
 _STAGING_LIMIT = 16 << 20
 """Transfers that need a second buffer go in pieces, so that they do not double the memory."""
@@ -71,13 +76,24 @@ class MetalDevice(Device):
         found = np.zeros(8, np.uint8)
         try:
             self._start("4")
+            self._queue.patience = _PROBE_SECONDS
             probe = self.allocate(len(found), "private")
             self.fill(Pointer(probe), 4, 8)
             self.fill(Pointer(probe, 1), 7, 2)
             self.download(found, Pointer(probe))
-        except DeviceError:
+        except Exception:
+            # Its work may yet run, and to free an open encoder aborts: so it is kept for ever.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(vars(self).copy()))
             return False
+        self._queue.patience = math.inf
         return found.tolist() == [4, 7, 7, 4, 4, 4, 4, 4]
+
+    @locks.once
+    def status(self) -> StatusBuffer:
+        """It has the queue's lock, so that no launch comes between reading and clearing it."""
+        status = StatusBuffer(self)
+        status.lock = self._queue.lock
+        return status
 
     def allocate(self, size: int, storage: str | None = None) -> MetalBuffer:
         return self._memory.allocate(self, size, "shared" if storage is None else storage)
@@ -177,7 +193,7 @@ class MetalDevice(Device):
     def timed(self, work: Work) -> tuple[Any, Interval]:
         self._queue.drain()
         start = time.perf_counter()
-        with self.status.lock:  # The work may need it, and it is taken before the queue's.
+        with self.status.lock:  # The work may need the buffer, which is made under another lock.
             result, seconds = self._queue.timed(work.run)
         end = time.perf_counter()
         # The host itself copies to and from shared storage.

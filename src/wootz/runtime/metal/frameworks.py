@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -23,6 +25,15 @@ INLINE_LIMIT = 4096
 AXIS_LIMIT = 2**32 - 1
 """The most threads along one axis of a grid."""
 
+WATCHDOG_VARIABLE = "AGX_RELAX_CDM_CTXSTORE_TIMEOUT"
+"""Apple's driver reads it. llama.cpp sets it, so that long kernels are not killed so soon."""
+
+_KILLED = re.compile(r"Interactivity|Timeout|GPU Hang|MTL4CommandQueueErrorDomain error 1\b")
+
+this_process = functools.cache(os.getpid)
+"""The system call would be a quarter of a launch."""
+os.register_at_fork(after_in_child=this_process.cache_clear)
+
 
 @dataclass(frozen=True)
 class Frameworks:
@@ -31,14 +42,14 @@ class Frameworks:
     metal: Any
     objc: Any
     dispatch: Any
-    process: int = field(default_factory=os.getpid)
+    process: int = field(default_factory=this_process)
 
     def autorelease_pool(self) -> Any:
-        """What every call to Metal is made within.
+        """What a call to Metal that may make an object is made within.
 
         A fork copies none of the threads that finish Metal's work, so a child would wait for ever.
         """
-        if os.getpid() != self.process:
+        if this_process() != self.process:
             raise DeviceError(
                 "Metal cannot be used in the child of a fork; use the 'spawn' start method"
             )
@@ -58,4 +69,11 @@ def failure(error: Handle) -> Exception:
     underlying = error.userInfo().get("NSUnderlyingError")
     if isinstance(underlying, Exception):
         return underlying
-    return DeviceError(f"the GPU failed to run queued work: {error.localizedDescription()}")
+    reason = str(error.localizedDescription())
+    if not _KILLED.search(reason):
+        return DeviceError(f"the GPU failed to run queued work: {reason}")
+    return DeviceError(
+        f"macOS's watchdog stopped a kernel that kept the GPU too long, so its results are "
+        f"incomplete: {reason}\nhelp: split the work into shorter launches, or let the display "
+        f"sleep; if another library uses Metal first, start Python with {WATCHDOG_VARIABLE}=1"
+    )

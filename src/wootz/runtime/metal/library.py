@@ -66,9 +66,8 @@ class MetalLibrary:
         bound = [self._binding(slot, binding) for slot, binding in enumerate(bindings)]
         if all(grid):
             buffers = [binding[0] for binding in bound if isinstance(binding, tuple)]
-            self._queue.dispatch(
-                pipeline.handle, bound, buffers, grid, group, counts_threads=groups is None
-            )
+            sizes = grid, group, math.prod(extent)
+            self._queue.dispatch(pipeline, bound, buffers, *sizes, counts_threads=groups is None)
 
     def built(
         self, name: str, constants: Mapping[int, Number]

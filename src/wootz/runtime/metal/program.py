@@ -3,6 +3,7 @@
 Slot 0 holds one 8-byte word for each argument. The first 30 pointers are bound to slots 1 to 30;
 later ones are found only by the addresses in their words. Groups are numbered along x, and along
 y too where x alone would pass 2**32 threads; the kernel ignores the groups that this adds.
+`launch/dispatch/metal.py` must agree with this.
 """
 
 from __future__ import annotations
@@ -23,8 +24,13 @@ from wootz.runtime.metal.queue import Binding, Queue
 class MetalProgram(Program):
     def __init__(self, device: Device, queue: Queue, pipeline: Pipeline) -> None:
         self._device = device
-        self._queue = queue
-        self._pipeline = pipeline
+        self.queue = queue
+        self.pipeline = pipeline
+
+    def most_groups(self, words: int, pointers: int, group_size: int) -> int:
+        """How many groups a plain launch may have: one row, with all its arguments in slots."""
+        self.pipeline.check_group(group_size)
+        return AXIS_LIMIT // group_size if 8 * words <= INLINE_LIMIT and pointers < SLOTS else 0
 
     def launch(self, arguments: Sequence[int | Pointer], groups: int, group_size: int) -> None:
         self.bind(arguments, groups, group_size)()
@@ -32,7 +38,7 @@ class MetalProgram(Program):
     def bind(
         self, arguments: Sequence[int | Pointer], groups: int, group_size: int
     ) -> Callable[[], None]:
-        self._pipeline.check_group(group_size)
+        self.pipeline.check_group(group_size)
         grid = fold_groups(groups, group_size)
         device = self._device
         words: list[int] = []
@@ -57,8 +63,8 @@ class MetalProgram(Program):
         if len(block) > INLINE_LIMIT:
             buffers.append(staged(device, block))
             bindings[0] = buffers[-1], 0
-        launch = self._pipeline.handle, bindings, buffers, grid, (group_size, 1, 1)
-        return functools.partial(self._queue.dispatch, *launch, unbound=unbound)
+        launch = self.pipeline, bindings, buffers, grid, (group_size, 1, 1), groups * group_size
+        return functools.partial(self.queue.dispatch, *launch, False, unbound)
 
 
 def fold_groups(groups: int, group_size: int) -> Size:

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from itertools import zip_longest
 
-from wootz.native.interrupts import uninterrupted
 from wootz.runtime.metal.frameworks import Frameworks, Handle, made
-from wootz.runtime.metal.queue import Binding, Buffers, Outcome, Queue
+from wootz.runtime.metal.queue import Batch, Bindings, Buffers, Queue
+
+_COMPLETED = 4
+"""`MTLCommandBufferStatusCompleted`. The only later status is the one for an error."""
 
 
-class _Status:
-    """The outcome that a command buffer reports itself."""
+class _CommandBuffer(Batch):
+    """Its `source` is the command buffer, which reports its own outcome."""
 
-    def __init__(self, commands: Handle, completed: int) -> None:
-        self._commands = commands
-        self._completed = completed
-
-    def is_known(self) -> bool:
-        # The only later status is the one for an error.
-        return bool(self._commands.status() >= self._completed)
-
-    def error(self) -> Handle:
-        return self._commands.error()
-
-    def seconds(self) -> float:
-        return float(self._commands.GPUEndTime() - self._commands.GPUStartTime())
+    def is_finished(self) -> bool:
+        commands = self.source
+        if not self.is_reported and (status := commands.status()) >= _COMPLETED:
+            self.error = commands.error() if status > _COMPLETED else None
+            self.seconds = commands.GPUEndTime() - commands.GPUStartTime()
+            self.is_reported = True
+        return self.is_reported
 
 
 class Metal3Queue(Queue):
@@ -35,9 +31,6 @@ class Metal3Queue(Queue):
         metal = frameworks.metal
         self._queue = made("a command queue", device.newCommandQueue())
         self._read_write = metal.MTLResourceUsageRead | metal.MTLResourceUsageWrite
-        self._completed = metal.MTLCommandBufferStatusCompleted
-        self._commands: Handle = None
-        self._compute: Handle = None
         self._blit: Handle = None
 
     def admit(self, buffer: Handle) -> None:
@@ -46,45 +39,47 @@ class Metal3Queue(Queue):
     def evict(self, buffer: Handle) -> None:
         """Nothing is needed: only command buffers refer to it."""
 
-    def _begin(self, number: int) -> None:
-        self._commands = made("a command buffer", self._queue.commandBuffer())
+    def _begin(self) -> Batch:
+        commands = made("a command buffer", self._queue.commandBuffer())
+        self._open = _CommandBuffer(self._finished + len(self._in_flight) + 1, commands)
+        return self._open
 
-    def _prepare_dispatch(
-        self, bindings: Sequence[Binding], buffers: Buffers, unbound: Buffers
-    ) -> Handle:
-        if self._compute is None:
-            with uninterrupted():
-                self._end_encoder()
-                self._compute = made("a compute encoder", self._commands.computeCommandEncoder())
+    def _start_dispatching(self) -> Batch:
+        if batch := self._open:
+            self._end_encoder()
+        else:
+            batch = self._begin()
+        self._compute = made("a compute encoder", batch.source.computeCommandEncoder())
+        return batch
+
+    def _bind(
+        self, bindings: Bindings, before: Bindings, buffers: Buffers, unbound: Buffers
+    ) -> None:
         encoder = self._compute
-        bind = encoder.setBuffer_offset_atIndex_
-        for slot, binding in enumerate(bindings):
-            if isinstance(binding, tuple):
-                bind(binding[0].handle, binding[1], slot)
-            elif binding is None:
-                bind(None, 0, slot)
-            else:
+        for slot, (binding, old) in enumerate(zip_longest(bindings, before)):
+            if isinstance(binding, bytes):
                 encoder.setBytes_length_atIndex_(binding, len(binding), slot)
+            elif binding != old:
+                if binding:
+                    encoder.setBuffer_offset_atIndex_(binding[0].handle, binding[1], slot)
+                else:
+                    encoder.setBuffer_offset_atIndex_(None, 0, slot)
         for buffer in unbound:
             encoder.useResource_usage_(buffer.handle, self._read_write)
-        return encoder
 
-    def _prepare_blit(self, buffers: Buffers) -> Handle:
-        if self._blit is None:
-            with uninterrupted():
-                self._end_encoder()
-                self._blit = made("a blit encoder", self._commands.blitCommandEncoder())
+    def _blit_encoder(self, buffers: Buffers) -> Handle:
+        if self._blit is None and self._open:
+            self._end_encoder()
+            self._blit = made("a blit encoder", self._open.source.blitCommandEncoder())
         return self._blit
 
     def _end_encoder(self) -> None:
-        for encoder in (self._compute, self._blit):
-            if encoder is not None:
-                encoder.endEncoding()
-        self._compute = self._blit = None
+        if (encoder := self._blit if self._compute is None else self._compute) is not None:
+            encoder.endEncoding()
+        self._compute = self._blit = self._pipeline = None
+        self._bound = ()
 
-    def _submit(self, number: int) -> Outcome:
+    def _submit(self, batch: Batch) -> None:
         self._end_encoder()
-        commands, self._commands = self._commands, None
-        commands.encodeSignalEvent_value_(self._event, number)
-        commands.commit()
-        return _Status(commands, self._completed)
+        batch.source.encodeSignalEvent_value_(self._event, batch.number)
+        batch.source.commit()

@@ -1,0 +1,119 @@
+"""The last step of a plan for Metal, in word code: hand a packed launch to `Queue.dispatch`.
+
+Only the calls through PyObjC are left to Python, where the emulator can check them.
+"""
+
+from __future__ import annotations
+
+from wootz.launch.dispatch.launches import count_groups
+from wootz.launch.dispatch.steps import MAX_OBJECTS, MISS, OBJECT_LIST, WORD_LIST, WORDS
+from wootz.native.cpython import (
+    BYTES_DATA,
+    call_python,
+    decref,
+    incref,
+    new_bytes,
+    new_int,
+    new_tuple,
+    set_item,
+)
+from wootz.native.words import routine, stack, word
+
+# The step's operands: a word to set if the kernel may report; objects; where an array keeps its
+# attributes; and numbers. Then come the arrays, and the sizes that `count_groups` reads.
+TOUCHED, DISPATCH, PIPELINE, GROUP, ZERO, ONE, AT_WORDS, AT_BUFFER, AT_OFFSET = range(9)
+GROUP_SIZE, MOST_GROUPS, OVERLAPPING, COUNT, ARRAYS = range(9, 14)
+# What the plan says of an array, and what is worked out from that: the bytes that it spans.
+OBJECT, RANK, ITEMSIZE, IS_WRITTEN, ARRAY_WORDS = range(5)
+LOW, HIGH, WRITES, SPAN_WORDS = range(4)
+
+
+@routine
+def on_metal(operands: int, state: int) -> int:
+    """The code was compiled for arrays that are `OVERLAPPING`, or for ones that are not."""
+    count, spans = word[operands, COUNT], stack(SPAN_WORDS * MAX_OBJECTS)
+    groups = count_groups(operands + 8 * (ARRAYS + ARRAY_WORDS * count), state)
+    if groups > word[operands, MOST_GROUPS]:
+        return MISS
+    if find_spans(operands, state, spans) != word[operands, OVERLAPPING]:
+        return MISS
+    bindings, buffers, items, arguments = (
+        stack(MAX_OBJECTS),
+        stack(MAX_OBJECTS),
+        stack(3),
+        stack(6),
+    )
+    word[bindings] = new_bytes(state + WORD_LIST, 8 * word[state + WORDS])
+    for k in range(count):
+        array = word[state + OBJECT_LIST, word[operands, ARRAYS + ARRAY_WORDS * k + OBJECT]]
+        buffer, offset = word[array + word[operands, AT_BUFFER]], word[operands, ZERO]
+        if word[spans, SPAN_WORDS * k + HIGH]:  # An empty view may start outside its buffer.
+            offset = word[array + word[operands, AT_OFFSET]]
+        word[buffers, k], word[items], word[items, 1] = held(buffer), held(buffer), held(offset)
+        word[bindings, 1 + k] = tuple_of(items, 2)
+    one = word[operands, ONE]
+    word[items], word[items, 1], word[items, 2] = new_int(groups), held(one), held(one)
+    word[arguments], word[arguments, 1] = (
+        held(word[operands, PIPELINE]),
+        tuple_of(bindings, 1 + count),
+    )
+    word[arguments, 2], word[arguments, 3] = tuple_of(buffers, count), tuple_of(items, 3)
+    word[arguments, 4] = held(word[operands, GROUP])
+    word[arguments, 5] = new_int(groups * word[operands, GROUP_SIZE])
+    result = call_python(word[operands, DISPATCH], arguments, 6, 0) if exist(arguments, 6) else 0
+    release(arguments, 6)
+    if word[operands, TOUCHED]:
+        word[word[operands, TOUCHED]] = 1
+    return result
+
+
+@routine
+def find_spans(operands: int, state: int, spans: int) -> int:
+    """Fill in `spans`, and give whether that of a written array meets another."""
+    meets = 0
+    for k in range(word[operands, COUNT]):
+        facts, span = operands + 8 * (ARRAYS + ARRAY_WORDS * k), spans + 8 * SPAN_WORDS * k
+        array = word[state + OBJECT_LIST, word[facts, OBJECT]]
+        words, rank = word[array + word[operands, AT_WORDS]] + BYTES_DATA, word[facts, RANK]
+        low, high, is_empty = word[words, 2], word[words, 2] + word[facts, ITEMSIZE], 0
+        for axis in range(rank):
+            reach = (word[words, 3 + axis] - 1) * word[words, 3 + rank + axis]
+            low, high = low + min(reach, 0), high + max(reach, 0)
+            is_empty |= not word[words, 3 + axis]
+        word[span, LOW], word[span, HIGH] = low, 0 if is_empty else high
+        word[span, WRITES] = word[facts, IS_WRITTEN]
+        for other in range(spans, span, 8 * SPAN_WORDS):
+            is_shared = max(low, word[other, LOW]) < min(word[span, HIGH], word[other, HIGH])
+            meets |= is_shared and word[span, WRITES] | word[other, WRITES]
+    return meets
+
+
+@routine
+def held(thing: int) -> int:
+    incref(thing)
+    return thing
+
+
+@routine
+def tuple_of(items: int, count: int) -> int:
+    """It takes over the references. If memory ran out, for it or for an item, it is 0."""
+    result = new_tuple(count) if exist(items, count) else 0
+    if not result:
+        release(items, count)
+    for k in range(count if result else 0):
+        set_item(result, k, word[items, k])
+    return result
+
+
+@routine
+def exist(items: int, count: int) -> int:
+    found = 0
+    for k in range(count):
+        found += word[items, k] != 0
+    return found == count
+
+
+@routine
+def release(items: int, count: int) -> None:
+    for k in range(count):
+        decref(word[items, k])
