@@ -112,6 +112,14 @@ def test_subscripts_that_nearly_keep_apart(device, statements):
     assert_serial(device, statements, np.zeros(128, np.int32), k, k.astype(np.int32))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8])
+def test_no_scattered_update_is_left_waiting(device, dtype):
+    statements = "a[k[i]] += v[i]\nif v[i] > 0:\n    a[np.int64(k[i]) // 2] += 1"
+    for count, cells in (8, 5), (64, 5), (65, 5), (257, 2**21), (1000, 5):
+        k, v = RNG.integers(0, cells, count, np.int32), np.arange(count) % 41
+        assert_serial(device, statements, np.ones(cells, dtype), k, v.astype(dtype))
+
+
 def test_amounts_that_fold_away(device):
     statements = "a[k[i], 0] &= 0\na[k[i], 1] |= -1\na[k[i], 2] += 0\na[k[i], 2] += v[i]"
     k = np.arange(70) % 3

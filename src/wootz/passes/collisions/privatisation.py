@@ -34,9 +34,10 @@ from wootz.ir.core import (
     undefined,
 )
 from wootz.ir.rewriter import Rewriter
-from wootz.ir.types import Lanes, Pointer, Space, dtype_of, pointer_of
+from wootz.ir.types import Lanes, Pointer, Space, Type, dtype_of, pointer_of
 from wootz.native import polling
 from wootz.native import privatisation as record
+from wootz.passes.collisions.queues import UpdateQueue
 from wootz.passes.collisions.updates import IsApart, updates_in
 from wootz.passes.host import outermost_batches
 from wootz.passes.vectorize import identity
@@ -44,7 +45,8 @@ from wootz.passes.vectorize import identity
 _USUAL_TRIPS = 32
 _MOST_WORK, _MOST_MEMBERS = 1 << 20, 1 << 36
 _MERGED_BYTES = 64
-_WIDE = 16
+_CACHED_BYTES = 1 << 20
+"""Up to a core's second level of cache, fetching ahead costs more than it saves."""
 _MOST_UNSWITCHED = 400
 _STAY_ATOMIC = {"takes", "rare"}
 """The attributes of a derivative's atomics that are not sums, or are too few to be worth a copy."""
@@ -219,6 +221,8 @@ class _Privatiser(Rewriter):
         words = record.FIRST_ARRAY + len(self.arrays) * record.ARRAY_WORDS
         self.record = self.b(ops.allocate, type=Pointer(Space.THREAD, int64), count=words)
         self.places: dict[Value, Value] = {}
+        self.scatters = [op.operands for op in marked if op.kind is ops.atomic_lanes]
+        self.queues: dict[tuple[Value, Type, Type], UpdateQueue] = {}
 
     def extent(self, layout: Axes) -> tuple[Value, Value]:
         b, low, count = self.b, constant(int64, 0), constant(int64, 1)
@@ -256,7 +260,21 @@ class _Privatiser(Rewriter):
             lowest = self.service("copy_of", constant(int64, number), type=type)
             back = b(ops.mul, array.low, -array.dtype.itemsize)
             self.places[array.pointer] = b(ops.alias, lowest, back, type=type, offset=0)
+            self.make_queues(array)
         return [b(ops.load, self.record, constant(int32, k)) for k in (record.BEGIN, record.END)]
+
+    def make_queues(self, array: _Array) -> None:
+        """One for each kind of vector that is scattered into `array`."""
+        b, place = self.b, self.places[array.pointer]
+        update = functools.partial(self.plainly, place, operator=array.operator)
+        for pointer, indices, _, values in self.scatters:
+            key = pointer, indices.type, values.type
+            if pointer is not array.pointer or key in self.queues or array.dtype is bool_:
+                continue
+            if isinstance(indices.type, Lanes) and isinstance(values.type, Lanes):
+                is_large = b(ops.lt, _CACHED_BYTES // array.dtype.itemsize, array.length)
+                types = indices.type, values.type
+                self.queues[key] = UpdateQueue(b, place, types, is_large, update)
 
     def claim(self) -> Sequence[Value]:
         b = self.b
@@ -281,6 +299,8 @@ class _Privatiser(Rewriter):
                 )
             return []
 
+        for queue in self.queues.values():
+            queue.drain()
         has_copies = b(ops.lt, 0, b(ops.load, self.record, constant(int32, record.ARRAYS)))
         b.if_(b(ops.and_, b(ops.le, record.MERGE, self.mode), has_copies), merge)
         self.service("end_updates")
@@ -347,9 +367,10 @@ class _Privatiser(Rewriter):
 
         def unrolled() -> Sequence[Value]:
             assert isinstance(mask.type, Lanes)
-            value_in = self.unpacked(values)
+            if queue := self.queues.get((pointer, indices.type, values.type)):
+                return queue.push(indices, values)
             for number in (constant(int32, n) for n in range(mask.type.width)):
-                self.plainly(place, self.lane(indices, number), value_in(number), operator)
+                self.plainly(place, self.lane(indices, number), self.lane(values, number), operator)
             return ()
 
         def singly() -> Sequence[Value]:
@@ -358,7 +379,7 @@ class _Privatiser(Rewriter):
 
         is_plain = b(ops.not_, self.is_atomic)
         if isinstance(indices.type, Lanes):
-            is_full = b(ops.reduce_lanes, mask, operator="and")
+            is_full = b(ops.eq, b(ops.mask_bits, mask), (1 << indices.type.width) - 1)
             return b.if_(b(ops.likely, b(ops.and_, is_plain, is_full)), unrolled, singly)
         at_once = functools.partial(self.combine_lanes, place, indices, mask, values, operator)
         return b.if_(is_plain, at_once, singly)
@@ -368,19 +389,6 @@ class _Privatiser(Rewriter):
         if isinstance(lanes.type, Lanes):
             return self.b(ops.extract, lanes, number)
         return self.b(ops.add, lanes, self.b.convert(number, dtype_of(lanes.type)))
-
-    def unpacked(self, values: Value) -> Callable[[Value], Value]:
-        """Gives each lane. The floats of a wide vector go by way of memory, since taking the
-        indices out of theirs keeps the shuffle unit busy enough.
-        """
-        assert isinstance(values.type, Lanes)
-        b, (element, width) = self.b, values.type
-        if width < _WIDE or not dtype_of(element).is_float or literal(values) is not None:
-            return functools.partial(self.lane, values)
-        memory = b(ops.allocate, type=Pointer(Space.THREAD, element), count=width)
-        start = b(ops.opaque, constant(int64, 0))  # Or LLVM would make shuffles of it again.
-        b.effect(ops.store_lanes, memory, start, constant(Lanes(bool_, width), True), values)
-        return functools.partial(b, ops.load, memory)
 
     def atomically(self, array: Value, index: Value, value: Value, operator: str) -> list[Value]:
         if value.type is bool_:
