@@ -111,10 +111,13 @@ class Array(Exportable, Operators):
         self, layout: StridedLayout, dtype: DType | None = None, *, writable: bool = True
     ) -> Array:
         offset, shape, strides = layout
-        buffer, key = self._buffer, (self._form, dtype or self._dtype, shape, strides)
+        key = self._form, dtype or self._dtype, shape, strides
         if not (template := _templates.get(key)):
-            remember(_templates, key, template := Template(buffer.device, *key[1:], self.storage))
-        return template.at(buffer, offset, writable and self._writable)
+            remember(_templates, key, template := Template(self.device, *key[1:], self.storage))
+        return self._seen(template, offset, writable)
+
+    def _seen(self, template: Template, offset: int, writable: bool) -> Array:
+        return template.at(self._buffer, offset, writable and self._writable)
 
     @property
     def T(self) -> Array:

@@ -66,6 +66,7 @@ class MapPlan:
             self._fit(targets_in(self.type, out), casts)
         elif isinstance(self.type, ScalarType):
             self.template = Template.packed(device, self.type.dtype, self.shape, self.storage)
+        self._parts = [] if out is not None else flat(self.type, self.shape, device, self.storage)
 
     def _fit(self, targets: Sequence[Array], casts: bool) -> None:
         for target, (_, dtype) in zip(targets, inference.numbers_in(self.type), strict=True):
@@ -79,11 +80,15 @@ class MapPlan:
             self.shape = target.shape
 
     def _new(self, *operands: object) -> Any:
+        result: Any
         if self.template:
             result = self.template.new()
             self._run([result, *operands])
             if self.launch and not self.has_refs:
                 self.new = self.launch.filler(self.f, self.template)
+        elif self._parts:
+            result = tuple([template.new() for template in self._parts])
+            self._run([*result, *operands])
         else:
             result = allocated(self.type, self.shape, self.device, self.storage)
             self._run([*targets_in(self.type, result), *operands])
@@ -152,6 +157,23 @@ def allocated(
     for name, part in parts.items():
         object.__setattr__(instance, str(name), part)
     return instance
+
+
+def flat(
+    type: ArgumentType, shape: tuple[int, ...], device: Device, storage: str | None
+) -> list[Template]:
+    """The short way to what `allocated` makes, if `type` is that of a plain tuple of numbers."""
+    parts = (
+        [own for _, own in type.members]
+        if isinstance(type, CompoundType) and type.cls is tuple
+        else []
+    )
+    dtypes = [own.dtype for own in parts if isinstance(own, ScalarType)]
+    return (
+        [Template.packed(device, own, shape, storage) for own in dtypes]
+        if len(dtypes) == len(parts)
+        else []
+    )
 
 
 def targets_in(type: ArgumentType, out: object) -> list[Array]:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-_MAX_REMEMBERED = 4096
 
-
-def remember(known: dict[Any, Any], key: object, value: object) -> None:
+def remember(known: dict[Any, Any], key: object, value: object, most: int = 4096) -> None:
     """Add to a table, which must not grow for ever."""
-    if len(known) >= _MAX_REMEMBERED:
+    if len(known) >= most:
         known.clear()
     known[key] = value

@@ -179,6 +179,7 @@ class ReductionPlan:
         self.template = None
         if isinstance(self.result, ScalarType):
             self.template = Template.packed(device, self.result.dtype, self.shape, self.storage)
+        self._parts = mapping.flat(self.result, self.shape, device, self.storage)
         self.early: list[tuple[Lines, list[Template]]] = []
         self.last: Lines | None = None
         if 0 in sizes:
@@ -219,6 +220,8 @@ class ReductionPlan:
     def _new(self) -> tuple[Any, list[Array]]:
         if self.template:
             return (result := self.template.new()), [result]
+        if self._parts:
+            return tuple(parts := [template.new() for template in self._parts]), parts
         result = mapping.allocated(self.result, self.shape, self.device, self.storage)
         return result, mapping.targets_in(self.result, result)
 

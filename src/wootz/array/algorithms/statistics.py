@@ -63,7 +63,7 @@ def _after(f: ScalarFunction, lift: ScalarFunction) -> Any:
 
 
 @functools.cache
-def _quotient(dtype: DType) -> Any:
+def quotient(dtype: DType) -> Any:
     return lambda total, count: dtype(total / count)
 
 
@@ -94,7 +94,7 @@ def reduce(
         if name == "sum" and x.dtype is bool_ and not dtype and x.size < 1 << 31:
             lift = dtypes.int32  # It has twice the lanes of the result's type.
         initial = None if math.prod(sizes_of(x.shape, axes)) else identity
-        finish, extras = (result, []) if count is None else (_quotient(result), [count])
+        finish, extras = (result, []) if count is None else (quotient(result), [count])
         plan = plan_for((lift, op, finish), [initial, x, *extras], 1, axes, keepdims, True, False)
         remember(_known, key, known := _Known(plan, initial, extras))
     total: Array = known.plan.run([known.initial, x, *known.extras])

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from wootz.array.core import Array
-from wootz.array.layouts import StridedLayout
+from wootz.array.layouts import StridedLayout, broadcast
+from wootz.dtypes import DType
 from wootz.language import graph
 from wootz.language.graph import Domain, Element, Function, Places, Step, evaluated, value_of
+from wootz.numpy.axes import broadcast_shapes
 
 Run: TypeAlias = Callable[[Sequence[object]], Sequence[Array]]
 """Launches the kernels for a program's operands, and gives its results."""
@@ -23,7 +25,27 @@ class Deferred(graph.Node[int, Array]):
 
     is_viewed = False
     lineage = stages = 0
-    reads: dict[int, Array]
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: DType,
+        function: Function | None = None,
+        inputs: Sequence[object] = (),
+    ) -> None:
+        super().__init__(shape, dtype, function, inputs)
+        self.reads: dict[int, Array] = {}
+        for source in inputs:
+            if type(source) is Deferred:
+                self.lineage |= source.lineage
+                self.reads |= source.reads
+                if source.stages > self.stages:
+                    self.stages = source.stages
+
+    def reduced(self, domain: Domain, op: Function, identity: Element) -> Deferred:
+        node = Deferred(domain.kept, self.dtype, op, [self])
+        node.domain, node.identity, node.stages = domain, self.dtype(identity), self.stages + 1
+        return node
 
     def become_leaf(self, array: Array) -> None:
         super().become_leaf(array)
@@ -62,6 +84,13 @@ class KernelProgram(graph.StraightLine[int, Array]):
             if at is not None and size != 1:
                 shape[at], strides[at] = size, stride
         return array._viewed(StridedLayout(array._offset, tuple(shape), tuple(strides)))
+
+    def span(self, shape: tuple[int, ...]) -> None:
+        """Have the operands broadcast to all of `shape`, though the graph only repeats them."""
+        arrays = {k: x for k, x in enumerate(self.operands) if isinstance(x, Array)}
+        if broadcast_shapes(*[x._shape for x in arrays.values()]) != shape:
+            k, x = arrays.popitem()
+            self.operands[k] = x._viewed(broadcast(x._layout, shape))
 
     def function(self, results: Sequence[int], then: Function | None = None) -> Function:
         """The scalar function of the operands that gives `results`, or `then` of them."""

@@ -1,81 +1,117 @@
-"""Repeats a fused call's launches without running its Python.
+"""Repeats launches without running the Python that chose them.
 
-That is right where the function is pure, is given arrays of the same forms and the same other
-values, and does nothing to a device but compute its results.
+For a fused call, that is right where the function is pure, is given arrays of the same forms and
+the same other values, and does nothing to a device but compute its results.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from wootz.array.core import Array
+from wootz.array.core import Array, Template
 from wootz.array.fusion.graph import Run
-from wootz.array.layouts import StridedLayout
-from wootz.dtypes import DType
+from wootz.runtime.base import Buffer
 
 
-class _Source(NamedTuple):
-    """The array with this `number`, or the view of it that `layout` gives from its own start."""
+class _Instruction(NamedTuple):
+    """Fills the registers at `results`, and then empties the `dead` ones."""
 
-    number: int
-    layout: StridedLayout | None = None
-    dtype: DType | None = None
-    writable: bool = True
-
-    def view(self, arrays: Sequence[Array]) -> Array:
-        base = arrays[self.number]
-        if not self.layout:
-            return base
-        offset, shape, strides = self.layout
-        moved = StridedLayout(base._offset + offset, shape, strides)
-        return base._viewed(moved, self.dtype, writable=self.writable)
+    run: Run
+    operands: Callable[[list[object]], Sequence[object]]
+    results: slice
+    dead: list[int]
 
 
 class Replay:
-    """The launches of one call. Its arrays are numbered: the arguments, those that the function
-    names, and then the launches' results. A replay that `is_spoilt` cannot be replayed.
+    """The launches of one call, over registers: the arguments, the arrays that the function names,
+    and then constants, views and results. A replay that `is_spoilt` cannot be replayed.
     """
 
-    def __init__(self, arguments: Sequence[Any], named: Sequence[Array]) -> None:
+    def __init__(self, arguments: Sequence[object], named: Sequence[Array] = ()) -> None:
         self.is_spoilt = False
-        self._named, self._count = named, len(arguments)
-        self._arrays = [*arguments, *named]
-        self._launches: list[tuple[Run, list[Any]]] = []
-        self._result: Any = None
+        self._count, self._values = len(arguments), list[object]()
+        self._registers: dict[int, int] = {}
+        self._homes: dict[Buffer, dict[tuple[int, bool], int]] = {}
+        self._start: list[object] = []
+        self._instructions: list[_Instruction] = []
+        self._last_uses: dict[int, _Instruction] = {}
+        self._result: Callable[[list[object]], Any] = tuple
+        for value in (*arguments, *named):
+            self._add(value, is_fixed=True, is_base=True)
 
     def write(self, run: Run, operands: Sequence[object], results: Sequence[Array]) -> None:
-        self._launches.append((run, [self._source(operand) for operand in operands]))
-        self._arrays += results
+        self._append(run, [*map(self._register, operands)], results, are_bases=True)
 
     def close(self, result: object) -> None:
         """Note what the function returned, and let go of this call's arrays."""
-        items = result if type(result) is tuple else [result]
+        items = result if type(result) is tuple else (result,)
         self.is_spoilt |= not all(type(item) is Array for item in items)
-        sources = [] if self.is_spoilt else [self._source(item) for item in items]
-        self._result = sources if type(result) is tuple else next(iter(sources), None)
-        self._arrays = []
+        if not self.is_spoilt:
+            kept = [*map(self._register, items)]
+            self._result = _getter(kept) if items is result else operator.itemgetter(*kept)
+            for register in self._last_uses.keys() - kept:
+                self._last_uses[register].dead.append(register)
+        self._start = self._start[self._count :]
+        self._values, self._registers, self._homes, self._last_uses = [], {}, {}, {}
 
-    def _source(self, value: object) -> Any:
+    def run(self, arguments: Sequence[object]) -> Any:
+        registers = [*arguments, *self._start]
+        for run, operands, results, dead in self._instructions:
+            registers[results] = run(operands(registers))
+            for register in dead:
+                registers[register] = None
+        return self._result(registers)
+
+    def _add(self, value: object, *, is_fixed: bool, is_base: bool) -> int:
+        register = len(self._values)
+        self._values.append(value)
+        self._start.append(value if is_fixed else None)
+        self._registers.setdefault(id(value), register)
+        if is_base and isinstance(value, Array):
+            bases = self._homes.setdefault(value._buffer, {})
+            bases.setdefault((id(value), register < self._count), register)
+        return register
+
+    def _append(
+        self, run: Run, operands: list[int], results: Sequence[Array], *, are_bases: bool
+    ) -> None:
+        first = len(self._values)
+        made = [self._add(x, is_fixed=False, is_base=are_bases) for x in results]
+        instruction = _Instruction(run, _getter(operands), slice(first, first + len(made)), [])
+        self._instructions.append(instruction)
+        self._last_uses |= dict.fromkeys((*operands, *made), instruction)
+
+    def _register(self, value: object) -> int:
+        register = self._registers.get(id(value))
         if not isinstance(value, Array):
-            return value
-        arrays = [(k, x) for k, x in enumerate(self._arrays) if isinstance(x, Array)]
-        found = [(k, x) for k, x in arrays if x is value]
-        found = found or [(k, x) for k, x in arrays if x._buffer is value._buffer]
+            return self._add(value, is_fixed=True, is_base=False) if register is None else register
         # Another call passes one array twice where this does, but need share no other memory.
-        if len({(id(x), k < self._count) for k, x in found}) != 1:
+        homes = self._homes.get(value._buffer, {})
+        bases = [k for (own, _), k in homes.items() if own == id(value)] or [*homes.values()]
+        if len(bases) != 1:
             self.is_spoilt = True
-            return None
-        index, base = found[0]
-        if base is value:
-            return _Source(index)
-        layout = value._layout._replace(offset=value._offset - base._offset)
-        return _Source(index, layout, value._dtype, value._writable)
+            return 0
+        if register is not None:
+            return register
+        base = self._values[bases[0]]
+        assert isinstance(base, Array)
+        if base._words == value._words:
+            return bases[0]
+        template = Template(value.device, value.dtype, value.shape, value.strides, value.storage)
+        run = functools.partial(_view, template, value._offset - base._offset, value._writable)
+        self._append(run, bases, [value], are_bases=False)
+        return len(self._values) - 1
 
-    def run(self, arguments: Sequence[Any]) -> object:
-        arrays = [*arguments, *self._named]
-        for run, sources in self._launches:
-            arrays += run([x.view(arrays) if type(x) is _Source else x for x in sources])
-        if type(self._result) is list:
-            return tuple([source.view(arrays) for source in self._result])
-        return self._result.view(arrays)
+
+def _view(template: Template, offset: int, writable: bool, bases: Sequence[Any]) -> list[Array]:
+    (base,) = bases
+    return [template.at(base._buffer, base._offset + offset, writable and base._writable)]
+
+
+def _getter(registers: list[int]) -> Callable[[list[object]], tuple[object, ...]]:
+    if len(registers) > 1:
+        return operator.itemgetter(*registers)
+    return lambda values: tuple([values[k] for k in registers])

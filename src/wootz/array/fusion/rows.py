@@ -100,7 +100,7 @@ def _plan(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -
     return run
 
 
-def _is_maths(function: object) -> bool:
+def is_maths(function: object) -> bool:
     return isinstance(function, Elementwise) and function.name in MATHS
 
 
@@ -114,7 +114,7 @@ def _parking(program: KernelProgram, outputs: tuple[Output, ...]) -> tuple[int, 
     places = (
         (number, place)
         for number in sorted(before & after, reverse=True)
-        if number >= 0 and _is_maths(steps[number][0])
+        if number >= 0 and is_maths(steps[number][0])
         for place, (_, dtype, is_small) in enumerate(outputs)
         if program.dtypes[number] is dtype and not is_small
     )

@@ -1,7 +1,7 @@
 """Chooses the kernels that compute a graph.
 
 Without reductions, all results of one shape come from one launch. Reductions that feed only results
-of their own shape are one map_reduce, with the work after them as its last step. Those that feed
+of their own shape are one `map_reduce`, with the work after them as its last step. Those that feed
 more work on the whole array are one kernel that keeps to a row. Otherwise the innermost reductions
 are computed first, which stores only their small results.
 """
@@ -10,16 +10,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from wootz.array.algorithms.reduction import map_reduce
-from wootz.array.core import Array
+from wootz.array.algorithms.reduction import ReductionPlan, plan_for
+from wootz.array.core import Array, Template
+from wootz.array.engine.operands import device_of
 from wootz.array.fusion import rows
 from wootz.array.fusion.graph import Deferred, KernelProgram, Run, reductions_in
 from wootz.array.fusion.replay import Replay
 from wootz.array.layouts import StridedLayout
-from wootz.array.mapping import apply, itself
+from wootz.array.mapping import MapPlan, form_of, itself
+from wootz.array.memo import remember
 from wootz.language.graph import CannotFuse, Domain, Function, Places
 
 MAX_NODES, MAX_ARRAYS, MAX_STAGES = 128, 32, 6
@@ -62,8 +64,22 @@ class Schedule:
         for shape in dict.fromkeys(root.shape for root in roots):
             self._map([root for root in roots if root.shape == shape])
 
-    def _launch(self, run: Run, operands: Sequence[object], roots: Sequence[Deferred]) -> None:
-        arrays = run(operands)
+    def _results(
+        self, run: Run, operands: Sequence[object], templates: Iterable[Template]
+    ) -> Sequence[Array]:
+        """The arrays that `run` makes, which are of these forms."""
+        return run(operands)
+
+    def _launch(
+        self, run: Run, operands: Sequence[object], roots: Sequence[Deferred], domain: Domain | None
+    ) -> None:
+        first = next(x for x in operands if isinstance(x, Array))
+        shapes = (x.shape if not domain or x.shape == domain.shape else domain.kept for x in roots)
+        templates = (
+            Template.packed(first.device, root.dtype, shape, first.storage)
+            for root, shape in zip(roots, shapes, strict=True)
+        )
+        arrays = self._results(run, operands, templates)
         if self._replay:
             self._replay.write(run, operands, arrays)
         for root, array in zip(roots, arrays, strict=True):
@@ -72,11 +88,13 @@ class Schedule:
     def _map(self, roots: Sequence[Deferred]) -> None:
         program = KernelProgram(len(roots[0].shape))
         results = [program.add(root) for root in roots]
-        if len(roots) > 1:
-            run: Run = functools.partial(apply, program.function(results))
-        else:
-            run = functools.partial(_applied, program.function(results, itself))
-        self._launch(run, program.operands, roots)
+        program.span(roots[0].shape)
+        f = program.function(results, None if len(roots) > 1 else itself)
+        key = f, *map(form_of, program.operands)
+        if not (run := _maps.get(key)):
+            plan = MapPlan(f, device_of(program.operands), program.operands, None, checked=False)
+            remember(_maps, key, run := functools.partial(_applied, plan))
+        self._launch(run, program.operands, roots, None)
 
     def _reduce(self, roots: Sequence[Deferred], domain: Domain) -> bool:
         """Compute `roots` and their reductions at once, if they can be."""
@@ -92,7 +110,7 @@ class Schedule:
             results = [program.add(root, _places(root, domain)) for root in roots]
             outputs = zip(results, (root.dtype for root in roots), are_small, strict=True)
             if run := rows.launcher(program, tuple(outputs), domain):
-                self._launch(run, program.operands, roots)
+                self._launch(run, program.operands, roots, domain)
                 return True
         return False
 
@@ -105,19 +123,22 @@ class Schedule:
         for node in reductions:
             after.given(node, after.operand(None))
         finish = _on_totals(after.function([after.add(r, _places(r, domain)) for r in roots]))
-        options = {"axis": domain.axes, "keepdims": True, "finish": finish, "commutative": True}
-        run = functools.partial(_folded, f, op, len(before.operands), options)
-        self._launch(run, [*before.operands, *after.operands[len(reductions) :]], roots)
+        before.span(domain.shape)
+        count, operands = len(before.operands), before.operands + after.operands[len(reductions) :]
+        plan = plan_for((f, op, finish), [None, *operands], count, domain.axes, True, True, False)
+        self._launch(functools.partial(_folded, plan), operands, roots, domain)
 
 
-def _applied(f: Function, operands: Sequence[object]) -> list[Array]:
-    return [apply(f, operands)]
+_maps: dict[Hashable, Run] = {}
 
 
-def _folded(
-    f: Function, op: Function, count: int, options: dict[str, Any], operands: Sequence[object]
-) -> Any:
-    return map_reduce(f, op, operands[:count], extras=operands[count:], **options)
+def _applied(plan: MapPlan, operands: Sequence[object]) -> Any:
+    results = plan.new(*operands)
+    return results if type(results) is tuple else (results,)
+
+
+def _folded(plan: ReductionPlan, operands: Sequence[object]) -> Any:
+    return plan.run([None, *operands])
 
 
 def _base(node: Deferred) -> Deferred:
