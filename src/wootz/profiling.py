@@ -136,6 +136,13 @@ class _Log(watching.Watcher):
         self._uncounted: deque[tuple[str, Snapshot]] = deque()
         self._snapshot_bytes = 0
 
+    def __getstate__(self) -> dict[str, object]:
+        self.count()
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(vars(_Log()) | state)
+
     @contextlib.contextmanager
     def during(self, work: Work) -> Iterator[None]:
         with counts.requested() as snapshots:

@@ -1,5 +1,7 @@
 """What `wz.profile()` counts on the emulator, for kernels whose work can be read off."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -55,7 +57,7 @@ def test_a_launch_is_counted_on_the_data_that_it_had(library):
     with wz.profile() as profile:
         library["halve"](x, grid=64, group_size=64, constants={0: False})
     x[...] = 7
-    counts = profile.counts["halve"]
+    counts = pickle.loads(pickle.dumps(profile)).counts["halve"]
     assert (
         counts.instructions["fast root"] == 4
     )  # The steps of the first SIMD-group's slowest lane.

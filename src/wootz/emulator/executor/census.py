@@ -2,7 +2,8 @@
 
 The runtime counts how often each block runs; the product of the two is the kernel's work. Vector
 arithmetic counts once for each element, since those GPUs have none. What only renames a register
-is free, as is the one scaled index that an access can add to its address.
+is free, as is the one scaled index that an access can add to its address. An access moves at most
+16 bytes, in a vector of up to 4 elements that are each aligned.
 """
 
 from __future__ import annotations
@@ -115,8 +116,9 @@ class _Counter:
             case "br" | "switch":
                 yield from ["branch"] * (each.text.count("label ") - 1)
             case "load" | "store":
-                value, pointer, *_ = split(each.text)
-                yield from self.access(each.opcode, pointer, self.size(leading_type(value)[0]))
+                value, pointer, alignment = split(each.text)
+                size = self.size(leading_type(value)[0])
+                yield from self.access(each.opcode, pointer, size, alignment)
             case "getelementptr":
                 yield from self.offset(each)
             case "call":
@@ -131,10 +133,12 @@ class _Counter:
             self.layout[lanes(type)[1]].size * 2 if lanes(type)[0] == 64 else self.layout[type][0]
         )
 
-    def access(self, kind: str, pointer: str, size: int) -> Iterator[str]:
+    def access(self, kind: str, pointer: str, size: int, alignment: str = "") -> Iterator[str]:
+        aligned = re.search(r"align (\d+)", alignment or pointer)
+        widest = min(4 * int(aligned[1]), _WIDEST_ACCESS) if aligned else _WIDEST_ACCESS
         accesses = self.counts.loads if kind == "load" else self.counts.stores
-        for start in range(0, size, _WIDEST_ACCESS):
-            accesses[_space(pointer), min(size - start, _WIDEST_ACCESS)] += 1
+        for start in range(0, size, widest):
+            accesses[_space(pointer), min(size - start, widest)] += 1
             yield "access"
 
     def offset(self, each: Instruction) -> Iterator[str]:
