@@ -25,9 +25,9 @@ def size_groups(c: Compilation) -> None:
 
 
 def size_groups_for_tiles(c: Compilation) -> None:
-    asked = math.prod(c.geometry.group_shape)
-    c.group_size = choose_group_size(c.function) if c.geometry.any_size else asked
-    c.group_memory = c.target.for_tiles.memory
+    asked, hardware = math.prod(c.geometry.group_shape), c.target.for_tiles
+    c.group_size = choose_group_size(c.function, hardware) if c.geometry.any_size else asked
+    c.group_memory = hardware.memory
 
 
 def weigh_for_workers(c: Compilation) -> None:

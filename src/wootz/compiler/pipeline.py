@@ -146,7 +146,11 @@ SPECIALISATION: tuple[Step, ...] = (
     # First, as it makes the copy that the others change.
     Pass(remove_checks, lambda c: [c.oracle]),
     Pass(resolve_updates, lambda c: [c.geometry, c.oracle]),
-    Pass(specialise_windows, lambda c: [c.oracle], when=lambda c: has_tiles(c.function)),
+    Pass(
+        specialise_windows,
+        lambda c: [c.oracle, simt(c) and c.target.for_tiles.unaligned],
+        when=lambda c: has_tiles(c.function),
+    ),
     Pass(remove_dead_code),
     # Narrowing leaves roundings of invariants, which are then hoisted with the rest.
     Pass(narrow_doubles, lambda c: [c.oracle], when=kernel),

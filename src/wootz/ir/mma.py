@@ -1,7 +1,7 @@
 """Matrix multiply-accumulate (MMA) instructions, and the asynchronous copies that feed them.
 
 Only `passes/tiles/` makes these. Each thread passes the elements that it holds; which those are is
-the hardware's rule, and is written down in `passes/tiles/gpu/mma.py`.
+the hardware's rule, and is known to `passes/tiles/gpu/`.
 """
 
 from __future__ import annotations
@@ -30,6 +30,12 @@ simd_mma = ops.define(
     effects=Effect.CONVERGES,
 )
 """`a @ b + c` of 8x8 matrices, with two elements of each in every lane of the SIMD-group."""
+tensor_mma = ops.define(
+    "tensor_mma",
+    lambda op: (len(op.operands), len(op.results)) == (40, 16) and _gives_last_operands(op),
+    effects=Effect.CONVERGES,
+)
+"""The same of 16x16 by 16x32, by `matmul2d`: a lane has 8, 16 and 16 elements, slot by slot."""
 
 
 # NVIDIA's tensor cores. A register holds two 16-bit floats of the type named `element`.

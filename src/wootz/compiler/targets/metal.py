@@ -42,7 +42,9 @@ class Metal(Target):
     @property
     def for_tiles(self) -> Hardware:
         matrices = MmaKind.SIMD_GROUP if self.has_matrices else MmaKind.NONE
-        return Hardware(self.group_memory, matrices)
+        return Hardware(
+            self.group_memory, matrices, unaligned=True, swizzles=False, accumulators=32, thin=4
+        )
 
     def emit(self, form: str, code: Lowered) -> str | bytes:
         if form == "msl":

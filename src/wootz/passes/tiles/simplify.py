@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from wootz.dtypes import int64
 from wootz.ir import ops, tiles
 from wootz.ir.analyses.liveness import needed
+from wootz.ir.analyses.multiples import Multiples
 from wootz.ir.core import Function, Op, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.passes.ranges.prover import Oracle
 
 
-def specialise_windows(function: Function, oracle: Oracle) -> Function:
+def specialise_windows(function: Function, oracle: Oracle, row_lengths: bool) -> Function:
     """Ask the launch how the arrays under tiles are laid out.
 
     Requires: the parameters that the oracle knows. Ensures: where a tile's array has a stride of 1,
     as a transposed one has, that is a constant. A parameter that places a tile loaded in a loop is
-    assumed positive, if it is.
+    assumed positive, if it is. With `row_lengths`, a row that is as long as its stride is assumed
+    to be a multiple of what that is.
     """
     unknowns = {value: Polynomial.unknown(n) for n, value in enumerate(function.parameters)}
-    specialiser = _Specialiser()
+    specialiser, multiples = _Specialiser(), Multiples(function)
+
+    def is_zero(polynomial: Polynomial) -> bool:
+        return oracle(polynomial) and oracle(-polynomial)
+
     for op in function.body.walk():
         if op.kind in (tiles.load, tiles.store):
+            array = function.signature.arrays.get(op.operands[0])
+            if row_lengths and array and len(array.axes) > 1:
+                (_, pitch), (length, _) = array.axes[-2:]
+                is_open = multiples[pitch] > 1 and unknowns.keys() >= {pitch, length}
+                if is_open and is_zero(unknowns[pitch] - unknowns[length]):
+                    specialiser.facts[length]["multiple"] = multiples[pitch]
             strides = [extent.stride for extent in tiles.Window.of(op.operands).extents]
             for stride in () if 1 in map(literal, strides) else filter(unknowns.get, strides):
-                if oracle(unknowns[stride] - 1) and oracle(-unknowns[stride] + 1):
+                if is_zero(unknowns[stride] - 1):
                     specialiser.values[stride] = constant(int64, 1)
     loops = (op for op in function.body.walk() if op.kind is ops.for_)
     for op in (op for loop in loops for op in loop.regions[0].ops if op.kind is tiles.load):
@@ -35,14 +47,14 @@ def specialise_windows(function: Function, oracle: Oracle) -> Function:
         placing = needed(function, [offset, *(v for e in extents for v in (e.size, e.stride))])
         for value, unknown in unknowns.items():
             if value in placing and value.type is int64 and oracle(unknown - 1):
-                specialiser.positive.add(value)
+                specialiser.facts[value]["low"] = 1
     return specialiser.function(function)
 
 
 class _Specialiser(Rewriter):
     def __init__(self) -> None:
         super().__init__()
-        self.positive: set[Value] = set()
+        self.facts: defaultdict[Value, dict[str, int]] = defaultdict(dict)
 
     def bind(self, olds: Sequence[Value], news: Sequence[Value]) -> None:
         if olds is not news:  # The parameters stand for themselves, unless they are specialised.
@@ -51,8 +63,7 @@ class _Specialiser(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.kind is not ops.assume:
             return super().rewrite(op)
-        facts = {"low": 1} if op.operands[0] in self.positive else {}
-        self.b.effect(ops.assume, *op.operands, **op.attributes | facts)
+        self.b.effect(ops.assume, *op.operands, **op.attributes | self.facts[op.operands[0]])
         return []
 
 

@@ -15,54 +15,70 @@ from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.cooperation.member_masks import WARP
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.hardware import Hardware, MmaKind
+from wootz.passes.tiles.gpu.interleaving import SimdGroupMma, TensorMma
 from wootz.passes.tiles.gpu.layouts import Fragment, fastest_axis
-from wootz.passes.tiles.gpu.mma import (
-    Elements,
-    Mma,
-    Operand,
-    SimdGroupMma,
-    WarpgroupMma,
-    WarpMma,
-)
+from wootz.passes.tiles.gpu.mma import Elements, Mma, Operand, WarpgroupMma, WarpMma
 from wootz.passes.tiles.gpu.swizzling import ALIGNMENT, Staged, SwizzledLayout
+from wootz.passes.tiles.gpu.thin_products import is_thin
+
+_REGISTERS = 16 * 1024
+"""The accumulators that a whole group should hold."""
 
 
-def choose_group_size(function: Function) -> int:
+def choose_group_size(function: Function, hardware: Hardware) -> int:
     """Enough threads that no tile spills from their registers, and few enough to keep them busy."""
     operations = list(function.body.walk())
     values = (value for op in operations for value in (*op.operands, *op.results))
     largest = max((math.prod(shape_of(value.type)) for value in values), default=1)
-    rows = [shape_of(op.result.type)[0] for op in operations if op.kind is tiles.dot]
-    if rows:  # A warp has 16 rows of a product.
-        wanted = max(min(largest // 64, 2 * max(rows), 256), largest // 128, 128)
+    if products := _products(function, hardware):
+        most, held = 1, hardware.accumulators
+        for op in products:  # A row of blocks is work for one SIMD-group.
+            block = 8 if _kind_for(op, WARP, hardware) is SimdGroupMma else 16
+            most = max(most, shape_of(op.result.type)[0] * WARP // block)
+        wanted = max(min(largest // held, most, _REGISTERS // held), largest // (2 * held), 128)
+    elif function.body.has(tiles.dot):
+        wanted = max(largest // hardware.accumulators, 64)
     else:
         wanted = max(min(largest // 8, 256), largest // 32, 64)
     return min(ceil_power(wanted), 1024)
 
 
 def choose_mmas(function: Function, size: int, hardware: Hardware) -> dict[Op, Mma]:
-    products = [op for op in function.body.walk() if op.kind is tiles.dot]
+    products, found = _products(function, hardware), {}
     chained = len(products) > 1 or function.body.has(tiles.reduce)
-    return {op: _mma_for(op, size, hardware.matrices, by_rows=chained) for op in products}
+    for op in products:
+        kind, left = _kind_for(op, size, hardware), op.operands[0].type
+        shape = *shape_of(op.result.type), shape_of(left)[1]
+        by_rows = chained or kind is WarpgroupMma
+        found[op] = kind(dtype_of(left), shape, floor_log2(size), hardware, by_rows=by_rows)
+    return found
 
 
-def _mma_for(op: Op, size: int, matrices: MmaKind, *, by_rows: bool) -> Mma:
-    (m, n), dtype = shape_of(op.result.type), dtype_of(op.operands[0].type)
-    kind = Mma
-    if size % WARP == 0 and dtype.is_float and dtype_of(op.result.type) is float32:
-        if matrices is MmaKind.SIMD_GROUP:
-            kind = SimdGroupMma
-        elif matrices is not MmaKind.NONE and dtype.bits == 16:
-            is_tall = size.bit_count() == 1 and 4 * WARP <= size < 4 * m and m % 16 == 0
-            kind = WarpgroupMma if matrices is MmaKind.WARPGROUP and is_tall else WarpMma
-    return kind(dtype, m, n, floor_log2(size), by_rows=by_rows or kind is WarpgroupMma)
+def _products(function: Function, hardware: Hardware) -> list[Op]:
+    dots = (op for op in function.body.walk() if op.kind is tiles.dot)
+    return [op for op in dots if not is_thin(op, hardware.thin)]
+
+
+def _kind_for(op: Op, size: int, hardware: Hardware) -> type[Mma]:
+    m, dtype, matrices = (
+        shape_of(op.result.type)[0],
+        dtype_of(op.operands[0].type),
+        hardware.matrices,
+    )
+    if size % WARP or not dtype.is_float or dtype_of(op.result.type) is not float32:
+        return Mma
+    if matrices is MmaKind.SIMD_GROUP:  # `matmul2d` is fast for float32 only if it drops bits.
+        return TensorMma if hardware.tensors and dtype.bits == 16 and m > 8 else SimdGroupMma
+    if matrices is MmaKind.NONE or dtype.bits != 16:
+        return Mma
+    is_tall = size.bit_count() == 1 and 4 * WARP <= size < 4 * m and m % 16 == 0
+    return WarpgroupMma if matrices is MmaKind.WARPGROUP and is_tall else WarpMma
 
 
 def swizzle_for(mma: Mma, side: int, length: int, fastest: int) -> SwizzledLayout:
     """The layout in group memory of `length` terms of an operand, padded to what the MMA reads."""
-    return SwizzledLayout(
-        mma.dtype, tuple(axis.extent for axis in mma.whole(side, length)), fastest
-    )
+    shape = tuple(axis.extent for axis in mma.whole(side, length))
+    return SwizzledLayout(mma.dtype, shape, fastest, not mma.hardware.swizzles)
 
 
 def multiply(

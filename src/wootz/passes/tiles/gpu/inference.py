@@ -3,7 +3,8 @@
 Tiles that meet element by element form a class with one layout. A product's MMA dictates that of
 its result. From there, and then from memory's order, a layout flows on through transposes,
 reductions and broadcasts. A tile that is made of coordinates and numbers alone is `light`: it is
-computed afresh in whichever layout it is wanted, and so ties no class to another.
+computed afresh in whichever layout it is wanted, and so ties no class to another. What is
+unpacked from a load, by `concat` or `reshape`, stays in the threads that loaded it.
 """
 
 from __future__ import annotations
@@ -11,25 +12,46 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from wootz.ir import ops, tiles
 from wootz.ir.core import Constant, Function, Op, Region, Value
 from wootz.ir.types import Space, dtype_of, pointer_of, shape_of
 from wootz.passes.accesses.widen import WIDEST
-from wootz.passes.tiles.gpu.layouts import Axis, Layout, before_broadcast, blocked
+from wootz.passes.tiles.gpu.layouts import (
+    Layout,
+    after_broadcast,
+    after_concat,
+    after_reshape,
+    before_broadcast,
+    blocked,
+    keys,
+)
 from wootz.passes.tiles.gpu.memory import unit_axis
 from wootz.passes.tiles.gpu.mma import Mma
 from wootz.passes.tiles.gpu.nesting import Nesting, is_view, viewed
+from wootz.passes.tiles.gpu.thin_products import ThinProduct
 
 Flow: TypeAlias = Callable[[Layout], Layout]
 
 _MAX_RUN = 8
 
 
+class _Loaded(NamedTuple):
+    """The layout of a tile if no element has moved since a load, and the tile it comes from."""
+
+    layout: Layout
+    source: Value | None
+
+
 class Layouts:
     def __init__(
-        self, function: Function, bits: int, mmas: dict[Op, Mma], nesting: Nesting
+        self,
+        function: Function,
+        bits: int,
+        mmas: dict[Op, Mma],
+        thin: dict[Op, ThinProduct],
+        nesting: Nesting,
     ) -> None:
         self._bits = bits
         self._light: set[Value] = set()
@@ -37,7 +59,11 @@ class Layouts:
         self._flows: list[tuple[Value, Value, Flow]] = []
         self._accesses: list[tuple[Value, Op]] = []
         self._heavy: list[Value] = []
+        self._loaded: dict[Value, _Loaded] = {}
         self._visit(function.body)
+        for op, product in thin.items():
+            self._flows.append((product.wide, op.result, product.result_layout))
+            self._flows.append((product.wide, product.narrow, product.narrow_layout))
         self._edges: defaultdict[Value, list[tuple[Value, Flow]]] = defaultdict(list)
         for source, target, flow in self._flows:
             self._edges[self._class(source)].append((target, flow))
@@ -48,6 +74,12 @@ class Layouts:
         for op, mma in mmas.items():
             self._hold_operands(op, mma, nesting)
         in_memory = {self._class(tile) for tile, _ in self._accesses}
+        for tile in self._loaded:
+            is_unpacked = tile.made_by(tiles.concat) or tile.made_by(tiles.reshape)
+            if is_unpacked and self._class(tile) not in (in_memory | self._chosen.keys()):
+                self._seed_from_load(tile)
+        for product in thin.values():
+            self._seed(product.wide, self._for_memory(product.wide))
         for tile in sorted(
             self._heavy,
             key=lambda v: (-math.prod(shape_of(v.type)), self._class(v) not in in_memory),
@@ -80,13 +112,14 @@ class Layouts:
         return self.for_access(own[0][1], tile, itemsize)
 
     def _hold_operands(self, op: Op, mma: Mma, nesting: Nesting) -> None:
-        """Keep in registers what a loop does not change, and what group memory has already."""
+        """Keep in registers what a loop does not change, and what need not be staged."""
         for side, operand in enumerate(op.operands[:2]):
             source, length = viewed(operand), shape_of(op.operands[0].type)[1]
             window = source.made_by(tiles.load)
             is_staged = window and pointer_of(window[0].type).space is Space.GROUP
             is_fixed = mma.keeps_in_registers(side) and nesting.fixed_in(op, operand)
-            if mma.takes_registers[side] and (is_staged or is_fixed):
+            is_direct = window and mma.loads_directly(side)
+            if mma.takes_registers[side] and (is_staged or is_fixed or is_direct):
                 self._seed(operand, mma.whole(side, length)[:: -1 if side else 1])
 
     def _seed(self, tile: Value, layout: Layout) -> None:
@@ -95,6 +128,25 @@ class Layouts:
             if not self.is_light(value) and (root := self._class(value)) not in self._chosen:
                 self._chosen[root] = found
                 pending += ((target, flow(found)) for target, flow in self._edges[root])
+
+    def _seed_from_load(self, tile: Value) -> None:
+        chain = [tile]
+        while source := self._loaded[chain[-1]].source:
+            chain.append(source)
+        for each in reversed(chain):
+            self._seed(each, self._loaded[each].layout)
+
+    def _follow_load(self, op: Op) -> None:
+        """Of the ways from a load, keep that with the fewest copies, unless it has too many."""
+        shape = shape_of(op.result.type)
+        if op.kind is tiles.load:
+            self._loaded[op.result] = _Loaded(self.for_access(op, op.result), None)
+        for source in filter(self._loaded.get, op.operands):
+            if layout := _unmoved(op, self._loaded[source].layout):
+                known = self._loaded.get(op.result)
+                most = len(keys(known.layout)) - 1 if known else 2 * math.prod(shape) >> self._bits
+                if math.prod(len(axis.offsets) for axis in layout) <= most:
+                    self._loaded[op.result] = _Loaded(layout, source)
 
     def _class(self, value: Value) -> Value:
         while (parent := self._parents.get(value, value)) is not value:
@@ -112,6 +164,8 @@ class Layouts:
                 self._visit(inner)
             if tiles.involves_tiles(op):
                 self._relate(op)
+                if op.results and not op.regions:
+                    self._follow_load(op)
                 self._heavy += (value for value in op.results if not self.is_light(value))
 
     def _relate(self, op: Op) -> None:
@@ -138,10 +192,18 @@ class Layouts:
             rank = len(shape_of(source.type))
             self._flows.append((op.result, source, lambda new: before_broadcast(new, axes, rank)))
             if is_view(op):
-                self._flows.append(
-                    (
-                        source,
-                        op.result,
-                        lambda old: tuple(Axis() if n is None else old[n] for n in axes),
-                    )
-                )
+                shape = shape_of(op.result.type)
+                self._flows.append((source, op.result, lambda o: after_broadcast(o, axes, shape)))
+
+
+def _unmoved(op: Op, layout: Layout) -> Layout | None:
+    """The layout of the result of `op`, if its elements can stay where its operand's are."""
+    shape, shapes = shape_of(op.result.type), [shape_of(each.type) for each in op.operands]
+    match op.kind:
+        case tiles.broadcast:
+            return after_broadcast(layout, op.attributes["axes"], shape)
+        case tiles.concat:
+            return after_concat(layout, shapes, op.attributes["axis"])
+        case tiles.reshape:
+            return after_reshape(layout, shapes[0], shape)
+    return layout if op.kind.elementwise else None

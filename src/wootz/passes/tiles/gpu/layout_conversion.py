@@ -12,7 +12,15 @@ from wootz.ir.core import Value, constant, literal
 from wootz.ir.types import dtype_of
 from wootz.passes.accesses.widen import WIDEST
 from wootz.passes.tiles.gpu.group import Group, Slots
-from wootz.passes.tiles.gpu.layouts import Fragment, Layout, keys
+from wootz.passes.tiles.gpu.layouts import (
+    Fragment,
+    Layout,
+    after_concat,
+    after_reshape,
+    flat_index,
+    keys,
+    strides_of,
+)
 
 _BANKS = 128
 """Bytes. Rows that lie a multiple of this apart fall in the same banks of group memory."""
@@ -25,6 +33,14 @@ def converted(group: Group, source: Fragment, layout: Layout) -> Fragment:
 def joined(
     group: Group, parts: Sequence[Fragment], axis: int, shape: tuple[int, ...], layout: Layout
 ) -> Fragment:
+    own, shapes = parts[0].layout, [part.shape for part in parts]
+    if all(part.layout == own for part in parts) and after_concat(own, shapes, axis) == layout:
+        values = {
+            (*key[:axis], key[axis] + n * own[axis].extent, *key[axis + 1 :]): value
+            for n, part in enumerate(parts)
+            for key, value in part.values.items()
+        }
+        return _fragment(shape, layout, [values[key] for key in keys(layout)])
     strides, given, start = _strides(shape, parts[0]), [], 0
     for part in parts:
         given.append(_given(group, part, strides, start * strides[axis]))
@@ -34,6 +50,9 @@ def joined(
 
 
 def reshaped(group: Group, source: Fragment, shape: tuple[int, ...], layout: Layout) -> Fragment:
+    if after_reshape(source.layout, source.shape, shape) == layout:
+        flat = {flat_index(key, source.shape): value for key, value in source.values.items()}
+        return _fragment(shape, layout, [flat[flat_index(key, shape)] for key in keys(layout)])
     given = _given(group, source, _strides(source.shape))
     wanted = _slots(group, shape, layout, _strides(shape))
     return _fragment(shape, layout, group.exchange(math.prod(shape), [given], wanted))
@@ -87,7 +106,7 @@ def _strides(shape: Sequence[int], padded_for: Fragment | None = None) -> list[i
     if padded_for and math.prod(shape) > shape[-1]:
         itemsize = dtype_of(next(iter(padded_for.values.values())).type).itemsize
         lengths[-1] += 0 if shape[-1] * itemsize % (_BANKS // 2) else WIDEST // itemsize
-    return [math.prod(lengths[axis + 1 :]) for axis in range(len(shape))]
+    return strides_of(lengths)
 
 
 def _slots(

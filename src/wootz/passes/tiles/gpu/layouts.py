@@ -97,6 +97,44 @@ def before_broadcast(layout: Layout, axes: Sequence[int | None], rank: int) -> L
     return tuple(layout[axes.index(n)] if n in axes else Axis() for n in range(rank))
 
 
+def after_broadcast(layout: Layout, axes: Sequence[int | None], shape: Sequence[int]) -> Layout:
+    """The layout that a `tile_broadcast` to `shape` reaches with no element moved."""
+    pairs = zip(axes, shape, strict=True)
+    return tuple(Axis().tiled((), size) if n is None else layout[n] for n, size in pairs)
+
+
+def after_concat(layout: Layout, shapes: Sequence[Key], axis: int) -> Layout | None:
+    """That of parts of `shapes` in one `layout`, if they can be joined with no element moved."""
+    own, sizes = layout[axis], [shape[axis] for shape in shapes]
+    if own.extent.bit_count() > 1 or set(sizes) != {own.extent}:
+        return None
+    return (*layout[:axis], own.tiled((), sum(sizes)), *layout[axis + 1 :])
+
+
+def after_reshape(layout: Layout, old: Key, new: Key) -> Layout | None:
+    """The layout that a `tile_reshape` reaches with no element moved, if there is one."""
+    if math.prod(old).bit_count() > 1 or tuple(axis.extent for axis in layout) != old:
+        return None
+    pairs = zip(layout, strides_of(old), strict=True)
+    bits = sorted((bit, weight * stride) for axis, stride in pairs for bit, weight in axis.bits)
+    offsets = [flat_index(key, old) for key in keys(layout)]
+    return tuple(
+        Axis(
+            tuple((bit, weight // stride) for bit, weight in bits if weight // stride % size),
+            tuple(sorted({at // stride % size for at in offsets})),
+        )
+        for size, stride in zip(new, strides_of(new), strict=True)
+    )
+
+
+def strides_of(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def flat_index(key: Key, shape: Sequence[int]) -> int:
+    return sum(map(int.__mul__, key, strides_of(shape)))
+
+
 def blocked(
     shape: Sequence[int], bits: int, fastest: int, run: int, *, exactly: bool = False
 ) -> Layout:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 from wootz.dtypes import int32, int64
 from wootz.errors import CompileError
 from wootz.ir import ops, tiles
+from wootz.ir.analyses.multiples import Multiples
 from wootz.ir.core import (
     Constant,
     Effect,
@@ -33,6 +35,7 @@ from wootz.passes.tiles.gpu.mma import Operand
 from wootz.passes.tiles.gpu.nesting import Nesting, viewed
 from wootz.passes.tiles.gpu.pipeline_planning import PipelinePlan, Planner, is_turned
 from wootz.passes.tiles.gpu.swizzling import Staged
+from wootz.passes.tiles.gpu.thin_products import ThinProduct, accumulated, find_thin_products
 
 MAX_HELD = 4096
 """Elements of one tile in one thread."""
@@ -85,6 +88,7 @@ class _Lowering(Rewriter):
     """`held` has each tile in the layouts that it has been put in so far, the first its own.
 
     A pipeline has the tiles in `staged` for products to read, and those in `fetched` for threads.
+    The thin products in `partial` take and give partial sums.
     """
 
     def __init__(
@@ -95,10 +99,13 @@ class _Lowering(Rewriter):
         self.spared = spared
         self.group = Group(self.b, size, hardware, room)
         self.block_level = geometry.block_level
-        self.used = set(function.body.uses())
-        self.mmas = dot.choose_mmas(function, size, hardware)
+        self.uses = Counter(function.body.uses())
+        self.multiples = Multiples(function)
+        self.mmas = dot.choose_mmas(function, size, hardware._replace(memory=room))
+        self.thin = find_thin_products(function, hardware.thin)
+        self.partial: set[Op] = set()
         self.nesting = Nesting(function)
-        self.layouts = Layouts(function, self.group.bits, self.mmas, self.nesting)
+        self.layouts = Layouts(function, self.group.bits, self.mmas, self.thin, self.nesting)
         facts = (op.attributes for op in function.body.ops if op.kind is ops.assume)
         self.integer = int64 if any(fact.get("small") is False for fact in facts) else int32
         if self.integer is int64 or not self.group.lane_bits:
@@ -235,9 +242,37 @@ class _Lowering(Rewriter):
             self.stage_fixed_operands(op)
             if plan := self.planner.plan(op, self.unclaimed, self.group.taken):
                 return self.pipelined(op, plan, bounds, initial)
+            sums = self.partial_sums(op)
+            initial = self.each_sum(op, sums, initial, ThinProduct.split)
             if op.kind is ops.loop:
-                return b.loop(initial, iteration)
-            return b.for_(bounds, initial, iteration, **op.attributes)
+                results = b.loop(initial, iteration)
+            else:
+                results = b.for_(bounds, initial, iteration, **op.attributes)
+        return self.each_sum(op, sums, results, ThinProduct.gather)
+
+    def partial_sums(self, loop: Op) -> dict[Value, ThinProduct]:
+        """The results of `loop` that it can carry as the partial sums of a thin product."""
+        found = {}
+        for result, op in accumulated(loop, self.uses).items():
+            thin = self.thin.get(op)
+            if thin and self.layouts[result] == thin.result_layout(self.layouts[thin.wide]):
+                found[result] = thin
+                self.partial.add(op)
+        return found
+
+    def each_sum(
+        self,
+        loop: Op,
+        sums: dict[Value, ThinProduct],
+        numbers: Sequence[Value],
+        change: Callable[[ThinProduct, Group, Fragment, Layout], Fragment],
+    ) -> list[Value]:
+        """The `numbers` that `loop` carries, with a `change` to those of `sums`."""
+        self.unflatten(loop.results, numbers)
+        for result, thin in sums.items():
+            wide = self.layouts[thin.wide]
+            self.keep(result, change(thin, self.group, self.fragment(result), wide))
+        return self.flattened(loop.results, loop.results)
 
     @property
     def unclaimed(self) -> int:
@@ -308,7 +343,7 @@ class _Lowering(Rewriter):
             return self.rewrite(op)
         garbage = [undefined(result.type) for result in op.results]
         results = self.b.if_(self.group.owns(()), lambda: self.rewrite(op), lambda: garbage)
-        is_used = not self.used.isdisjoint(op.results)
+        is_used = any(result in self.uses for result in op.results)
         return self.group.across(results, (), ())[0] if is_used else garbage
 
     def on_tiles(self, op: Op) -> None:
@@ -334,7 +369,7 @@ class _Lowering(Rewriter):
                 read = memory.gather if op.kind is tiles.gather else memory.exchange
                 found = read(group, self[operands[0]], *given)
             case tiles.dot:
-                found = self.product(op)
+                found = self.thin_product(op) if op in self.thin else self.product(op)
             case tiles.reduce | tiles.scan:
                 combine = reductions.reduced if op.kind is tiles.reduce else reductions.scanned
                 found = combine(
@@ -361,7 +396,8 @@ class _Lowering(Rewriter):
 
     def access(self, op: Op, shape: tuple[int, ...], layout: Layout) -> memory.Access:
         window = tiles.Window.of(self.all(op.operands))
-        return memory.Access(self.group, window, shape, layout, self.integer)
+        divisors = memory.Divisors.of(tiles.Window.of(op.operands), shape, self.multiples)
+        return memory.Access(self.group, window, shape, layout, self.integer, divisors)
 
     def store(self, op: Op) -> None:
         tile = op.operands[-1]
@@ -383,6 +419,17 @@ class _Lowering(Rewriter):
         fresh = self.nesting.is_fresh(op, op.operands[0])
         values = dot.multiply(self.group, mma, total.values, operands, length, is_fresh=fresh)
         return total._replace(values=mma.finish(self.group, values, lagging=op is self.in_flight))
+
+    def thin_product(self, op: Op) -> Fragment:
+        group, thin = self.group, self.thin[op]
+        wide = self.fragment(thin.wide)
+        narrow = self.fragment(thin.narrow, thin.narrow_layout(wide.layout))
+        total = self.fragment(op.operands[2], thin.result_layout(wide.layout))
+        factors = (narrow, wide) if thin.side else (wide, narrow)
+        if op in self.partial:
+            return thin.accumulate(group, total, factors)
+        sums = thin.accumulate(group, thin.split(group, total, wide.layout), factors)
+        return thin.gather(group, sums, wide.layout)
 
     def operand(self, op: Op, side: int) -> Operand:
         if staged := self.staged.get(viewed(op.operands[side])):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from wootz.dtypes import DType, int32, int64
 from wootz.ir import ops
 from wootz.ir.analyses.intervals import SMALL
+from wootz.ir.analyses.multiples import Multiples
 from wootz.ir.builder import FALSE, TRUE
 from wootz.ir.core import Value, literal
 from wootz.ir.tiles import Extent, Window
@@ -33,17 +35,40 @@ def unit_axis(window: Window, shape: Sequence[int]) -> int | None:
     return max((n for n, (e, size) in pairs if size > 1 and literal(e.stride) == 1), default=None)
 
 
+class Divisors(NamedTuple):
+    """What is sure to divide the `edges` of a window on its unit axis, and its rows' `starts`."""
+
+    edges: int = 1
+    starts: int = 1
+
+    @classmethod
+    def of(cls, window: Window, shape: Sequence[int], multiples: Multiples) -> Divisors:
+        if (unit := unit_axis(window, shape)) is None:
+            return cls()
+        start, size, _ = window.extents[unit]
+        strides = (extent.stride for n, extent in enumerate(window.extents) if n != unit)
+        terms = window.pointer, window.offset, start, *strides
+        return cls(*(math.gcd(*map(multiples.__getitem__, v)) for v in ((start, size), terms)))
+
+
 class Access:
     """The addresses of one thread's elements in a window. They are worked out in `integer`."""
 
     def __init__(
-        self, group: Group, window: Window, shape: tuple[int, ...], layout: Layout, integer: DType
+        self,
+        group: Group,
+        window: Window,
+        shape: tuple[int, ...],
+        layout: Layout,
+        integer: DType,
+        divisors: Divisors | None = None,
     ) -> None:
         b = self.b = group.b
         self.group = group
         self.shape = shape
         self.layout = layout
         self.integer = integer
+        self.divisors = divisors or Divisors()
         self.pointer = window.pointer
         self.space, element = pointer_of(window.pointer.type)
         self.itemsize = dtype_of(element).itemsize
@@ -55,8 +80,9 @@ class Access:
         for start, _, stride in self.extents:
             self.corner = b(ops.add, self.corner, b(ops.mul, start, stride))
         self.unit = unit_axis(window, shape)
-        is_wide = group.hardware.wide and self.space is Space.DEVICE and self.unit is not None
-        self.run = min(layout[self.unit or 0].run, WIDEST // self.itemsize) if is_wide else 1
+        is_wide = group.hardware.unaligned or (group.hardware.wide and self.space is Space.DEVICE)
+        has_runs = is_wide and self.unit is not None
+        self.run = min(layout[self.unit or 0].run, WIDEST // self.itemsize) if has_runs else 1
 
     def coordinate(self, axis: int, offset: int) -> Value:
         b = self.b
@@ -116,8 +142,9 @@ class Access:
             )
 
     def promise(self, key: Key, masks: Masks) -> dict[str, Any]:
-        starts_run = self.run > 1 and key[self.unit or 0] % self.run == 0
-        return {"align": self.run} if starts_run and masks is not Masks.ELEMENTS else {}
+        align = math.gcd(self.run, self.divisors.starts if self.group.hardware.unaligned else 0)
+        starts_run = align > 1 and key[self.unit or 0] % self.run == 0
+        return {"align": align} if starts_run and masks is not Masks.ELEMENTS else {}
 
     def fastest(self, path: Callable[[Masks], Sequence[Value]]) -> Sequence[Value]:
         """`path` with the fewest masks that will do."""
@@ -125,10 +152,24 @@ class Access:
         if len(keys(self.layout)) == 1:
             return path(Masks.ELEMENTS)
 
+        def has_even_edges() -> Value:
+            return b(ops.eq, b(ops.and_, b(ops.or_, start, size), self.run - 1), 0)
+
+        def by_runs_if(condition: Value) -> Sequence[Value]:
+            return b.if_(condition, lambda: path(Masks.RUNS), lambda: path(Masks.ELEMENTS))
+
         def at_edge() -> Sequence[Value]:
-            cuts_no_run = b(ops.eq, b(ops.and_, b(ops.or_, start, size), self.run - 1), 0)
-            by_runs = b(ops.and_, self.is_aligned, cuts_no_run) if self.run > 2 else FALSE
-            return b.if_(by_runs, lambda: path(Masks.RUNS), lambda: path(Masks.ELEMENTS))
+            cuts_no_run = has_even_edges()
+            return by_runs_if(b(ops.and_, self.is_aligned, cuts_no_run) if self.run > 2 else FALSE)
+
+        if self.group.hardware.unaligned and self.run > 1:
+            # A test for each run costs so little that a path with none is not worth its code.
+            if self.is_interior is TRUE:
+                return path(Masks.NONE)
+            if self.divisors.edges % self.run == 0:
+                return path(Masks.RUNS)
+            is_between = self.extents[self.unit or 0].holds(b, self.shape[self.unit or 0])
+            return by_runs_if(b(ops.or_, is_between, has_even_edges()))
 
         is_plain = b(ops.and_, self.is_interior, self.is_aligned)
         return b.if_(is_plain, lambda: path(Masks.NONE), at_edge)

@@ -1,4 +1,4 @@
-"""Matrix multiply-accumulate (MMA): in plain arithmetic, on SIMD-groups, and on tensor cores."""
+"""Matrix multiply-accumulate (MMA): in plain arithmetic, and on tensor cores."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from wootz.ir.builder import TRUE
 from wootz.ir.core import Value, constant, literal
 from wootz.ir.types import dtype_of
 from wootz.passes.tiles.gpu.group import Group
+from wootz.passes.tiles.gpu.hardware import Hardware
 from wootz.passes.tiles.gpu.layouts import LANE_BITS, Axis, Fragment, Key, Layout, keys
 from wootz.passes.tiles.gpu.swizzling import Staged
 
@@ -22,9 +23,10 @@ Operand: TypeAlias = Fragment | Staged
 
 
 class Mma:
-    """A product of `m` by `n`, in a group with `bits`. This base class is plain arithmetic.
+    """A product of `m` by `n` that sums `length` terms, in a group with `bits`.
 
     `total` is the result's layout. `steps` has that of each operand for `depth` terms of the sum.
+    This base class is plain arithmetic.
     """
 
     depth = 4
@@ -33,9 +35,13 @@ class Mma:
     total: Layout
     steps: tuple[Layout, Layout]
 
-    def __init__(self, dtype: DType, m: int, n: int, bits: int, *, by_rows: bool) -> None:
+    def __init__(
+        self, dtype: DType, shape: Key, bits: int, hardware: Hardware, *, by_rows: bool
+    ) -> None:
         """With `by_rows`, a row should stay in one SIMD-group, for a reduction or next product."""
         self.dtype = dtype
+        self.hardware = hardware
+        m, n, self.length = shape
         self.arrange(m, n, bits, by_rows=by_rows)
 
     def arrange(self, m: int, n: int, bits: int, *, by_rows: bool) -> None:
@@ -50,6 +56,10 @@ class Mma:
     def keeps_in_registers(self, side: int) -> bool:
         """Whether an operand that a loop does not change stays there, or else in group memory."""
         return side == 0 and self.takes_registers[0] and not self.reads_in_background
+
+    def loads_directly(self, side: int) -> bool:
+        """Whether an operand in device memory is best loaded by the threads that multiply it."""
+        return False
 
     def whole(self, side: int, length: int) -> Layout:
         """The layout of an operand that is held in registers."""
@@ -103,57 +113,25 @@ class Mma:
         return total
 
 
-class _Blocks(Mma):
-    """Each SIMD-group multiplies square blocks. In the result and in the left operand, its lanes
-    lie `down` and `across` one; `right` has the same for the right operand, transposed.
-    """
+class WarpMma(Mma):
+    """NVIDIA's `mma.m16n8k16`, twice for a square block. Lanes lie `down` and `across` one."""
 
-    down: ClassVar[Axis]
-    across: ClassVar[Axis]
-    right: ClassVar[tuple[Axis, Axis]]
+    down = Axis(((2, 1), (3, 2), (4, 4)), (0, 8))
+    across = Axis(((0, 2), (1, 4)), (0, 1, 8, 9))
+    depth = 16
     takes_registers: ClassVar[tuple[bool, bool]] = True, True
+    _QUARTERS = ((0, 0), (8, 0), (0, 8), (8, 8))
 
     def arrange(self, m: int, n: int, bits: int, *, by_rows: bool) -> None:
-        self.depth = side = self.down.extent
-        spare, blocks = bits - LANE_BITS, (cdiv(m, side), cdiv(n, side))
-        row_bits = min(spare, ceil_log2(blocks[0])) if by_rows else _share(spare, *blocks)
-        column_bits = min(spare - row_bits, ceil_log2(blocks[1]))
-        downwards = range(LANE_BITS, LANE_BITS + row_bits)
-        sideways = range(downwards.stop, downwards.stop + column_bits)
-        rows, (columns, terms) = self.down.tiled(downwards, m), self.right
+        blocks = cdiv(m, self.depth), cdiv(n, self.depth)
+        downwards, sideways = share_blocks(bits, blocks, by_rows=by_rows)
+        rows = self.down.tiled(downwards, m)
         self.total = rows, self.across.tiled(sideways, n)
-        self.steps = (rows, self.across), (columns.tiled(sideways, n), terms)
+        self.steps = (rows, self.across), (self.down.tiled(sideways, n), self.across)
 
     def corners(self, axis: int) -> list[int]:
         """The offset of each of a thread's blocks along an axis of the result."""
         return [at for at in self.total[axis].offsets if at % self.depth == 0]
-
-
-class SimdGroupMma(_Blocks):
-    """Apple does not document which lane holds what. This is what MLX's kernels rely on."""
-
-    down = Axis(((1, 1), (2, 2), (4, 4)))
-    across = Axis(((0, 2), (3, 4)), (0, 1))
-    right = across, down
-
-    def step(self, group: Group, total: Elements, left: Elements, right: Elements) -> Elements:
-        total = dict(total)
-        for i, j in itertools.product(self.corners(0), self.corners(1)):
-            places = [(i, j), (i, j + 1)]
-            operands = [left[i, 0], left[i, 1], right[j, 0], right[j + 1, 0]]
-            operands += (total[key] for key in places)
-            found = group.b.append(mma.simd_mma, operands, [float32] * 2, {}).results
-            total.update(zip(places, found, strict=True))
-        return total
-
-
-class WarpMma(_Blocks):
-    """NVIDIA's `mma.m16n8k16`, twice for a block."""
-
-    down = Axis(((2, 1), (3, 2), (4, 4)), (0, 8))
-    across = Axis(((0, 2), (1, 4)), (0, 1, 8, 9))
-    right = down, across
-    _QUARTERS = ((0, 0), (8, 0), (0, 8), (8, 8))
 
     def is_rolled(self, steps: int) -> bool:
         return steps > 8
@@ -271,6 +249,15 @@ def _paired(group: Group, operand: Operand) -> Operand:
 def _terms(operand: Fragment, layout: Layout, first: int) -> Elements:
     found = ((key, operand.values.get((key[0], first + key[1]))) for key in keys(layout))
     return {key: value for key, value in found if value}
+
+
+def share_blocks(bits: int, blocks: tuple[int, int], *, by_rows: bool) -> tuple[range, range]:
+    """The bits of the SIMD-groups that lie down a matrix of `blocks`, and of those across it."""
+    spare = bits - LANE_BITS
+    row_bits = min(spare, ceil_log2(blocks[0])) if by_rows else _share(spare, *blocks)
+    middle = LANE_BITS + row_bits
+    column_bits = min(spare - row_bits, ceil_log2(blocks[1]))
+    return range(LANE_BITS, middle), range(middle, middle + column_bits)
 
 
 def _share(bits: int, rows: int, columns: int, row_cost: int = 1, column_cost: int = 1) -> int:

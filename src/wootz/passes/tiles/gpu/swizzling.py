@@ -1,7 +1,8 @@
 """Swizzled layouts: a matrix in group memory, as tensor cores and copy engines take it.
 
 Its rows are cut into panels of up to 128 bytes. Within a panel, each row's 16-byte pieces are
-permuted by the row's number, so that neither a row nor a column falls twice in one bank.
+permuted by the row's number, so that neither a row nor a column falls twice in one bank. Where
+threads do the reading, rows are padded instead, which keeps each address a base and a constant.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wootz.dtypes import DType, int32
-from wootz.integers import floor_log2, lowest_bit, round_up
+from wootz.integers import cdiv, floor_log2, lowest_bit, round_up
 from wootz.ir import ops
 from wootz.ir.builder import FALSE
 from wootz.ir.core import Value, constant, undefined
@@ -29,6 +30,7 @@ class SwizzledLayout(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     unit: int
+    is_padded: bool = False
 
     @property
     def rows(self) -> int:
@@ -40,12 +42,14 @@ class SwizzledLayout(NamedTuple):
 
     @property
     def columns(self) -> int:
-        return round_up(self.shape[self.unit], self.piece)
+        pieces = cdiv(self.shape[self.unit], self.piece)
+        return (pieces + (self.is_padded and pieces % 4 == 0)) * self.piece
 
     @property
     def width(self) -> int:
         """The elements in a row of one panel."""
-        return min(lowest_bit(self.columns), _PANEL // self.dtype.itemsize)
+        most = min(lowest_bit(self.columns), _PANEL // self.dtype.itemsize)
+        return self.columns if self.is_padded else most
 
     @property
     def elements(self) -> int:
@@ -54,7 +58,9 @@ class SwizzledLayout(NamedTuple):
     @property
     def size(self) -> int:
         """In bytes, up to where another may start."""
-        return round_up(self.elements * self.dtype.itemsize, ALIGNMENT)
+        return round_up(
+            self.elements * self.dtype.itemsize, WIDEST if self.is_padded else ALIGNMENT
+        )
 
     def plain_index(self, key: Sequence[int]) -> int:
         """Where an element would be if no piece were permuted."""
@@ -71,8 +77,8 @@ class Staged(NamedTuple):
 
     @property
     def transposed(self) -> Staged:
-        dtype, shape, unit = self.swizzle
-        return self._replace(swizzle=SwizzledLayout(dtype, shape[::-1], 1 - unit))
+        dtype, shape, unit, is_padded = self.swizzle
+        return self._replace(swizzle=SwizzledLayout(dtype, shape[::-1], 1 - unit, is_padded))
 
     def place(self, group: Group, bases: Sequence[Value], key: Sequence[int]) -> Value:
         """The element at `bases` plus `key`. The two have no bit in common, so each is permuted
@@ -87,6 +93,9 @@ class Staged(NamedTuple):
             return b(ops.mul, pattern, piece)
 
         row, column = bases[1 - swizzle.unit], bases[swizzle.unit]
+        if swizzle.is_padded:
+            start = b(ops.add, b(ops.mul, row, width), column)
+            return b(ops.add, b(ops.add, start, self.origin), swizzle.plain_index(key))
         panel = b(ops.shr, column, floor_log2(width))
         line = b(ops.mul, b(ops.add, b(ops.mul, panel, swizzle.rows), row), width)
         own = key[swizzle.unit] % width // piece * piece
