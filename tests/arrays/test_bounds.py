@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 import pytest
-from harness import has_doubles
 from harness.arrays import assert_same, on
 
 import wootz as wz
@@ -35,10 +34,8 @@ def wide(array):
     ],
 )
 def test_uniform_draws_fill_their_range(rng, device, low, high, dtype):
-    dtype = dtype if dtype is not wz.float64 or has_doubles(device) else None
-    low, high = (low, high) if dtype else (-1, 1)
     draws = rng.uniform(low, high, 4000, dtype)
-    assert draws.dtype is (dtype or wz.float32)
+    assert draws.dtype is dtype
     low, high = (np.float64(bound).item() / 2 for bound in (low, high))
     fractions = (wide(draws) / 2 - low) / (high - low)
     assert 0 <= fractions.min() < 0.01 and 0.9 < fractions.max() < 1

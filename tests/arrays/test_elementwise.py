@@ -7,7 +7,7 @@ import operator
 import array_api_strict as strict
 import numpy as np
 import pytest
-from harness import has_doubles
+from harness import is_metal
 from harness.arrays import assert_same, on, seeded, strategies
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -70,10 +70,6 @@ def assert_close(name, found, expected):
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float32", "float64"])
 def test_real_functions_agree_with_the_standard(device, dtype):
-    if dtype == "float64" and not has_doubles(device):
-        with pytest.raises(wz.CompileError, match=r"Metal has no float64(.|\n)*astype"):
-            wz.sqrt(on(device, np.ones(2)))
-        return
     elements = {"allow_subnormal": False} if "float" in dtype else None
     edges = EDGES if "float" in dtype else [0, 1, 2, -1, -7, 127, -128]
     grid = np.array(list(itertools.product(edges, repeat=2))).T.astype(dtype)
@@ -136,9 +132,9 @@ def test_promotion_is_the_standards_where_it_says_and_else_numpys():
 
 
 def test_a_float64_that_nobody_asked_for_is_float32_on_metal(device):
-    x, made = on(device, np.int32([1, 2])), "float64" if has_doubles(device) else "float32"
+    x, made = on(device, np.int32([1, 2])), "float32" if is_metal(device) else "float64"
     assert_same(x / 3, (np.int32([1, 2]) / 3).astype(made))
-    assert (x[:0] * np.sqrt(2)).dtype.name == wz.result_type(x, 0.5).name == made
+    assert (x[:0] * 2**0.5).dtype.name == wz.result_type(x, 0.5).name == made
 
 
 OPERATORS = ["add", "sub", "mul", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
@@ -243,7 +239,7 @@ def test_the_namespace_is_whole_and_describes_itself(device):
     assert [name for name in wz.__all__ if not hasattr(wz, name)] == []
     assert wz.zeros(1, device=device).__array_namespace__(api_version="2024.12") is wz
     info = wz.__array_namespace_info__()
-    assert ("float64" in info.dtypes(device=device)) == has_doubles(device)
+    assert "float64" in info.dtypes(device=device)
     assert info.default_dtypes(device=device)["real floating"] is wz.ones(0, device=device).dtype
     assert list(info.dtypes(device=device, kind="bool")) == ["bool"]
 

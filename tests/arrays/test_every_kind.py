@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import has_doubles
+from harness import is_metal
 
 import wootz as wz
 
@@ -162,7 +162,7 @@ def check(kind, device, text, xp):
     expressions = listed(text)
     with np.errstate(all="ignore"):
         expected = [np.asarray(x) for x in as_function(expressions, np)(*OPERANDS.values())]
-    if not has_doubles(wz.device(device)):
+    if kind == "arrays" and is_metal(wz.device(device)):
         expected = [x.astype(np.float32) if x.dtype == float else x for x in expected]
     found = KINDS[kind](as_function(expressions, xp), expected, device)
     for expression, ours, theirs in zip(expressions, found, expected, strict=True):

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from harness import has_doubles
+from harness import is_metal
 from harness.arrays import assert_same, on
 
 import wootz as wz
@@ -45,7 +45,7 @@ def test_results_keep_their_structure_and_values_are_passed_whole(device):
 
 
 def test_weak_floats_are_as_wide_as_the_devices_arrays(device):
-    thirds = np.array([1 / 3, 2 / 3], "d" if has_doubles(device) else "f")
+    thirds = np.array([1 / 3, 2 / 3], "f" if is_metal(device) else "d")
     assert_same(wz.map(lambda n: int(n) / 3, wz.asarray([1, 2], device=device)), thirds)
 
 

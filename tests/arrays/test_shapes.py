@@ -3,7 +3,7 @@
 import array_api_strict as strict
 import numpy as np
 import pytest
-from harness import has_doubles
+from harness import is_metal
 from harness.arrays import assert_same, on, seeded, strategies
 from hypothesis import given
 from hypothesis import strategies as st
@@ -119,7 +119,7 @@ def test_numpys_spellings_work():
 
 
 def test_ranges_are_numpys(device):
-    real = "float64" if has_doubles(device) else "float32"
+    real = "float32" if is_metal(device) else "float64"
     for bounds in [(5,), (2, -9, -3), (3, 3), (4, 1), (2**62, 2**62 + 2)]:
         assert_same(wz.arange(*bounds, device=device), np.arange(*bounds))
     for bounds in [(0.5,), (-1, 1, 0.1), (1, 1.3, 0.1)]:

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from harness import has_doubles
+from harness import is_metal
 from numpy.testing import assert_array_equal
 
 import wootz as wz
@@ -29,8 +29,8 @@ def test_every_type_is_stored_filled_and_copied(device, dtype):
     assert_same(wz.full_like(array, 3), np.full_like(data, 3))
 
 
-def test_pythons_numbers_take_the_devices_widest_types(device):
-    real, pair = ("float64", "complex128") if has_doubles(device) else ("float32", "complex64")
+def test_pythons_numbers_take_the_devices_default_types(device):
+    real, pair = ("float32", "complex64") if is_metal(device) else ("float64", "complex128")
     arrays = [wz.asarray(value, device=device) for value in (True, [1], [[0.5]], 1j, [])]
     assert [array.dtype.name for array in arrays] == ["bool", "int64", real, pair, real]
     for make in (wz.empty, wz.zeros, wz.ones):
@@ -135,7 +135,7 @@ def test_a_thin_view_of_a_large_array_is_read(device):
 
 
 def test_only_metal_has_private_storage(device):
-    if has_doubles(device):
+    if not is_metal(device):
         with pytest.raises(ValueError, match="kinds of storage"):
             wz.zeros(1, device=device, storage="private")
         return

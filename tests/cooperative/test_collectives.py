@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from harness import has_doubles
 
 import wootz as wz
 
@@ -13,8 +12,7 @@ NARROW = [wz.int8, wz.uint16, wz.int32, wz.uint32, wz.float16, wz.bfloat16, wz.f
 WIDE = [wz.int64, wz.uint64]
 
 
-def all_types(device):
-    return NARROW + WIDE + [wz.float64] * has_doubles(device)
+ALL_TYPES = [*NARROW, *WIDE, wz.float64]
 
 
 def samples(dtype, shape, seed=0):
@@ -59,7 +57,7 @@ def collected(device, scope, inputs, size):
 @pytest.mark.parametrize("scope", [wz.group, wz.simd], ids=["group", "simd"])
 def test_reductions_and_scans_take_every_type(device, scope):
     shape = (2, 64) if scope is wz.group else (4, 32)
-    inputs = [samples(dtype, shape) for dtype in all_types(device)]
+    inputs = [samples(dtype, shape) for dtype in ALL_TYPES]
     for x, found in zip(inputs, collected(device, scope, inputs, 64), strict=True):
         assert_same(found, totals(x))
 
@@ -179,7 +177,7 @@ def test_shuffles_and_broadcasts_move_every_type(device):
             out[i, 4] = wz.simd.shuffle_xor(x[i], by)
             out[i, 5] = wz.group.broadcast(x[i], -by)
 
-    inputs = (*(samples(dtype, 128) for dtype in all_types(device)), samples(wz.int8, 128) > 0)
+    inputs = (*(samples(dtype, 128) for dtype in ALL_TYPES), samples(wz.int8, 128) > 0)
     outputs = tuple(np.zeros((128, 6), x.dtype) for x in inputs)
     move(inputs, outputs, 5, groups=2, group_size=64, device=device)
     i = np.arange(128)

@@ -15,10 +15,6 @@ def is_metal(device):
     return device.name in ("metal", "emulator")
 
 
-def has_doubles(device):
-    return device.name not in ("metal", "emulator")
-
-
 def fenced(values):
     """A copy of `values` that ends where a page begins that nobody may touch."""
     pages = wz.cdiv(values.nbytes, mmap.PAGESIZE) * mmap.PAGESIZE

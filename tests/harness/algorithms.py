@@ -3,6 +3,7 @@
 import numpy as np
 
 import wootz as wz
+from harness import is_metal
 
 
 def normal(*shape, dtype=np.float32, seed=0):
@@ -15,16 +16,19 @@ def integers(high, *shape, dtype=np.int32, seed=0):
     return np.random.default_rng(seed).integers(high, size=shape).astype(dtype)
 
 
-def assert_same(found, expected, device, tolerance=0.0):
-    """The shapes and types are equal, and the values within `tolerance` of the largest."""
+def assert_same(found, expected, device, tolerance=0.0, has_doubles=False):
+    """The shapes and types are equal, and the values within `tolerance` of the largest.
+
+    On Metal a result is a double only if an operand `has_doubles`.
+    """
     if isinstance(expected, tuple):
         assert getattr(found, "_fields", None) == getattr(expected, "_fields", None)
         for pair in zip(found, expected, strict=True):
-            assert_same(*pair, device, tolerance)
+            assert_same(*pair, device, tolerance, has_doubles)
         return
     expected = np.asarray(expected)
     dtype = expected.dtype.name
-    if device.name in ("metal", "emulator"):
+    if is_metal(device) and not has_doubles:
         dtype = {"float64": "float32", "complex128": "complex64"}.get(dtype, dtype)
     assert (found.shape, found.dtype.name, found.device) == (expected.shape, dtype, device)
     if not tolerance:
@@ -39,4 +43,5 @@ def assert_like_numpy(device, function, *arrays, tolerance=0.0, reference=np):
     found = function(wz, *(wz.asarray(x, device=device, copy=True) for x in arrays))
     with np.errstate(all="ignore"):
         expected = function(reference, *map(reference.asarray, arrays))
-    assert_same(found, expected, device, tolerance)
+    has_doubles = any(np.asarray(x).dtype.char in "dD" for x in arrays)
+    assert_same(found, expected, device, tolerance, has_doubles)

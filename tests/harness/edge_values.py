@@ -4,17 +4,10 @@ import ml_dtypes
 import numpy as np
 
 import wootz as wz
-from harness import has_doubles
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 COMPLEX = ["complex64", "complex128"]
-SINGLE = {"float64": "float32", "complex128": "complex64"}
-
-
-def on(device, name):
-    """The NumPy dtype `name`, or its single-precision twin where the device has no doubles."""
-    return getattr(wz, name if has_doubles(device) else SINGLE.get(name, name)).dtype
 
 
 def edges(dtype):
@@ -63,11 +56,9 @@ def _tabulate(functions, inputs, outputs):
 
 
 def assert_like_numpy(device, functions, *columns, ulps=0, signed_zeros=False):
-    """Each function has NumPy's type and values; but singles on a device without doubles."""
+    """Each function has NumPy's type and values."""
     with np.errstate(all="ignore"):
         wanted = [np.asarray(function(*columns)) for function in functions]
-        if not has_doubles(device):
-            wanted = [w.astype(SINGLE.get(w.dtype.name, w.dtype)) for w in wanted]
     found = tuple(np.zeros_like(w) for w in wanted)
     _tabulate(tuple(functions), columns, found, grid=len(columns[0]), device=device)
     complaints = []

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from harness import has_doubles
 from harness.launches import Foreign, OldForeign, add, copy
 from numpy.testing import assert_array_equal
 
@@ -190,9 +189,8 @@ def test_numbers_keep_their_values(device):
     values += [t(np.iinfo(t).min) for t in (np.int8, np.int16, np.int32, np.int64)]
     values += [t(np.iinfo(t).max) for t in (np.uint8, np.uint16, np.uint32, np.uint64)]
     values += [np.float16(-0.1), np.float32(-0.1), np.complex64(0.1 - 3j)]
-    values += [np.float64(-0.1), np.complex128(0.1j)] * has_doubles(device)
-    narrow = {} if has_doubles(device) else {float: np.float32, complex: np.complex64}
-    expected = [np.array([value], narrow.get(type(value))) for value in values]
+    values += [np.float64(-0.1), np.complex128(0.1j)]
+    expected = [np.array([value]) for value in values]
     for _ in range(2):
         outputs = tuple(wz.zeros_like(array, device=device) for array in expected)
         store(tuple(values), outputs, grid=1)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import apply, has_doubles
+from harness import apply
 from maths import accuracy
 
 import wootz as wz
@@ -25,8 +25,7 @@ EXACT = {
 }
 
 
-def float_types(device):
-    return (np.float32, np.float64) if has_doubles(device) else (np.float32,)
+FLOAT_TYPES = np.float32, np.float64
 
 
 def joined(*tables):
@@ -57,7 +56,7 @@ def test_the_committed_coefficients_are_what_the_script_derives():
 
 @pytest.mark.parametrize("name", accuracy.UNARY + accuracy.BINARY)
 def test_a_function_is_within_four_ulps_and_has_c99s_special_values(device, name):
-    for dtype in float_types(device):
+    for dtype in FLOAT_TYPES:
         columns = joined(
             accuracy.special_rows(dtype, 1 + (name in accuracy.BINARY)),
             accuracy.samples(name, dtype, 6000 if dtype is np.float32 else 1500),
@@ -85,7 +84,7 @@ def test_the_measure_sees_a_zero_of_the_wrong_sign():
 def test_remainders_and_floored_quotients_are_exact(device, name):
     function, reference = EXACT[name]
     rng = np.random.default_rng(1)
-    for dtype in float_types(device):
+    for dtype in FLOAT_TYPES:
         y = (rng.integers(1, 4096, 2000) / rng.choice([-10, 7, 64], 2000)).astype(dtype)
         near_ties = (y * rng.integers(-200, 200, 2000) / 2).astype(dtype)
         columns = joined(
@@ -119,14 +118,14 @@ def test_remainders_and_floored_quotients_are_exact(device, name):
     ],
 )
 def test_whole_results_come_out_exactly(device, name, rows, results):
-    for dtype in float_types(device):
+    for dtype in FLOAT_TYPES:
         found = apply(device, accuracy.in_kernel(name), np.array(rows, dtype))
         assert found.tolist() == list(results)
 
 
 def test_powers_that_a_float_can_hold_come_out_exactly(device):
     rows = [(x, y) for x in range(-300, 300) for y in range(25) if abs(x**y) < 2**24]
-    for dtype in float_types(device):
+    for dtype in FLOAT_TYPES:
         found = apply(device, wz.pow, *np.array(rows, dtype).T.copy())
         assert found.tolist() == [x**y for x, y in rows]
 

@@ -6,7 +6,7 @@ import operator as op
 import numpy as np
 import pytest
 from harness import apply
-from harness.edge_values import COMPLEX, agree, assert_like_numpy, on, pairs
+from harness.edge_values import COMPLEX, agree, assert_like_numpy, pairs
 
 import wootz as wz
 
@@ -21,7 +21,7 @@ def plane(dtype, sizes):
 
 @pytest.mark.parametrize("name", COMPLEX)
 def test_operators_are_numpys(device, name):
-    z = plane(on(device, name), [0.0, 0.75, 3.0])
+    z = plane(np.dtype(name), [0.0, 0.75, 3.0])
     functions = (
         *(op.add, op.sub, op.mul, op.truediv, op.eq, op.ne, np.logical_and, np.logical_xor),
         lambda a, b: -a + (+b) + a.conjugate() * b.real + b.imag,
@@ -35,36 +35,36 @@ def test_operators_are_numpys(device, name):
 
 @pytest.mark.parametrize("name", COMPLEX)
 def test_division_and_length_survive_the_ends_of_the_range(device, name):
-    info = np.finfo(on(device, name))
-    z = plane(on(device, name), [float(info.max) / 16, float(info.tiny) * 16, 1.0])
+    info = np.finfo(np.dtype(name))
+    z = plane(np.dtype(name), [float(info.max) / 16, float(info.tiny) * 16, 1.0])
     functions = (op.truediv, lambda a, b: abs(a), lambda a, b: np.sqrt(a), lambda a, b: np.log(a))
     assert_like_numpy(device, functions, z, z * (1 - 2j), ulps=8)
 
 
 @pytest.mark.parametrize("name", COMPLEX)
 def test_functions_with_branch_cuts_take_the_side_of_the_zeros_sign(device, name):
-    z = plane(on(device, name), [0.0, 1e-12, 0.3, 0.9, 1.0, 2.5, 1e4, 1e20])
+    z = plane(np.dtype(name), [0.0, 1e-12, 0.3, 0.9, 1.0, 2.5, 1e4, 1e20])
     functions = (np.sqrt, np.log, np.log2, np.log10, np.arcsin, np.arccos, np.arctan)
     assert_like_numpy(device, (*functions, np.arcsinh, np.arccosh, np.arctanh), z, ulps=8)
 
 
 @pytest.mark.parametrize("name", COMPLEX)
 def test_exponential_functions_are_near_numpys(device, name):
-    z = plane(on(device, name), [0.0, 1e-12, 0.3, 1.0, 2.5, 30.0])
+    z = plane(np.dtype(name), [0.0, 1e-12, 0.3, 1.0, 2.5, 30.0])
     functions = (np.exp, np.expm1, np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh)
     assert_like_numpy(device, functions, z, ulps=12)
 
 
 @pytest.mark.parametrize("name", COMPLEX)
 def test_powers_are_near_numpys(device, name):
-    z = plane(on(device, name), [0.0, 0.5, 2.0])
+    z = plane(np.dtype(name), [0.0, 0.5, 2.0])
     functions = (op.pow, lambda a, b: np.exp2(a), lambda a, b: np.log1p(a), lambda a, b: a**0.5)
     assert_like_numpy(device, functions, *pairs(z, z), ulps=32)
 
 
 @pytest.mark.parametrize("name", COMPLEX)
 def test_a_part_that_does_not_overflow_is_kept(device, name):
-    dtype = on(device, name)
+    dtype = np.dtype(name)
     steep = float(np.log(np.finfo(dtype).max))
     z = plane(dtype, [0.0, 1e-30, 1.5, steep + 0.5, steep * 1.5])
     found = apply(device, lambda z: (np.exp(z), np.sinh(z), np.cos(z)), z, dtype=(dtype,) * 3)

@@ -5,7 +5,7 @@ A device that converts in hardware never uses the library, so its routines are a
 
 import numpy as np
 import pytest
-from harness import apply, has_doubles
+from harness import apply
 from maths import accuracy
 
 import wootz as wz
@@ -74,17 +74,13 @@ def test_float64_narrows_with_one_rounding(device, short):
     ties = (below + above) / 2
     extremes = [1e300, -1e-300, np.inf, np.nan, -0.0]
     x = np.concatenate([np.nextafter(ties, 0), -np.nextafter(ties, np.inf), extremes])
-    if has_doubles(device):
-        expected = cast(np.concatenate([below, -above, extremes]), short)
-        assert_same_floats(apply(device, short, x, dtype=short), expected)
-    else:
-        with pytest.raises(wz.CompileError, match="float64"):
-            apply(device, short, x, dtype=short)
+    expected = cast(np.concatenate([below, -above, extremes]), short)
+    assert_same_floats(apply(device, short, x, dtype=short), expected)
 
 
 @pytest.mark.parametrize("dtype", [wz.float16, wz.bfloat16, wz.float32], ids=str)
 def test_nextafter_takes_one_step(device, dtype):
-    for kind in (dtype, *[wz.float64] * (dtype is wz.float32 and has_doubles(device))):
+    for kind in (dtype, *[wz.float64] * (dtype is wz.float32)):
         bits = np.dtype(f"u{kind.itemsize}")
         landmarks = cast(np.array([0, -0.0, 1, -1, np.inf, -np.inf]), kind).view(bits)
         values = np.concatenate([landmarks - 1, landmarks, landmarks + 1]).view(kind)

@@ -6,15 +6,13 @@ import operator as op
 
 import numpy as np
 import pytest
-from harness import apply, assert_like_cpython, has_doubles
+from harness import apply, assert_like_cpython
 from harness.edge_values import (
     COMPLEX,
     FLOATS,
     INTEGERS,
-    SINGLE,
     assert_like_numpy,
     edges,
-    on,
     pairs,
 )
 
@@ -38,7 +36,9 @@ def types_of(function, *arguments, capsys):
 @pytest.mark.parametrize("function", [op.add, op.truediv, lambda a, b: np.where(a, a, b)])
 @pytest.mark.parametrize("doubles", [True, False])
 def test_every_pair_of_types_promotes_as_in_numpy(function, doubles, capsys):
-    arrays = [np.ones(1, name) for name in NUMPYS if doubles or name not in SINGLE]
+    arrays = [
+        np.ones(1, name) for name in NUMPYS if doubles or name not in ("float64", "complex128")
+    ]
 
     def combine(arrays, weak):
         typed = [array[0] for array in arrays]
@@ -109,7 +109,7 @@ def test_any_weak_int_compares_exactly(device, name):
         results = [f(x, other) for other in others for f in (op.eq, op.lt, op.ge)]
         return sum([int(result) << k for k, result in enumerate(results)])
 
-    x, n = pairs(edges(np.dtype(name)), edges(np.dtype("int64")))
+    x, n = pairs(edges(getattr(wz, name).dtype), edges(np.dtype("int64")))
     expected = list(map(compare, x.tolist(), n.tolist()))
     assert apply(device, compare, x, n, dtype=np.int64).tolist() == expected
 
@@ -161,7 +161,7 @@ def test_a_weak_int_holds_64_bits(device):
 
 @pytest.mark.parametrize("name", ["bool", *INTEGERS, "float16", "bfloat16", "float32"])
 def test_calling_a_type_converts_alike_in_and_out_of_kernels(device, name):
-    x = edges(on(device, name))
+    x = edges(getattr(wz, name).dtype)
     targets = tuple(getattr(wz, n) for n in ("bool", *INTEGERS, "float16", "float32", "complex64"))
     found = apply(device, lambda v: tuple([t(v) for t in targets]), x, dtype=targets)
     for target, column in zip(targets, found, strict=True):
@@ -192,7 +192,7 @@ def test_calling_a_type_wraps_integers_and_truncates_floats(device):
     ],
 )
 def test_bitcast_keeps_the_bits(device, names):
-    dtypes = [on(device, name) for name in names if has_doubles(device) or name != "float64"]
+    dtypes = [getattr(wz, name).dtype for name in names]
     bits = np.array([0, 1 << 8 * dtypes[0].itemsize - 2, 0x3C01]).astype(dtypes[0])
     for source, target in itertools.permutations(dtypes, 2):
         x = bits.view(source)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from harness import apply, assert_like_cpython, has_doubles
-from harness.edge_values import on, pairs
+from harness import apply, assert_like_cpython
+from harness.edge_values import pairs
 
 import wootz as wz
 
@@ -44,7 +44,7 @@ def test_functions_of_floats_are_cpythons(device, name):
             *(math.fsum((1e30, x, -1e30, y)), math.asinh(x), math.erf(x), math.gamma(x)),
         )
 
-    values = np.array([0.375, 1.5, 2.5, 3, 10.25], on(device, name))
+    values = np.array([0.375, 1.5, 2.5, 3, 10.25], np.dtype(name))
     check(device, everything, *pairs(values, values), rtol=16 * np.finfo(values.dtype).eps)
 
 
@@ -69,11 +69,9 @@ def test_infinities_are_close_only_to_themselves(device):
 
 @pytest.mark.parametrize("name", ["float32", "float64"])
 def test_ulp_is_that_of_the_type_that_holds_pythons_floats(device, name):
-    info = np.finfo(on(device, name))
+    info = np.finfo(np.dtype(name))
     x = np.array([1, -1.5, 2, info.max, np.inf], info.dtype)
-    top = info.max - np.nextafter(info.max, 0)
-    single = [info.eps, info.eps, 2 * info.eps, top, np.inf]
-    expected = list(map(math.ulp, x)) if has_doubles(device) else single
+    expected = list(map(math.ulp, x))
     np.testing.assert_array_equal(apply(device, math.ulp, x), expected)
 
 
@@ -141,7 +139,7 @@ def test_round_is_pythons_for_pythons_numbers(device):
         lambda n, d: (round(n, d), round(n)),
         *pairs(integers, np.array([3, -1, -2, -18, -30])),
     )
-    floats = np.array([0.125, 0.375, 2.675, 0.285, -1.005, 1234.5, 25.0], on(device, "float64"))
+    floats = np.array([0.125, 0.375, 2.675, 0.285, -1.005, 1234.5, 25.0], np.dtype("float64"))
     check(device, lambda x, d: (round(x, d), round(x, 2)), *pairs(floats, np.array([0, 2, -1])))
 
 
@@ -192,7 +190,6 @@ def test_weak_floats_are_doubles_whatever_the_arguments(device):
     single = np.ones(1, np.float32)
     third(single, 3, grid=1, device=device)
     assert single[0] == np.float32((1 / 3 - 0.3333333432674408) * 2**30)
-    if has_doubles(device):
-        double = np.zeros(1)
-        third(double, 3, grid=1, device=device)
-        assert double[0] == (1 / 3 - 0.3333333432674408) * 2**30
+    double = np.zeros(1)
+    third(double, 3, grid=1, device=device)
+    assert double[0] == (1 / 3 - 0.3333333432674408) * 2**30

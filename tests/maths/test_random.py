@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from harness import apply, has_doubles
+from harness import apply
 
 import wootz as wz
 from wootz.language.random import _philox
@@ -51,7 +51,7 @@ def test_the_bits_are_those_of_the_host(device):
     indices = np.tile(np.array([*range(9), 2**32, 2**40 + 1, -1]), 4)
     expected = np.array(list(map(draw, seeds.tolist(), indices.tolist())), object).T
     assert len(set(expected[3])) == len(seeds)
-    for real in (np.float32, np.float64)[: 1 + has_doubles(device)]:
+    for real in (np.float32, np.float64):
         dtypes = (real, real, np.int64, np.int64, np.int64, real)
         found = apply(device, draw, seeds, indices, dtype=dtypes)
         assert [column.tolist() for column in found] == expected.tolist()

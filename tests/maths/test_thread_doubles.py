@@ -6,7 +6,6 @@ import re
 
 import numpy as np
 import pytest
-from harness import has_doubles
 
 import wootz as wz
 
@@ -71,11 +70,8 @@ NEED_DOUBLES = [
 
 @pytest.mark.parametrize("function", NEED_DOUBLES, ids=range(len(NEED_DOUBLES)))
 def test_floats_made_of_integers_are_doubles(device, function):
-    if has_doubles(device):
-        for dtype in (np.int32, np.int64):
-            assert_like_python(device, function, INTEGERS.astype(dtype), dtype=np.int64)
-    else:  # Its threads hold float32, which has all the digits of small numbers.
-        assert_like_python(device, function, np.int32([1, 25]), n=4, a=0.5, dtype=np.int64)
+    for dtype in (np.int32, np.int64):
+        assert_like_python(device, function, INTEGERS.astype(dtype), dtype=np.int64)
 
 
 def test_tiles_of_integers_divide_in_doubles(device):
@@ -84,7 +80,7 @@ def test_tiles_of_integers_divide_in_doubles(device):
         values = wz.tile.load(x, 0, 4)
         wz.tile.store(x, 0, wz.floor(values / 2) + wz.tile.full(4, 0.5))
 
-    x = np.int32(INTEGERS[:4] if has_doubles(device) else range(4))
+    x = np.int32(INTEGERS[:4])
     expected = x // 2
     halve(x, groups=1, device=device)
     assert x.tolist() == expected.tolist()
@@ -94,7 +90,7 @@ def test_a_derivative_at_a_python_float_is_a_double(device):
     def slope(i, x, n, a):
         return int(wz.grad(lambda v: v * v / 2)(float(x)))
 
-    x = INTEGERS if has_doubles(device) else INTEGERS % 1000
+    x = INTEGERS
     out = np.zeros_like(x)
     kernel_of(slope)(out, x, 0, 0.0, grid=N, device=device)
     assert out.tolist() == x.tolist()

@@ -5,7 +5,7 @@ import operator as op
 import numpy as np
 import pytest
 from harness import apply
-from harness.edge_values import FLOATS, INTEGERS, assert_like_numpy, edges, on, pairs
+from harness.edge_values import FLOATS, INTEGERS, assert_like_numpy, edges, pairs
 
 import wootz as wz
 
@@ -35,7 +35,7 @@ def nonzero(b):
 
 @pytest.mark.parametrize("name", INTEGERS)
 def test_integers_are_numpys(device, name):
-    values = edges(np.dtype(name))
+    values = edges(getattr(wz, name).dtype)
     functions = (
         *(op.add, op.sub, op.mul, op.and_, op.or_, op.xor, op.lshift, op.rshift, np.gcd, np.lcm),
         *(*COMPARISONS, *LOGIC, *EXTREMES),
@@ -68,7 +68,7 @@ def test_booleans_are_numpys(device):
 
 @pytest.mark.parametrize("name", FLOATS)
 def test_exact_float_operations_are_numpys(device, name):
-    values = edges(on(device, name))
+    values = edges(getattr(wz, name).dtype)
     columns = pairs(values, values)
     signed = (
         *(op.add, op.sub, op.mul, op.truediv, op.mod, np.fmod, np.copysign),
@@ -86,7 +86,7 @@ def test_exact_float_operations_are_numpys(device, name):
 
 @pytest.mark.parametrize("name", FLOATS)
 def test_rounded_float_operations_are_near_numpys(device, name):
-    values = edges(on(device, name))
+    values = edges(getattr(wz, name).dtype)
     functions = (
         *(op.floordiv, *of_first(np.rad2deg, np.deg2rad)),
         lambda a, b: np.logaddexp2(abs(a), b),
@@ -99,7 +99,7 @@ def test_rounded_float_operations_are_near_numpys(device, name):
 @pytest.mark.parametrize("name", ["float16", "float32", "float64"])
 def test_ldexp_takes_any_exponent(device, name):
     exponents = np.array([0, 1, -1, 14, -24, 127, -126, 254, 1023, -1074, 2100, 2**40, -(2**40)])
-    columns = pairs(edges(on(device, name)), exponents)
+    columns = pairs(edges(getattr(wz, name).dtype), exponents)
     assert_like_numpy(device, (np.ldexp,), *columns, signed_zeros=True)
 
 
@@ -114,7 +114,7 @@ def test_frexp_and_ldexp_handle_denormals():
 
 @pytest.mark.parametrize("name", ["float16", "float32", "float64"])
 def test_spacing_is_numpys(device, name):
-    x = edges(on(device, name))
+    x = edges(getattr(wz, name).dtype)
     # NumPy gives a negative float16, unlike its other floats, the gap towards zero.
     assert_like_numpy(device, (np.spacing,), x)
 
@@ -134,7 +134,7 @@ def test_two_small_integers_find_their_float_type_apart(device):
 
 @pytest.mark.parametrize("name", INTEGERS)
 def test_bits_are_counted_in_the_types_own_width(device, name):
-    x = edges(np.dtype(name))
+    x = edges(getattr(wz, name).dtype)
     width = 8 * x.itemsize
     texts = [format(int(v) % 2**width, f"0{width}b") for v in x]
     expected = [
@@ -152,7 +152,7 @@ def test_bits_are_counted_in_the_types_own_width(device, name):
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
 def test_16_bit_floats_are_rounded_after_each_operation(device, name):
-    a, b, c = np.random.default_rng(0).uniform(-4, 4, (3, 200)).astype(on(device, name))
+    a, b, c = np.random.default_rng(0).uniform(-4, 4, (3, 200)).astype(getattr(wz, name).dtype)
     functions = (lambda a, b, c: a * b + c, lambda a, b, c: (a + b) - b, lambda a, b, c: a / b * c)
     assert_like_numpy(device, functions, a, b, c)
 

@@ -8,8 +8,7 @@ import random
 from types import SimpleNamespace
 
 import numpy as np
-from harness import has_doubles
-from programs.expressions import COMPLEX, DOUBLES, FLOATS, INTEGERS, bits
+from programs.expressions import COMPLEX, FLOATS, INTEGERS, bits
 from programs.typed.generator import numpy_type
 from programs.writing import Writer, indented
 
@@ -35,7 +34,7 @@ class _Writer(Writer):
     def __init__(self, seed, device):
         super().__init__(random.Random(seed))
         types = ("bool", *INTEGERS, *FLOATS * 2, *COMPLEX)
-        self.type = self.pick(*(t for t in types if has_doubles(device) or t not in DOUBLES))
+        self.type = self.pick(*types)
         self.is_short_float = self.type in FLOATS and bits(self.type) == 16
         kinds = [("+",) if self.type == "bool" else ("+", "-")] * 2
         kinds += [("|",), ("&",), ("^",)] * (self.type not in FLOATS + COMPLEX)

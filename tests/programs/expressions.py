@@ -10,7 +10,6 @@ from programs.writing import Writer
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 COMPLEX = ("complex64", "complex128")
-DOUBLES = ("float64", "complex128")
 
 
 def bits(type):
@@ -18,17 +17,13 @@ def bits(type):
 
 
 class Expressions(Writer):
-    """For each of `types` there is an array `x_T` and the variables `a_T` and `b_T`.
+    """For each of `types` there is an array `x_T` and the variables `a_T` and `b_T`."""
 
-    Unless the device `has_doubles`, no thread makes a Python float or a float64.
-    """
-
-    def __init__(self, rng, types, has_doubles):
+    def __init__(self, rng, types):
         super().__init__(rng)
         self.types = types
         self.reals = [type for type in types if type not in COMPLEX]
         self.numbers = [type for type in self.reals if type != "bool"]
-        self.has_doubles = has_doubles
         self.counters = []
         self.helpers = []
         self.vector_type, self.lanes = self.pick(*self.numbers), self.pick(1, 2, 3, 3, 4, 5)
@@ -41,8 +36,7 @@ class Expressions(Writer):
         """The type in which two others meet, if the device has it."""
         if left == right or "bfloat16" in (left, right):
             return left if left == right else None
-        type = np.result_type(left, right).name
-        return type if self.has_doubles or type not in DOUBLES else None
+        return np.result_type(left, right).name
 
     def index(self, length):
         """Always in range, though the compiler cannot always tell."""
@@ -138,7 +132,7 @@ class Expressions(Writer):
             lambda: f"np.copysign({inner()}, wz.{type}({self.truth(0)}) - wz.{type}(0.5))",
             lambda: f"({inner()} % {inner()})",
         ]
-        if self.has_doubles and type != "bfloat16":  # NumPy rounds a double to that twice.
+        if type != "bfloat16":  # NumPy rounds a double to that twice.
             forms.append(lambda: f"wz.{type}({self.double()})")
             forms.append(lambda: f"({inner()} {self.pick(*'+-/')} float({self.double()}))")
         if (whole := f"complex{2 * bits(type)}") in self.types:

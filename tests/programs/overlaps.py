@@ -29,7 +29,7 @@ _ARGUMENTS = (
 class _Writer(Writer):
     def __init__(self, seed, device):
         super().__init__(random.Random(seed))
-        self.type = self.pick("uint8", "int16", "int32", "int64", "float32", "complex64")
+        self.type = self.pick("uint8", "int16", "int32", "int64", "float32", "float64", "complex64")
         self.on_host = device.name == "cpu" and self.chance(0.5)
 
     def axis(self, length):

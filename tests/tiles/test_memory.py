@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from harness import has_doubles
 from harness.tiles import assert_same, bfloat16, loaded, scattered, store, whole_numbers
 
 import wootz as wz
@@ -91,8 +90,8 @@ def test_a_store_converts(device):
 
     x = np.random.default_rng(0).uniform(-100, 100, 50).astype(np.float32)
     x[7] = 0
-    dtypes = [np.float16, bfloat16, np.int8, np.int64, np.bool, np.complex64]
-    outputs = tuple(np.zeros(50, t) for t in dtypes + [np.float64] * has_doubles(device))
+    dtypes = [np.float16, bfloat16, np.int8, np.int64, np.bool, np.complex64, np.float64]
+    outputs = tuple(np.zeros(50, t) for t in dtypes)
     convert(x, outputs, groups=1, device=device)
     for out in outputs:
         assert_same(out, x.astype(out.dtype))

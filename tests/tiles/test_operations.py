@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from harness import has_doubles
 from harness.tiles import assert_like_numpy, assert_same, bfloat16, whole_numbers
 
 import wootz as wz
@@ -171,7 +170,7 @@ def test_nan_and_infinity_pass_through_reductions(device):
     x[0, 44], x[1, [3, 20]], x[2], x[3, 7] = np.nan, np.nan, -np.inf, np.inf
     assert_like_numpy(
         device,
-        [x.astype(np.float64) if has_doubles(device) else x],
+        [x.astype(np.float64)],
         lambda xp, x: xp.max(x, axis=1),
         lambda xp, x: xp.min(x, axis=0),
         lambda xp, x: xp.sum(x, axis=1),

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-from harness import has_doubles
 from harness.tiles import assert_like_numpy, assert_same, bfloat16, large, scattered, whole_numbers
 
 import wootz as wz
@@ -162,10 +161,13 @@ def test_products_keep_their_precision(device):
 
 
 def test_products_take_numpys_shapes_and_types(device):
-    wide = np.float64 if has_doubles(device) else np.int64
     assert_like_numpy(
         device,
-        [whole_numbers(0, (2, 5, 6)), whole_numbers(1, (6, 3)), whole_numbers(2, (3, 3), wide)],
+        [
+            whole_numbers(0, (2, 5, 6)),
+            whole_numbers(1, (6, 3)),
+            whole_numbers(2, (3, 3), np.float64),
+        ],
         lambda xp, a, b, c: a @ b,
         lambda xp, a, b, c: a[0] @ b[:, 1],
         lambda xp, a, b, c: a[1, 2] @ a[0, 0],

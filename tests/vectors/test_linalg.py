@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from harness import apply
-from harness.edge_values import on
 from harness.vectors import check
 
 import wootz as wz
@@ -35,7 +34,7 @@ def everything(linalg):
     ],
 )
 def test_results_are_numpys(device, size, name):
-    dtype = on(device, name)
+    dtype = np.dtype(name)
     systems, tolerance = shuffled_systems(size, dtype), 32 * np.finfo(dtype).eps
     check(
         device,

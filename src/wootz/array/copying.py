@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from wootz import dtypes
 from wootz.array import layouts
 from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray
 from wootz.array.deferral import fusions, open_fusion
 from wootz.array.elementwise import Ufunc
 from wootz.array.mapping import apply, is_number, itself
-from wootz.array.precision import DOUBLES
 from wootz.dtypes import DType
 from wootz.language.tracing import primitive
 from wootz.runtime import view, watching
@@ -28,7 +26,7 @@ _WORTH_SHARING = 1 << 20
 
 def assign(target: Array, value: object) -> None:
     """`target[...] = value`."""
-    if is_number(value) and movable(target)[0] is target:
+    if is_number(value):
         apply(itself, [np.asarray(value, target.dtype.dtype)[()]], target)
     else:
         copy_into(target, _beside(value, target))
@@ -51,21 +49,19 @@ def _beside(value: object, target: Array) -> Array:
 @primitive
 def copy_into(target: Array, source: Array) -> None:
     """Broadcast, convert and copy. The two may overlap."""
-    dtype, device = target.dtype, target.device
+    dtype = target.dtype
     _require_whole(source.dtype, dtype)
     if source.shape != target.shape:
         spread = layouts.broadcast(source._layout, target.shape)
         source = source._viewed(spread) if source.ndim > target.ndim else source
-    if type(source) is not Array and _is_computable(source, dtype):  # It is pending.
+    if type(source) is not Array:  # It is pending.
         apply(itself, [source], target, casts=True)
         return
     if not target.size or (source._form == target._form and source._pointer == target._pointer):
         return
     if source.dtype is not dtype:
-        if _is_computable(source, dtype):
-            apply(itself, [source], target, casts=True)
-            return
-        source = source.to_device("cpu").astype(dtype).to_device(device)
+        apply(itself, [source], target, casts=True)
+        return
     if view.overlap(target, source):
         source = source.copy()
     _move(target, source)
@@ -78,20 +74,18 @@ def _move(target: Array, source: Array) -> None:
     if size and is_plain and not (device.is_host and size >= _WORTH_SHARING):
         device.copy(target._pointer, source._pointer, size)
     elif size:
-        for to, part in zip(movable(target), movable(source), strict=True):
-            apply(itself, [part], to)
+        apply(itself, [source], target)
 
 
 @primitive
 def converted(x: Array, dtype: DType) -> Array:
     """The elements as `dtype`, in a new row-major array."""
-    is_copy = x._dtype is dtype and not (fusions and open_fusion() and _is_computable(x, dtype))
-    if not is_copy and _is_computable(x, dtype):
+    if x._dtype is not dtype or (fusions and open_fusion()):
         _require_whole(x._dtype, dtype)
         result: Array = _conversion(dtype)(x)
         return result
     result = allocate(x._shape, dtype, x.device, x.storage)
-    (_move if is_copy else copy_into)(result, x)
+    _move(result, x)
     return result
 
 
@@ -100,19 +94,8 @@ def _conversion(dtype: DType) -> Callable[[Array], Any]:
     return Ufunc("astype", dtype).call
 
 
-def _is_computable(x: Array, dtype: DType) -> bool:
-    return x.device.has_doubles or DOUBLES.keys().isdisjoint((dtype, x.dtype))
-
-
 def _require_whole(source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind not in "bc":
         raise TypeError(
             f"converting {source} to {target} would drop the imaginary part; take `.real`"
         )
-
-
-def movable(x: Array) -> list[Array]:
-    """`x`; or if its device cannot compute with its elements, the bits of each part of them."""
-    if x.dtype not in DOUBLES or x.device.has_doubles:
-        return [x]
-    return [part.view(dtypes.int64) for part in ((x.real, x.imag) if x.dtype.kind == "c" else [x])]

@@ -17,6 +17,7 @@ from wootz.array.engine import inference
 from wootz.array.engine.operands import as_array, on_one_device
 from wootz.array.mapping import MapPlan, apply, form_of, is_number, itself
 from wootz.array.memo import remember
+from wootz.array.precision import DOUBLES, is_double
 from wootz.dtypes import DType, as_dtype
 from wootz.errors import CompileError
 from wootz.frontend.intrinsics import maths
@@ -24,7 +25,7 @@ from wootz.frontend.signature import ScalarType
 from wootz.language import elementwise as scalar
 from wootz.language.elementwise import Elementwise
 from wootz.language.tracing import open_tracer, tracers
-from wootz.numpy.dispatch import DTypeLike
+from wootz.numpy.dispatch import DTypeLike, ScalarFunction
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
 
@@ -43,7 +44,7 @@ class Ufunc:
         self.name = name
         self.function = function
         self._plans: dict[object, tuple[MapPlan, Conversions]] = {}
-        self._typings: dict[object, tuple[DType | None, Conversions]] = {}
+        self._typings: dict[object, tuple[DType | None, Conversions, ScalarFunction]] = {}
 
     def call(self, *operands: object, out: object = None) -> Any:
         if tracers and (tracer := open_tracer()):  # As `primitive` does, without a second call.
@@ -68,10 +69,11 @@ class Ufunc:
         device, operands = gathered(given, out)
         _, conversions = self._typing(operands, device)
         converted = _converted(operands, conversions)
+        function = as_held(self.function, [*operands, out])
         is_as_given = all(map(operator.is_, given, operands))
         if not is_as_given or not (out is None or isinstance(out, Array)):
-            return apply(self.function, converted, out, device=device)
-        plan = MapPlan(self.function, device, converted, out, checked=False)
+            return apply(function, converted, out, device=device)
+        plan = MapPlan(function, device, converted, out, checked=False)
         is_told = all(
             isinstance(form, bytes) or is_number(x) for form, x in zip(key, given, strict=False)
         )
@@ -88,16 +90,18 @@ class Ufunc:
             dtype, conversions = self._typing(operands, device)
             if dtype is dtypes.float32:  # Else every thread would narrow each float for itself.
                 conversions += [(k, np.float32) for k, x in enumerate(given) if type(x) is float]
-            known = dtype if any(isinstance(x, Array) for x in operands) else None, conversions
+            dtype = dtype if any(isinstance(x, Array) for x in operands) else None
+            known = dtype, conversions, as_held(self.function, operands)
             if all(map(operator.is_, given, operands)):
                 self._typings[key] = known
-        dtype, conversions = known
+        dtype, conversions, function = known
         operands = _converted(operands, conversions)
         if dtype and out is None:
-            return fusion.elementwise(self.function, operands, dtype)
-        if dtype and fusion.replace(out, self.function, operands, dtype):
+            return fusion.elementwise(function, operands, dtype)
+        function = as_held(self.function, [*operands, out])
+        if dtype and fusion.replace(out, function, operands, dtype):
             return out
-        return apply(self.function, operands, out, device=device)
+        return apply(function, operands, out, device=device)
 
     def _typing(self, operands: Sequence[Any], device: Device) -> tuple[DType | None, Conversions]:
         """The type of the result, if it is one number; and what to make of Python's ints, so that
@@ -119,6 +123,31 @@ class Ufunc:
         elif all(type.dtype.kind in "biu" for type in types if isinstance(type, ScalarType)):
             convert = _fitted_exactly
         return dtype, [(k, convert) for k, operand in enumerate(operands) if type(operand) is int]
+
+
+def as_held(function: ScalarFunction, operands: Sequence[object]) -> ScalarFunction:
+    """One of Wootz's own functions, working in the type in which its result will be held."""
+    device = next((x.device for x in operands if isinstance(x, Array)), None)
+    if not device or device.has_doubles or any(map(is_double, operands)):
+        return function
+    has_integers = any(x.dtype.kind in "biu" for x in operands if isinstance(x, Array | np.generic))
+    return _in_single(function) if has_integers else function
+
+
+@functools.lru_cache(1024)
+def _in_single(function: ScalarFunction) -> ScalarFunction:
+    """It converts no more operands than it must, since `ldexp`'s second has to stay an integer."""
+
+    def single(*items: Any) -> Any:
+        result = function(*items)
+        for k in tuple(range(len(items))):
+            if (result[0] if isinstance(result, tuple) else result).dtype in DOUBLES:
+                narrow = dtypes.complex64 if items[k].dtype.kind == "c" else dtypes.float32
+                items = (*items[:k], narrow(items[k]), *items[k + 1 :])
+                result = function(*items)
+        return result
+
+    return single
 
 
 def gathered(given: Sequence[Any], out: object) -> tuple[Device, list[Any]]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.array import layouts
-from wootz.array.copying import movable, stored_as
+from wootz.array.copying import stored_as
 from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray, plain
 from wootz.array.engine.operands import Ref
@@ -71,8 +71,7 @@ class IndexedAccess(NamedTuple):
     def read(self) -> Array:
         source = self.source
         result = allocate(self.shape, source.dtype, source.device, source.storage)
-        for target, part in zip(movable(result), movable(source), strict=True):
-            apply(_load, self.operands(part), target)
+        apply(_load, self.operands(source), result)
         self._raise_early()
         return result
 
@@ -91,8 +90,7 @@ class IndexedAccess(NamedTuple):
         in_order = is_contested and source.device.is_host and not watching.watchers
         is_last = safe.last_writers() if is_contested and value.size and not in_order else True
         with threads(1) if in_order else contextlib.nullcontext():
-            for part, new in zip(movable(source), movable(value), strict=True):
-                apply(_store, [is_last, new, *safe.operands(part)])
+            apply(_store, [is_last, value, *safe.operands(source)])
         self._raise_early()
 
     @primitive
@@ -225,8 +223,7 @@ def scatter(x: Array, key: Any, value: object) -> None:
         if _is_mask(key):  # There is no need to find its elements, nor so to wait.
             require_fit(key, x, 0)
             mask = key[(..., *[None] * (x.ndim - key.ndim))]
-            for part, filler in zip(movable(x), movable(new.reshape(())), strict=True):
-                apply(where, [mask, filler, part], part)
+            apply(where, [mask, new.reshape(()), x], x)
             return
     IndexedAccess.of(_select(x, key)).write(new)
 

@@ -66,18 +66,16 @@ class __array_namespace_info__:
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
         """The types that Python's numbers and indices get on `device`."""
         return {
-            "real floating": held(dtypes.float64, registry.device(device)),
+            "real floating": registry.device(device).default_float,
             "complex floating": held(dtypes.complex128, registry.device(device)),
             "integral": dtypes.int64,
             "indexing": dtypes.int64,
         }
 
     def dtypes(self, *, device: DeviceLike | None = None, kind: object = None) -> dict[str, DType]:
-        """The standard's types that `device` computes with. It has the 16-bit floats too."""
+        """The standard's types, which every device has. It has the 16-bit floats too."""
         return {
             dtype.name: dtype
             for dtype in dtypes.ALL
-            if held(dtype, registry.device(device)) is dtype
-            and not dtype.is_short
-            and (kind is None or isdtype(dtype, kind))
+            if not dtype.is_short and (kind is None or isdtype(dtype, kind))
         }

@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from wootz import dtypes
-from wootz.array.copying import movable
 from wootz.array.core import Array, allocate, from_host
 from wootz.array.creation import filled
 from wootz.array.engine.operands import device_of
 from wootz.array.layouts import Iota
 from wootz.array.mapping import apply, itself
-from wootz.array.precision import held, read_dtype
+from wootz.array.precision import read_dtype
 from wootz.dtypes import DType
 from wootz.language.elementwise import floor, where
 from wootz.language.tracing import primitive
@@ -36,9 +35,9 @@ _LAST_EXACT_DOUBLE = 1 << 53
 def _tabulated(
     f: Callable[..., Any], numbers: list[Any], size: int, dtype: DType, device: Device
 ) -> Array:
-    """`f(position, *numbers)` as `dtype`. What needs doubles that `device` lacks, NumPy makes."""
+    """`f(position, *numbers)` as `dtype`. NumPy works out doubles sooner than software would."""
     is_whole = all(isinstance(number, int) for number in numbers)
-    if not device.has_doubles and not (is_whole and held(dtype, device) is dtype):
+    if not (device.has_doubles or is_whole):
         return from_host(dtype(f(np.arange(size), *numbers)), device)
     result = allocate((size,), dtype, device)
     apply(f, [Iota((size,), (1,)), *numbers], result, casts=True)
@@ -146,12 +145,10 @@ def _between(x: Any, diagonal: Any, low: Any, high: Any) -> Any:
 
 @primitive
 def triangle(x: Array, k: int, is_lower: bool) -> Array:
-    """One kernel, which also moves doubles on a device that cannot compute with them."""
     result, (rows, columns) = allocate(x.shape, x.dtype, x.device, x.storage), x.shape[-2:]
     k = max(-rows, min(k, columns))
     limits = (-rows, k) if is_lower else (k, columns)
-    for target, part in zip(movable(result), movable(x), strict=True):
-        apply(_between, [part, Iota((rows, columns), (-1, 1)), *limits], target)
+    apply(_between, [x, Iota((rows, columns), (-1, 1)), *limits], result)
     return result
 
 

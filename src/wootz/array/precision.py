@@ -1,10 +1,13 @@
-"""What arrays do about Metal's lack of float64."""
+"""The floats that arrays get where nobody names a type.
+
+They are doubles, as NumPy's are, but on a device that has those only in software. There an array
+is a double only if that is asked for, or if it is made from one.
+"""
 
 from __future__ import annotations
 
 from wootz import dtypes
 from wootz.dtypes import DType
-from wootz.errors import CompileError
 from wootz.numpy.dispatch import DTypeLike
 from wootz.runtime.base import Device
 
@@ -22,10 +25,6 @@ def read_dtype(spec: DTypeLike, device: Device) -> DType:
     return held(dtype, device) if spec is float or spec is complex else dtype
 
 
-def require_supported(dtype: DType, device: Device) -> None:
-    """Refuse to compute with a `dtype` that `device` lacks."""
-    if held(dtype, device) is not dtype:
-        raise CompileError(
-            f"Metal has no float64 or complex128, but an array here is {dtype}",
-            hint=f"convert it with `.astype(wz.{DOUBLES[dtype]})`",
-        )
+def is_double(value: object) -> bool:
+    """Whether it is an array of doubles, or one of NumPy's scalars that is a double."""
+    return str(getattr(value, "dtype", "")) in ("float64", "complex128")

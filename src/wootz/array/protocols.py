@@ -15,7 +15,6 @@ from wootz.array.core import Array
 from wootz.array.creation import asarray
 from wootz.array.engine.operands import as_arrays, device_of
 from wootz.array.namespace import functions
-from wootz.array.precision import held
 from wootz.dtypes import BY_NAME
 from wootz.numpy.axes import along_axis
 from wootz.numpy.catalogue import SPELLINGS, respelt
@@ -51,7 +50,7 @@ def _are_at_home(values: Sequence[object]) -> bool:
     types = [BY_NAME.get(x.dtype.name) for x in items if isinstance(x, Array | np.ndarray)]
     if len(devices) != 1 or any(changes_meaning(cast(type, type(x))) for x in items):
         return False
-    return all(dtype and held(dtype, *devices.values()) is dtype for dtype in types)
+    return all(types)
 
 
 @functools.lru_cache(1024)

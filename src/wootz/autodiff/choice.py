@@ -20,6 +20,7 @@ from wootz import host
 from wootz.array.core import Array
 from wootz.array.deferral import fusions, open_fusion
 from wootz.array.memo import remember
+from wootz.array.precision import is_double
 from wootz.autodiff import trees
 from wootz.errors import CompileError
 from wootz.language import derivatives
@@ -163,8 +164,8 @@ def _home(f: Function, leaves: list[Any]) -> Device:
     if found:
         return next((x.device for x in found if isinstance(x, Array)), registry.device("cpu"))
     default = registry.device(None)
-    has_doubles = any(getattr(x, "dtype", None) in (np.float64, np.complex128) for x in leaves)
-    return registry.device("cpu") if has_doubles and not default.has_doubles else default
+    is_slow = not default.has_doubles and any(map(is_double, leaves))
+    return registry.device("cpu") if is_slow else default
 
 
 def _captured(f: object) -> list[Any]:

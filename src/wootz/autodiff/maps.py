@@ -8,7 +8,7 @@ from typing import Any
 
 from wootz.array import copying, creation
 from wootz.array.core import Array
-from wootz.array.elementwise import Ufunc, gathered
+from wootz.array.elementwise import Ufunc, as_held, gathered
 from wootz.array.engine import inference
 from wootz.array.engine.operands import on_one_device
 from wootz.array.layouts import Iota
@@ -119,7 +119,7 @@ def _ufunc(trace: Trace, ufunc: Ufunc, *operands: Any, out: Any = None) -> Any:
         reads = [1 - k for k, x in enumerate(operands) if trace.is_active(x)]
         operation = Pure(ufunc.call, pull, reads)
     else:
-        operation = _mapping(ufunc.call, ufunc.function, len(operands))
+        operation = _mapping(ufunc.call, as_held(ufunc.function, operands), len(operands))
     if out is not None and not any(isinstance(x, Array) for x in operands):
         return apply(ufunc.function, operands, out)
     result = trace.apply(operation, *operands)

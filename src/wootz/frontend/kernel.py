@@ -24,6 +24,7 @@ from wootz.frontend.signature import (
     CallSignature,
     CompoundType,
     ScalarType,
+    holds_doubles,
     leaves,
     member_name,
 )
@@ -55,16 +56,12 @@ class Translation(NamedTuple):
 
 
 def translate_kernel(
-    kernel: FunctionType, signature: CallSignature, *, boundscheck: bool, single: bool = False
+    kernel: FunctionType, signature: CallSignature, *, boundscheck: bool, fastmath: bool = False
 ) -> Translation:
-    """With `single`, threads hold weak floats in float32, unless some argument is a double."""
-    doubles = any(
-        dtypes.real_part(leaf.dtype) is float64 and not (isinstance(leaf, ScalarType) and leaf.weak)
-        for argument in signature.arguments
-        for _, leaf in leaves(*argument)
-    )
+    """With `fastmath`, threads hold weak floats in float32, unless some argument is a double."""
+    doubles = any(holds_doubles(type) for _, type in signature.arguments)
     body = Region()
-    held = float32 if single and not doubles else float64
+    held = float32 if fastmath and not doubles else float64
     cx = Interpreter(kernel, body, held, boundscheck=boundscheck)
     cx.invariants = Invariants(body.arguments)
     limit, group_size = SMALL if signature.small_grid else _LARGE, signature.group_size

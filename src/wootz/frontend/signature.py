@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from wootz.dtypes import DType
+from wootz.dtypes import DType, float64, real_part
 from wootz.frontend.captures import same_value
 
 SMALL = 1 << 30
@@ -73,6 +73,14 @@ def leaves(name: str, type: ArgumentType) -> Iterator[tuple[str, ArrayType | Sca
             yield from leaves(member_name(name, key), member)
     elif not isinstance(type, StaticType):
         yield name, type
+
+
+def holds_doubles(type: ArgumentType) -> bool:
+    """Whether an argument has a float64 or a complex128, other than Python's own."""
+    return any(
+        real_part(leaf.dtype) is float64 and not (isinstance(leaf, ScalarType) and leaf.weak)
+        for _, leaf in leaves("", type)
+    )
 
 
 def positions(signature: CallSignature) -> Iterator[tuple[str, ArrayType | ScalarType, int]]:

@@ -25,14 +25,18 @@ def warn(span: Span, cause: str, remedy: str) -> None:
         _warned.add(key)
 
 
-def warn_of_doubles(function: Function) -> None:
-    """For a kernel that never asks for float64, on a GPU where that is slow."""
-    for op in _in_loops(function):
+def warn_of_doubles(function: Function, *, in_software: bool) -> None:
+    """For a kernel that never asks for float64, on a GPU where that is slow.
+
+    `in_software`, even one maths function is as long as a loop: thousands of instructions.
+    """
+    maths = [op for op in function.body.walk() if in_software and op.kind.name in ops.MATHS]
+    for op in (*_in_loops(function), *maths):
         if op.span and op.kind in _ARITHMETIC and scalar_of(op.result.type) is float64:
             warn(
                 op.span,
-                "this line works in float64 within a loop, which is many times slower than float32 "
-                "on this GPU: Python's floats are doubles, and NumPy makes them of integers",
+                "this line works in float64, which is many times slower than float32 on this "
+                "GPU: Python's floats are doubles, and NumPy makes them of integers",
                 "convert an operand with `wz.float32(...)`, or pass `fastmath=True`",
             )
 

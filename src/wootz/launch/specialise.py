@@ -128,8 +128,7 @@ class Specialisation:
     def interpret(self, signature: CallSignature) -> Translation:
         """What the front end makes of the kernel."""
         boundscheck, fastmath = self.options
-        single = fastmath or not self.target.has_doubles
-        found = translate_kernel(self.kernel, signature, boundscheck=boundscheck, single=single)
+        found = translate_kernel(self.kernel, signature, boundscheck=boundscheck, fastmath=fastmath)
         return carry_tangents(found, signature) if self.kernel is with_tangents else found
 
     def translate(self, signature: CallSignature) -> Translation:
@@ -205,7 +204,7 @@ class Specialisation:
                 found = Variant(answers, before, *self.compile(function, device, target))
                 before.load()
             if target.has_slow_doubles and self.translation.hides_doubles:
-                performance_warnings.warn_of_doubles(function)
+                performance_warnings.warn_of_doubles(function, in_software=not target.has_doubles)
             why = _OTHER_SIZES if variants else _OTHER_OVERLAP * any(self._variants.values())
             log.report("cache hit" if hits[0] else "compile", self.name, device, start, lambda: why)
         variants.append(found)

@@ -1,7 +1,7 @@
 """New arrays, of one value or of values that follow from their positions.
 
 On the host each takes `device=`, and on Metal `storage="shared"` or `"private"`. Python's floats
-become float64, but float32 on Metal, which has no float64.
+become float64, but float32 on Metal, where float64 is slow.
 """
 
 from __future__ import annotations

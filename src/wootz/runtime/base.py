@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from wootz.dtypes import DType, float32, float64
 from wootz.errors import DeviceError
 from wootz.native import locks, status
 from wootz.runtime import reports
@@ -118,7 +119,12 @@ class Device(ABC):
     """Whether a group that has started is sure to go on, so that another may wait for it."""
 
     has_doubles = True
-    """Whether its kernels can use float64. Any device can store and move them."""
+    """Whether its hardware does float64 arithmetic. If not, software does."""
+
+    @property
+    def default_float(self) -> DType:
+        """The type of a new array of floats, where none is named."""
+        return float64 if self.has_doubles else float32
 
     def __init_subclass__(cls) -> None:
         for name in vars(cls).keys() & {"upload", "download", "copy", "fill"}:

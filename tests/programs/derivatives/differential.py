@@ -32,7 +32,7 @@ class Layout:
     def __init__(self, seed, program, device):
         choose = random.Random(seed).choice
         threads = program.groups * program.size
-        self.real = choose([np.float32, np.float64, np.float64]) if device.is_host else np.float32
+        self.real = np.float32 if device.is_cuda else choose([np.float32, np.float64, np.float64])
         self.shapes = [(threads, ROW)] * 3 + [(ROW,), (ROW,), (program.groups, program.size), ()]
         self.length = sum(map(math.prod, self.shapes))
         self.turn = choose([lambda y: y] * 3 + [lambda y: y[::-1, ::-1]])

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
-from harness import has_doubles
 from programs.indices import generator
 from programs.indices.generator import TYPED
 
@@ -138,7 +137,7 @@ def in_cpython(source, launch):
 
 
 def source(seed, device):
-    return generator.program(seed, doubles=has_doubles(device)).source
+    return generator.program(seed).source
 
 
 def disagreement(source, seed, device):

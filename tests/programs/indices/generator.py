@@ -24,15 +24,13 @@ class Program(NamedTuple):
     rank: int
 
 
-def program(seed, *, doubles=True):
-    """Without `doubles`, no thread makes a Python float."""
-    return _Writer(random.Random(seed), doubles).program()
+def program(seed):
+    return _Writer(random.Random(seed)).program()
 
 
 class _Writer(Writer):
-    def __init__(self, rng, doubles):
+    def __init__(self, rng):
         super().__init__(rng)
-        self.doubles = doubles
         self.rank = rng.choice((1, 1, 1, 2, 2, 3))
         self.place = ", ".join(AXES[: self.rank])
         self.recklessness = rng.choice((0.0, 0.05, 0.2, 0.5))
@@ -115,7 +113,7 @@ class _Writer(Writer):
             lambda: f"int({self.element(depth - 1)})",
             lambda: f"int({self.element(depth - 1)})",
             lambda: self.hashed(inner()),
-            *[lambda: self.through_floats(inner())] * self.doubles,
+            lambda: self.through_floats(inner()),
             *calls,
             *typed,
         )

@@ -3,19 +3,19 @@
 import math
 
 import numpy as np
-from harness import has_doubles
+from harness import is_metal
 from programs.typed import generator, lockstep
 
 import wootz as wz
 
 
 def source(seed, device):
-    return generator.program(seed, doubles=has_doubles(device)).source
+    return generator.program(seed, long_atomics=not is_metal(device)).source
 
 
 def disagreement(source, seed, device):
     """How `device` departs from CPython, if it does."""
-    program = generator.program(seed, doubles=has_doubles(device))
+    program = generator.program(seed, long_atomics=not is_metal(device))
     shape = program.group_size
     threads = 2 * math.prod(shape) if shape else 64 + seed % 37
     expected, found = (generator.arguments(program, seed, threads) for _ in range(2))

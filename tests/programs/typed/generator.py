@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
-from programs.expressions import COMPLEX, DOUBLES, FLOATS, INTEGERS, Expressions, bits
+from programs.expressions import COMPLEX, FLOATS, INTEGERS, Expressions, bits
 from programs.writing import indented
 
 _GROUP_SIZES = (32, 64, 64, 96, 128, 8, 20, 33, 70, (4, 8), (8, 8), (3, 20), (2, 3, 16))
@@ -32,22 +32,23 @@ class _Place(NamedTuple):
     exits: tuple
 
 
-def program(seed, *, doubles):
+def program(seed, *, long_atomics):
+    """Without `long_atomics`, none is on a 64-bit integer."""
     rng = random.Random(seed)
-    present = [t for t in ("bool", *INTEGERS, *FLOATS * 2, *COMPLEX) if doubles or t not in DOUBLES]
+    present = ["bool", *INTEGERS, *FLOATS * 2, *COMPLEX]
     numbers = [type for type in present if type in INTEGERS + FLOATS]
     types = dict.fromkeys([rng.choice(numbers), *rng.sample(present, rng.randint(1, 3))])
-    return _Writer(rng, tuple(types), doubles).program()
+    return _Writer(rng, tuple(types), long_atomics).program()
 
 
 class _Writer(Expressions):
-    def __init__(self, rng, types, has_doubles):
-        super().__init__(rng, types, has_doubles)
+    def __init__(self, rng, types, long_atomics):
+        super().__init__(rng, types)
         self.style = self.pick("alone", "lanes", "group")
         self.shape = tuple(np.atleast_1d(self.pick(*_GROUP_SIZES)).tolist())
         self.size = math.prod(self.shape)
-        wide = ("int64", "uint64", "float64") * self.has_doubles
-        self.total = self.pick("int32", "uint32", "float32", *wide)
+        wide = ("int64", "uint64") * long_atomics
+        self.total = self.pick("int32", "uint32", "float32", *wide, "float64")
         logic = ("and_", "or_", "xor") * (self.total in INTEGERS)
         self.atomic = self.pick("add", "add", "sub", "min", "max", *logic)
         self.has_tally = self.style == "group" and self.chance(0.3)

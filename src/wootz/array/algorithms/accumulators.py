@@ -14,6 +14,7 @@ from typing import Any
 from wootz.array.core import Array
 from wootz.array.engine import inference
 from wootz.array.engine.operands import as_arrays
+from wootz.array.precision import held
 from wootz.dtypes import bool_
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
@@ -39,12 +40,17 @@ class Typing:
 
     def __init__(self, functions: Any, given: Sequence[Any], count: int, device: Device) -> None:
         probe = functools.partial(_accumulate, *functions, count)
-        inferred = inference.infer(probe, [_FLAG, *map(inference.element_type, given)], device)
+        types = [_FLAG, *map(inference.element_type, given)]
+        inferred = inference.infer(probe, types, None)
         self.functions = functions
         self.stands_for = inferred._replace(objects=functions).stands_for
         self.accumulator = self.result = inferred.value  # Any will do, if a function always raises.
         if isinstance(inferred.value, CompoundType):
             (_, self.accumulator), (_, self.result) = inferred.value.members
+        if any(held(dtype, device) is not dtype for _, dtype in inference.numbers_in(self.result)):
+            self.result = expect(inference.result_of(probe, types, device), CompoundType).members[
+                1
+            ][1]
 
 
 def _accumulate(

@@ -2,7 +2,7 @@
 
 `n` or `s` crops the input or pads it with zeros. `norm` says which direction is divided by the
 length: "backward", "forward", or "ortho" for both by its root. Results are complex64 for float32
-and narrower floats, and else complex128 where the device has it.
+and narrower floats, and else complex128; but for integers, that of the device's default float.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from wootz.array.algorithms import fourier
 from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
 from wootz.array.engine.operands import as_array
-from wootz.array.precision import held, read_dtype, require_supported
+from wootz.array.precision import read_dtype
 from wootz.dtypes import DType, real_part
 from wootz.language.threads import index
 from wootz.language.tracing import primitive
@@ -110,7 +110,6 @@ def _along(
     transform: Callable[..., Array], x: object, n: int | None, axis: int, norm: Norm, inverse: bool
 ) -> Array:
     given = as_array(x)
-    require_supported(given.dtype, given.device)
     own = read_axis(axis, given.ndim)
     length = given.shape[own]
     if transform is from_real and given.dtype.kind == "c":
@@ -260,7 +259,7 @@ def _frequencies(
     if not hasattr(n, "__index__") or n < 0:
         raise ValueError(f"`n` must be a number of samples, not {n!r}")
     device, step = registry.device(device), 1 / (int(n) * float(d))
-    element = held(dtypes.float64, device) if dtype is None else read_dtype(dtype, device)
+    element = read_dtype(float if dtype is None else dtype, device)
     if not element.is_float:
         raise ValueError(f"frequencies are real floats, and cannot be {element}")
     result = allocate((int(count),), element, device)

@@ -18,7 +18,6 @@ from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
 from wootz.array.engine.operands import as_array
 from wootz.array.inspection import result_type
-from wootz.array.precision import require_supported
 from wootz.dtypes import DType, bool_, real_part
 from wootz.language.elementwise import ldexp, log, sqrt, where
 from wootz.language.threads import Const, index
@@ -40,7 +39,6 @@ class SlogdetResult(NamedTuple):
 
 def _square(given: object) -> Array:
     x: Array = square(as_array(given))
-    require_supported(x.dtype, x.device)
     return x
 
 
@@ -70,7 +68,6 @@ class _System:
 
 @primitive
 def solution(a: Array, b: Array) -> Array:
-    require_supported(b.dtype, b.device)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     system = _System(_square(a), batch, b.shape[-1], result_type(a, b))
     system.right[...] = b

@@ -11,7 +11,6 @@ from wootz.array.algorithms.gemm import multiply_matrices
 from wootz.array.algorithms.reduction import map_reduce
 from wootz.array.core import Array
 from wootz.array.mapping import apply
-from wootz.array.precision import require_supported
 from wootz.dtypes import DType
 from wootz.language.matrices import vec
 from wootz.language.tracing import primitive
@@ -20,11 +19,6 @@ from wootz.numpy.products import cross
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import broadcast_to
 from wootz.places import moved_from
-
-
-def _require_computable(*arrays: Array) -> None:
-    for x in arrays:
-        require_supported(x.dtype, x.device)
 
 
 @primitive
@@ -36,7 +30,6 @@ def multiply(a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
     *batch, rows, columns = shape
     if 1 in (rows, columns):
         return inner(a[..., None], b[..., None, :, :], -2, dtype, False)
-    _require_computable(a, b)
     a, b = (x if x.dtype is dtype else x.astype(dtype) for x in (a, b))
     if not batch:
         return multiply_matrices(a, b, None)
@@ -59,7 +52,6 @@ def _stacked(x: Array, batch: tuple[int, ...]) -> Array:
 @primitive
 def inner(a: Array, b: Array, axis: int, dtype: DType, conjugates: bool) -> Any:
     """One pass, with no array of products."""
-    _require_computable(a, b)
     f, initial = _product(dtype, conjugates), None if a.shape[axis] else widened(dtype)(0)
     return map_reduce(
         f, operator.add, [a, b], axis=axis, initial=initial, finish=dtype, commutative=True

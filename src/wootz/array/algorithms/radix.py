@@ -13,7 +13,6 @@ from typing import Any
 from wootz.array.algorithms.keys import key_of, word_bits
 from wootz.array.algorithms.lines import kind_of
 from wootz.array.core import Array, allocate
-from wootz.array.precision import require_supported
 from wootz.dtypes import int32, int64, uint32
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import popcount, where
@@ -36,7 +35,6 @@ _STAGED_BYTES = 20 * 1024
 
 @primitive
 def sort(x: Array, descending: bool, with_order: bool) -> tuple[Array, Array | None]:
-    require_supported(x.dtype, x.device)
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
     values, order = _sort_rows(rows, descending, with_order=with_order)
     return values.reshape(x.shape), order.reshape(x.shape) if with_order else None

@@ -16,7 +16,7 @@ from wootz import dtypes
 from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray, plain
 from wootz.array.mapping import apply
-from wootz.array.precision import held, read_dtype, require_supported
+from wootz.array.precision import read_dtype
 from wootz.dtypes import DType, float32, float64, int64, uint64
 from wootz.language.datatypes import finfo
 from wootz.language.elementwise import (
@@ -165,10 +165,9 @@ class Generator:
         return cast(Array, along_axis(x, axis, self.permutation(x.shape[axis])))
 
     def _float(self, dtype: DTypeLike) -> DType:
-        element = held(float64, self.device) if dtype is None else read_dtype(dtype, self.device)
+        element = read_dtype(float if dtype is None else dtype, self.device)
         if not element.is_float:
             raise TypeError(f"real floats are drawn here, and not {element}")
-        require_supported(element, self.device)
         return element
 
     def _draw(self, draw: object, size: Any, dtype: DType, *parameters: object) -> Array:

@@ -118,8 +118,8 @@ class Scan:
     def _results(self, out: Any) -> tuple[Any, list[Array]]:
         if out is not None:
             return out, [out]
-        result = mapping.allocated(self.type, self.shape, self.device, self.storage)
-        return result, mapping.targets_in(self.type, result)
+        result = mapping.allocated(self.typing.result, self.shape, self.device, self.storage)
+        return result, mapping.targets_in(self.typing.result, result)
 
     def run(self, arrays: Sequence[Array], out: Any) -> Any:
         result, targets = self._results(out)

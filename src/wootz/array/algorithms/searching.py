@@ -11,7 +11,6 @@ from wootz.array.algorithms.reduction import map_reduce
 from wootz.array.core import Array, allocate
 from wootz.array.engine.operands import Ref, as_array
 from wootz.array.mapping import apply
-from wootz.array.precision import held, require_supported
 from wootz.dtypes import DType, int32, int64, uint32
 from wootz.language import group, simd
 from wootz.language.elementwise import popcount, where
@@ -64,7 +63,6 @@ def _winner(best: Any) -> Any:
 def true_places(x: object, /) -> Array:
     """`argwhere`, by ballots."""
     x = as_array(x)
-    require_supported(x.dtype, x.device)
     flat, groups = x.reshape(-1), cdiv(x.size, _GROUP_SIZE * _STEPS)
     counts = allocate((groups * _GROUP_SIZE // simd.size,), int64, x.device)
     _count_true(flat, counts, groups=groups)
@@ -118,8 +116,7 @@ def _set_bit(bits: object, rank: Any) -> Any:
 
 @primitive
 def bisect(table: Array, wanted: Array, side: str) -> Any:
-    require_supported(table.dtype, table.device)
-    dtype = held(dtypes.promote(table.dtype, wanted.dtype), table.device)
+    dtype = dtypes.promote(table.dtype, wanted.dtype)
     is_mixed = table.dtype.is_integer and wanted.dtype.is_integer and not dtype.is_integer
     return apply(_bisection(None if is_mixed else dtype, side), [Ref(table), wanted])
 

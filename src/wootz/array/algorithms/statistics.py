@@ -16,7 +16,6 @@ from wootz.array.deferral import fusions, open_fusion
 from wootz.array.engine import inference
 from wootz.array.mapping import itself
 from wootz.array.memo import remember
-from wootz.array.precision import held, require_supported
 from wootz.dtypes import DType, bool_, real_part
 from wootz.frontend.signature import ScalarType
 from wootz.language.elementwise import sqrt
@@ -31,7 +30,7 @@ from wootz.runtime.base import Device
 
 def inexact(dtype: DType, device: Device) -> DType:
     """The type of a mean or a norm of `dtype`."""
-    return dtype if dtype.kind in "fc" else held(dtypes.float64, device)
+    return dtype if dtype.kind in "fc" else device.default_float
 
 
 class Combiner(NamedTuple):
@@ -44,11 +43,10 @@ class Combiner(NamedTuple):
 
 
 @functools.cache
-def rule(name: str, source: DType, wanted: DType | None, device: Device) -> Combiner:
+def rule(name: str, source: DType, wanted: DType | None) -> Combiner:
     """How NumPy reduces `source` by `name`, when its `dtype=` is `wanted`."""
     reducer = REDUCERS[name]
     dtype = reducer.result_type(source, wanted)
-    require_supported(dtype, device)
     wide = widened(dtype)
 
     def lift(value: Any) -> Any:
@@ -90,7 +88,7 @@ def reduce(
         return fusion.eagerly(reduce, x, name, axes, keepdims, dtype, count)
     key = name, x._form, axes, keepdims, dtype, count
     if not (known := _known.get(key)):
-        lift, op, identity, result = rule(name, x.dtype, dtype, x.device)
+        lift, op, identity, result = rule(name, x.dtype, dtype)
         if name == "sum" and x.dtype is bool_ and not dtype and x.size < 1 << 31:
             lift = dtypes.int32  # It has twice the lanes of the result's type.
         initial = None if math.prod(sizes_of(x.shape, axes)) else identity
@@ -113,7 +111,7 @@ def reduced(
     device, shape = arrays[0].device, broadcast_shapes(*(x.shape for x in arrays))
     type_ = inference.result_of(f, [*map(inference.element_type, operands)], device)
     assert isinstance(type_, ScalarType), "only numbers have named reductions"
-    lift, op, identity, result = rule(name, type_.dtype, None, device)
+    lift, op, identity, result = rule(name, type_.dtype, None)
     options: Any = {"axis": axes, "keepdims": keepdims, "initial": identity if 0 in shape else None}
     return map_reduce(_after(f, lift), op, operands, finish=result, commutative=True, **options)
 
@@ -169,7 +167,7 @@ def _spread(last: ScalarFunction, dtype: DType) -> Any:
 
 @primitive
 def scan(x: Array, name: str, axis: int, dtype: DType | None) -> Array:
-    lift, op, _, element = rule(name, x.dtype, dtype, x.device)
+    lift, op, _, element = rule(name, x.dtype, dtype)
     result = allocate(x.shape, element, x.device, x.storage)
     accumulate(lift, op, [x], axis, result, plain=True)
     return result

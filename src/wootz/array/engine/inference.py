@@ -10,7 +10,6 @@ from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.engine.operands import Ref
 from wootz.array.layouts import Iota
-from wootz.array.precision import held, require_supported
 from wootz.compiler.concurrency import translating
 from wootz.frontend.captures import Guard
 from wootz.frontend.context import Context, GridFacts, Unreachable
@@ -22,6 +21,7 @@ from wootz.frontend.signature import (
     CompoundType,
     ScalarType,
     StaticType,
+    holds_doubles,
 )
 from wootz.frontend.syntax.calls import Interpreter
 from wootz.frontend.values import Instance, Matrix, Object, describe, expect, is_number
@@ -38,7 +38,6 @@ _known = GuardedCache[ArgumentType](max_keys=1024)
 def element_type(operand: object) -> ArgumentType:
     """The type of what a scalar function is given for `operand`."""
     if isinstance(operand, Array):
-        require_supported(operand.dtype, operand.device)
         return ScalarType(operand.dtype, weak=False)
     if isinstance(operand, Iota):
         return ScalarType(dtypes.int64, weak=True)
@@ -54,9 +53,13 @@ def result_of(f: Callable[..., Any], types: Sequence[ArgumentType], device: Devi
 
 
 def infer(
-    f: Callable[..., Any], types: Sequence[ArgumentType], device: Device
+    f: Callable[..., Any], types: Sequence[ArgumentType], device: Device | None
 ) -> Guarded[ArgumentType]:
-    weak_float = held(dtypes.float64, device)
+    """The result as an array on `device` holds it. Unless `f` is given a double, the floats that it
+    makes of integers or of Python's are then the device's default.
+    """
+    has_doubles = any(map(holds_doubles, types))
+    weak_float = device.default_float if device and not has_doubles else dtypes.float64
     key = renaming.outline(f), weak_float, *types
     return _known.lookup(key, f, lambda: _translate(f, types, weak_float))
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.creation import asarray, from_dlpack, plain
-from wootz.array.precision import held
+from wootz.array.precision import is_double
 from wootz.launch.arguments import is_array, members
 from wootz.runtime import registry
 from wootz.runtime.base import Device
@@ -42,7 +41,15 @@ def as_arrays(*given: Any) -> list[Array]:
     if len(homes) == 1 and None not in homes:
         return list(given)
     device = device_of(given)
-    return [asarray(x, device=device) for x in given]
+    return [_beside(given, x, device) for x in given]
+
+
+def _beside(others: Sequence[object], value: Any, device: Device) -> Array:
+    """`value` on `device`. Python's floats stay doubles if they are to meet doubles."""
+    is_pythons = isinstance(value, float | complex | list | tuple) and not _arrays_in([value])
+    if is_pythons and any(map(is_double, [*others, *_arrays_in(others)])):
+        value = plain(value)
+    return asarray(value, device=device)
 
 
 def on_one_device(given: Sequence[Any], device: Device | None = None) -> tuple[Device, list[Any]]:
@@ -59,10 +66,8 @@ def on_one_device(given: Sequence[Any], device: Device | None = None) -> tuple[D
             return value
         if isinstance(value, np.ndarray) and not value.ndim:
             value = value[()]
-        if isinstance(value, np.float64 | np.complex128) and not device.has_doubles:
-            return held(dtypes.as_dtype(value.dtype), device)(value)
         is_foreign = is_array(value) or isinstance(value, list)
-        return asarray(value, device=device) if is_foreign else value
+        return _beside(given, value, device) if is_foreign else value
 
     return device, [brought(value) for value in given]
 

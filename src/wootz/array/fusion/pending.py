@@ -199,7 +199,7 @@ class Fusion(watching.Watcher):
     ) -> Array:
         """The reduction `name` of an array that has elements and axes."""
         lift, op, identity, result = statistics.rule(
-            "sum" if name == "mean" else name, x.dtype, dtype, x.device
+            "sum" if name == "mean" else name, x.dtype, dtype
         )
         domain = Domain(x.shape, tuple(sorted(read_axes(axis, x.ndim))))
         wide = widened(result)

@@ -58,7 +58,7 @@ class Target:
     @property
     def has_slow_doubles(self) -> bool:
         """Whether float64 arithmetic takes many times as long as float32's."""
-        return False
+        return not self.has_doubles
 
     @property
     def has_fences(self) -> bool:
