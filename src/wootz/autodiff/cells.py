@@ -32,6 +32,7 @@ class Form:
 
 
 _ALIGNMENT, _LARGEST_SLAB = 256, 8 << 20
+LARGEST_IN_SLAB = _LARGEST_SLAB // 4
 _forms: dict[Hashable, Form] = {}
 
 
@@ -42,12 +43,15 @@ def form_of(x: Array) -> Form:
 
 
 class Saved:
-    """An array as it was when it was read: the view itself, until something overwrites that."""
+    """An array as it was when it was read: the view itself, until something overwrites that.
 
-    __slots__ = ("array", "high", "low")
+    One that `is_apart` has been left the buffer, and needs no copy.
+    """
+
+    __slots__ = ("array", "high", "is_apart", "low")
 
     def __init__(self, array: Array, low: int, high: int) -> None:
-        self.array, self.low, self.high = array, low, high
+        self.array, self.low, self.high, self.is_apart = array, low, high, False
 
 
 class Slabs:
@@ -144,7 +148,7 @@ class Cell:
         if low < self.high and self.low < high:
             for key, saved in list(self.readers.items()):
                 if low < saved.high and saved.low < high:
-                    saved.array = self.slabs.copy(saved.array)
+                    saved.array = saved.array if saved.is_apart else self.slabs.copy(saved.array)
                     del self.readers[key]
             if not self.readers:
                 self.forget_readers()

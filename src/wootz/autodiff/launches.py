@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +21,17 @@ from wootz.autodiff.host_calls import call_host_function
 from wootz.autodiff.refusals import refuse
 from wootz.autodiff.second_order import Derivatives, refuse_higher
 from wootz.autodiff.shadows import BufferShadows, zeros
+from wootz.autodiff.storage import Storage, are_plain, move
 from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace, handles
 from wootz.dtypes import float32
 from wootz.errors import CompileError
 from wootz.frontend.captures import Guard
 from wootz.language.derivatives import Dual
+from wootz.language.tracing import tracers
 from wootz.launch.arguments import is_array
 from wootz.launch.derivatives.launcher import DerivativeLauncher
+from wootz.launch.derivatives.out_of_place import OutOfPlace
 from wootz.launch.kernel import Kernel
 from wootz.launch.launcher import Launcher
 from wootz.launch.staging import share_elements
@@ -36,13 +40,16 @@ from wootz.properties import cached_property
 
 
 class _Effects(NamedTuple):
-    """Which leaves a call writes, and which its way back reads. It holds the objects of its key."""
+    """Which leaves a call writes, and which its way back reads. It holds the objects of its key,
+    and any code for making the call `out_of_place`.
+    """
 
     writes: list[int]
     reads: list[int]
     duals: list[int]
     guards: tuple[Guard, ...]
     objects: list[Any]
+    out_of_place: dict[Hashable, OutOfPlace | None]
 
 
 _HASHABLE = frozenset([int, str])
@@ -85,7 +92,8 @@ def _effects_of(
         with contextlib.suppress(CompileError):  # Only a way back that gets here must fail.
             read = set(map(id, call.make(kernel._backward.footprint, paired).read))
             reads = [k for k in reads if id(leaves[k]) in read]
-    remember(_effects, key, found := _Effects(writes, reads, duals, guards, [launcher, *statics]))
+    found = _Effects(writes, reads, duals, guards, [launcher, *statics], {})
+    remember(_effects, key, found)
     return found
 
 
@@ -119,6 +127,8 @@ class _Launch(Operation):
         self.writes, self.reads, self.duals = effects.writes, effects.reads, effects.duals
         self.numbers: dict[int, float] = {}
         self.joined: dict[int, int] = {}
+        self.storage: Storage | None = None
+        self._instead: Callable[[], None] | None = None
 
     def _leaves(self, values: Sequence[Any]) -> list[Any]:
         leaves = list(values[: self.count])
@@ -127,7 +137,30 @@ class _Launch(Operation):
         return leaves
 
     def run(self, *values: Any) -> None:
-        self.call.make(self.kernel.__call__, self._leaves(values))
+        if self._instead:
+            self._instead()
+        else:
+            self.call.make(self.kernel.__call__, self._leaves(values))
+
+    def note(self, trace: Trace, values: Sequence[Any]) -> None:
+        """As `Trace.note`, but out of place where that spares the tape a copy."""
+        found = self.storage and self.storage.forward(trace, values, self.writes, self.reads)
+        if not found:
+            trace.note(self, values)
+            return
+        code, moved = found
+        olds: list[Array] = []
+        try:
+            for k in moved:
+                olds.append(move(trace, values[k], is_read=k in self.reads))
+            self._instead = functools.partial(code, *values, *olds)
+            trace.note(self, values)
+        except BaseException:
+            for k, old in zip(moved, olds, strict=False):
+                values[k][...] = old
+            raise
+        finally:
+            self._instead = None
 
     def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         leaves, places = self._leaves(values), step.operands
@@ -137,6 +170,12 @@ class _Launch(Operation):
             if type(x) is CellView:
                 leaves[k] = shadows.scratch(x.form, k)
         duals = [places[k] for k in self.duals]
+        if (
+            self.storage
+            and not tracers
+            and self.storage.backward(shadows, leaves, self.duals, duals)
+        ):
+            return
         own = [zeros(place.form) if place.form.repeats else shadows.view(place) for place in duals]
         self._derivatives.backward(leaves, own)
         for place, shadow in zip(duals, own, strict=True):
@@ -161,7 +200,7 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
     if known := trace.launches.get(key):
         launch, guards, padding = known
         if all(map(Guard.holds, guards)):
-            return trace.outside(trace.note, launch, arguments + padding)
+            return trace.outside(launch.note, trace, arguments + padding)
     call = FlatCall(launcher, arguments, keywords)
     leaves, call.leaves = call.leaves, []
     if isinstance(launcher, DerivativeLauncher):
@@ -200,6 +239,15 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
         )
         if key and has_only_constants and not (numbers or launch.joined):
             trace.launches[key] = launch, effects.guards, (None,) * len(call.names)
+        if not (
+            trace.outer or numbers or leaves[roles.index(True)].device.name == "python"
+        ) and are_plain(leaves):
+            dead = [k for k in effects.writes if not roles[k]]
+            storage = Storage(kernel, call, dead, effects.out_of_place)
+            launch.storage = trace.launches.setdefault(
+                (id(effects.out_of_place), storage.grid), storage
+            )
+        return trace.outside(launch.note, trace, leaves)
     return trace.apply(launch, *leaves)
 
 

@@ -67,6 +67,12 @@ class BufferShadows:
             self._borrowed.remove(cell)
         return place.within(buffer)
 
+    def renew(self, place: CellView) -> Array:
+        """A derivative that holds anything, for a view that is whole."""
+        self.drop(place.cell)
+        self.buffers[place.cell] = buffer = place.cell.template.new()._buffer
+        return place.within(buffer)
+
     @contextlib.contextmanager
     def adding_to(self, place: CellView) -> Iterator[Array]:
         """An array with an element for each of the view's, even if that is broadcast."""
@@ -99,8 +105,7 @@ class BufferShadows:
             if is_borrowed:
                 self._borrowed.add(cell)
         else:
-            self.buffers[cell] = cell.template.new()._buffer
-            self.view(place)[...] = total
+            self.renew(place)[...] = total
 
     def _add_repeated(self, place: CellView, term: Array) -> None:
         form = place.form

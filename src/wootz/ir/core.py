@@ -214,6 +214,8 @@ class Role(IntEnum):
     """A tape's pointer, and then its capacity."""
     PHASE = auto()
     """Whether this is the first launch of two, and then the grid as the author gave it."""
+    DESCENDS = auto()
+    """Whether a GPU starts with the last group, whose elements the cache may still hold."""
     HOISTED = auto()
     """A result of the prologue."""
     RESULTS = auto()

@@ -5,10 +5,12 @@ For a long search, with the device named as for the tests:
     PYTHONPATH=tests python -m programs.derivatives.stencils FIRST COUNT [DEVICE]
 """
 
+import functools
 import random
 import sys
 
 import numpy as np
+from harness.storage import out_of_place_at_once
 
 import wootz as wz
 
@@ -56,6 +58,8 @@ def stencil(seed):
     lines += pick([[], ["for d in range(-1, 2):", f"    s += d * {term('d')}"]])
     lines += pick([[], [], ["if i % 3:", f"    s -= {term()}"]])
     lines += [pick(["v[{0}] = s", "v[{0}] = c[{0}] * s - v[{0}]", "v[{0}] += s * s"]).format(own)]
+    after = [f"v[{own}] *= c[{own}]", f"if i == 2: v[{own}] += t", f"if i == 3: v[{own}] = 0"]
+    lines += pick([[], [], [pick(after)]])
     source = "\n    ".join([f"def point(c, u, v, t, {', '.join(names)}):", *lines])
     return source, rank, bool(layer), 4 if style == "inside" else pick([0, 0, 1])
 
@@ -69,6 +73,30 @@ def by_complex_steps(function, arrays):
             moved[number][place] += _STEP * 1j
             gradient[place] = function(*moved).imag / _STEP
     return found
+
+
+def _check_program(step, point, arrays, weights, grid, seed, device):
+    """A loop of launches, on two buffers or three or new ones, along one random direction."""
+
+    def loss(xp, c, u, v, weights):
+        w = u * v
+        for _ in range(4):
+            if xp is wz:
+                step(c, u, v, 0.75, grid=grid)
+            else:
+                for position in np.ndindex(grid):
+                    point(c, u, v, 0.75, *position)
+            u, v, w = [(v, u, w), (v, w, u), (v, xp.zeros_like(u), w)][seed % 3]
+        return (u * weights).sum()
+
+    directions = np.random.default_rng(seed).uniform(-1, 1, (3, *weights.shape))
+    moved = (x + _STEP * 1j * d for x, d in zip(arrays, directions, strict=False))
+    expected = loss(np, *moved, weights).imag / _STEP
+    ours = [wz.array(x, device=device) for x in (*arrays[:3], weights)]
+    with out_of_place_at_once():
+        found = wz.grad(functools.partial(loss, wz), (0, 1, 2))(*ours)
+    terms = np.array([x.numpy() for x in found]) * directions
+    assert abs(terms.sum() - expected) <= 1e-5 * (1 + abs(terms).sum()), seed
 
 
 def check(seed, device):
@@ -109,6 +137,7 @@ def check(seed, device):
             (step.vjp if seed % 2 else step.backward)(*duals, grid=grid, device=device)
             for shadow, right, before in zip(shadows, expected, (1, 1, 0, 1), strict=True):
                 np.testing.assert_allclose(shadow - before, right, atol=2e-5, err_msg=source)
+    _check_program(step, plain["point"], arrays, weights, grid, seed, device)
     if device.is_host and seed % 3 == 0:
         found = wz.grad(wz.jit(solve), (0, 1, 2))(*arrays[:3], 0.75, weights, grid)
         expected = by_complex_steps(lambda *own: loss(*own, steps=3), arrays)

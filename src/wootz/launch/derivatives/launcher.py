@@ -25,6 +25,7 @@ from wootz.launch.call import Call, Invocation, finish
 from wootz.launch.derivatives import duals, shadows
 from wootz.launch.derivatives.capacity import FULL_TAPE
 from wootz.launch.derivatives.shadows import LaunchShadows, Pair
+from wootz.launch.derivatives.tangents import differentiable
 from wootz.launch.dispatch.steps import KEEP_WORDS, PHASES, SAME_WORDS
 from wootz.launch.dispatch.writer import NoPlan, Placed, Writer
 from wootz.launch.inspection import Example, Query
@@ -33,13 +34,11 @@ from wootz.launch.parameters import Bound
 from wootz.launch.specialise import Options, Specialisation, Variant
 from wootz.launch.staging import Staging, choose_device
 from wootz.native.status import Site
-from wootz.passes.collisions.overlaps import decide_overlaps
-from wootz.passes.collisions.updates import commit_updates
 from wootz.passes.derivatives import launches
-from wootz.passes.derivatives.gathers import MAX_SHIFT, Reach
+from wootz.passes.derivatives.gathers import Reach, widened
 from wootz.passes.derivatives.launches import Request, TapeRequest
 from wootz.passes.derivatives.memory import element_of, reads
-from wootz.passes.derivatives.requirements import LaunchRequirements
+from wootz.passes.derivatives.stencils import MAX_SHIFT
 from wootz.properties import cached_property
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.view import Strided, download, overlap
@@ -71,11 +70,7 @@ class _Derivative(Specialisation):
 
     def translate(self, signature: CallSignature) -> Translation:
         kernel = self.interpret(signature)
-        is_apart = LaunchRequirements(
-            kernel.function, kernel.geometry, self.request.overlaps, 0
-        ).keeps_apart
-        decide_overlaps(kernel.function, is_apart)
-        commit_updates(kernel.function, kernel.geometry, is_apart)
+        differentiable(kernel, self.request.overlaps)
         sites = [*kernel.sites, Site(kernel.span, (), _tape_overflow), FULL_TAPE]
         translation = kernel._replace(function=self.transformed(kernel), sites=sites)
         self.requirements = driver.prepare(translation, self.target, self.overlaps)
@@ -249,10 +244,9 @@ def _plain(
 
 def _widen(call: Call, reaches: Sequence[Reach] | None) -> list[int]:
     """Give a gather its threads. Gives the parameters for the first of the two phases, if any."""
-    numbers: list[Any] = call.numbers
-    for axis, more, size in reaches or ():
-        numbers[axis] = max(numbers[axis], min(call.grid.threads[axis] + more, numbers[size]))
-    return [] if reaches is None else [True, *call.grid.threads]
+    threads = call.grid.threads
+    call.numbers[: len(threads)] = widened(threads, reaches or (), call.numbers)
+    return [] if reaches is None else [True, *threads]
 
 
 def _may_alias(target: Target, views: Iterable[Strided]) -> bool:

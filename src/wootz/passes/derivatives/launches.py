@@ -15,7 +15,6 @@ from wootz.dtypes import float32, int32, int64
 from wootz.ir import ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Axes, Function, Geometry, Op, Region, Role, Value, constant
-from wootz.ir.tiles import has_tiles
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
 from wootz.passes.derivatives import gathers, memory, tapes
 from wootz.passes.derivatives.copying import Copier
@@ -31,6 +30,7 @@ from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps, 
 from wootz.passes.derivatives.reverse import Reversal
 from wootz.passes.derivatives.scalar_promotion import promote_elements
 from wootz.passes.derivatives.store_sinking import sink_stores
+from wootz.passes.derivatives.straightening import can_straighten, promote, straighten
 from wootz.passes.derivatives.tapes import LoopTape, Read
 
 
@@ -68,7 +68,8 @@ class TapeRequest(NamedTuple):
 class Derived(NamedTuple):
     """`shadowed` has the parameter that each shadow belongs to, and `written` the arrays that the
     kernel may write. `counting` fills `counters` elements. `overlaps` is for all the parameters.
-    With `reaches`, it is launched in the two phases of `gathers.py`.
+    With `reaches`, it is launched in the two phases of `gathers.py`. If it `is_straight`, it has
+    been through `straightening.py`.
     """
 
     function: Function
@@ -79,6 +80,7 @@ class Derived(NamedTuple):
     counters: int
     overlaps: Overlaps
     reaches: list[gathers.Reach] | None
+    is_straight: bool
 
 
 def differentiate(kernel: Function, geometry: Geometry, request: Request, site: int) -> Derived:
@@ -100,9 +102,11 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
     function.body.ops[:0] = map(may_be_large, needed)
     position, reaches = launch.parameters.index, None
     is_plain = not (needed or launch.requirements.workspaces or launch.crowded)
-    if request.has_room and is_plain and not (geometry.cooperative or has_tiles(function)):
+    if is_straight := request.backward and is_plain and can_straighten(function, geometry):
         arrays = [shadow.pointer for shadow in launch.shadows.values()]
-        function, reaches = gathers.gather(function, arrays) or (function, None)
+        function = promote(straighten(function), [*arrays, *unwanted], unwanted)
+        if request.has_room:
+            function, reaches = gathers.gather(function, arrays) or (function, None)
     crowded = [
         function.parameters.index(shadow.pointer)
         for array, shadow in launch.shadows.items()
@@ -117,6 +121,7 @@ def differentiate(kernel: Function, geometry: Geometry, request: Request, site: 
         len(launch.reads),
         (*launch.requirements.overlaps, tuple(crowded)),
         reaches,
+        is_straight,
     )
 
 

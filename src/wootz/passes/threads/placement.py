@@ -73,6 +73,9 @@ def place_on_gpu(function: Function, geometry: Geometry, lanes: int, group_size:
     work = WorkItems(function, geometry, lanes)
     b = work.b
     item = b(ops.launched_group, type=work.integer)
+    for descends in function.having(Role.DESCENDS):
+        last = work.divide(b(ops.sub, work.count, 1), constant(work.integer, group_size))
+        item = b(ops.select, descends, b(ops.sub, last, item), item)
     if not geometry.cooperative:
         thread = b(ops.thread_index, constant(work.integer, group_size))
         item = b(ops.add, b(ops.mul, item, group_size), thread)

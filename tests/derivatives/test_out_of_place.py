@@ -1,0 +1,117 @@
+"""The launches of a program's loop run out of place, and nothing but their speed shows it."""
+
+import collections
+
+import numpy as np
+import pytest
+from harness.differences import check_gradient
+from harness.storage import out_of_place_at_once
+
+import wootz as wz
+
+SPEEDS, FIRST = np.random.default_rng(0).uniform(0.1, 0.4, (2, 4, 5))
+
+
+@pytest.fixture(autouse=True)
+def _at_once():
+    with out_of_place_at_once(repeats=2):
+        yield
+
+
+def inside(i, j, c, u, v, w):
+    i, j = i + 1, j + 1
+    w[i, j] = c[i, j] * (u[i - 1, j] + u[i, j + 1]) - v[i, j]
+
+
+def with_walls(i, j, c, u, v, w):
+    if i == 0 or j == u.shape[1] - 1:
+        w[i, j] = 0.0
+        return
+    w[i, j] = c[i, j] * (u[i - 1, j] + u[i, j + 1]) - v[i, j]
+
+
+def damped(i, j, c, u, v, w):
+    w[i, j] = c[i, j] * u[i - 1, j] + u[i, min(j + 1, u.shape[1] - 1)] - v[i, j]
+    w[i, j] *= 1 - c[i, j]
+
+
+@wz.kernel
+def three(point, c, u, v, w):
+    point(*wz.index(2), c, u, v, w)
+
+
+@wz.kernel
+def two(point, c, u, v):
+    point(*wz.index(2), c, u, v, v)
+
+
+def solve(xp, c, first, point, buffers, steps=6):
+    u, v, w = first.copy(), first.copy(), xp.zeros_like(first)
+    grid = tuple(n - 2 * (point is inside) for n in u.shape)
+    for _ in range(steps):
+        w = xp.zeros_like(u) if buffers == "fresh" else v if buffers == "two" else w
+        if xp is np:
+            for i, j in np.ndindex(grid):
+                point(i, j, c, u, v, w)
+        elif buffers == "two":
+            two(point, c, u, v, grid=grid)
+        else:
+            three(point, c, u, v, w, grid=grid)
+        u, v, w = w, u, v
+    return u
+
+
+@pytest.mark.parametrize(
+    ("point", "buffers"),
+    [(inside, "two"), (damped, "two"), (with_walls, "three"), (inside, "fresh")],
+)
+def test_gradients(device, point, buffers):
+    def f(xp, c, first):
+        return solve(xp, c, first, point, buffers)
+
+    check_gradient(f, (SPEEDS, FIRST), device, forwards=False)
+
+
+@pytest.mark.parametrize(("point", "buffers"), [(inside, "two"), (with_walls, "three")])
+def test_a_further_step_is_one_launch_each_way_with_no_copy_or_fill(point, buffers):
+    def work(steps):
+        c, first = (wz.array(x, device="cpu") for x in (SPEEDS, FIRST))
+        with wz.profile() as profile:
+            wz.grad(lambda c: solve(wz, c, first, point, buffers, steps).sum())(c)
+        return collections.Counter(e.name for e in profile.events if e.kind in ("kernel", "copy"))
+
+    assert work(13) - work(12) == {buffers: 1, f"{buffers}.backward": 1}
+
+
+@wz.kernel
+def square(x, factors, t):
+    i = wz.index()
+    x[i] *= x[i] * factors[t]
+
+
+@pytest.mark.parametrize("alias", [lambda x: x[::-1][::-1], np.from_dlpack])
+def test_an_array_with_another_name_stays_where_it_is(alias):
+    state, factors = wz.full(4, 0.9, wz.float64, device="cpu"), np.ones(5)
+    other = alias(state)
+
+    def f(factors):
+        for t in range(5):
+            square(state, factors, t, grid=4)
+        return state.sum()
+
+    gradient = wz.grad(f)(wz.array(factors, device="cpu"))
+    assert np.allclose(np.asarray(other), 0.9**32)
+    assert np.allclose(gradient.numpy(), 4 * 0.9**32 * 2.0 ** np.arange(4, -1, -1))
+
+
+def test_a_late_fault_is_the_kernels_own_and_spoils_no_element(device):
+    state = wz.full(4, 0.9, wz.float32, device=device)
+
+    def f(factors):
+        for t in range(5):
+            square(state, factors, t, grid=4)
+        return state.sum()
+
+    with pytest.raises(IndexError, match=r"(?s)index 4 .* of `square`"):
+        wz.grad(f)(wz.ones(4, wz.float32, device=device)).numpy()
+    assert np.allclose(state.numpy(), 0.9**16)
