@@ -18,6 +18,7 @@ import wootz as wz
 pytest.register_assert_rewrite("harness")
 
 from harness import NO_HARDWARE  # noqa: E402
+from harness.tiles import WITH_MATMUL2D  # noqa: E402
 
 DEVICES = {
     "cpu": ("cpu", {}),
@@ -26,6 +27,8 @@ DEVICES = {
     "cuda": ("cuda", {}),
     "metal": ("metal", {}),
 }
+USUAL_DEVICES = ",".join(DEVICES)
+DEVICES |= WITH_MATMUL2D
 HARDWARE = ("cuda", "metal")
 OWN_DEVICES = ("metal_runtime",)
 """The folders whose tests have a `device` fixture of their own."""
@@ -37,7 +40,7 @@ def pytest_configure():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--devices", default=",".join(DEVICES), help="the devices to test on")
+    parser.addoption("--devices", default=USUAL_DEVICES, help="the devices to test on")
     parser.addoption(
         "--all-tools", action="store_true", help="fail what would skip for want of a tool"
     )

@@ -5,8 +5,16 @@ import numpy as np
 import pytest
 
 import wootz as wz
+from wootz.emulator.api import SYSTEMS
 
 bfloat16 = ml_dtypes.bfloat16
+
+WITH_MATMUL2D = {
+    f"{name}-{compiler}": ("emulator", {"compiler": compiler, "system": system})
+    for name, system in {"m5": "m5", "m4": SYSTEMS["macos26"]._replace(apple10=True)}.items()
+    for compiler in ("msl", "air")
+}
+"""Devices whose products use `matmul2d`: an M5, and one like it with the lane layout of an M4."""
 
 
 def large(*values):

@@ -19,6 +19,7 @@ class Release(NamedTuple):
 RELEASES = {
     (2, 6): Release(14, (3, 1), (1, 2, 7)),
     (2, 7): Release(15, (3, 2), (1, 2, 8)),
+    (2, 8): Release(26, (4, 0), (1, 2, 9)),
 }
 """The versions of AIR that Wootz writes."""
 

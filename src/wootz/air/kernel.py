@@ -119,7 +119,7 @@ def describe(
         "air.kernel": [(kernel, (), nodes, *limit)],
     }
     for function in module.functions.values():
-        if function.blocks:
+        if function.blocks and "speculatable" not in function.attributes:
             function.attributes += [a for a in _ATTRIBUTES if a not in function.attributes]
 
 

@@ -7,9 +7,6 @@ functions that the driver supplies.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeAlias
-
 PREFIX = "__tensorops_impl_matmul2d_op_"
 SECTION = "air.externally_defined"
 VERSION = (2, 8)
@@ -27,5 +24,12 @@ MULTIPLY_ACCUMULATE = 1
 WHOLE = -1
 """The slot that stands for all of a lane's storage."""
 
-Places: TypeAlias = Sequence[Sequence[tuple[int, int]]]
-"""A lane layout: for each lane, the row and column of the element in each of its slots."""
+SIZE_ATTRIBUTES = (
+    "nofree",
+    "nosync",
+    "readnone",
+    "speculatable",
+    "willreturn",
+    '"deferred-static-alloca-size"',
+)
+"""Those of the function that gives the size of a tensor's storage."""

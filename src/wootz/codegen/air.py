@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
-from wootz.air import abi, intrinsics
+from wootz.air import abi, intrinsics, tensors
 from wootz.air.kernel import BufferParameter, BuiltinParameter, Field, MetalType, describe
-from wootz.codegen import metal
+from wootz.codegen import matmul2d, metal
 from wootz.codegen.llvm import Emitter
 from wootz.codegen.names import Namer
 from wootz.dtypes import DType, uint64
 from wootz.errors import InternalError
-from wootz.ir import core, ops
+from wootz.ir import core, mma, ops
 from wootz.ir.core import Op
 from wootz.ir.types import Pointer, Space, Type, dtype_of, pointer_of
 from wootz.native import types as ll
@@ -106,6 +106,8 @@ class _AirEmitter(Emitter):
         self.parameters = metal.parameters(function, self.namer)
         self.is_fenced = metal.is_fenced(function)
         self.version = _FIRST_WITH_FENCES if self.is_fenced else intrinsics.AIR_VERSION
+        if function.body.has(mma.tensor_mma):
+            self.version = tensors.VERSION
         block = ll.Struct(tuple(field for p in self.parameters for field in self.fields(p)))
         types = (
             ll.Pointer(block, abi.CONSTANT),
@@ -256,7 +258,8 @@ class _AirEmitter(Emitter):
         self.air("wg.barrier", _ALL_MEMORY, _SCOPES[Space.GROUP])
 
     def emit_simd_barrier(self, op: Op) -> None:
-        self.air("simdgroup.barrier", _ALL_MEMORY, _SCOPES[Space.GROUP])
+        scope = Constant(I32, 4) if self.version >= (2, 8) else _SCOPES[Space.GROUP]
+        self.air("simdgroup.barrier", _ALL_MEMORY, scope)
 
     def emit_simd_reduce(self, op: Op, x: Value) -> Value:
         return self.overloaded(metal.simd_function(op), op.result.type, x)
@@ -281,3 +284,7 @@ class _AirEmitter(Emitter):
         sums = self.air(f"simdgroup_matrix_8x8_multiply_accumulate.{types}", a, b, c)
         pair = self.shuffle(sums, Constant(sums.type, None), [0, 1])
         return [self.lane(pair, 0), self.lane(pair, 1)]
+
+    def emit_tensor_mma(self, op: Op, *elements: Value) -> list[Value]:
+        sums = self.call(matmul2d.air_function(self.module, elements[0].type), *elements)
+        return [self.lane(sums, slot) for slot in range(len(op.results))]

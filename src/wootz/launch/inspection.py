@@ -81,7 +81,11 @@ def _require_among(names: Sequence[str], name: str, what: str) -> None:
 
 def _target_of(device: Device | str, stand_ins: dict[str, Target]) -> Target:
     with contextlib.suppress(DeviceError):
-        return stand_ins["cpu"] if device == "cpu" else target_of(registry.device(device))
+        return (
+            stand_ins["cpu"]
+            if device == "cpu"
+            else target_of(registry.device(device), multiplies=True)
+        )
     if (kind := str(device).partition(":")[0]) not in stand_ins:
         raise DeviceError(f"there is no device {device!r}")
     return stand_ins[kind]

@@ -20,7 +20,7 @@ from wootz.errors import Span
 from wootz.frontend.captures import Guard
 from wootz.frontend.kernel import Translation, translate_kernel
 from wootz.frontend.signature import CallSignature
-from wootz.ir import ops
+from wootz.ir import ops, tiles
 from wootz.ir.analyses.pointers import writes
 from wootz.ir.core import Function, Role
 from wootz.ir.printer import function_text
@@ -76,13 +76,19 @@ class Variant(NamedTuple):
         )
 
 
-def target_of(device: Any) -> Target:
+def target_of(device: Any, *, multiplies: bool = False) -> Target:
+    """For a kernel that `multiplies` tiles, the device may first have to be probed."""
     if device.is_host:
         return Cpu(device.machine)
     if device.is_cuda:
         return Cuda(device.capability)
     version = min(device.language_version, (3, 2))
-    return Metal(device.compiler, version, has_matrices=device.has_matrices)
+    target = Metal(device.compiler, version, has_matrices=device.has_matrices)
+    if multiplies and device.has_tensor_cores:
+        from wootz.launch.tensor_probe import probed
+
+        return probed(device, target)
+    return target
 
 
 def targets_by_kind() -> dict[str, Target]:
@@ -197,7 +203,8 @@ class Specialisation:
             (wide for v in variants if is_full and (wide := v.widened()).suits(numbers)), None
         )
         if not found:
-            target, start = target_of(device).with_overlap(overlapping), time.perf_counter()
+            multiplies, start = self.translation.function.body.has(tiles.dot), time.perf_counter()
+            target = target_of(device, multiplies=multiplies).with_overlap(overlapping)
             log.dump(self.name, lambda: self.texts(None if is_full else numbers, target))
             with compiling(), disk_cache.lookups() as hits:
                 function, before, answers = self.specialised(None if is_full else numbers)

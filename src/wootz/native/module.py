@@ -112,6 +112,7 @@ class LLVMFunction(Value):
         "internal",
         "name",
         "parameters",
+        "section",
         "signature",
     )
 
@@ -123,6 +124,7 @@ class LLVMFunction(Value):
         self.blocks: list[BasicBlock] = []
         self.attributes: list[str] = []
         self.convention = ""
+        self.section = ""
         self.internal = False
 
 

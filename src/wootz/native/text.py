@@ -107,6 +107,7 @@ class _Printer:
             function.convention,
             f"{function.signature.result.text} {self.value(function)}({parameters})",
             *function.attributes,
+            f"section {quote(function.section)}" if function.section else "",
             "{" if function.blocks else "",
         ]
         lines = [" ".join(filter(None, head))]
@@ -146,7 +147,8 @@ class _Printer:
                 return f"ret {listed or 'void'}"
             case "alloca":
                 assert isinstance(type, Pointer)
-                return f"alloca {type.pointee.text}, align {details['align']}"
+                count = listed and f", {listed}"
+                return f"alloca {type.pointee.text}{count}, align {details['align']}"
             case "getelementptr":
                 base = operands[0].type.scalar
                 assert isinstance(base, Pointer)

@@ -21,7 +21,7 @@ T = TypeVar("T")
 Record = tuple[int, list[int]]
 
 ONE = Constant(I32, 1)
-"""The element count of every `alloca`."""
+"""The element count of an `alloca` that is given none."""
 
 DEBUG_KIND = 0
 CONVENTIONS = {"": 0, "ccc": 0, "fastcc": 8, "coldcc": 9, "ptx_kernel": 71, "ptx_device": 72}
@@ -193,7 +193,13 @@ class BodyWriter:
 
     def alloca(self, instruction: Instruction) -> Record:
         align = alignment(instruction.details["align"]) | _EXPLICIT_ALLOCA_TYPE
-        return 19, [self._pointee(instruction), self._types[I32], self._numbers[ONE], align]
+        (count,) = instruction.operands or [ONE]
+        return 19, [
+            self._pointee(instruction),
+            self._types[count.type],
+            self._numbers[count],
+            align,
+        ]
 
     def getelementptr(self, instruction: Instruction) -> Record:
         operands = instruction.operands

@@ -12,7 +12,7 @@ from wootz.native.module import Constant, Global, InlineAssembly, LLVMFunction, 
 from wootz.native.types import Pointer
 
 _WRAPPER = struct.Struct("<5I")
-_MODULE_BLOCK, _VERSION, _TRIPLE, _LAYOUT, _VARIABLE, _FUNCTION = 8, 1, 2, 3, 7, 8
+_MODULE_BLOCK, _VERSION, _TRIPLE, _LAYOUT, _SECTION, _VARIABLE, _FUNCTION = 8, 1, 2, 3, 5, 7, 8
 _IDENTIFICATION_BLOCK, _PRODUCER, _EPOCH = 13, 1, 2
 _KIND_BLOCK, _KIND = 22, 6
 _NAMES_BLOCK, _NAMES = 23, 1
@@ -43,6 +43,7 @@ class _Writer:
     def __init__(self, module: LLVMModule) -> None:
         self.module = module
         self.names = bytearray()
+        self.sections = {"": 0}
         self.types = Types()
         self.attributes = Attributes()
         self.values = Values(self.types, [*module.globals, *module.functions.values()])
@@ -77,6 +78,8 @@ class _Writer:
             stream.nest(table)
         stream.record(_TRIPLE, module.triple.encode())
         stream.record(_LAYOUT, module.layout.encode())
+        for section in filter(None, self.sections):
+            stream.record(_SECTION, section.encode())
         for symbol in symbols:
             stream.record(*symbol)
         for block in (self.values.stream, kinds, nodes.stream(), scope_names, *bodies):
@@ -101,7 +104,9 @@ class _Writer:
         convention = lookup(CONVENTIONS, function.convention, "calling convention")
         head = [*self.name(function), self.types[function.signature], convention]
         linkage = _INTERNAL if function.internal else _EXTERNAL
-        return [*head, not function.blocks, linkage, self.attributes[function], 0, 0, 0, 0, 0]
+        section = self.sections.setdefault(function.section, len(self.sections))
+        attributes = self.attributes[function]
+        return [*head, not function.blocks, linkage, attributes, 0, section, 0, 0, 0]
 
     def survey(self, function: LLVMFunction) -> LineTable | None:
         """Number the constants and source positions in the body of `function`."""

@@ -10,20 +10,22 @@ from wootz.codegen.msl import msl_source
 from wootz.compiler.targets.base import Lowered, Target
 from wootz.ir.types import Space
 from wootz.native.text import module_text
-from wootz.passes.tiles.gpu.hardware import Hardware, MmaKind
+from wootz.passes.tiles.gpu.hardware import Hardware, LaneLayout, MmaKind
 
 
 @dataclass(frozen=True)
 class Metal(Target):
     """`overlapping` says that a written array shares memory with another.
 
-    Apple's own GPUs have SIMD-group matrices, and those of Intel Macs do not.
+    Apple's own GPUs have SIMD-group matrices, and those of Intel Macs do not. `tensors` has the
+    lane layouts of `matmul2d`, where that is to be used.
     """
 
     compiler: str = "msl"
     language_version: tuple[int, int] = (3, 2)
     overlapping: bool = False
     has_matrices: bool = True
+    tensors: tuple[LaneLayout, ...] = ()
     title = "Metal"
     group_memory = 32 * 1024
     has_doubles = False
@@ -43,7 +45,13 @@ class Metal(Target):
     def for_tiles(self) -> Hardware:
         matrices = MmaKind.SIMD_GROUP if self.has_matrices else MmaKind.NONE
         return Hardware(
-            self.group_memory, matrices, unaligned=True, swizzles=False, accumulators=32, thin=4
+            self.group_memory,
+            matrices,
+            unaligned=True,
+            swizzles=False,
+            accumulators=32,
+            thin=4,
+            tensors=self.tensors,
         )
 
     def emit(self, form: str, code: Lowered) -> str | bytes:

@@ -39,7 +39,10 @@ _STAGING_LIMIT = 16 << 20
 
 
 class MetalDevice(Device):
-    """A GPU behind Metal. `api_version` is the command model in use, "3" or "4"."""
+    """A GPU behind Metal. `api_version` is the command model in use, "3" or "4".
+
+    With `has_tensor_cores`, as on an M5, `matmul2d` is faster than SIMD-group matrices.
+    """
 
     has_doubles = False
 
@@ -53,6 +56,8 @@ class MetalDevice(Device):
             self.language_version = self._compiler.language_version
             self.has_matrices = self._handle.supportsFamily_(frameworks.metal.MTLGPUFamilyApple7)
             has_metal4 = self._handle.supportsFamily_(frameworks.metal.MTLGPUFamilyMetal4)
+            is_apple10 = self._handle.supportsFamily_(frameworks.metal.MTLGPUFamilyApple10)
+            self.has_tensor_cores = has_metal4 and is_apple10
             if api_version == "4" and not has_metal4:
                 raise DeviceError(
                     f"Metal 4 needs macOS 26 and an Apple M GPU, and {self._handle.name()} does "
@@ -87,6 +92,12 @@ class MetalDevice(Device):
             return False
         self._queue.patience = math.inf
         return found.tolist() == [4, 7, 7, 4, 4, 4, 4, 4]
+
+    def on_trial(self) -> MetalDevice:
+        """The same GPU behind a queue of its own, for work that may fail or never end."""
+        trial = MetalDevice(self.name, self._frameworks, self.api_version, self.compiler)
+        trial._queue.patience = _PROBE_SECONDS
+        return trial
 
     @locks.once
     def status(self) -> StatusBuffer:
