@@ -80,6 +80,7 @@ def test_a_further_step_is_one_launch_each_way_with_no_copy_or_fill(point, buffe
             wz.grad(lambda c: solve(wz, c, first, point, buffers, steps).sum())(c)
         return collections.Counter(e.name for e in profile.events if e.kind in ("kernel", "copy"))
 
+    work(6)  # What compiling leaves for the collector may still hold the arrays.
     assert work(13) - work(12) == {buffers: 1, f"{buffers}.backward": 1}
 
 
