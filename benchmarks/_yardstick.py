@@ -9,8 +9,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
+
 import wootz as wz
-from benchmarks.harness import Result
+from benchmarks.harness import Result, check
 
 RELEASE = "0.32.5"
 _CACHE = Path(__file__).parents[1] / ".cache" / "conformance"
@@ -88,3 +90,15 @@ def compare(workload, ours, theirs):
             yield Result(
                 f"{workload}: {name}", figure, *peer, _TARGET, notes.get(name, ""), "count"
             )
+
+
+def beside(workload, theirs, out, expected, spellings):
+    """`theirs` writes `out`. So does each of `spellings`, unless it returns its result."""
+    tolerance = 1e-5 if out.dtype == np.float32 else 2e-3
+    peer = counted(theirs)
+    check("MLX", out.numpy(), expected, tolerance)
+    for name, run in spellings.items():
+        out[...], returned = 0, []
+        ours = counted(lambda run=run, returned=returned: returned.append(run()))
+        check(name, (out if returned[0] is None else returned[0]).numpy(), expected, tolerance)
+        yield from compare(f"{workload}, {name}", ours, peer)

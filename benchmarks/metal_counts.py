@@ -7,8 +7,8 @@ import numpy as np
 
 import wootz as wz
 from benchmarks import kernels
-from benchmarks._yardstick import compare, counted, mlx
-from benchmarks.harness import check, normal, row
+from benchmarks._yardstick import beside, mlx
+from benchmarks.harness import normal, row
 
 u32, u64, i32, i64 = np.uint32, np.uint64, np.int32, np.int64
 
@@ -20,18 +20,6 @@ def _cdiv(a, b):
 def _threads_for(length):
     """MLX gives a thread 4 elements of a row."""
     return min(32 * _cdiv(length, 4 * 32), 1024)
-
-
-def _beside(workload, theirs, out, expected, spellings):
-    """`theirs` writes `out`. So does each of `spellings`, unless it returns its result."""
-    tolerance = 1e-5 if out.dtype == np.float32 else 2e-3
-    peer = counted(theirs)
-    check("MLX", out.numpy(), expected, tolerance)
-    for name, run in spellings.items():
-        out[...], returned = 0, []
-        ours = counted(lambda run=run, returned=returned: returned.append(run()))
-        check(name, (out if returned[0] is None else returned[0]).numpy(), expected, tolerance)
-        yield from compare(f"{workload}, {name}", ours, peer)
 
 
 @wz.kernel
@@ -60,14 +48,14 @@ def _flat(device, dtype, n=70_001):
     host = normal(n).astype(dtype), normal(n, seed=1).astype(dtype)
     x, y = (wz.asarray(array, device=device) for array in host)
     out, name, threads = wz.empty_like(x), np.dtype(dtype).name, _cdiv(n * x.itemsize, 8)
-    yield from _beside(
+    yield from beside(
         f"x + y, {n:,} {name}",
         lambda: mlx(device)[f"vvn_Add{name}"](x, y, out, u32(n), grid=threads),
         out,
         np.add(*host, dtype=float),
         {"kernel": lambda: kernels.add(x, y, out, grid=n), "array": lambda: x + y},
     )
-    yield from _beside(
+    yield from beside(
         f"exp, {n:,} {name}",
         lambda: mlx(device)[f"vn_Exp{name}{name}"](x, out, u32(n), grid=threads),
         out,
@@ -83,7 +71,7 @@ def counted_elementwise(device):
     host = normal(150, 500), normal(500, seed=1)
     x, bias = (wz.asarray(array, device=device) for array in host)
     out, strides = wz.empty_like(x), (np.array([500, 1], i64), np.array([0, 1], i64))
-    yield from _beside(
+    yield from beside(
         "x + bias, 150 x 500",
         lambda: mlx(device)["g2_Addfloat32"](x, bias, out, *strides, grid=(500, 150)),
         out,
@@ -119,10 +107,10 @@ def counted_reductions(device):
     host = normal(200, 1500) + 1
     x, exact = wz.asarray(host, device=device), host.astype(float)
     one, by_row, by_column = (wz.empty(n, x.dtype, device=device) for n in (1, *x.shape))
-    yield from _beside(
+    yield from beside(
         "sum of 300,000", lambda: _their_total(device, x, one), one, exact.sum(), {"array": x.sum}
     )
-    yield from _beside(
+    yield from beside(
         "row sums, 200 x 1500",
         lambda: _their_row_sums(device, x, by_row),
         by_row,
@@ -132,7 +120,7 @@ def counted_reductions(device):
             "array": lambda: x.sum(1),
         },
     )
-    yield from _beside(
+    yield from beside(
         "column sums, 200 x 1500",
         lambda: _their_column_sums(device, x, by_column),
         by_column,
@@ -152,7 +140,7 @@ def counted_softmax(device):
     host = normal(64, 1000)
     x = wz.asarray(host, device=device)
     out, kernel = wz.empty_like(x), mlx(device)["block_softmax_float32"]
-    yield from _beside(
+    yield from beside(
         "softmax 64 x 1000",
         lambda: kernel(x, out, i32(1000), groups=len(x), group_size=_threads_for(1000)),
         out,
