@@ -153,12 +153,15 @@ class Array(Exportable, Operators):
 
     def reshape(self, *shape: object, order: str = "C", copy: bool | None = None) -> Array:
         """The elements in another shape: a view if one can reach them, and else a copy."""
-        return _call("reshape", self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+        sizes = shape[0] if len(shape) == 1 else shape
+        if order == "C" and copy is None:
+            return _call("reshape", self, sizes)
+        return _call("reshape", self, sizes, order, copy=copy)
 
     def transpose(self, *axes: Any) -> Array:
         """The view with the axes in this order; by default, reversed."""
         is_one = len(axes) == 1 and not isinstance(axes[0], int)
-        return _call("transpose", self, axes[0] if is_one else axes or None)
+        return _call("transpose", self, axes[0] if is_one else axes) if axes else self.T
 
     def view(self, dtype: DTypeLike = None) -> Array:
         """The same memory as elements of `dtype`. If their size differs, so does the last axis."""

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from wootz.array.core import Array, allocate, from_host
+from wootz.array.core import Array, Template, allocate, from_host
 from wootz.array.namespace import functions
 from wootz.array.precision import held, read_dtype
 from wootz.dtypes import DType, as_dtype
@@ -129,10 +129,13 @@ def filled(
             model.dtype if dtype is None else dtype,
         )
     assert shape is not None
-    target = registry.device(device)
-    element = None if dtype is None else read_dtype(dtype, target)
-    if fill_value is None and element:
-        return allocate(shape, element, target, storage)
+    target = device if isinstance(device, Device) else registry.device(device)
+    element = dtype if dtype is None or type(dtype) is DType else read_dtype(dtype, target)
+    if element and (fill_value is None or (type(fill_value) is int and not fill_value)):
+        array = Template.packed(target, element, shape, storage).new()
+        if fill_value is not None and (size := array._buffer.size):
+            target.fill(array._pointer, 0, size)
+        return array
     value = plain(fill_value, element)
     if not (element or hasattr(fill_value, "dtype")):
         value = value.astype(held(as_dtype(value.dtype), target).dtype)

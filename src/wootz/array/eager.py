@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from wootz.array import creation, indexing, mapping, patterns, views
+from wootz.array import creation, indexing, mapping, patterns, shortcuts, views
 from wootz.array.algorithms import linalg, norms, products, radix, searching, statistics
 from wootz.array.core import Array
 from wootz.array.elementwise import Ufunc
@@ -53,6 +53,14 @@ PRIMITIVES: Table = {
 TUNED: Table = {
     elements.store: mapping.store,
     shapes.read_only: views.read_only,
+    shapes.matrix_transpose: shortcuts.rearranging(shapes.matrix_transpose),
+    shapes.moveaxis: shortcuts.rearranging(shapes.moveaxis),
+    shapes.permute_dims: shortcuts.rearranging(shapes.permute_dims),
+    shapes.reshape: shortcuts.rearranging(shapes.reshape),
+    shapes.swapaxes: shortcuts.rearranging(shapes.swapaxes),
+    shapes.transpose: shortcuts.rearranging(shapes.transpose),
+    making.empty: shortcuts.filling(None),
+    making.zeros: shortcuts.filling(0),
     making.arange: patterns.ranged,
     making.linspace: patterns.spaced,
     making.ones_on_diagonal: patterns.ones_on_diagonal,
@@ -66,6 +74,7 @@ TUNED: Table = {
     reductions.count_true: statistics.count_true,
     reductions.average: statistics.average,
     reductions.spread: statistics.spread,
+    multiplying.matmul: shortcuts.matmul,
     multiplying.inner: products.inner,
     multiplying.cross_product: products.cross_product,
     logic.is_near: Ufunc("isclose", body_of(logic.is_near)).call,

@@ -9,9 +9,11 @@ from typing import Any
 
 from wootz.array.core import Array
 
+_LEAVES = frozenset([Array, type(None), int, float])
+
 
 def children(tree: Any) -> dict[Any, Any] | None:
-    if type(tree) is Array or tree is None:
+    if type(tree) in _LEAVES:
         return None
     if isinstance(tree, tuple | list):
         return dict(enumerate(tree))
@@ -27,6 +29,8 @@ def mapped(change: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
     `None` among those stands for `None` at every leaf.
     """
+    if type(tree) in (list, tuple) and not others:
+        return type(tree)([change(x) if type(x) in _LEAVES else mapped(change, x) for x in tree])
     if (parts := children(tree)) is None:
         return change(tree, *others)
     rows = [dict.fromkeys(parts) if other is None else children(other) for other in others]
@@ -46,9 +50,14 @@ def mapped(change: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
-    if (parts := children(tree)) is None:
-        return [tree]
-    return [leaf for child in parts.values() for leaf in leaves(child)]
+    if type(tree) not in (list, tuple):
+        if (parts := children(tree)) is None:
+            return [tree]
+        tree = parts.values()
+    found = []
+    for child in tree:
+        found += [child] if type(child) in _LEAVES else leaves(child)
+    return found
 
 
 def paired(tree: Any, other: Any) -> list[Any]:

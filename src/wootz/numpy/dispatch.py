@@ -57,6 +57,8 @@ class ArrayFunction(Generic):
         self.body, self.takes = body, takes
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if not (self.takes or _call.is_on_values or running.thread):
+            return _of_arrays()[self](*arguments, **keywords)
         functions = getattr(arguments[0], "_wootz_functions", None) if arguments else None
         if functions is None:
             functions = functions_of([*arguments, *keywords.values()])

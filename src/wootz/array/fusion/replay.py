@@ -16,7 +16,7 @@ from wootz.array.fusion.graph import Run
 from wootz.runtime.base import Buffer
 
 
-class _Instruction(NamedTuple):
+class _Repeated(NamedTuple):
     """Fills the registers at `results`, and then empties the `dead` ones."""
 
     run: Run
@@ -36,8 +36,8 @@ class Replay:
         self._registers: dict[int, int] = {}
         self._homes: dict[Buffer, dict[tuple[int, bool], int]] = {}
         self._start: list[object] = []
-        self._instructions: list[_Instruction] = []
-        self._last_uses: dict[int, _Instruction] = {}
+        self._instructions: list[_Repeated] = []
+        self._last_uses: dict[int, _Repeated] = {}
         self._result: Callable[[list[object]], Any] = tuple
         for value in (*arguments, *named):
             self._add(value, is_fixed=True, is_base=True)
@@ -80,7 +80,7 @@ class Replay:
     ) -> None:
         first = len(self._values)
         made = [self._add(x, is_fixed=False, is_base=are_bases) for x in results]
-        instruction = _Instruction(run, _getter(operands), slice(first, first + len(made)), [])
+        instruction = _Repeated(run, _getter(operands), slice(first, first + len(made)), [])
         self._instructions.append(instruction)
         self._last_uses |= dict.fromkeys((*operands, *made), instruction)
 
