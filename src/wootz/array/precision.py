@@ -27,4 +27,5 @@ def read_dtype(spec: DTypeLike, device: Device) -> DType:
 
 def is_double(value: object) -> bool:
     """Whether it is an array of doubles, or one of NumPy's scalars that is a double."""
-    return str(getattr(value, "dtype", "")) in ("float64", "complex128")
+    dtype = getattr(value, "dtype", None)
+    return getattr(dtype, "name", None) in ("float64", "complex128")

@@ -15,6 +15,7 @@ from wootz.array.algorithms.stockham import (
     radices_of,
     run_passes,
     scratch,
+    staged_for,
 )
 from wootz.array.core import Array
 from wootz.language.elementwise import where
@@ -31,7 +32,7 @@ def transform(source: Rows, target: Rows, scale: float, *, inverse: bool = False
     """
     model, sign = model_of(source), -1.0 if inverse else 1.0
     count, length = model.shape
-    if radices := radices_of(length, kind_of(model.device)):
+    if radices := radices_of(length, kind_of(model.device), staged_for(target)):
         run_passes(source, target, radices, scale, sign)
         return
     size = 1 << (2 * length - 2).bit_length()

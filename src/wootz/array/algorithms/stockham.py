@@ -14,6 +14,7 @@ from wootz import dtypes
 from wootz.array.algorithms.butterflies import butterfly, from_parts, root, twiddled
 from wootz.array.algorithms.lines import kind_of
 from wootz.array.core import Array, allocate
+from wootz.array.precision import is_double
 from wootz.dtypes import DType, real_part
 from wootz.language import group
 from wootz.language.threads import Const, cdiv, index
@@ -25,17 +26,21 @@ Rows: TypeAlias = Array | tuple[Array, Array]
 _PRIMES = (13, 11, 7, 5, 3)
 _EACH = 16
 """The elements that a GPU's thread holds."""
-_STAGED = 2048
-"""The elements that a group holds."""
 _WIDEST_BITS = {"cpu": 3, "gpu": 8}
 """Of a radix among others. On a GPU it leaves 8 neighbouring transforms to a group."""
 
 
+def staged_for(rows: Rows) -> int:
+    """The elements that a group holds. Metal's shared memory has no room for 2,048 complex128s."""
+    model = model_of(rows)
+    return 1024 if is_double(model) and not model.device.has_doubles else 2048
+
+
 @functools.lru_cache(1024)
-def radices_of(length: int, kind: str) -> tuple[int, ...] | None:
+def radices_of(length: int, kind: str, staged: int) -> tuple[int, ...] | None:
     """The radix of each pass, or `None` if the length has a large prime factor."""
     bits = (length & -length).bit_length() - 1
-    if length == 1 or (kind == "gpu" and length == 1 << bits <= _STAGED):
+    if length == 1 or (kind == "gpu" and length == 1 << bits <= staged):
         return (length,)
     passes, rest = cdiv(bits, _WIDEST_BITS[kind]), length >> bits
     radices = [1 << (bits + k) // passes for k in reversed(range(passes))]
@@ -87,8 +92,9 @@ def run_passes(
         if radix <= _EACH:
             _by_threads(source, result, step, radix, grid=count * part)
         else:
-            groups = cdiv(count * length, _STAGED)
-            _by_groups(source, result, step, radix, (part > 1, done > 1), groups=groups)
+            staged = staged_for(target)
+            launch: Any = {"groups": cdiv(count * length, staged), "group_size": staged // _EACH}
+            _by_groups(source, result, step, radix, (part > 1, done > 1), **launch)
         source, done = result, done * radix
 
 
@@ -141,12 +147,12 @@ def _by_threads(source: Any, target: Any, step: Any, radix: Const) -> None:
         own.write(target, r, value)
 
 
-@kernel(boundscheck=False, group_size=_STAGED // _EACH)
+@kernel(boundscheck=False)
 def _by_groups(source: Any, target: Any, step: Any, radix: Const, are_apart: Const) -> None:
     """`are_apart` says of the source and of the target whether a transform's elements are, so that
     neighbouring threads should take neighbouring transforms.
     """
-    real, columns, done = precision_of(target), _STAGED // radix, 1
+    real, columns, done = precision_of(target), group.size() * _EACH // radix, 1
     last = model_of(target).size // radix - 1
     shape = columns, radix + radix // _EACH + 1  # The padding spreads them over the banks.
     staged = group.array(shape, real), group.array(shape, real)
