@@ -1,5 +1,6 @@
 import gc
 import importlib.util
+import os
 import sys
 import weakref
 
@@ -7,7 +8,7 @@ import pytest
 from harness.metal_runtime import get, load, plus, put
 
 from wootz.emulator import api, executor
-from wootz.emulator.api import libraries
+from wootz.emulator.api import libraries, metal4
 from wootz.emulator.api.constants import MTLMathModeSafe
 from wootz.emulator.api.libraries import MTLCompileOptions
 from wootz.errors import DeviceError
@@ -23,6 +24,7 @@ def no_defaults(monkeypatch):
 
 def pose_as_a_mac(monkeypatch, modules):
     monkeypatch.setattr("wootz.runtime.metal._on_a_mac", lambda: True)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
     for name, module in zip(["Metal", "objc", "dispatch"], modules, strict=True):
         monkeypatch.setitem(sys.modules, name, module)
 
@@ -43,7 +45,10 @@ def test_options_come_from_the_call_then_the_environment_then_the_defaults(monke
         ({"api_version": "5"}, "api_version must be one of 'auto', '3', '4', not '5'"),
         ({"api_version": 4}, "api_version must be one of 'auto', '3', '4', not 4"),
         ({"compiler": "AIR"}, "compiler must be one of 'msl', 'air', not 'AIR'"),
-        ({"system": "ios"}, "system must be one of 'macos26', 'macos14', 'hosted', not 'ios'"),
+        (
+            {"system": "ios"},
+            "system must be one of 'macos26', 'macos14', 'hosted', 'm5', not 'ios'",
+        ),
     ],
 )
 def test_a_mistyped_option_is_told_the_choices(options, message):
@@ -129,6 +134,29 @@ def test_auto_takes_3_where_metal_4_gives_zeros(monkeypatch):
     device = open_emulator()
     assert device.api_version == "3"
     assert get(device, put(device, [5], storage="private")) == [5]
+
+
+@pytest.mark.parametrize(
+    ("owner", "selector", "failure"),
+    [
+        (metal4.MTL4CommandAllocator, "reset", AttributeError),
+        (metal4.MTL4ArgumentTable, "setAddress_atIndex_", ValueError),
+        (metal4.MTL4CommandQueue, "commit_count_options_", RuntimeError),
+        (metal4.MTL4CommitOptions, "addFeedbackHandler_", None),
+        (metal4.MTL4CommandQueue, "signalEvent_value_", None),
+    ],
+)
+def test_auto_takes_3_after_any_failure_or_silence(monkeypatch, owner, selector, failure):
+    def broken(*arguments):
+        if failure:
+            raise failure
+
+    monkeypatch.setattr("wootz.runtime.metal.device._PROBE_SECONDS", 0.05)
+    monkeypatch.setattr(owner, selector, broken)
+    device = open_emulator()
+    gc.collect()  # An encoder that was left open must not be freed.
+    assert device.api_version == "3"
+    assert get(device, plus(load(device, "add"), put(device, [1, 2]), 1)) == [2, 3]
 
 
 def test_both_versions_live_in_one_process():

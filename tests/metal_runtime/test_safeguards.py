@@ -14,7 +14,7 @@ from wootz.runtime.base import Pointer
 from wootz.runtime.metal import MetalDevice, open_emulator, queue
 from wootz.runtime.metal.frameworks import Frameworks
 from wootz.runtime.metal.queue import Queue
-from wootz.runtime.metal.queue4 import Metal4Queue
+from wootz.runtime.metal.queue4 import Metal4Queue, _Ring
 
 
 def nothing(*arguments):
@@ -81,9 +81,8 @@ def test_with_a_wait_for_the_event_alone_a_race_is_missed(emulator, monkeypatch)
 
 
 def test_without_retention_a_new_buffer_overwrites_an_input(emulator, monkeypatch):
-    def add_unheld(self, batch, *command):
-        add(self, batch, *command)
-        batch.held.clear()
+    def add_unheld(self, buffers, seconds):
+        return add(self, (), seconds)
 
     add = Queue._add
     monkeypatch.setattr(Queue, "_add", add_unheld)
@@ -91,9 +90,9 @@ def test_without_retention_a_new_buffer_overwrites_an_input(emulator, monkeypatc
 
 
 def test_without_retention_a_pipeline_is_freed_early(monkeypatch):
-    def commit_unheld(self, batch):
-        batch.threads.clear()
-        commit(self, batch)
+    def commit_unheld(self):
+        self._open.waves.clear()
+        commit(self)
 
     commit, device = Queue._commit, open_emulator(api_version="4")
     monkeypatch.setattr(Queue, "_commit", commit_unheld)
@@ -144,13 +143,13 @@ def test_without_resets_allocators_grow(monkeypatch):
 
 
 def test_without_the_ring_later_scalars_overwrite_earlier_ones(monkeypatch):
-    put_in_ring = Metal4Queue._put_in_ring
+    put_in_ring = _Ring.put
 
-    def at_the_start(self, data):
-        self._cursor = 0
-        return put_in_ring(self, data)
+    def at_the_start(self, data, batch):
+        self.start(0)
+        return put_in_ring(self, data, batch)
 
-    monkeypatch.setattr(Metal4Queue, "_put_in_ring", at_the_start)
+    monkeypatch.setattr(_Ring, "put", at_the_start)
     assert not count_to(open_emulator(api_version="4"), 10)
 
 

@@ -142,6 +142,7 @@ def exercise(system, version, seen, folder):
     load(gpu, "race").launch([a], 1, 64)
     with pytest.raises(RaceError):
         gpu.wait()
+    assert gpu.wrap((host := np.zeros(1 << 20, np.uint8)).ctypes.data, len(host), host)
     gpu.allocate(4 << 30)
     gpu.allocate(1 << 20)
 

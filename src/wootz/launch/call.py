@@ -34,7 +34,7 @@ class Invocation(NamedTuple):
 
     def staged(self, device: Device) -> tuple[Staging, Call]:
         """With its arrays on `device`."""
-        staging = Staging(device, self.arrays)
+        staging = Staging(device, self.arrays, in_place=True)
         return staging, Call(self, staging.views, wants_alignment=device.wants_alignment)
 
     def in_place(self, *, wants_alignment: bool) -> Call:

@@ -49,13 +49,19 @@ def _where(array: ArrayArgument) -> str:
 
 
 class Staging:
-    """`views` has each array as the kernel will see it, by the keys of `arrays`."""
+    """`views` has each array as the kernel will see it, by the keys of `arrays`.
 
-    def __init__(self, device: Device, arrays: dict[int, ArrayArgument]) -> None:
+    With `in_place`, a device that can is given the host's own memory, until `bring_back`.
+    """
+
+    def __init__(
+        self, device: Device, arrays: dict[int, ArrayArgument], *, in_place: bool = False
+    ) -> None:
         self._device = device
         self._arrays = arrays
         self.views = {key: array.view for key, array in arrays.items()}
         self.moved: set[int] = set()
+        self._wrapped: set[int] = set()
         self._parted: list[tuple[int, int, str]] = []
         away = [key for key, array in arrays.items() if array.view._buffer.device is not device]
         unaligned = [key for key, view in self.views.items() if not is_addressable(view)]
@@ -69,7 +75,7 @@ class Staging:
             if len(cluster) == 1 and _is_sparse(self.views[cluster[0]]):
                 self._pack(cluster[0])
             else:
-                self._mirror(cluster)
+                self._mirror(cluster, in_place)
 
     def validate(self, written: Collection[int]) -> None:
         """Refuse a launch that could tell that arrays which shared memory no longer do."""
@@ -127,14 +133,19 @@ class Staging:
         self.views[key] = Strided(buffer, 0, view._dtype, view._shape, strides, view._writable)
         self.moved.add(key)
 
-    def _mirror(self, cluster: list[int]) -> None:
-        """Copy all the memory that the arrays span, so that they share it as they did."""
+    def _mirror(self, cluster: list[int], in_place: bool) -> None:
+        """Wrap or copy all the memory that the arrays span, so that they share it as they did."""
         spans = [span(self.views[key]) for key in cluster]
         low, high = min(low for low, _ in spans), max(high for _, high in spans)
-        lead = low % _ALIGNMENT if len(cluster) > 1 else 0
-        buffer, cpu = self._device.allocate(lead + high - low), registry.device("cpu")
-        whole = Strided(cpu.borrow(low, high - low, None), 0, dtypes.uint8, (high - low,), (1,))
-        self._device.upload(Pointer(buffer, lead), as_numpy(whole))
+        owners = [self.views[key]._buffer for key in cluster]
+        if in_place and (start := self._device.wrap(low, high - low, owners)):
+            buffer, lead = start
+            self._wrapped.update(cluster)
+        else:
+            lead = low % _ALIGNMENT if len(cluster) > 1 else 0
+            buffer, cpu = self._device.allocate(lead + high - low), registry.device("cpu")
+            whole = Strided(cpu.borrow(low, high - low, None), 0, dtypes.uint8, (high - low,), (1,))
+            self._device.upload(Pointer(buffer, lead), as_numpy(whole))
         for key in cluster:
             view = self.views[key]
             offset = lead + view._buffer.address + view._offset - low
@@ -145,9 +156,11 @@ class Staging:
 
     def bring_back(self, written: Iterable[int]) -> None:
         """Copy the written views' own elements, and nothing that lies between them."""
+        if self._wrapped:
+            self._device.wait()  # An earlier wait may have been interrupted.
         for key in set(written):
             _, given, view, is_host = self._arrays[key]
-            if key in self.moved:
+            if key in self.moved - self._wrapped:
                 as_numpy(view)[...] = download(self.views[key])
             if is_host:
                 dlpack.give_back(given, view)

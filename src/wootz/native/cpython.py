@@ -30,7 +30,6 @@ new_int = Foreign("PyLong_FromLongLong", "w", "w")
 new_bool = Foreign("PyBool_FromLong", "w", "w")
 new_bytes = Foreign("PyBytes_FromStringAndSize", "w", "ww")
 new_tuple = Foreign("PyTuple_New", "w", "w")
-set_item = Foreign("PyTuple_SetItem", "i", "www")
 new_object = Foreign("PyType_GenericAlloc", "w", "ww")
 
 clear_error = Foreign("PyErr_Clear", "v", "")

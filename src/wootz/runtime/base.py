@@ -180,6 +180,10 @@ class Device(ABC):
         """
         raise DeviceError(f"{self.name} cannot share another library's memory")
 
+    def wrap(self, address: int, size: int, owner: object) -> Pointer | None:
+        """Host memory of `owner`'s as this device's, or `None` if it had better be copied."""
+        return None
+
     @locks.once
     def status(self) -> StatusBuffer:
         return StatusBuffer(self)

@@ -77,12 +77,16 @@ class MTLBuffer(NSObject):
 
 
 class AddressSpace:
-    """A device's live buffers. It keeps none alive."""
+    """A device's live buffers. It keeps none alive.
+
+    Those that borrow the host's pages may share some, and are told apart by their markers.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._starts: list[int] = []
         self._buffers: dict[int, weakref.ref[MTLBuffer]] = {}
+        self._borrowed: list[weakref.ref[MTLBuffer]] = []
         self._size = 0
         # The collector may run in the middle of any method, so it only leaves a note here.
         self._freed: list[tuple[int, int]] = []
@@ -91,14 +95,22 @@ class AddressSpace:
         extent, freed = (buffer.address, len(buffer.data)), self._freed
         with self._lock:
             self._drop_freed()
-            if buffer.address in self._buffers:
-                raise Misuse(ValidationRule.STORAGE, "two buffers are made of the same memory")
             bisect.insort(self._starts, buffer.address)
             self._buffers[buffer.address] = weakref.ref(buffer, lambda _: freed.append(extent))
             self._size += len(buffer.data)
 
+    def borrow(self, buffer: MTLBuffer) -> None:
+        with self._lock:
+            self._borrowed = [weakref.ref(each) for each in (buffer, *self._live_borrowed())]
+
+    def _live_borrowed(self) -> list[MTLBuffer]:
+        return [buffer for reference in self._borrowed if (buffer := reference())]
+
     def find(self, address: int) -> MTLBuffer | None:
         with self._lock:
+            for borrowed in self._live_borrowed():
+                if 0 <= address - borrowed.region.address < borrowed.region.size:
+                    return borrowed
             self._drop_freed()
             after = bisect.bisect(self._starts, address)
             buffer = self._buffers[self._starts[after - 1]]() if after else None
@@ -107,7 +119,7 @@ class AddressSpace:
     def size(self) -> int:
         with self._lock:
             self._drop_freed()
-            return self._size
+            return self._size + sum(len(buffer.data) for buffer in self._live_borrowed())
 
     def _drop_freed(self) -> None:
         while self._freed:

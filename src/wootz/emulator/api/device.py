@@ -63,6 +63,9 @@ class MTLDevice(NSObject):
         }
         return offered.get(family, False)
 
+    def hasUnifiedMemory(self) -> bool:
+        return True
+
     def maxBufferLength(self) -> int:
         return self.system.longest_buffer
 
@@ -86,7 +89,7 @@ class MTLDevice(NSObject):
         data = np.frombuffer(memory(pages, length), np.uint8)
         if data.ctypes.data % mmap.PAGESIZE or length % mmap.PAGESIZE:
             return None
-        return self._buffer(data, options)
+        return self._buffer(data, options, is_borrowed=True)
 
     def _check_buffer(self, length: int, options: int) -> None:
         if not 0 < unsigned(length) <= self.system.longest_buffer:
@@ -94,9 +97,11 @@ class MTLDevice(NSObject):
         if options not in (c.MTLResourceStorageModeShared, c.MTLResourceStorageModePrivate):
             raise Misuse(ValidationRule.STORAGE, f"the options are {options}")
 
-    def _buffer(self, data: NDArray[np.uint8], options: int) -> MTLBuffer:
+    def _buffer(
+        self, data: NDArray[np.uint8], options: int, *, is_borrowed: bool = False
+    ) -> MTLBuffer:
         buffer = MTLBuffer(self.system, data, options == c.MTLResourceStorageModePrivate)
-        self._space.add(buffer)
+        (self._space.borrow if is_borrowed else self._space.add)(buffer)
         return buffer
 
     def newLibraryWithSource_options_error_(

@@ -9,20 +9,20 @@ from wootz.launch.dispatch.launches import count_groups
 from wootz.launch.dispatch.steps import MAX_OBJECTS, MISS, OBJECT_LIST, WORD_LIST, WORDS
 from wootz.native.cpython import (
     BYTES_DATA,
+    TUPLE_ITEMS,
     call_python,
     decref,
     incref,
     new_bytes,
     new_int,
     new_tuple,
-    set_item,
 )
 from wootz.native.words import routine, stack, word
 
 # The step's operands: a word to set if the kernel may report; objects; where an array keeps its
 # attributes; and numbers. Then come the arrays, and the sizes that `count_groups` reads.
 TOUCHED, DISPATCH, PIPELINE, GROUP, ZERO, ONE, AT_WORDS, AT_BUFFER, AT_OFFSET = range(9)
-GROUP_SIZE, MOST_GROUPS, OVERLAPPING, COUNT, ARRAYS = range(9, 14)
+GROUP_SIZE, WAVE, MOST_GROUPS, OVERLAPPING, COUNT, ARRAYS = range(9, 15)
 # What the plan says of an array, and what is worked out from that: the bytes that it spans.
 OBJECT, RANK, ITEMSIZE, IS_WRITTEN, ARRAY_WORDS = range(5)
 LOW, HIGH, WRITES, SPAN_WORDS = range(4)
@@ -37,34 +37,34 @@ def on_metal(operands: int, state: int) -> int:
         return MISS
     if find_spans(operands, state, spans) != word[operands, OVERLAPPING]:
         return MISS
-    bindings, buffers, items, arguments = (
-        stack(MAX_OBJECTS),
-        stack(MAX_OBJECTS),
-        stack(3),
-        stack(6),
-    )
+    arguments, grid, one = stack(6), stack(3), word[operands, ONE]
+    word[grid], word[grid, 1], word[grid, 2] = new_int(groups), held(one), held(one)
+    threads = groups * word[operands, GROUP_SIZE]
+    word[arguments] = held(word[operands, PIPELINE])
+    pack_bindings(operands, state, spans, arguments + 8)
+    word[arguments, 3], word[arguments, 4] = tuple_of(grid, 3), held(word[operands, GROUP])
+    word[arguments, 5] = new_int((threads - 1) // word[operands, WAVE] + 1)
+    result = call_python(word[operands, DISPATCH], arguments, 6, 0) if exist(arguments, 6) else 0
+    release(arguments, 6)
+    if word[operands, TOUCHED]:
+        word[word[operands, TOUCHED]] = 1
+    return result
+
+
+@routine
+def pack_bindings(operands: int, state: int, spans: int, results: int) -> None:
+    """Make two `results`: what each slot is bound to, and the buffers."""
+    count, place = word[operands, COUNT], stack(2)
+    bindings, buffers = stack(MAX_OBJECTS), stack(MAX_OBJECTS)
     word[bindings] = new_bytes(state + WORD_LIST, 8 * word[state + WORDS])
     for k in range(count):
         array = word[state + OBJECT_LIST, word[operands, ARRAYS + ARRAY_WORDS * k + OBJECT]]
         buffer, offset = word[array + word[operands, AT_BUFFER]], word[operands, ZERO]
         if word[spans, SPAN_WORDS * k + HIGH]:  # An empty view may start outside its buffer.
             offset = word[array + word[operands, AT_OFFSET]]
-        word[buffers, k], word[items], word[items, 1] = held(buffer), held(buffer), held(offset)
-        word[bindings, 1 + k] = tuple_of(items, 2)
-    one = word[operands, ONE]
-    word[items], word[items, 1], word[items, 2] = new_int(groups), held(one), held(one)
-    word[arguments], word[arguments, 1] = (
-        held(word[operands, PIPELINE]),
-        tuple_of(bindings, 1 + count),
-    )
-    word[arguments, 2], word[arguments, 3] = tuple_of(buffers, count), tuple_of(items, 3)
-    word[arguments, 4] = held(word[operands, GROUP])
-    word[arguments, 5] = new_int(groups * word[operands, GROUP_SIZE])
-    result = call_python(word[operands, DISPATCH], arguments, 6, 0) if exist(arguments, 6) else 0
-    release(arguments, 6)
-    if word[operands, TOUCHED]:
-        word[word[operands, TOUCHED]] = 1
-    return result
+        word[buffers, k], word[place], word[place, 1] = held(buffer), held(buffer), held(offset)
+        word[bindings, 1 + k] = tuple_of(place, 2)
+    word[results], word[results, 1] = tuple_of(bindings, 1 + count), tuple_of(buffers, count)
 
 
 @routine
@@ -101,7 +101,7 @@ def tuple_of(items: int, count: int) -> int:
     if not result:
         release(items, count)
     for k in range(count if result else 0):
-        set_item(result, k, word[items, k])
+        word[result + TUPLE_ITEMS, k] = word[items, k]
     return result
 
 

@@ -391,7 +391,7 @@ class Writer:
         operands = [
             *map(self.address, (program.queue.dispatch, program.pipeline, (size, 1, 1), 0, 1)),
             *map(_offset_of, ("_words", "_buffer", "_offset")),
-            *(size, most_groups, overlapping, len(arrays)),
+            *(size, program.wave, most_groups, overlapping, len(arrays)),
         ]
         for number, array in arrays:
             operands += [

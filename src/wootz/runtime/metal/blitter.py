@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from wootz.integers import cdiv
 from wootz.runtime.metal.compiler import Compiler, Pipeline
 from wootz.runtime.metal.program import fold_groups
-from wootz.runtime.metal.queue import Place, Queue
+from wootz.runtime.metal.queue import WAVE, Place, Queue
 
 _GROUP_SIZE = 64
 _BYTES_PER_THREAD = 16
@@ -75,7 +75,7 @@ class Blitter:
             [buffer for buffer, _ in places],
             fold_groups(cdiv(size, _GROUP_SIZE * _BYTES_PER_THREAD), _GROUP_SIZE),
             (_GROUP_SIZE, 1, 1),
-            cdiv(size, _BYTES_PER_THREAD),
+            cdiv(size, _BYTES_PER_THREAD * WAVE),
         )
 
 

@@ -15,7 +15,7 @@ from wootz.runtime.metal.parameters import DeclaredParameter, Number
 
 @dataclass(slots=True, eq=False)
 class Pipeline:
-    """A kernel that is ready to dispatch. It took the GPU at most `pace` seconds for a thread."""
+    """A kernel that is ready to dispatch. It took the GPU at most `pace` seconds for a wave."""
 
     name: str
     handle: Handle

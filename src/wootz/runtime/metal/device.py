@@ -109,6 +109,9 @@ class MetalDevice(Device):
     def allocate(self, size: int, storage: str | None = None) -> MetalBuffer:
         return self._memory.allocate(self, size, "shared" if storage is None else storage)
 
+    def wrap(self, address: int, size: int, owner: object) -> Pointer | None:
+        return self._memory.wrap(self, address, size, owner)
+
     def bytes_held(self) -> tuple[int, int]:
         return self._memory.usage()
 

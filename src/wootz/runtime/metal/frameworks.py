@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from dataclasses import dataclass, field
@@ -30,9 +29,19 @@ WATCHDOG_VARIABLE = "AGX_RELAX_CDM_CTXSTORE_TIMEOUT"
 
 _KILLED = re.compile(r"Interactivity|Timeout|GPU Hang|MTL4CommandQueueErrorDomain error 1\b")
 
-this_process = functools.cache(os.getpid)
-"""The system call would be a quarter of a launch."""
-os.register_at_fork(after_in_child=this_process.cache_clear)
+
+class _Process:
+    """Knows this process's `id`. To ask the system would take as long as the CPU's launch."""
+
+    def __init__(self) -> None:
+        self._renew()
+        os.register_at_fork(after_in_child=self._renew)
+
+    def _renew(self) -> None:
+        self.id = os.getpid()
+
+
+process = _Process()
 
 
 @dataclass(frozen=True)
@@ -42,17 +51,18 @@ class Frameworks:
     metal: Any
     objc: Any
     dispatch: Any
-    process: int = field(default_factory=this_process)
+    process: int = field(default_factory=os.getpid)
 
-    def autorelease_pool(self) -> Any:
-        """What a call to Metal that may make an object is made within.
-
-        A fork copies none of the threads that finish Metal's work, so a child would wait for ever.
-        """
-        if this_process() != self.process:
+    def require_own_process(self) -> None:
+        """A fork copies no thread that finishes Metal's work, so a child would wait for ever."""
+        if process.id != self.process:
             raise DeviceError(
                 "Metal cannot be used in the child of a fork; use the 'spawn' start method"
             )
+
+    def autorelease_pool(self) -> Any:
+        """What a call to Metal that may make an object is made within."""
+        self.require_own_process()
         return self.objc.autorelease_pool()
 
 

@@ -7,12 +7,13 @@ import math
 import operator
 from collections.abc import Mapping, Sequence
 
+from wootz.integers import cdiv
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.metal.compiler import Compiler, Pipeline
 from wootz.runtime.metal.frameworks import AXIS_LIMIT, INLINE_LIMIT, SLOTS, Handle, Size
 from wootz.runtime.metal.memory import bindable, staged
 from wootz.runtime.metal.parameters import DeclaredParameter, Number
-from wootz.runtime.metal.queue import Binding, Queue
+from wootz.runtime.metal.queue import WAVE, Binding, Queue
 
 
 class MetalLibrary:
@@ -66,8 +67,8 @@ class MetalLibrary:
         bound = [self._binding(slot, binding) for slot, binding in enumerate(bindings)]
         if all(grid):
             buffers = [binding[0] for binding in bound if isinstance(binding, tuple)]
-            sizes = grid, group, math.prod(extent)
-            self._queue.dispatch(pipeline, bound, buffers, *sizes, counts_threads=groups is None)
+            sizes = grid, group, cdiv(math.prod(extent), WAVE)
+            self._queue.dispatch(pipeline, bound, buffers, *sizes, exact=groups is None)
 
     def built(
         self, name: str, constants: Mapping[int, Number]

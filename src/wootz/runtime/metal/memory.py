@@ -1,4 +1,4 @@
-"""Buffers, pooled by storage mode.
+"""Buffers: Metal's own, pooled by storage mode, and those that wrap the host's memory.
 
 A batch holds the `MetalBuffer`s that it uses, so a block returns to its pool only when the GPU has
 finished with it, and the CPU may write to a new buffer at once.
@@ -6,33 +6,54 @@ finished with it, and the CPU may write to a new buffer at once.
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import mmap
 import operator
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
 
+from wootz.integers import round_up
 from wootz.runtime.allocator import MemoryPool
 from wootz.runtime.base import Buffer, Bytes, Device, Pointer
 from wootz.runtime.metal.frameworks import Frameworks, Handle
 from wootz.runtime.metal.queue import Place, Queue
 
+_WORTH_WRAPPING = 64 << 10
+"""Fewer bytes are copied in less time than a buffer takes to make."""
+
 
 @dataclass(slots=True, eq=False)
 class _Allocation:
-    """An `MTLBuffer`, and what is worth asking it only once."""
+    """An `MTLBuffer`, and what is worth asking it only once. `host` is its `contents`' address."""
 
     handle: Handle
     address: int
     capacity: int
     contents: Bytes | None
+    host: int
     marked: int = 0
 
 
 class MetalBuffer(Buffer):
     """The start of an `MTLBuffer`. `contents` is the CPU's view, or `None` if it is private."""
 
-    __slots__ = ("_block", "_pool", "capacity", "contents", "handle", "last_batch", "storage")
+    __slots__ = ("capacity", "contents", "handle", "storage")
+
+    is_borrowed = False
+
+    def __init__(self, device: Device, size: int, storage: str, block: _Allocation) -> None:
+        self.device, self.address, self.size = device, block.address, size
+        self.storage = storage
+        self.handle = block.handle
+        self.capacity = block.capacity
+        self.contents = block.contents
+
+
+class _PooledBuffer(MetalBuffer):
+    __slots__ = ("_block", "_pool")
 
     def __init__(
         self,
@@ -42,17 +63,21 @@ class MetalBuffer(Buffer):
         block: _Allocation,
         pool: MemoryPool[_Allocation],
     ) -> None:
-        self._block = block
-        self._pool = pool
-        super().__init__(device, block.address, size)
-        self.storage = storage
-        self.handle = block.handle
-        self.capacity = block.capacity
-        self.contents = block.contents
-        self.last_batch = 0
+        self._block, self._pool = block, pool
+        MetalBuffer.__init__(self, device, size, storage, block)
 
     def __del__(self) -> None:
-        self._pool.give(self._block, self.capacity)
+        self._pool.give(self._block, self._block.capacity)
+
+
+class _BorrowedBuffer(MetalBuffer):
+    """The pages around the addresses in `words`, which `owner` keeps alive."""
+
+    __slots__ = ("owner", "words")
+
+    is_borrowed = True
+    owner: object
+    words: range
 
 
 def locate(device: Device, pointer: Pointer, size: int) -> Place:
@@ -90,6 +115,9 @@ class MetalAllocator:
         self._device = device
         self._queue = queue
         self._autorelease_pool = frameworks.autorelease_pool
+        self._require_own_process = frameworks.require_own_process
+        self._can_wrap: bool = device.hasUnifiedMemory()
+        self._borrowed = weakref.WeakSet[_BorrowedBuffer]()
         self._longest: int = device.maxBufferLength()
         self.budget: int = device.recommendedMaxWorkingSetSize()
         self._shared = frameworks.metal.MTLResourceStorageModeShared
@@ -116,7 +144,8 @@ class MetalAllocator:
                 f"its largest buffer has {self._longest:,}"
             )
         pool = self._pools[storage]
-        with self._queue.lock, self._autorelease_pool():
+        self._require_own_process()
+        with self._queue.lock:
             block = pool.take(size)
             if block is None:
                 self.trim()
@@ -126,8 +155,40 @@ class MetalAllocator:
                     f"cannot allocate {size:,} bytes on {owner.name}: "
                     f"{self.usage()[0]:,} of its {self.budget:,} are in use"
                 )
-            _mark(block, max(size, 1))
-        return MetalBuffer(owner, size, storage, block, pool)
+            if block.marked != (size or 1):
+                self._mark(block, 0, size or 1)
+        return _PooledBuffer(owner, size, storage, block, pool)
+
+    def wrap(self, device: Device, address: int, size: int, owner: object) -> Pointer | None:
+        """The pages around some of the host's memory, if Metal can share them and that pays.
+
+        A buffer serves one launch: if it were kept, its pages might be freed and used again. Metal
+        cannot see that two buffers share bytes, so none is made of bytes that another one has.
+        """
+        words = range(address - address % 4, round_up(address + size, 4))  # As atomics need.
+        start = address - address % mmap.PAGESIZE
+        length = round_up(words.stop - start, mmap.PAGESIZE)
+        if not self._can_wrap or size < _WORTH_WRAPPING:
+            return None
+        with self._queue.lock, self._autorelease_pool():
+            taken = [range(b.host, b.host + b.capacity) for b in self._blocks if b.host]
+            taken += [buffer.words for buffer in self._borrowed]
+            if not self._has_room(length) or any(
+                other.start < words.stop and words.start < other.stop for other in taken
+            ):
+                return None
+            pages = np.asarray(memoryview((ctypes.c_ubyte * length).from_address(start)).cast("B"))
+            handle = self._device.newBufferWithBytesNoCopy_length_options_deallocator_(
+                pages.data, length, self._shared, None
+            )
+            if handle is None:
+                return None
+            block = _Allocation(handle, handle.gpuAddress(), length, pages, start)
+            self._mark(block, words.start - start, address + size - words.start)
+            buffer = _BorrowedBuffer(device, address + size - start, "shared", block)
+            buffer.owner, buffer.words = owner, words
+            self._borrowed.add(buffer)
+        return Pointer(buffer, address - start)
 
     def trim(self) -> None:
         with self._queue.lock, self._autorelease_pool():
@@ -139,18 +200,22 @@ class MetalAllocator:
         used, idle = zip(*(pool.usage() for pool in self._pools.values()), strict=True)
         return sum(used), sum(idle)
 
+    def _has_room(self, size: int) -> bool:
+        return size <= self._longest and self._device.currentAllocatedSize() + size <= self.budget
+
     def _create(self, mode: int, size: int) -> _Allocation | None:
         size = min(size, self._longest)
-        if self._device.currentAllocatedSize() + size > self.budget:
-            return None
-        handle = self._device.newBufferWithLength_options_(size, mode)
-        if handle is None:
-            return None
-        self._queue.admit(handle)
-        contents = None
-        if mode == self._shared:
-            contents = np.frombuffer(handle.contents().as_buffer(size), np.uint8)
-        block = _Allocation(handle, handle.gpuAddress(), size, contents)
+        with self._autorelease_pool():
+            if not self._has_room(size):
+                return None
+            handle = self._device.newBufferWithLength_options_(size, mode)
+            if handle is None:
+                return None
+            self._queue.admit(handle)
+            block = _Allocation(handle, handle.gpuAddress(), size, None, 0)
+            if mode == self._shared:
+                block.contents = np.frombuffer(handle.contents().as_buffer(size), np.uint8)
+                block.host = block.contents.ctypes.data
         self._blocks.add(block)
         return block
 
@@ -160,10 +225,9 @@ class MetalAllocator:
             self._queue.evict(block.handle)
         self._blocks.remove(block)
 
-
-def _mark(block: _Allocation, size: int) -> None:
-    """Tell debuggers which part of a block is a buffer and which is the pool's rounding."""
-    if block.marked != size:
-        block.handle.removeAllDebugMarkers()
-        block.handle.addDebugMarker_range_("in use", (0, size))
+    def _mark(self, block: _Allocation, start: int, size: int) -> None:
+        """Tell debuggers which part of a block is a buffer and which is only rounding."""
+        with self._autorelease_pool():
+            block.handle.removeAllDebugMarkers()
+            block.handle.addDebugMarker_range_("in use", (start, size))
         block.marked = size

@@ -18,10 +18,12 @@ from wootz.runtime.base import Device, Pointer, Program
 from wootz.runtime.metal.compiler import Pipeline
 from wootz.runtime.metal.frameworks import AXIS_LIMIT, INLINE_LIMIT, SLOTS, Size
 from wootz.runtime.metal.memory import MetalBuffer, bindable, staged
-from wootz.runtime.metal.queue import Binding, Queue
+from wootz.runtime.metal.queue import WAVE, Binding, Queue
 
 
 class MetalProgram(Program):
+    wave = WAVE
+
     def __init__(self, device: Device, queue: Queue, pipeline: Pipeline) -> None:
         self._device = device
         self.queue = queue
@@ -63,7 +65,8 @@ class MetalProgram(Program):
         if len(block) > INLINE_LIMIT:
             buffers.append(staged(device, block))
             bindings[0] = buffers[-1], 0
-        launch = self.pipeline, bindings, buffers, grid, (group_size, 1, 1), groups * group_size
+        waves = cdiv(groups * group_size, WAVE)
+        launch = self.pipeline, bindings, buffers, grid, (group_size, 1, 1), waves
         return functools.partial(self.queue.dispatch, *launch, False, unbound)
 
 

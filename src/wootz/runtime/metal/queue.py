@@ -18,6 +18,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections import deque
@@ -27,15 +28,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from wootz.errors import DeviceError
 from wootz.native import locks
 from wootz.native.interrupts import uninterrupted
-from wootz.runtime.metal.frameworks import (
-    SLOTS,
-    Frameworks,
-    Handle,
-    Size,
-    failure,
-    made,
-    this_process,
-)
+from wootz.runtime.metal.frameworks import SLOTS, Frameworks, Handle, Size, failure, made, process
 
 if TYPE_CHECKING:
     from wootz.runtime.metal.compiler import Pipeline
@@ -45,37 +38,36 @@ Place: TypeAlias = "tuple[MetalBuffer, int]"
 Binding: TypeAlias = "Place | bytes | None"
 Bindings: TypeAlias = "Sequence[Binding]"
 Buffers: TypeAlias = "Sequence[MetalBuffer]"
-_Dispatch: TypeAlias = "tuple[Pipeline, Bindings, Buffers, Size, Size, int, bool, Buffers]"
 
 UNKNOWN_BINDINGS: Bindings = (b"",) * SLOTS
 """Bytes are always bound anew, so this matches nothing."""
 
+WAVE = 1 << 15
+"""About as many threads as a GPU runs at once. Fewer may take no less time."""
+
 BATCHES = 4
 """How many batches may be unfinished, counting the one that is being encoded."""
 
-_BATCH_COMMANDS = 32
+_BATCH_COMMANDS = 64
 _BATCH_BYTES = 64 << 20
 _BATCH_SECONDS = 0.02
 _GATHERED_COMMANDS = 4096
 _BLIT_BYTES_PER_SECOND = 1e10
 """Less than any Apple GPU's bandwidth."""
-_THREADS_AT_ONCE = 1 << 15
-"""Fewer may take no less time."""
 _SLICE_MS = 20
 
 
 class Batch(ABC):
-    """The commands of one command buffer. `threads` has how many each pipeline was given, and
+    """The commands of one command buffer. `waves` has how many each pipeline was given, and
     `source` is the object that can say whether they have run.
 
     Once they have, it has an `NSError` if they failed, and the `seconds` that the GPU took.
     """
 
     def __init__(self, number: int, source: Handle) -> None:
-        self.number = number
-        self.source = source
-        self.held: list[MetalBuffer] = []
-        self.threads: dict[Pipeline, int] = {}
+        self.number, self.source = number, source
+        self.held: set[MetalBuffer] = set()
+        self.waves: dict[Pipeline, int] = {}
         self.commands = self.size = 0
         self.expected = self.seconds = 0.0
         self.is_full = self.is_reported = False
@@ -102,9 +94,11 @@ class Queue(ABC):
         self._pipeline: Pipeline | None = None
         self._bound: Bindings = ()
         self._in_flight: deque[Batch] = deque()
-        self._finished = 0
+        self._begun = self._finished = 0
+        self._borrowed: set[MetalBuffer] = set()
+        """Buffers of the host's memory, which are resident only while work uses them."""
         self._failure: Exception | None = None
-        self._gathers_after = math.inf
+        self._gathers_after = sys.maxsize
         self._times: list[float] | None = None
 
     def dispatch(
@@ -113,51 +107,67 @@ class Queue(ABC):
         bindings: Bindings,
         buffers: Buffers,
         grid: Size,
-        group_size: Size,
-        threads: int,
-        counts_threads: bool = False,
+        group: Size,
+        waves: int,
+        exact: bool = False,
         unbound: Buffers = (),
     ) -> None:
         """Queue a kernel that uses `buffers`, of which it reaches the `unbound` ones by address.
+        `grid` counts groups, or if it is `exact` threads.
 
         An idle GPU starts on it at once, and later kernels gather behind that one. The native
         dispatcher calls this, and it is all the Python that most launches run.
         """
-        command = pipeline, bindings, buffers, grid, group_size, threads, counts_threads, unbound
         with self.lock:
-            if self._compute is None or this_process() != self._process:
-                with self._autorelease_pool():
-                    self._make_room()
-                    with uninterrupted():
-                        if self._add_dispatch(batch := self._start_dispatching(), command):
-                            self._commit(batch)
-            elif self._open and self._add_dispatch(batch := self._open, command):
-                with self._autorelease_pool(), uninterrupted():
-                    self._commit(batch)
+            if self._compute is not None and process.id == self._process:
+                if self._encode(pipeline, bindings, buffers, grid, group, waves, exact, unbound):
+                    with self._autorelease_pool(), uninterrupted():
+                        self._commit()
+                return
+            with self._autorelease_pool():
+                self._make_room()
+                with uninterrupted():
+                    self._start_dispatching()
+                    if self._encode(
+                        pipeline, bindings, buffers, grid, group, waves, exact, unbound
+                    ):
+                        self._commit()
 
-    def _add_dispatch(self, batch: Batch, command: _Dispatch) -> bool:
-        """Gives whether the batch is now due."""
-        pipeline, bindings, buffers, grid, group_size, threads, counts_threads, unbound = command
-        if threads < _THREADS_AT_ONCE:
-            threads = _THREADS_AT_ONCE
-        batch.threads[pipeline] = batch.threads.get(pipeline, 0) + threads
-        self._add(batch, buffers, pipeline.pace * threads)
-        # If Ctrl-C breaks in, nothing is known of the slots.
+    def _encode(
+        self,
+        pipeline: Pipeline,
+        bindings: Bindings,
+        buffers: Buffers,
+        grid: Size,
+        group: Size,
+        waves: int,
+        exact: bool,
+        unbound: Buffers,
+    ) -> bool:
+        """Set what differs from the last dispatch, and give whether the batch is now due."""
+        batch = self._add(buffers, pipeline.pace * waves)
+        # If Ctrl-C breaks in, nothing is known of the encoder's state.
         before, self._bound = self._bound, UNKNOWN_BINDINGS
-        self._bind(bindings, before, buffers, unbound)
-        self._bound, encoder = bindings, self._compute
-        if pipeline is not self._pipeline:
-            self._pipeline = None
-            encoder.setComputePipelineState_(pipeline.handle)
-            self._pipeline = pipeline
-        if counts_threads:
-            encoder.dispatchThreads_threadsPerThreadgroup_(grid, group_size)
+        if pipeline is self._pipeline:
+            batch.waves[pipeline] += waves
         else:
-            encoder.dispatchThreadgroups_threadsPerThreadgroup_(grid, group_size)
-        in_flight = self._in_flight
-        return batch.is_full or (
-            self._finished < self._gathers_after and (not in_flight or in_flight[-1].is_finished())
-        )
+            self._pipeline = None
+            batch.waves[pipeline] = batch.waves.get(pipeline, 0) + waves
+            self._compute.setComputePipelineState_(pipeline.handle)
+            self._pipeline = pipeline
+        if len(bindings) == len(before):
+            self._bind(batch, bindings, before, buffers, unbound)
+        else:  # Bindings outlive a dispatch, and one left over may name a buffer that has gone.
+            stale = (None,) * (len(before) - len(bindings))
+            self._bind(batch, (*bindings, *stale), UNKNOWN_BINDINGS, buffers, unbound)
+        self._bound = bindings
+        if exact:
+            self._compute.dispatchThreads_threadsPerThreadgroup_(grid, group)
+        else:
+            self._compute.dispatchThreadgroups_threadsPerThreadgroup_(grid, group)
+        if batch.is_full or self._finished >= self._gathers_after:
+            return batch.is_full
+        return not self._in_flight or self._in_flight[-1].is_finished()
 
     def copy(self, destination: Place, source: Place, size: int) -> None:
         """Queue a copy. The offsets and the size are multiples of 4."""
@@ -178,11 +188,12 @@ class Queue(ABC):
         with self.lock, self._autorelease_pool():
             self._make_room()
             with uninterrupted():
-                batch = self._open or self._begin()
-                self._add(batch, buffers, size / _BLIT_BYTES_PER_SECOND)
-                yield self._blit_encoder(buffers)
+                encoder = self._start_blitting()
+                batch = self._add(buffers, size / _BLIT_BYTES_PER_SECOND)
+                self._follow_earlier_commands(buffers)
+                yield encoder
                 if batch.is_full:
-                    self._commit(batch)
+                    self._commit()
 
     @contextlib.contextmanager
     def gathering(self) -> Iterator[None]:
@@ -191,8 +202,7 @@ class Queue(ABC):
         That begins once earlier work has been timed: it may have the same kernels, with new loads.
         """
         with self.lock:
-            newest = self._finished + len(self._in_flight) + bool(self._open)
-            before, self._gathers_after = self._gathers_after, newest
+            before, self._gathers_after = self._gathers_after, self._begun
             try:
                 yield
             finally:
@@ -213,7 +223,7 @@ class Queue(ABC):
 
     def is_using(self, buffer: MetalBuffer) -> bool:
         """Whether unfinished work may touch `buffer`."""
-        return buffer.last_batch > self._finished
+        return any(batch and buffer in batch.held for batch in (self._open, *self._in_flight))
 
     def drain(self) -> None:
         """Wait for all queued work. A failure is kept for `wait`."""
@@ -236,19 +246,23 @@ class Queue(ABC):
 
     def close(self) -> None:
         """Leave no encoder open, which aborts the process, and no handler still to be called."""
-        if this_process() == self._process:
+        if process.id == self._process:
             self.drain()
 
-    def _add(self, batch: Batch, buffers: Buffers, seconds: float) -> None:
-        """Count a command, and keep its buffers out of the pool, whose next taker may write to
-        them from the CPU at once.
+    def _add(self, buffers: Buffers, seconds: float) -> Batch:
+        """Count a command in the open batch. That keeps its buffers out of the pool, whose next
+        taker may write to them from the CPU at once.
         """
-        number = batch.number
-        for buffer in buffers:
-            if buffer.last_batch != number:
-                batch.held.append(buffer)
-                batch.size += buffer.size
-                buffer.last_batch = number
+        batch = self._open
+        assert batch
+        if not batch.held.issuperset(buffers):
+            for buffer in buffers:
+                if buffer not in batch.held:
+                    batch.held.add(buffer)
+                    batch.size += buffer.size
+                    if buffer.is_borrowed:
+                        self._borrowed.add(buffer)
+                        self.admit(buffer.handle)
         batch.commands += 1
         batch.expected += seconds
         if batch.expected >= _BATCH_SECONDS or (
@@ -257,6 +271,7 @@ class Queue(ABC):
             else batch.commands >= _GATHERED_COMMANDS  # Its buffers are held anyway.
         ):
             batch.is_full = True
+        return batch
 
     def _make_room(self) -> None:
         in_flight = self._in_flight
@@ -269,9 +284,11 @@ class Queue(ABC):
     def _flush(self) -> None:
         if self._open:
             with self._autorelease_pool(), uninterrupted():
-                self._commit(self._open)
+                self._commit()
 
-    def _commit(self, batch: Batch) -> None:
+    def _commit(self) -> None:
+        batch = self._open
+        assert batch
         self._submit(batch)
         self._in_flight.append(batch)
         self._open = self._compute = self._pipeline = None
@@ -285,11 +302,14 @@ class Queue(ABC):
             self._failure, seconds = self._failure or failure(error), math.inf
         # Each bound stands until a lower one is found, or a batch overruns and so disproves one.
         has_overrun = seconds > 2 * batch.expected
-        for pipeline, threads in batch.threads.items():
-            if has_overrun or seconds < pipeline.pace * threads:
-                pipeline.pace = seconds / threads
+        for pipeline, waves in batch.waves.items():
+            if has_overrun or seconds < pipeline.pace * waves:
+                pipeline.pace = seconds / waves
         self._finished = batch.number
         self._in_flight.popleft().held.clear()
+        for buffer in self._borrowed and [b for b in self._borrowed if not self.is_using(b)]:
+            self.evict(buffer.handle)
+            self._borrowed.remove(buffer)
 
     def _await(self, batch: Batch) -> None:
         """Sleep on the event in slices: failed work may never signal it, and Ctrl-C must work.
@@ -315,24 +335,22 @@ class Queue(ABC):
         """Forget an `MTLBuffer` that no unfinished work uses. The caller holds the lock."""
 
     @abstractmethod
-    def _begin(self) -> Batch:
-        """Start a command buffer, and set `_open`. The batch `BATCHES` before it has finished."""
+    def _start_dispatching(self) -> None:
+        """Set `_compute`, and `_open` if need be. The batch `BATCHES` before has finished."""
 
     @abstractmethod
-    def _start_dispatching(self) -> Batch:
-        """Set `_compute`, and give the open batch, which it begins if need be."""
+    def _start_blitting(self) -> Handle:
+        """Likewise, but give an encoder that can copy and fill."""
+
+    @abstractmethod
+    def _follow_earlier_commands(self, buffers: Buffers) -> None:
+        """Make the next command wait for those of its batch that use any of `buffers`."""
 
     @abstractmethod
     def _bind(
-        self, bindings: Bindings, before: Bindings, buffers: Buffers, unbound: Buffers
+        self, batch: Batch, bindings: Bindings, before: Bindings, buffers: Buffers, unbound: Buffers
     ) -> None:
-        """Make the next dispatch follow earlier work on `buffers`, and set the slots that differ
-        from `before`. One left over may name a buffer that has gone, so it is emptied.
-        """
-
-    @abstractmethod
-    def _blit_encoder(self, buffers: Buffers) -> Handle:
-        """An encoder that is ready to copy or fill, after earlier work on `buffers`."""
+        """Set the slots that differ from `before`, and follow earlier commands on `buffers`."""
 
     @abstractmethod
     def _submit(self, batch: Batch) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import zip_longest
-
 from wootz.runtime.metal.frameworks import Frameworks, Handle, made
 from wootz.runtime.metal.queue import Batch, Bindings, Buffers, Queue
 
@@ -39,47 +37,46 @@ class Metal3Queue(Queue):
     def evict(self, buffer: Handle) -> None:
         """Nothing is needed: only command buffers refer to it."""
 
-    def _begin(self) -> Batch:
-        commands = made("a command buffer", self._queue.commandBuffer())
-        self._open = _CommandBuffer(self._finished + len(self._in_flight) + 1, commands)
-        return self._open
+    def _start_dispatching(self) -> None:
+        self._compute = made("a compute encoder", self._between_encoders().computeCommandEncoder())
 
-    def _start_dispatching(self) -> Batch:
-        if batch := self._open:
-            self._end_encoder()
-        else:
-            batch = self._begin()
-        self._compute = made("a compute encoder", batch.source.computeCommandEncoder())
-        return batch
+    def _start_blitting(self) -> Handle:
+        if self._blit is None:
+            self._blit = made("a blit encoder", self._between_encoders().blitCommandEncoder())
+        return self._blit
+
+    def _between_encoders(self) -> Handle:
+        """The command buffer, with no encoder open."""
+        if not self._open:
+            commands = made("a command buffer", self._queue.commandBuffer())
+            self._begun += 1
+            self._open = _CommandBuffer(self._begun, commands)
+        elif (encoder := self._blit if self._compute is None else self._compute) is not None:
+            encoder.endEncoding()
+            self._compute = self._blit = self._pipeline = None
+            self._bound = ()
+        return self._open.source
+
+    def _follow_earlier_commands(self, buffers: Buffers) -> None:
+        """Nothing is needed: an encoder is serial."""
 
     def _bind(
-        self, bindings: Bindings, before: Bindings, buffers: Buffers, unbound: Buffers
+        self, batch: Batch, bindings: Bindings, before: Bindings, buffers: Buffers, unbound: Buffers
     ) -> None:
-        encoder = self._compute
-        for slot, (binding, old) in enumerate(zip_longest(bindings, before)):
-            if isinstance(binding, bytes):
-                encoder.setBytes_length_atIndex_(binding, len(binding), slot)
-            elif binding != old:
-                if binding:
+        encoder, slot = self._compute, -1
+        for binding in bindings:
+            slot += 1  # `enumerate` would be a twentieth of a launch.
+            if type(binding) is tuple:
+                if binding != before[slot]:
                     encoder.setBuffer_offset_atIndex_(binding[0].handle, binding[1], slot)
-                else:
-                    encoder.setBuffer_offset_atIndex_(None, 0, slot)
+            elif binding:
+                encoder.setBytes_length_atIndex_(binding, len(binding), slot)
+            else:
+                encoder.setBuffer_offset_atIndex_(None, 0, slot)
         for buffer in unbound:
             encoder.useResource_usage_(buffer.handle, self._read_write)
 
-    def _blit_encoder(self, buffers: Buffers) -> Handle:
-        if self._blit is None and self._open:
-            self._end_encoder()
-            self._blit = made("a blit encoder", self._open.source.blitCommandEncoder())
-        return self._blit
-
-    def _end_encoder(self) -> None:
-        if (encoder := self._blit if self._compute is None else self._compute) is not None:
-            encoder.endEncoding()
-        self._compute = self._blit = self._pipeline = None
-        self._bound = ()
-
     def _submit(self, batch: Batch) -> None:
-        self._end_encoder()
-        batch.source.encodeSignalEvent_value_(self._event, batch.number)
-        batch.source.commit()
+        commands = self._between_encoders()
+        commands.encodeSignalEvent_value_(self._event, batch.number)
+        commands.commit()

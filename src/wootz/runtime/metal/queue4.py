@@ -7,15 +7,15 @@ buffer for its scalars, is used again `BATCHES` batches later, when it has finis
 
 from __future__ import annotations
 
-from itertools import zip_longest
+from typing import Any
 
 from wootz.runtime.metal.frameworks import INLINE_LIMIT, SLOTS, Frameworks, Handle, made
 from wootz.runtime.metal.memory import MetalBuffer
 from wootz.runtime.metal.queue import BATCHES, UNKNOWN_BINDINGS, Batch, Bindings, Buffers, Queue
 
-_MOST_PER_DISPATCH = SLOTS * INLINE_LIMIT
-_STRETCH = 2 * _MOST_PER_DISPATCH
 _ALIGNMENT = 64
+_MOST_PER_DISPATCH = SLOTS * (INLINE_LIMIT + _ALIGNMENT)
+_STRETCH = 2 * _MOST_PER_DISPATCH
 
 
 class _Commit(Batch):
@@ -33,6 +33,31 @@ class _Commit(Batch):
         )
 
 
+class _Ring:
+    """A buffer for the scalars of the batches in flight, each of which has a stretch of it."""
+
+    def __init__(self, metal: Any, device: Handle) -> None:
+        size, shared = BATCHES * _STRETCH, metal.MTLResourceStorageModeShared
+        self.buffer = made("a buffer", device.newBufferWithLength_options_(size, shared))
+        self._memory = self.buffer.contents().as_buffer(size)
+        self._address: int = self.buffer.gpuAddress()
+        self.start(0)
+
+    def start(self, turn: int) -> None:
+        self._cursor = turn * _STRETCH
+        self._last_start = self._cursor + _STRETCH - _MOST_PER_DISPATCH
+
+    def put(self, data: bytes, batch: Batch) -> int:
+        """Gives the address of a copy. `batch` is full once another dispatch might not fit."""
+        start = self._cursor
+        end = start + len(data)
+        self._memory[start:end] = data
+        self._cursor = (end | _ALIGNMENT - 1) + 1
+        if end >= self._last_start:
+            batch.is_full = True
+        return self._address + start
+
+
 class Metal4Queue(Queue):
     """One compute encoder for each batch, with a barrier between commands that share a buffer."""
 
@@ -46,7 +71,9 @@ class Metal4Queue(Queue):
         self._allocators = [
             made("a command allocator", device.newCommandAllocator()) for _ in range(BATCHES)
         ]
-        self._unordered: set[MetalBuffer] = set()
+        # What the latest command uses, and the others that no barrier follows.
+        self._latest: Buffers = ()
+        self._earlier: set[MetalBuffer] = set()
 
         table = metal.MTL4ArgumentTableDescriptor.alloc().init()
         table.setMaxBufferBindCount_(SLOTS)
@@ -62,12 +89,8 @@ class Metal4Queue(Queue):
         self._queue.addResidencySet_(self._residency)
         self._admitted = False
 
-        size, shared = BATCHES * _STRETCH, metal.MTLResourceStorageModeShared
-        self._ring = made("a buffer", device.newBufferWithLength_options_(size, shared))
-        self._ring_memory = self._ring.contents().as_buffer(size)
-        self._ring_address: int = self._ring.gpuAddress()
-        self._cursor = self._last_start = 0
-        self.admit(self._ring)
+        self._ring = _Ring(metal, device)
+        self.admit(self._ring.buffer)
 
     def admit(self, buffer: Handle) -> None:
         self._residency.addAllocation_(buffer)
@@ -77,21 +100,22 @@ class Metal4Queue(Queue):
         self._residency.removeAllocation_(buffer)
         self._residency.commit()
 
-    def _begin(self) -> Batch:
-        number = self._finished + len(self._in_flight) + 1
-        turn, commands = number % BATCHES, self._commands
-        self._cursor = turn * _STRETCH
-        self._last_start = self._cursor + _STRETCH - _MOST_PER_DISPATCH
+    def _start_dispatching(self) -> None:
+        turn, commands = (self._begun + 1) % BATCHES, self._commands
+        self._ring.start(turn)
         (allocator := self._allocators[turn]).reset()
         commands.beginCommandBufferWithAllocator_(allocator)
         self._compute = encoder = made("a compute encoder", commands.computeCommandEncoder())
         encoder.setArgumentTable_(self._table)
         if self._in_flight:
             self._follow_earlier_batches()
-        self._open = _Commit(number, self._event)
-        return self._open
+        self._begun += 1
+        self._open = _Commit(self._begun, self._event)
 
-    _start_dispatching = _begin
+    def _start_blitting(self) -> Handle:
+        if not self._open:
+            self._start_dispatching()
+        return self._compute
 
     def _follow_earlier_batches(self) -> None:
         self._compute.barrierAfterQueueStages_beforeStages_visibilityOptions_(
@@ -100,41 +124,36 @@ class Metal4Queue(Queue):
 
     def _follow_earlier_commands(self, buffers: Buffers) -> None:
         """Place a barrier if a command since the last one used any of `buffers`."""
-        if not self._unordered.isdisjoint(buffers):
-            self._compute.barrierAfterEncoderStages_beforeEncoderStages_visibilityOptions_(
-                self._stages, self._stages, self._visibility
-            )
-            self._unordered.clear()
-        self._unordered.update(buffers)
+        for buffer in buffers:
+            if buffer in self._latest or buffer in self._earlier:
+                self._compute.barrierAfterEncoderStages_beforeEncoderStages_visibilityOptions_(
+                    self._stages, self._stages, self._visibility
+                )
+                if self._earlier:
+                    self._earlier.clear()
+                break
+        else:
+            self._earlier.update(self._latest)
+        self._latest = buffers
 
     def _bind(
-        self, bindings: Bindings, before: Bindings, buffers: Buffers, unbound: Buffers
+        self, batch: Batch, bindings: Bindings, before: Bindings, buffers: Buffers, unbound: Buffers
     ) -> None:
-        table = self._table
-        for slot, (binding, old) in enumerate(zip_longest(bindings, before)):
-            if isinstance(binding, bytes):
-                table.setAddress_atIndex_(self._put_in_ring(binding), slot)
-            elif binding != old:
-                table.setAddress_atIndex_(binding[0].address + binding[1] if binding else 0, slot)
+        table, slot = self._table, -1
+        for binding in bindings:
+            slot += 1  # `enumerate` would be a twentieth of a launch.
+            if type(binding) is bytes:
+                table.setAddress_atIndex_(self._ring.put(binding, batch), slot)
+            elif binding != before[slot]:
+                address = binding[0].address + binding[1] if type(binding) is tuple else 0
+                table.setAddress_atIndex_(address, slot)
         self._follow_earlier_commands(buffers)
-
-    def _put_in_ring(self, data: bytes) -> int:
-        start = self._cursor
-        end = start + len(data)
-        self._ring_memory[start:end] = data
-        self._cursor = end + -end % _ALIGNMENT
-        if self._cursor > self._last_start and self._open:
-            self._open.is_full = True
-        return self._ring_address + start
-
-    def _blit_encoder(self, buffers: Buffers) -> Handle:
-        self._follow_earlier_commands(buffers)
-        return self._compute
 
     def _submit(self, batch: Batch) -> None:
         assert isinstance(batch, _Commit)
         self._compute.endEncoding()
-        self._unordered.clear()
+        self._latest = ()
+        self._earlier.clear()
         self._bound = UNKNOWN_BINDINGS[: len(self._bound)]  # The table stays; its buffers may go.
         self._commands.endCommandBuffer()
         if self._admitted:
