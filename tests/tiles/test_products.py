@@ -66,6 +66,8 @@ def each(*cases, wide=()):
     (np.float32, (32, 24, 8), "TN"),
     (np.float16, (13, 21, 11), "NN"),
     (np.int8, (16, 16, 32), "NT"),
+    (np.float16, (1, 16, 64), "NT"),
+    (np.float32, (21, 3, 11), "TN"),
 )
 def test_a_loop_of_products(device, dtype, shape, flips):
     result = np.int32 if dtype is np.int8 else np.float32
@@ -143,6 +145,47 @@ def test_a_remainder_of_one_element_and_an_empty_axis(device):
 
     assert product(np.ones((5, 17), np.float16), np.ones((17, 3), np.float16)) == [[17] * 3] * 5
     assert product(np.ones((2, 0), np.float16), np.ones((0, 5), np.float16)) == [[0] * 5] * 2
+
+
+def test_a_vector_product_sums_across_a_loop_or_is_looked_at_within_it(device):
+    @wz.kernel
+    def both(a, x, sums, peaks):
+        total, running, peak = (wz.tile.load(sums, 0, 8),) * 3
+        for k in range(0, len(x), 64):
+            matrix, vector = wz.tile.load(a, (0, k), (8, 64)), wz.tile.load(x, k, 64)
+            total += matrix @ vector
+            running += (vector + 1) @ matrix.T
+            peak = wz.maximum(peak, running)
+        wz.tile.store(sums, 0, total)
+        wz.tile.store(peaks, 0, peak)
+
+    a, x, start = whole_numbers(0, (7, 150)), whole_numbers(1, 150), whole_numbers(2, 7)
+    sums, peaks = start.copy(), np.zeros_like(start)
+    both(a, x, sums, peaks, groups=1, device=device)
+    assert_same(sums, start + a @ x)
+    assert_same(peaks, start + np.max([a[:, :k] @ (x[:k] + 1) for k in (0, 64, 128, 150)], axis=0))
+
+
+def _by_halves(packed):
+    return wz.concat([packed & 15, packed >> 4], axis=1)
+
+
+def _by_neighbours(packed):
+    return (packed[:, :, None] >> 4 * wz.tile.arange(2) & 15).reshape(16, 64)
+
+
+@pytest.mark.parametrize(("unpack", "rows"), [(_by_halves, 16), (_by_neighbours, 1)])
+def test_weights_are_unpacked_on_the_way_to_a_product(device, unpack, rows):
+    @wz.kernel
+    def linear(x, packed, out):
+        weights = unpack(wz.tile.load(packed, (0, 0), (16, 32))).astype(x.dtype) - 8
+        wz.tile.store(out, (0, 0), wz.tile.load(x, (0, 0), (rows, 64)) @ weights.T)
+
+    x, packed = whole_numbers(0, (rows, 64), np.float16), whole_numbers(1, (13, 32), np.uint8, 255)
+    nibbles = np.stack([packed & 15, packed >> 4], axis=1 if unpack is _by_halves else 2)
+    out = np.zeros((rows, 13), np.float32)
+    linear(x, packed, out, groups=1, device=device)
+    assert_same(out, x.astype(np.float32) @ (nibbles.reshape(13, 64) - 8.0).T)
 
 
 def test_products_keep_their_precision(device):
@@ -285,7 +328,7 @@ def attention(q, k, v, out, shape: wz.Const, causal: wz.Const):
     (h, m), (BM, BN, D), length = wz.group.index(2), shape, k.shape[1]
     queries = wz.tile.load(q[h], (m * BM, 0), (BM, D))
     rows, columns = m * BM + wz.tile.arange(BM)[:, None], wz.tile.arange(BN)
-    top, total, acc = wz.tile.full((BM, 1), -math.inf), 0.0, wz.tile.zeros((BM, D))
+    top, total, acc = wz.tile.full((BM, 1), -math.inf, wz.float32), 0.0, wz.tile.zeros((BM, D))
     for n in range(0, min(length, (m + 1) * BM) if causal else length, BN):
         scores = queries @ wz.tile.load(k[h], (n, 0), (BN, D)).T / math.sqrt(D)
         seen = n + columns <= (wz.minimum(rows, length - 1) if causal else length - 1)

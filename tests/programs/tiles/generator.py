@@ -125,7 +125,7 @@ class _Writer:
             if depth > 0:
                 moves = {"transposed": 3, "reshaped": 1, "sliced": 1.5, "indexed": 0.7, "joined": 1}
                 folds = {"reduced": 3, "scanned": 1, "product": 5}
-                moves |= {"reordered": 0.7, "padded": 0.7}
+                moves |= {"reordered": 0.7, "padded": 0.7, "unpacked": 1.5}
                 kind = self.pick(**moves, **folds, combined=5, chosen=1, gathered=1, load=1)
             if term := getattr(self, kind)(shape, depth - 1):
                 return term
@@ -235,6 +235,20 @@ class _Writer:
             for size in (cut, shape[axis] - cut)
         )
         return Term(f"wz.concat([{x.text}, {y.text}], axis={axis})", dtype, max(x.bound, y.bound))
+
+    def unpacked(self, shape, depth):
+        """Several numbers from each that is loaded, as quantised weights are made."""
+        axis, count = self.rng.randrange(len(shape)), self.rng.choice([2, 2, 4, 8])
+        source = (*shape[:axis], shape[axis] // count, *shape[axis + 1 :])
+        if shape[axis] % count or not (packed := self.load(source, depth)):
+            return None
+        text = packed.cast("int32", SMALL).text
+        if len(shape) < 4 and self.rng.random() < 0.5:
+            shifts = f"wz.tile.arange({count})[:{', None' * (len(shape) - axis - 1)}]"
+            text = f"({text}[{':, ' * (axis + 1)}None] >> {shifts}).reshape({shape})"
+        else:
+            text = f"(lambda t: wz.concat([t >> k for k in range({count})], axis={axis}))({text})"
+        return Term(text, "int32", SMALL)
 
     def summable(self, shape, depth, count):
         term = self.tile(shape, depth)
@@ -364,7 +378,9 @@ class _Writer:
             next(self.names),
             self.rng.choices(self.lengths, k=3),
         )
-        array = self.pick(a=4, b=2, c=1)
+        array, form = self.pick(a=4, b=2, c=1), self.pick(matrix=4, row=1, column=1)
+        m, n = 1 if form == "row" else m, 1 if form == "column" else n
+        shape = (m, n) if form == "matrix" else (m * n,)
 
         def factor(rows, columns, row, column):
             view = f"{array}[{self.rng.choice(['0', 'g'])}]"
@@ -376,20 +392,21 @@ class _Writer:
 
         def step():
             corner, along = self.rng.choice(["0", "g * 8", "-8", "n"]), f"{k} * {depth}"
-            return (
-                f"{name} += {factor(m, depth, corner, along)} @ {factor(depth, n, along, corner)}"
-            )
+            left, right = factor(m, depth, corner, along), factor(depth, n, along, corner)
+            if form != "matrix":
+                left, right = (f"{left}[0]", right) if form == "row" else (left, f"{right}[:, 0]")
+            return f"{name} += {left} @ {right}"
 
         # NumPy's `+=` would change any other variable that holds the same array.
-        self.line(f"{name} = {self.tile((m, n), 0).within(SMALL).text}.astype(wz.float32)")
+        self.line(f"{name} = {self.tile(shape, 0).within(SMALL).text}.astype(wz.float32)")
         self.line(f"for {k} in range({self.number()}):")
         if self.rng.random() < 0.3:
             self.block(k, step)
         else:
             self.line(f"    {step()}")
-        self.output(name, (m, n))
+        self.output(name, shape)
         self.line(f"{name} = {Term(name, 'float32', 2**20).within(SMALL).text}")
-        self.variables[name] = (m, n), "float32"
+        self.variables[name] = shape, "float32"
 
     def branch(self):
         self.line(f"if {self.condition()}:")

@@ -253,10 +253,14 @@ class _Lowering(Rewriter):
     def partial_sums(self, loop: Op) -> dict[Value, ThinProduct]:
         """The results of `loop` that it can carry as the partial sums of a thin product."""
         found = {}
-        for result, op in accumulated(loop, self.uses).items():
-            thin = self.thin.get(op)
-            if thin and self.layouts[result] == thin.result_layout(self.layouts[thin.wide]):
-                found[result] = thin
+        for result, term in accumulated(loop, self.uses):
+            op, layout = viewed(term).op, self.layouts[result]
+            if op not in self.thin:
+                continue
+            if term.op and term.op is not op:
+                layout = before_broadcast(layout, term.op.attributes["axes"], 2)
+            if layout == self.thin[op].result_layout(self.layouts[self.thin[op].wide]):
+                found[result] = self.thin[op]
                 self.partial.add(op)
         return found
 

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from wootz.ir import ops, tiles
-from wootz.ir.core import Function, Op, Value
+from wootz.ir.core import Function, Op, Value, literal
 from wootz.ir.types import dtype_of, shape_of
 from wootz.passes.tiles.gpu import reductions
 from wootz.passes.tiles.gpu.group import Group
 from wootz.passes.tiles.gpu.layouts import Axis, Fragment, Layout, bits_of, numbering
+from wootz.passes.tiles.gpu.nesting import viewed
 
 
 class ThinProduct:
@@ -56,7 +57,7 @@ class ThinProduct:
         parts = numbering(bits_of([self.terms(wide)]))
         values = {(*key, 0): value for key, value in sums.values.items()}
         stacked = Fragment((*sums.shape, parts.extent), (*sums.layout, parts), values)
-        return reductions.reduced(group, stacked, 2, "add")
+        return reductions.reduced(group, stacked, len(sums.shape), "add")
 
 
 def is_thin(op: Op, most: int) -> bool:
@@ -67,13 +68,16 @@ def find_thin_products(function: Function, most: int) -> dict[Op, ThinProduct]:
     return {op: ThinProduct(op) for op in function.body.walk() if is_thin(op, most)}
 
 
-def accumulated(loop: Op, uses: Counter[Value]) -> dict[Value, Op]:
-    """The results of `loop` that it only adds a product to, each with that product."""
-    return {
-        result: new.op
-        for _, own, new, result in ops.carried(loop)
-        if new.op in loop.regions[0].ops
-        and new.op.kind is tiles.dot
-        and new.op.operands[2] is own
-        and uses[own] == uses[new] == 1
-    }
+def accumulated(loop: Op, uses: Counter[Value]) -> Iterator[tuple[Value, Value]]:
+    """The results of `loop` that it only adds a `dot` to, each with that or with its view."""
+    for _, own, new, result in ops.carried(loop):
+        terms = new.made_by(ops.add) or ()
+        term = terms[terms[0] is own] if own in terms else new
+        product, factors = viewed(term), viewed(term).made_by(tiles.dot)
+        if (
+            factors
+            and product.op in loop.regions[0].ops
+            and (factors[2] is own and product is new if term is new else literal(factors[2]) == 0)
+            and all(uses[value] == 1 for value in (own, new, term, product))
+        ):
+            yield result, term
