@@ -39,12 +39,17 @@ def metallib(platform):
 
 
 @pytest.fixture(scope="session")
-def pytorch():
+def pytorch_metallib():
     """The later of the two libraries inside PyTorch's, which was built for AIR 2.8."""
     data = from_wheel("torch", "2.14.1", PLATFORMS["AIR 2.6"], "torch/lib/libtorch_cpu.dylib")
     start = data.rindex(b"MTLB\x01\x80")
     (size,) = struct.unpack_from("<Q", data, start + 16)
-    return open_metallib(data[start : start + size])
+    return data[start : start + size]
+
+
+@pytest.fixture(scope="session")
+def pytorch(pytorch_metallib):
+    return open_metallib(pytorch_metallib)
 
 
 @pytest.fixture(scope="session")

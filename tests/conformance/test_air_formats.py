@@ -6,11 +6,14 @@ import struct
 from fnmatch import fnmatch
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conformance import conftest
 from harness.air import llvm14
 from harness.metal_kernels import samples
+from tiles.test_products import matmul
 
+import wootz as wz
 from wootz.air import intrinsics, kernel, metallib
 from wootz.air.assembly import Assembly
 from wootz.air.checker import check
@@ -188,11 +191,72 @@ def emitted():
     return [Assembly(llvm14("llvm-dis", function.bitcode()).decode()) for function in functions]
 
 
-def test_real_kernels_declare_intrinsics_as_apple_does(emitted, typed_texts):
+@pytest.fixture(scope="module")
+def pytorchs_texts(pytorch_metallib):
+    """Of kernels that call what MLX's do not."""
+    names = """
+        index_add_int_int index_reduce_amax_int_int radix_count_uint_8bit
+        cumsum_contig_decoupled_float div_trunc_dense_float_float abs_dense_char_char
+        minimum_dense_char_char maximum_dense_char_char
+    """
+    library = metallib.Metallib(pytorch_metallib)
+    return [llvm14("llvm-dis", library[name].bitcode()).decode() for name in names.split()]
+
+
+def test_the_table_has_the_signatures_of_pytorchs_atomics(pytorchs_texts):
+    theirs = declarations(map(Assembly, pytorchs_texts))
+    assert sum(name.startswith("air.atomic.") for name in theirs) == 9
+    for name, (signature, _) in theirs.items():
+        ours = intrinsics.find(name, (2, 8))
+        assert (name, ours and ours.signature.text) == (name, signature)
+
+
+def test_matmul2d_is_called_as_apples_compiler_calls_it():
+    def calls(text):
+        """Apple's struct has a name, and its sizes come by way of one more function."""
+        text = re.sub(r'%"struct.mpp[^"]*"', "{ i32, i32, i32, i8, i8, i8, i32 }", text)
+        module, external = (
+            Assembly(text),
+            re.findall(r"^declare .*(@\S+)\(.* section (.*)", text, re.M),
+        )
+        declared = {
+            (
+                name,
+                section,
+                module.functions[name].result,
+                *(p.type for p in module.functions[name].parameters),
+            )
+            for name, section in external
+        }
+        sizes = (
+            f.attributes.split()[-1] for name, f in module.functions.items() if "MTL_SIZEAS" in name
+        )
+        return declared, set.union(*(set(module.attribute_groups[group]) for group in sizes))
+
+    a, device = np.zeros((16, 32), np.float16), wz.device("emulator", system="m5", compiler="air")
+    built = matmul.inspect(a, a, a, (16, 32, 16), groups=(1, 1), device=device, target="metallib")
+    (ours,), newer = (
+        metallib.Metallib(built).values(),
+        conftest.metallib(conftest.PLATFORMS["AIR 2.8"]),
+    )
+    theirs = metallib.Metallib(newer)[
+        "steel_gemm_fused_nax_nn_float16_float16_bm64_bn64_bk256_wm2_wn2"
+    ]
+    assert built[:14] == newer[:14]
+    assert (ours.air_version, ours.language_version) == (
+        theirs.air_version,
+        theirs.language_version,
+    )
+    ours, theirs = (calls(llvm14("llvm-dis", f.bitcode()).decode()) for f in (ours, theirs))
+    assert ours[0] == theirs[0] != set()
+    assert ours[1] == theirs[1] - {"mustprogress"}
+
+
+def test_real_kernels_declare_intrinsics_as_apple_does(emitted, typed_texts, pytorchs_texts):
     newer = metallib.Metallib(conftest.metallib(conftest.PLATFORMS["AIR 2.8"]))
     fenced = llvm14("llvm-dis", newer["input_coherent"].bitcode()).decode()
     theirs, ours = (
-        declarations(map(Assembly, [fenced, *typed_texts.values()])),
+        declarations(map(Assembly, [*pytorchs_texts, fenced, *typed_texts.values()])),
         declarations(emitted),
     )
     shared = ours.keys() & theirs.keys()

@@ -86,7 +86,7 @@ def open_emulator(
     races: bool = True,
     system: str | System = "macos26",
 ) -> MetalDevice:
-    """A new Metal device in software, posing as `system`: "macos26", "macos14" or "hosted"."""
+    """A new Metal device in software, posing as `system`: a name in its `SYSTEMS`."""
     options = resolve_options(api_version, compiler)
     if importlib.util.find_spec("ziglang") is None:
         raise DeviceError(
