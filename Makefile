@@ -50,6 +50,6 @@ clean:
 	rm -rf $(VENV) .cache build mandelbrot.png
 
 $(VENV)/.has-%: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	sh scripts/make_venv.sh $(VENV) $(PYTHON)
 	$(BIN)/python -m pip install -q --no-compile -e ".[emulator,$*]"
 	touch $@

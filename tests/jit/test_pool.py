@@ -7,6 +7,7 @@ from harness.jit import in_child
 
 import wootz as wz
 from wootz.native.activation import MAX_THREADS
+from wootz.runtime.cpu import host
 from wootz.runtime.cpu.host import cgroup_limit
 
 COMMON = """
@@ -281,7 +282,46 @@ def test_the_pool_follows_affinity(child):
     if hasattr(os, "sched_setaffinity"):
         assert child(script, threads=None) == ["1 5050"]
     else:
-        assert child("    print(wz.workers())", threads=None) == [str(os.cpu_count())]
+        assert child("    print(wz.workers())", threads=None) == [str(host.thread_count())]
+
+
+@pytest.mark.parametrize(
+    ("levels", "threads"),
+    [({"Performance": 4, "Efficiency": 6}, 4), ({"Super": 6, "Performance": 12}, 18), ({}, 10)],
+)
+def test_on_a_mac_the_pool_leaves_out_efficiency_cores(monkeypatch, levels, threads):
+    answers = {"hw.nperflevels": len(levels).to_bytes(4, "little")} if levels else {}
+    for n, (name, count) in enumerate(levels.items()):
+        answers[f"hw.perflevel{n}.name"] = name.encode() + b"\0"
+        answers[f"hw.perflevel{n}.logicalcpu"] = count.to_bytes(4, "little")
+    monkeypatch.setattr(host, "_sysctl", lambda name: answers.get(name, b""))
+    monkeypatch.setattr(host, "cgroup_limit", lambda *paths: MAX_THREADS)
+    monkeypatch.setattr(os, "cpu_count", lambda: 10)
+    monkeypatch.delattr(os, "sched_getaffinity", raising=False)
+    monkeypatch.delenv("WOOTZ_NUM_THREADS", raising=False)
+    assert host.thread_count() == threads
+    monkeypatch.setenv("WOOTZ_NUM_THREADS", "10")
+    assert host.thread_count() == 10
+
+
+def test_quick_workers_take_over_from_a_slow_one_and_sums_keep_their_bits(child):
+    script = """
+    @wz.jit
+    def stalled(x, done, slow):
+        '''The first iteration ends only once one that is far into its worker's share has.'''
+        s = 0.0
+        for i in wz.batch(len(x)):
+            while i == slow and not wz.atomic.load(done, slow + len(x) // 5):
+                pass
+            s += x[i]
+            wz.atomic.store(done, i, 1)
+        return s
+
+    x = np.random.default_rng(0).standard_normal(1 << 18)
+    sums = {stalled(x, np.zeros(len(x), np.int32), slow) for slow in (-1, 0, len(x) // 2, -1)}
+    print(len(sums), np.isclose(sums.pop(), x.sum()))
+    """
+    assert child(script) == ["1 True"]
 
 
 @pytest.mark.parametrize(

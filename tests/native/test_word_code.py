@@ -32,10 +32,11 @@ def test_memory_is_read_with_each_width_and_sign(compiled):
     assert cell[0] == -2
 
 
-def test_the_pool_compiles_for_arm64():
+def test_on_arm64_the_pool_pauses_by_an_instruction_that_takes_time():
     machine = llvm.Machine("arm64-apple-macosx14.0.0", "apple-m1")
     module = llvm.optimise(module_text(translate.translate(workers, machine)), machine)
-    assert "yield" in llvm.assembly(module, machine)
+    instructions = llvm.assembly(module, machine).split()
+    assert "isb" in instructions and "yield" not in instructions
 
 
 @routine

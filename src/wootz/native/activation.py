@@ -7,12 +7,14 @@ from __future__ import annotations
 
 POOL = 0
 THREADS, CORES = 1, 2
-"""How many shares a loop may be split into: with `per="thread"`, and with `per="core"`."""
+"""How many threads may share a loop: with `per="thread"`, and with `per="core"`."""
 FIRST_SITE = 3
 KEPT = 4
 """The scope that receives the arrays which the function returns."""
 PYTHON_THREAD = 5
 """CPython's thread state while the GIL is released, and until then zero."""
+TEAM = 6
+"""How many threads may share the chunks of the loop that is starting."""
 RESULTS = 8
 MAX_RESULTS = 248
 STATUS = RESULTS + MAX_RESULTS

@@ -283,7 +283,8 @@ class _Routine(LLVMBuilder):
                 if self.machine.triple.startswith("x86"):
                     self.call_named("llvm.x86.sse2.pause", VOID)
                 elif self.machine.triple.startswith(("arm64", "aarch64")):
-                    self.call_named("llvm.aarch64.hint", VOID, Constant(I32, 1))
+                    # `yield` would take no time at all.
+                    self.call_named("llvm.aarch64.isb", VOID, Constant(I32, 15))
                 return _word(0)
         raise self.refuse(node)
 

@@ -3,6 +3,8 @@
 The iterations are split into chunks by a rule that looks only at their number and at the thread
 count, whichever threads then run the chunks. Each chunk leaves its part of a reduction in a slot
 of its own, and the slots are combined in order, so the result is the same from run to run.
+
+A long loop has many chunks for each thread, so that quick cores take over from a slow or busy one.
 """
 
 from __future__ import annotations
@@ -37,6 +39,7 @@ from wootz.passes.host.work import work_of_iteration
 
 WORTH_A_WORKER = 10_000
 """Operations. Fewer take less time than handing them over."""
+_WORTH_A_CHUNK, _MOST_CHUNKS_EACH = 16 * WORTH_A_WORKER, 16
 
 _SERIAL = (ops.worker, ops.heap, ops.batch, ops.report)
 
@@ -79,6 +82,10 @@ def _nest(loop: Op) -> list[Op]:
 
 def _privatised(loop: Op) -> list[Value]:
     return [op.operands[0] for op in loop.regions[0].walk() if "privatise" in op.attributes]
+
+
+def _has_state_for_each_worker(loop: Op) -> bool:
+    return bool(_privatised(loop)) or loop.regions[0].has(ops.worker)
 
 
 def _free_values(loop: Op) -> list[Value]:
@@ -161,13 +168,29 @@ class _Outliner(Rewriter):
 
     def chunks(self, total: Value, nest: Sequence[Op], mark: Op, task: Task) -> Value:
         b, least = self.b, self[mark.operands[0]]
-        if literal(least) == 0:
-            enough = WORTH_A_WORKER * (self.lanes if task.on_lanes else 1)
-            work = work_of_iteration(self, nest[0], nest[-1])
-            least = b(ops.add, b.convert(b(ops.div, enough, work), int64), 1)
+        lanes, work = self.lanes if task.on_lanes else 1, work_of_iteration(self, nest[0], nest[-1])
+
+        def iterations_worth(operations: int) -> Value:
+            return b(ops.add, b.convert(b(ops.div, operations * lanes, work), int64), 1)
+
+        def parts(least: Value, most: Value) -> Value:
+            wanted = b(ops.floordiv, total, least, natural=True)
+            return b(ops.maximum, b(ops.minimum, wanted, most), 1)
+
+        least = iterations_worth(WORTH_A_WORKER) if literal(least) == 0 else least
         limit = activation.CORES if mark.attributes["per"] == "core" else activation.THREADS
-        wanted = b(ops.floordiv, total, least, natural=True)
-        return b(ops.maximum, b(ops.minimum, wanted, self.field(limit)), 1)
+        team = parts(least, self.field(limit))
+        b.effect(ops.store, self.place.record, constant(int64, activation.TEAM), team)
+        if task.is_strided or _has_state_for_each_worker(nest[0]):
+            return team
+
+        def several_each() -> list[Value]:
+            length = b(ops.maximum, least, iterations_worth(_WORTH_A_CHUNK))
+            most = b(ops.minimum, b(ops.mul, team, _MOST_CHUNKS_EACH), activation.MAX_THREADS)
+            wanted = b(ops.maximum, parts(length, most), team)
+            return [b(ops.sub, wanted, b(ops.mod, wanted, team, natural=True))]
+
+        return b.if_(b(ops.eq, team, 1), lambda: [team], several_each)[0]
 
     def call(self, task: int, chunks: Value, arguments: Sequence[Value]) -> None:
         """Run every chunk, and fault if any of them stopped early."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
@@ -48,16 +49,39 @@ def _is_known(triple: str, name: str) -> bool:
 
 
 def thread_count() -> int:
-    """`WOOTZ_NUM_THREADS`, or else the cores that this process may use."""
+    """`WOOTZ_NUM_THREADS`, or else the cores that this process may use and that keep pace."""
     if text := os.environ.get("WOOTZ_NUM_THREADS"):
         if not text.strip().isdecimal() or not 1 <= int(text) <= MAX_THREADS:
             raise ValueError(
                 f"WOOTZ_NUM_THREADS must be a number from 1 to {MAX_THREADS}, not {text!r}"
             )
         return int(text)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if hasattr(os, "sched_getaffinity"):
+        cores: int | None = len(os.sched_getaffinity(0))
+    else:
+        cores = performance_cores() or os.cpu_count()
     allowed = cgroup_limit(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))
     return min(cores or 1, allowed, MAX_THREADS)
+
+
+def performance_cores() -> int:
+    """A Mac's, or 0 if it does not say. macOS keeps that many busy threads on them.
+
+    An efficiency core takes about three times as long, and a job waits for its last share.
+    """
+    levels = range(int.from_bytes(_sysctl("hw.nperflevels"), sys.byteorder))
+    return sum(
+        int.from_bytes(_sysctl(f"hw.perflevel{n}.logicalcpu"), sys.byteorder)
+        for n in levels
+        if not _sysctl(f"hw.perflevel{n}.name").startswith(b"Efficiency")
+    )
+
+
+def _sysctl(name: str) -> bytes:
+    value, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
+    read = ctypes.CDLL(None).sysctlbyname
+    failed = read(name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0))
+    return b"" if failed else value.raw[: size.value]
 
 
 def core_count(threads: int) -> int:

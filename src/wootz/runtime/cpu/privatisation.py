@@ -25,6 +25,8 @@ FRESH_BYTE_COST, LARGEST_REUSED = 4, 1 << 25
 """The system maps a larger block anew each time."""
 NEGLIGIBLE = 32
 """A cost that is less than the work by this factor."""
+PATIENCE = 2000
+"""The attempts at a claim after which a caller lets go of the GIL."""
 
 allocate = Foreign("malloc", "w", "w")
 free = Foreign("free", "v", "w")
@@ -110,7 +112,7 @@ def wootz_claim(own: int, attempt: int) -> int:
     shared[pool + workers.CLAIMS_LOCK] = 0
     if not other:
         return 1
-    if attempt > workers.SPINS and not get_own(word[pool + workers.WORKER_KEY]):
+    if attempt > PATIENCE and not get_own(word[pool + workers.WORKER_KEY]):
         state = take_gil()  # This thread may have it, and the other need it at a safepoint.
         thread = release_gil()
         give_way()

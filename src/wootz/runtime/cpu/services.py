@@ -9,7 +9,7 @@ from wootz.native.activation import BLOCK_HEADER
 from wootz.native.cpython import error_occurred, release_gil, retake_gil
 from wootz.native.words import Foreign, address_of, int32, routine, stack, word
 from wootz.runtime.cpu import workers
-from wootz.runtime.cpu.workers import call_entry, raise_failure, run, thread_limit
+from wootz.runtime.cpu.workers import call_entry, raise_failure, run, set_thread_limit, thread_limit
 
 SEPARATELY = 1 << 30
 """A cost that makes the pool hand out its items one at a time."""
@@ -57,7 +57,13 @@ def wootz_release_gil(record: int) -> None:
 def wootz_parallel(record: int, task: int, words: int, shares: int) -> int:
     job = stack(3)
     word[job], word[job, 1], word[job, 2] = task, words, shares
-    return run(word[record, activation.POOL], address_of(run_shares), job, shares, SEPARATELY)
+    pool, team = word[record, activation.POOL], word[record, activation.TEAM]
+    if shares == 1 or shares <= team:
+        return run(pool, address_of(run_shares), job, shares, SEPARATELY)
+    before = set_thread_limit(pool, team)
+    failed = run(pool, address_of(run_shares), job, shares, SEPARATELY)
+    set_thread_limit(pool, before)
+    return failed
 
 
 @routine

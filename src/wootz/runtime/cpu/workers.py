@@ -49,7 +49,9 @@ CLAIMS_LOCK, CLAIMS = 7 * LINE, 7 * LINE + 8
 NEXT = 8 * LINE
 """For each share, a line with the next item that nobody has claimed."""
 
-SPINS = 2000
+SPIN = 50_000
+"""Nanoseconds. A count would not do: a pause takes ten times as long on one CPU as on another."""
+PAUSES_PER_LOOK = 64
 WORTH_SHARING = 10_000
 """Operations. Fewer take less time than handing them over."""
 WORTH_CLAIMING = 2000
@@ -118,13 +120,31 @@ def set_thread_limit(pool: int, limit: int) -> int:
 
 
 @routine
+def nanoseconds() -> int:
+    clock = stack(2)
+    read_clock(time.CLOCK_MONOTONIC, clock)
+    return word[clock] * 1_000_000_000 + word[clock, 1]
+
+
+@routine
+def spin_while(address: int, value: int, is_equal: int) -> int:
+    """Wait briefly while a word is `value`, or while it is not. Gives 0 if the time ran out."""
+    start = 0
+    while not start or nanoseconds() - start < SPIN:
+        for _ in range(PAUSES_PER_LOOK):
+            if (shared[address] == value) != is_equal:
+                return 1
+            pause()
+        start = start if start else nanoseconds()
+    return 0
+
+
+@routine
 def poll(pool: int) -> int:
     """Whether the calling thread must give up its work."""
     if this_thread() != word[pool + MAIN_THREAD]:
         return get_own(word[pool + WORKER_KEY]) and shared[pool + FAILED]
-    clock = stack(2)
-    read_clock(time.CLOCK_MONOTONIC, clock)
-    now = word[clock] * 1_000_000_000 + word[clock, 1]
+    now = nanoseconds()
     if now < word[pool + NEXT_POLL]:
         return 0
     word[pool + NEXT_POLL] = now + POLL_PERIOD
@@ -182,12 +202,9 @@ def run(pool: int, entry: int, words: int, count: int, cost: int) -> int:
         wake_all(pool + CONDITION)
     work(pool, 0)
     fetch_add(pool + GATE, -1)
-    spins = 0
+    spin_while(pool + GATE, 0, False)
     while shared[pool + GATE]:
-        spins += 1
-        if spins < SPINS:
-            pause()
-        elif not shared[pool + FAILED] and poll(pool):
+        if not shared[pool + FAILED] and poll(pool):
             shared[pool + FAILED] = 1
         else:
             give_way()
@@ -251,10 +268,8 @@ def worker(pool: int) -> None:
 @routine
 def next_epoch(pool: int, seen: int) -> int:
     """Wait for a new job: briefly by spinning, since launches come in runs, and then asleep."""
-    for _ in range(SPINS):
-        if shared[pool + EPOCH] != seen:
-            return shared[pool + EPOCH]
-        pause()
+    if spin_while(pool + EPOCH, seen, True):
+        return shared[pool + EPOCH]
     lock(pool + MUTEX)
     fetch_add(pool + SLEEPERS, 1)
     while shared[pool + EPOCH] == seen:
