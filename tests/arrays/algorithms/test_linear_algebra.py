@@ -131,3 +131,20 @@ def test_a_kernel_is_told_that_it_cannot_call_an_array_function():
 
     with pytest.raises(wz.CompileError, match="`cholesky` cannot be called in a kernel"):
         factor(np.ones((1, 2, 2)), grid=1)
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda a, b: a.swapaxes(1, 2) @ b.swapaxes(1, 2).mT,
+        lambda a, b: a[:, :, :1] @ b[:1, :, :, :].mT[..., :9],
+        lambda a, b: a[..., :9] @ b[0, 0, :, :9].mT[:, ::-1],
+        lambda a, b: a[:, :, None].swapaxes(0, 1)[:3] @ b[None, :1, :2].mT,
+    ],
+)
+def test_stacks_of_any_layout_are_multiplied_alike_each_time(device, product):
+    rng = np.random.default_rng(0)
+    for _ in range(2):
+        a, b = rng.standard_normal((2, 2, 9, 10, 20), np.float32)
+        found = product(*(wz.array(x, device=device) for x in (a, b)))
+        np.testing.assert_allclose(found.numpy(), product(a, b), atol=1e-4)

@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 from wootz import dtypes
+from wootz.array import layouts
 from wootz.array.algorithms.statistics import reduce
-from wootz.array.core import Array, allocate
+from wootz.array.core import Array, Template, allocate
 from wootz.dtypes import DType
-from wootz.integers import ceil_power
+from wootz.integers import ceil_power, round_up
 from wootz.language import group, tile
 from wootz.language.threads import Const, cdiv, index
 from wootz.launch.kernel import kernel
+from wootz.numpy.dispatch import Shape
 from wootz.numpy.reducers import widened
 from wootz.runtime.base import Device
+from wootz.runtime.view import Strided
 
 _NARROW, _SHALLOW = 8, 64
 _LEAST_SIDE = 16
 _ENOUGH_GROUPS = 96
 """To keep a GPU busy."""
+_WORTH_A_CORE = 1 << 17
+"""Multiply-adds."""
+_FEW_TILES = 8
+"""Along an axis that has more, a last one that is nearly empty costs little."""
 _LEAST_SHARE = 2048
 """Terms. A longer sum is shared among groups, if the result has too few tiles."""
 
@@ -32,29 +40,51 @@ class Tiling(NamedTuple):
     total: DType
 
 
-def multiply_matrices(a: Array, b: Array, count: int | None) -> Array:
-    """`a @ b` for arrays of one type. Each is a matrix, or a stack of `count` if that is given."""
-    (rows, depth), columns = a.shape[-2:], b.shape[-1]
-    shape = (rows, columns) if count is None else (count, rows, columns)
-    tiling, groups, share = _plan(shape, depth, a.dtype, a.device)
-    if share:
-        c = allocate((groups[0], rows, columns), tiling.total, a.device, a.storage)
-    else:
-        c = allocate(shape, a.dtype, a.device, a.storage)
-    if not groups:
-        _by_elements(a, b, c, tiling.total, grid=c.size)
-        return c
-    flipped = _is_by_columns(a), _is_by_columns(b)
-    left, right = (x.mT if flip else x for x, flip in zip((a, b), flipped, strict=True))
-    _by_tiles(left, right, c, share, tiling, flipped, groups=groups)
-    if not share:
-        return c
-    total = reduce(c, "sum", (0,), False, tiling.total)
-    return total.astype(a.dtype, copy=False)
+Multiply: TypeAlias = Callable[[Array, Array], Array]
 
 
-def _is_by_columns(x: Array) -> bool:
-    return x.strides[-2] == x.itemsize != x.strides[-1]
+def multiplier(a: Array, b: Array, shape: Shape) -> Multiply | None:
+    """What gives `a @ b`, of this `shape`, for arrays of their forms and of one type. It is `None`
+    if their stacks must first be copied.
+    """
+    dtype, device, (*batch, rows, columns) = a.dtype, a.device, shape
+    wide = [layouts.broadcast(x._layout, (*batch, *x.shape[-2:])).strides for x in (a, b)]
+    sizes, steps = layouts.collapsed(batch, [strides[:-2] for strides in wide])
+    (*_, down, across), depth = wide[0], a.shape[-1]
+    if sizes and not any(steps[1]) and steps[0] == (rows * down,):  # It is one tall matrix.
+        rows, sizes, steps = rows * sizes[0], (), [(), ()]
+    if len(sizes) > (2 if dtype.itemsize >= 4 else 1):
+        return None
+    stacked = (math.prod(sizes), rows, columns) if sizes else (rows, columns)
+    tiling, groups, share = _plan(stacked, depth, dtype, device)
+    matrices = ((rows, depth), (down, across)), ((depth, columns), wide[1][-2:])
+    flipped = tuple(bool(groups) and own[0] == dtype.itemsize != own[1] for _, own in matrices)
+
+    def seen(k: int) -> Callable[[Array], Strided]:
+        sides, strides = (own[::-1] if flipped[k] else own for own in matrices[k])
+        outer = (sizes, steps[k]) if any(steps[k]) else ((), ())
+        return Template(device, dtype, outer[0] + sides, outer[1] + strides).over
+
+    left, right, result = seen(0), seen(1), Template.packed(device, dtype, shape, a.storage)
+    target = Template.packed(device, dtype, stacked, a.storage).over
+
+    def by_elements(a: Array, b: Array) -> Array:
+        c = result.new()
+        _by_elements(left(a), right(b), target(c), tiling.total, grid=c.size)
+        return c
+
+    def by_tiles(a: Array, b: Array) -> Array:
+        c = result.new()
+        _by_tiles(left(a), right(b), target(c), None, tiling, flipped, groups=groups)
+        return c
+
+    def by_shares(a: Array, b: Array) -> Array:
+        parts = allocate((groups[0], rows, columns), tiling.total, device, a.storage)
+        _by_tiles(left(a), right(b), parts, share, tiling, flipped, groups=groups)
+        total = reduce(parts, "sum", (0,), False, tiling.total).astype(dtype, copy=False)
+        return total if total._shape == shape else total.reshape(shape)
+
+    return by_shares if share else by_tiles if groups else by_elements
 
 
 @functools.lru_cache(1024)
@@ -64,36 +94,54 @@ def _plan(
     """The tiles; the groups, or none where tiles do not suit; and any share of the steps."""
     count, rows, columns = (1, *shape)[-3:]
     total = dtypes.int32 if dtype.kind in "biu" and dtype.bits < 32 else widened(dtype)
+    is_cpu, work = device.name == "cpu", math.prod(shape) * depth
+    enough = (
+        min(getattr(device, "threads", 1), cdiv(work, _WORTH_A_CORE)) if is_cpu else _ENOUGH_GROUPS
+    )
     for *sides, step in _tiles(dtype, device):
-        height, width = (
-            min(side, max(ceil_power(size), _LEAST_SIDE))
-            for side, size in zip(sides, (rows, columns), strict=True)
-        )
-        tiling = Tiling(height, width, step, total)
+        height, width = map(_even if is_cpu else _fitted, sides, (rows, columns))
+        tiling = Tiling(height, width, _even(step, depth) if is_cpu else step, total)
         groups = count, cdiv(rows, height), cdiv(columns, width)
-        if math.prod(groups) >= _ENOUGH_GROUPS:
+        parts = min(_ENOUGH_GROUPS * 2 // max(math.prod(groups), 1), depth // _LEAST_SHARE)
+        parts = parts if len(shape) == 2 and parts >= 4 else 1
+        if math.prod(groups) * parts >= enough:
             break
-    if not (depth and math.prod(shape)) or (min(rows, columns) < _NARROW and depth <= _SHALLOW):
+    if not work or (min(rows, columns) < _NARROW and depth <= _SHALLOW):
         return tiling, (), None
-    parts = min(_ENOUGH_GROUPS * 2 // math.prod(groups), depth // _LEAST_SHARE)
-    if len(shape) > 2 or parts < 4:
+    if parts == 1:
         return tiling, groups, None
     share = cdiv(depth, parts * tiling.depth)
     return tiling, (cdiv(depth, share * tiling.depth), *groups[1:]), share
 
 
+def _fitted(side: int, size: int) -> int:
+    return min(side, max(ceil_power(size), _LEAST_SIDE))
+
+
+def _even(side: int, size: int) -> int:
+    """Up to `side`, and such that the last tile along `size` is nearly full."""
+    if size > _FEW_TILES * side:
+        return side
+    return round_up(cdiv(max(size, 1), cdiv(max(size, 1), side)), _LEAST_SIDE)
+
+
 def _tiles(dtype: DType, device: Device) -> list[tuple[int, int, int]]:
     """From the largest, which is fastest where there are enough of them."""
     if device.name == "cpu":
-        return [(128, 128, 128) if dtype.itemsize <= 4 else (64, 64, 128)]
+        large = [(128, 128, 128), (64, 128, 128)] if dtype.itemsize <= 4 else []
+        return [*large, (64, 64, 128), (32, 64, 128)]
     if dtype.itemsize > 4:
         return [(32, 32, 16) if dtype.kind == "c" else (64, 64, 16)]
     if getattr(device, "capability", 0) >= 90 and widened(dtype) is not dtype:
         return [(128, 256, 64), (64, 128, 64), (64, 64, 64), (64, 32, 128)]
+    if device.is_cuda and dtype is dtypes.float32:
+        return [(64, 64, 32), (32, 32, 32), (16, 32, 64)]
     return [(64, 64, 32)]
 
 
 def _member(stack: Any, n: Any) -> Any:
+    if stack.ndim == 4:
+        return stack[divmod(n, max(stack.shape[1], 1))]
     return stack if stack.ndim == 2 else stack[n]
 
 
@@ -111,9 +159,10 @@ def _by_tiles(a: Any, b: Any, c: Any, share: Any, tiling: Const, flipped: Const)
     first = 0 if share is None else n * share * step
     stop = depth if share is None else min(first + share * step, depth)
     total = tile.zeros((rows, columns), dtype)
+    own_a, own_b = _member(a, n), _member(b, n)
     for k in range(first, stop, step):
-        left = _load(_member(a, n), (i * rows, k), (rows, step), flipped[0])
-        total += left @ _load(_member(b, n), (k, j * columns), (step, columns), flipped[1])
+        left = _load(own_a, (i * rows, k), (rows, step), flipped[0])
+        total += left @ _load(own_b, (k, j * columns), (step, columns), flipped[1])
     tile.store(_member(c, n), (i * rows, j * columns), total)
 
 

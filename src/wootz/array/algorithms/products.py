@@ -7,10 +7,12 @@ import math
 import operator
 from typing import Any, cast
 
-from wootz.array.algorithms.gemm import multiply_matrices
+from wootz.array.algorithms.gemm import Multiply, multiplier
 from wootz.array.algorithms.reduction import map_reduce
 from wootz.array.core import Array
+from wootz.array.deferral import fusions
 from wootz.array.mapping import apply
+from wootz.array.memo import remember
 from wootz.dtypes import DType
 from wootz.language.matrices import vec
 from wootz.language.tracing import primitive
@@ -20,9 +22,13 @@ from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import broadcast_to
 from wootz.places import moved_from
 
+_multipliers: dict[object, Multiply] = {}
+
 
 @primitive
 def multiply(a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
+    if not fusions and (known := _multipliers.get((a._form, b._form, dtype))):
+        return known(a, b)
     if b.ndim == 1:
         return inner(a, b, -1, dtype, False)
     if a.ndim == 1:
@@ -30,15 +36,13 @@ def multiply(a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
     *batch, rows, columns = shape
     if 1 in (rows, columns):
         return inner(a[..., None], b[..., None, :, :], -2, dtype, False)
-    a, b = (x if x.dtype is dtype else x.astype(dtype) for x in (a, b))
-    if not batch:
-        return multiply_matrices(a, b, None)
-    if b.ndim == 2 and a._is_packed:
-        product = multiply_matrices(a.reshape(math.prod(batch) * rows, a.shape[-1]), b, None)
-    else:
-        stacks = (_stacked(x, shape[:-2]) for x in (a, b))
-        product = multiply_matrices(next(stacks), next(stacks), math.prod(batch))
-    return product.reshape(shape)
+    if not (a.dtype is b.dtype is dtype):
+        return multiply(a.astype(dtype, copy=False), b.astype(dtype, copy=False), shape, dtype)
+    if known := multiplier(a, b, shape):
+        remember(_multipliers, (a._form, b._form, dtype), known)
+        return known(a, b)
+    a, b = (_stacked(x, shape[:-2]) for x in (a, b))
+    return multiply(a, b, (math.prod(batch), rows, columns), dtype).reshape(shape)
 
 
 def _stacked(x: Array, batch: tuple[int, ...]) -> Array:

@@ -37,7 +37,7 @@ def as_array(x: object) -> Array:
 
 def as_arrays(*given: Any) -> list[Array]:
     """Each as an array, all on one device."""
-    homes = {id(x._buffer.device) if type(x) is Array else None for x in given}
+    homes = {id(x.device) if isinstance(x, Array) else None for x in given}
     if len(homes) == 1 and None not in homes:
         return list(given)
     device = device_of(given)

@@ -146,13 +146,7 @@ class Fusion(watching.Watcher):
     ) -> Deferred:
         self._bit <<= 1
         node = Deferred(shape, dtype, function, [_node_of(x) for x in operands])
-        node.lineage, node.reads = self._bit, {}
-        for source in node.inputs:
-            if type(source) is Deferred:
-                node.lineage |= source.lineage
-                node.reads |= source.reads
-                if source.stages > node.stages:
-                    node.stages = source.stages
+        node.lineage |= self._bit
         is_large = node.lineage.bit_count() > MAX_NODES or len(node.reads) > MAX_ARRAYS
         if is_large and (waiting := [x for x in operands if type(x) is Pending]):
             self.compute(waiting)
@@ -205,10 +199,7 @@ class Fusion(watching.Watcher):
         wide = widened(result)
         if type(x) is Pending and (source := x._pending[0]).stages >= MAX_STAGES:
             self.compute([y for y in self._waiting() if y._pending[0].lineage & source.lineage])
-        lifted = self.pending(self.node(x.shape, wide, lift, [x]), x)
-        node = self.node(domain.kept, wide, op, [lifted])
-        node.domain, node.identity, node.stages = domain, wide(identity), node.stages + 1
-        total = self.pending(node, x)
+        total = self.pending(self.node(x.shape, wide, lift, [x]).reduced(domain, op, identity), x)
         if not keepdims:
             total = squeeze(total, domain.axes)
         if name == "mean":
