@@ -62,7 +62,10 @@ def test_divisions_that_apple_miscompiles_are_written_another_way(emulator):
     divide(x, out, grid=len(x), device=emulator)
     np.testing.assert_array_equal(out, divisions(x, x.view(np.int32)))
     source = divide.inspect(x, out, grid=len(x), target="msl")
-    assert re.findall(r"= (\w+) [/%] ", source) == ["2147483647u", "2147483584u"]
+    assert set(re.findall(r"(\S+) [/%] ", source.replace("(", " "))) == {
+        "2147483647u",
+        "2147483584u",
+    }
 
 
 @wz.kernel(group_size=64)

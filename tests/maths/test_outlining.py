@@ -81,16 +81,18 @@ def test_so_it_does_in_tiles():
 def definitions(function, count, target):
     x = np.zeros((count, 64), np.float32)
     text = function.inspect(x, x.copy(), grid=64, target=target)
-    return re.findall(r'^(?:define internal|static|\.func) .*?(\w+)"?\(', text, re.MULTILINE)
+    return re.findall(
+        r'^(?:define internal|static.*noinline\S*|\.func) .*?(\w+)"?\(', text, re.MULTILINE
+    )
 
 
 @pytest.mark.parametrize("target", ["llvm", "ptx", "msl", "air"])
 def test_a_routine_is_inlined_twice_and_called_a_hundred_times(target):
-    assert not definitions(wz.kernel(repeated("math.gamma(a)", 2), boundscheck=False), 2, target)
+    assert not definitions(wz.kernel(repeated("wz.erfc(a)", 2), boundscheck=False), 2, target)
     names = definitions(
-        wz.kernel(repeated("wz.sin(a) + wz.rsqrt(a)", 100), boundscheck=False), 100, target
+        wz.kernel(repeated("wz.tan(a) + wz.rsqrt(a)", 100), boundscheck=False), 100, target
     )
-    assert 1 <= len(names) <= 2 and all(name.startswith("sin_float32") for name in names)
+    assert 1 <= len(names) <= 2 and all(name.startswith("tan_float32") for name in names)
 
 
 def test_the_loops_of_a_host_function_share_their_routines():

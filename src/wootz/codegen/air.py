@@ -18,6 +18,7 @@ from wootz.dtypes import DType, uint64
 from wootz.errors import InternalError
 from wootz.ir import core, mma, ops
 from wootz.ir.core import Op
+from wootz.ir.module import callee_of
 from wootz.ir.types import Pointer, Space, Type, dtype_of, pointer_of
 from wootz.native import types as ll
 from wootz.native.module import Constant, Global, Instruction, LLVMModule, Value
@@ -34,7 +35,7 @@ _FUNCTIONS = {
 }
 
 # The operands of barriers, fences and atomics: which memory, in what order, among which threads.
-_ALL_MEMORY = Constant(I32, 3)
+_MEMORY_FLAGS = {Space.DEVICE: 1, Space.GROUP: 2}
 _RELAXED, _SEQUENTIAL = Constant(I32, 0), Constant(I32, 5)
 _SCOPES = {Space.GROUP: Constant(I32, 1), Space.DEVICE: Constant(I32, 2)}
 _VOLATILE = Constant(I1, 1)
@@ -43,7 +44,7 @@ _VOLATILE = Constant(I1, 1)
 def air_module(function: core.Function, group_size: int, *, overlapping: bool) -> LLVMModule:
     """Without `overlapping`, Metal is told that no written buffer shares memory with another.
 
-    Requires: `place_on_gpu` has run, with one lane.
+    Requires: `place_on_gpu` has run, and lanes are only moved to and from memory.
     """
     emitter = _AirEmitter(function)
     emitter.define(function)
@@ -87,6 +88,10 @@ def _is_bytes(pointer: Value) -> bool:
     return isinstance(pointer.type, ll.Pointer) and pointer.type.pointee == I8
 
 
+def _flags(op: Op) -> Value:
+    return Constant(I32, sum(_MEMORY_FLAGS[space] for space in metal.ordered_spaces(op)))
+
+
 def _kind(dtype: DType) -> str:
     return {"f": "f", "i": "s"}.get(dtype.kind, "u")
 
@@ -104,6 +109,7 @@ class _AirEmitter(Emitter):
         self.namer, module = Namer(), LLVMModule()
         name = self.namer(function.name)
         self.parameters = metal.parameters(function, self.namer)
+        self.exact = metal.exact_results(function)
         self.is_fenced = metal.is_fenced(function)
         self.version = _FIRST_WITH_FENCES if self.is_fenced else intrinsics.AIR_VERSION
         if function.body.has(mma.tensor_mma):
@@ -148,7 +154,54 @@ class _AirEmitter(Emitter):
     def ordering(self, space: Space, strength: str) -> str:
         raise InternalError("the AIR emitter", "AIR has none of LLVM's atomic instructions")
 
+    # Control
+
+    def emit_for(
+        self, op: Op, start: Value, stop: Value, step: Value, *initial: Value
+    ) -> Sequence[Value]:
+        predicate = (
+            "slt" if (op.attributes.get("sign") or core.literal(op.operands[2])) > 0 else "sgt"
+        )
+
+        def body(arguments: Sequence[Value]) -> tuple[Value, Sequence[Value]]:
+            again, *carried = self.region(op.regions[0], arguments)
+            following = self.binary("add", arguments[0], step, "nsw")
+            goes_on = self.compare("icmp", predicate, following, stop)
+            is_certain = core.literal(op.regions[0].results[0])
+            return goes_on if is_certain else self.binary("and", again, goes_on), [
+                following,
+                *carried,
+            ]
+
+        is_entered = self.compare("icmp", predicate, start, stop)
+        return self.choose(
+            is_entered, lambda: self.repeat([start, *initial], body)[1:], lambda: initial
+        )
+
+    def emit_call(self, op: Op, *arguments: Value) -> Value:
+        if op.attributes.get("outlined"):
+            return super().emit_call(op, *arguments)
+        return self.region(callee_of(op).body, arguments)[0]
+
+    def emit_no_unroll(self, op: Op) -> None:
+        pass
+
     # Arithmetic
+
+    def elementwise(self, op: Op, *operands: Value) -> Value:
+        name, a, b = op.attributes.get("instruction"), operands[0], operands[-1]
+        if name == "fast_divide":
+            return self.binary("fdiv", a, b, flags="arcp afn")
+        if name:
+            return self.air(f"{name}.f32", *operands)
+        if op.kind in (ops.add, ops.sub, ops.mul) and op.result in self.exact:
+            return self.binary(
+                op.kind.name, a, b, flags="nsw" * (_kind(dtype_of(op.result.type)) == "s")
+            )
+        return super().elementwise(op, *operands)
+
+    def emit_mul_high(self, op: Op, a: Value, b: Value) -> Value:
+        return self.overloaded("mul_hi", op.result.type, a, b)
 
     def intrinsic(self, name: str, *operands: Value) -> Value:
         zero_is_undefined = [Constant(I1, 0)] * (name in ("ctlz", "cttz"))
@@ -237,7 +290,7 @@ class _AirEmitter(Emitter):
         return self.load(slot, 4)
 
     def emit_fence(self, op: Op) -> None:
-        self.air("atomic.fence", _ALL_MEMORY, _SEQUENTIAL, _SCOPES[Space.DEVICE])
+        self.air("atomic.fence", _flags(op), _SEQUENTIAL, _SCOPES[Space.DEVICE])
 
     # Threads
 
@@ -255,11 +308,11 @@ class _AirEmitter(Emitter):
         return self.builtin(op, "position")
 
     def emit_barrier(self, op: Op) -> None:
-        self.air("wg.barrier", _ALL_MEMORY, _SCOPES[Space.GROUP])
+        self.air("wg.barrier", _flags(op), _SCOPES[Space.GROUP])
 
     def emit_simd_barrier(self, op: Op) -> None:
         scope = Constant(I32, 4) if self.version >= (2, 8) else _SCOPES[Space.GROUP]
-        self.air("simdgroup.barrier", _ALL_MEMORY, scope)
+        self.air("simdgroup.barrier", _flags(op), scope)
 
     def emit_simd_reduce(self, op: Op, x: Value) -> Value:
         return self.overloaded(metal.simd_function(op), op.result.type, x)
@@ -267,7 +320,9 @@ class _AirEmitter(Emitter):
     emit_simd_scan = emit_simd_reduce
 
     def emit_simd_shuffle(self, op: Op, x: Value, lane: Value) -> Value:
-        return self.overloaded("simd_shuffle", op.result.type, x, self.cast("trunc", lane, I16))
+        return self.overloaded(
+            metal.simd_function(op), op.result.type, x, self.cast("trunc", lane, I16)
+        )
 
     def emit_simd_ballot(self, op: Op, vote: Value) -> Value:
         return self.cast("trunc", self.air("simd_ballot.i64", vote), I32)

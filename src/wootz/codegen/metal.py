@@ -12,8 +12,9 @@ from wootz.air.abi import BUFFER_SLOTS
 from wootz.codegen.names import Namer
 from wootz.dtypes import DType, bool_
 from wootz.ir import ops
-from wootz.ir.core import Function, Op, Value
-from wootz.ir.types import Pointer, Type, dtype_of
+from wootz.ir.analyses.intervals import Intervals
+from wootz.ir.core import Function, Op, Value, literal
+from wootz.ir.types import Pointer, Space, Type, dtype_of
 
 WORD = 8
 
@@ -38,6 +39,8 @@ SCALARS = {
     "bfloat16": "bfloat",
     "float32": "float",
 }
+_ACCESSES = (ops.load, ops.store, ops.load_lanes, ops.store_lanes)
+_FAR = 1 << 16
 _REDUCTIONS = {"add": "sum", "mul": "product", "minimum": "min", "maximum": "max"}
 
 
@@ -75,9 +78,30 @@ def stored_name(type: Type) -> str:
 
 
 def simd_function(op: Op) -> str:
-    """Metal's name for a `simd_reduce` or a `simd_scan`."""
+    """Metal's name for a `simd_reduce`, a `simd_scan` or a `simd_shuffle`."""
+    if op.kind is ops.simd_shuffle:
+        return "_".join(["simd_shuffle", *op.attributes.values()])
     prefix = "prefix_inclusive_" if op.kind is ops.simd_scan else ""
     return f"simd_{prefix}{_REDUCTIONS[op.attributes['operator']]}"
+
+
+def ordered_spaces(op: Op) -> list[Space]:
+    """The memory that a barrier or a fence orders."""
+    spaces = {"device": Space.DEVICE, "group": Space.GROUP}
+    return [space for name, space in spaces.items() if op.attributes.get(name, True)]
+
+
+def exact_results(function: Function) -> set[Value]:
+    """The integers that cannot have wrapped. Told so, a compiler sees which indices are neighbours.
+
+    An index is in bounds, and so is far from wrapping: no small constant can have taken it there.
+    """
+    exact = Intervals(function).exact
+    for region in function.body.nested():
+        indices = {op.operands[1] for op in region.ops if op.kind in _ACCESSES}
+        sums = (op for op in region.ops if op.kind is ops.add and op.result in indices)
+        exact.update(op.result for op in sums if abs(literal(op.operands[1]) or _FAR) < _FAR)
+    return exact
 
 
 def is_fenced(function: Function) -> bool:

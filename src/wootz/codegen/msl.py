@@ -1,22 +1,25 @@
-"""IR to the Metal Shading Language: one plain statement for each operation."""
+"""IR to the Metal Shading Language."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from wootz import dtypes
+from wootz.codegen import c_syntax as c
 from wootz.codegen import metal
+from wootz.codegen.c_structure import StructuredWriter
+from wootz.codegen.c_syntax import Expression, Precedence
 from wootz.codegen.names import Namer
 from wootz.dtypes import DType, bool_
-from wootz.errors import InternalError, Span
+from wootz.errors import InternalError
 from wootz.integers import cdiv
 from wootz.ir import ops
-from wootz.ir.core import Constant, Function, Op, Region, Value
+from wootz.ir.core import Constant, Function, Op, Value, literal
 from wootz.ir.module import callee_of
-from wootz.ir.types import Pointer, Space, Type, dtype_of, pointer_of
+from wootz.ir.types import Lanes, Pointer, Space, Type, dtype_of, pointer_of
 
 _SPACES = {
     Space.DEVICE: "device",
@@ -41,6 +44,8 @@ _OPERATORS = {
     ops.lt: "<",
     ops.le: "<=",
 }
+_LOGICAL = {ops.and_: "&&", ops.or_: "||", ops.xor: "!="}
+_MIRRORED = {"<": ">", "<=": ">="}
 _WRAPPING = (ops.add, ops.sub, ops.mul, ops.shl)
 _FUNCTIONS = {
     **{k: k.name for k in (ops.fma, ops.floor, ops.ceil, ops.trunc, ops.rint, ops.copysign)},
@@ -48,264 +53,251 @@ _FUNCTIONS = {
     ops.sqrt: "precise::sqrt",
     ops.minimum: "min",
     ops.maximum: "max",
+    ops.mul_high: "mulhi",
 }
-_MEMORY = "metal::mem_flags::mem_device | metal::mem_flags::mem_threadgroup"
-_RELAXED = "metal::memory_order_relaxed"
+_RELAXED = "memory_order_relaxed"
 
 # As MLX does it: a lane's two elements lie at the start of the undocumented `thread_elements()`.
 _PRODUCT = """\
 inline float2 product({0}2 a, {0}2 b, float2 c)
 {{
-    metal::simdgroup_matrix<{0}, 8, 8> left, right;
-    metal::simdgroup_matrix<float, 8, 8> before, after;
+    simdgroup_matrix<{0}, 8, 8> left, right;
+    simdgroup_matrix<float, 8, 8> before, after;
     reinterpret_cast<thread {0}2&>(left.thread_elements()) = a;
     reinterpret_cast<thread {0}2&>(right.thread_elements()) = b;
     reinterpret_cast<thread float2&>(before.thread_elements()) = c;
-    metal::simdgroup_multiply_accumulate(after, left, right, before);
+    simdgroup_multiply_accumulate(after, left, right, before);
     return reinterpret_cast<thread float2&>(after.thread_elements());
 }}
 """
-
-# Clang refuses more than 256 levels of braces, which a long chain of `elif` or of early returns
-# would reach. Metal has no `goto`, so deeper branches are written flat.
-_DEEPEST_BRANCH = 32
 
 
 def msl_source(function: Function, group_size: int, *, overlapping: bool) -> str:
     """Metal assumes that buffers do not overlap; with `overlapping`, accesses are volatile.
 
-    Requires: `place_on_gpu` has run, with one lane.
+    Requires: `place_on_gpu` has run, and lanes are only moved to and from memory.
     """
     return _Writer(function, overlapping).source(group_size)
 
 
-class _Writer:
+class _Writer(StructuredWriter):
     """The method `write_x` gives the expression or statement of an operation `x`."""
 
     def __init__(self, function: Function, overlapping: bool) -> None:
+        super().__init__(Namer())
         self.function = function
-        self.namer = Namer()
         self.entry = self.namer(function.name)
-        self.names: dict[Value, str] = {}
+        self.exact = metal.exact_results(function)
         self.callees: dict[Function, str] = {}
         self.definitions: dict[str, str] = {}
         self.variables: list[str] = []
-        self.lines: list[str] = []
-        self.depth = 1
-        self.guard = ""
-        self.span: Span | None = None
+        self.builtins: set[str] = set()
+        self.lanes: dict[Value, dict[int, Expression]] = {}
         fenced = metal.is_fenced(function)
         self.device_qualifiers = "volatile " * overlapping + "coherent(device) " * fenced
 
     def source(self, group_size: int) -> str:
-        fields, parameters = [], ["constant Arguments& arguments [[buffer(0)]]"]
-        for position, parameter in enumerate(metal.parameters(self.function, self.namer)):
-            value, name, slot = parameter
-            self.names[value] = name if slot else f"arguments.{name}"
+        words = metal.parameters(self.function, Namer())
+        parameters = ["constant Arguments& arguments [[buffer(0)]]"]
+        for value, name, slot in words:
+            self.expressions[value] = (
+                self.name(value, "v") if slot else Expression(f"arguments.{name}")
+            )
             if slot:
-                parameters.append(f"{self.type(value.type)} {name} [[buffer({slot})]]")
-                fields.append(f"ulong unused{position};")
-            else:
-                padding = f" char pad{position}[{parameter.padding}];" if parameter.padding else ""
-                fields.append(f"{self.type(value.type)} {name};{padding}")
-        parameters += [f"uint3 {name} [[{kind}]]" for name, kind in metal.BUILTINS.items()]
-        self.run(self.function.body)
+                parameters.append(f"{self.type(value.type)} {self.value(value)} [[buffer({slot})]]")
+        body = c.lines(self.body(self.function.body))
+        builtins = (pair for pair in metal.BUILTINS.items() if pair[0] in self.builtins)
+        parameters += [f"uint3 {name} [[{kind}]]" for name, kind in builtins]
         return "\n".join(
             [
-                "#include <metal_stdlib>\n",
+                "#include <metal_stdlib>\nusing namespace metal;\n",
                 "struct Arguments {",
-                *("    " + field for field in fields),
+                *("    " + field for field in self.fields(words)),
                 "};\n",
                 *self.definitions.values(),
                 f"[[kernel, max_total_threads_per_threadgroup({group_size})]]",
                 f"void {self.entry}(\n    " + ",\n    ".join(parameters) + ")\n{",
                 *("    " + variable for variable in self.variables),
-                *self.lines,
+                *body,
                 "}\n",
             ]
         )
+
+    def fields(self, words: list[metal.KernelParameter]) -> list[str]:
+        """The arguments that the kernel reads, with gaps that keep them in their places."""
+        fields, end, gaps = [], 0, itertools.count()
+        for position, word in enumerate(words):
+            if self.uses[word.value] and not word.slot:
+                if gap := metal.WORD * position - end:
+                    fields.append(f"char gap{next(gaps)}[{gap}];")
+                fields.append(f"{self.type(word.value.type)} {word.name};")
+                end = metal.WORD * (position + 1) - word.padding
+        return fields or ["char gap;"]
 
     # Types and values
 
     def type(self, type: Type) -> str:
         if isinstance(type, Pointer):
             return self.pointer_to(type.space, metal.stored_name(type.element))
+        if isinstance(type, Lanes):
+            return "uint4" if type.width > 4 else f"{metal.stored_name(type.element)}{type.width}"
         return metal.scalar_name(dtype_of(type))
 
     def pointer_to(self, space: Space, element: str) -> str:
         return f"{self.device_qualifiers * (space is Space.DEVICE)}{_SPACES[space]} {element}*"
 
-    def value(self, value: Value) -> str:
-        if not isinstance(value, Constant):
-            return self.names[value]
+    def constant(self, value: Constant) -> Expression:
         if isinstance(value.type, Pointer):
-            return f"({self.type(value.type)})nullptr"
+            return c.unary(f"({self.type(value.type)})", Expression("nullptr"))
         return _number(dtype_of(value.type), 0 if value.value is None else value.value)
 
-    def name(self, value: Value) -> str:
-        self.names[value] = self.namer(value.name)
-        return self.names[value]
+    def write(self, op: Op, *operands: Expression) -> str | None:
+        text: str | None = getattr(self, "write_" + op.kind.name, self.elementwise)(op, *operands)
+        return text
 
-    # Statements
-
-    def line(self, text: str) -> None:
-        self.lines.append("    " * self.depth + text)
-
-    def locate(self) -> None:
-        """Give the next line its Python line, which reaches the emulator's reports this way."""
-        if self.span:
-            self.lines.append(f"#line {self.span.line} {_quoted(self.span.file)}")
-
-    def statement(self, text: str) -> None:
-        self.line(f"if ({self.guard}) {text};" if self.guard else f"{text};")
-
-    def define(self, type: Type | str, name: str, text: str) -> str:
-        declaration = f"{type if isinstance(type, str) else self.type(type)} {name}"
-        if self.guard:
-            self.line(f"{declaration}; if ({self.guard}) {name} = {text};")
-        else:
-            self.line(f"{declaration} = {text};")
-        return name
-
-    def run(self, region: Region) -> None:
-        for op in region.ops:
-            self.span = op.span or self.span
-            write = getattr(self, "write_" + op.kind.name, self.elementwise)
-            if text := write(op, *map(self.value, op.operands)):
-                self.locate()
-                if op.results:
-                    self.define(op.result.type, self.name(op.result), text)
-                else:
-                    self.statement(text)
-
-    def block(self, region: Region, targets: Sequence[Value], guard: str = "") -> None:
-        """The statements of `region`, and then the assignment of its last results to `targets`.
-
-        With a `guard`, no braces are around the block, and each statement tests that variable.
-        """
-        outside = self.depth, self.guard
-        self.depth, self.guard = self.depth + (not guard), guard
-        self.run(region)
-        variables = list(map(self.value, targets))
-        sources = [  # All are read before any is written.
-            self.define(value.type, self.namer(value.name), text) if text in variables else text
-            for value, text in zip(region.results, map(self.value, region.results), strict=True)
-        ]
-        again = sources.pop(0) if len(sources) > len(variables) else None
-        for variable, source in zip(variables, sources, strict=True):
-            self.statement(f"{variable} = {source}")
-        if again:
-            self.line(f"if (!{again}) break;")
-        self.depth, self.guard = outside
-
-    def write_if(self, op: Op, condition: str) -> None:
-        then, otherwise = op.regions
-        for result in op.results:
-            self.line(f"{self.type(result.type)} {self.name(result)};")
-        if self.depth >= _DEEPEST_BRANCH:
-            for region, test in ((then, condition), (otherwise, f"!{condition}")):
-                guard = self.namer("taken")
-                self.line(f"bool {guard} = {self.guard or 'true'} && {test};")
-                self.block(region, op.results, guard)
-            return
-        self.locate()
-        self.line(f"if ({condition}) {{")
-        self.block(then, op.results)
-        if otherwise.ops or op.results:
-            self.line("} else {")
-            self.block(otherwise, op.results)
-        self.line("}")
-
-    def write_loop(self, op: Op, *initial: str) -> None:
-        for (_, argument, _, result), first in zip(ops.carried(op), initial, strict=True):
-            self.names[result] = self.define(argument.type, self.name(argument), first)
-        self.locate()
-        self.line(f"while ({self.guard or 'true'}) {{")
-        self.block(op.regions[0], op.results)
-        self.line("}")
-
-    def write_call(self, op: Op, *arguments: str) -> str:
+    def write_call(self, op: Op, *arguments: Expression) -> Expression:
         callee = callee_of(op)
         if callee not in self.callees:
-            self.define_callee(callee)
-        return f"{self.callees[callee]}({', '.join(arguments)})"
-
-    def define_callee(self, callee: Function) -> None:
-        caller = self.lines, self.depth, self.guard, self.span
-        self.lines, self.depth, self.guard, self.span = [], 1, "", None
-        name = self.callees[callee] = self.namer(callee.name)
-        parameters = ", ".join(f"{self.type(p.type)} {self.name(p)}" for p in callee.parameters)
-        self.run(callee.body)
-        (result,) = callee.body.results
-        self.statement(f"return {self.value(result)}")
-        head = f"static __attribute__((noinline)) {self.type(result.type)} {name}({parameters})"
-        self.definitions[name] = "\n".join([head, "{", *self.lines, "}\n"])
-        self.lines, self.depth, self.guard, self.span = caller
-
-    def write_assume(self, op: Op, *values: str) -> None:
-        pass
+            name = self.callees[callee] = self.namer(callee.name)
+            parameters = ", ".join(
+                f"{self.type(p.type)} {self.name(p, 'x')}" for p in callee.parameters
+            )
+            self.exact |= metal.exact_results(callee)
+            kept = "__attribute__((noinline)) " * bool(op.attributes.get("outlined"))
+            head = f"static {kept}{self.type(op.result.type)} {name}({parameters})"
+            self.definitions[name] = "\n".join([head, "{", *c.lines(self.body(callee.body)), "}\n"])
+        return c.call(self.callees[callee], *arguments)
 
     # Arithmetic
 
-    def elementwise(self, op: Op, *operands: str) -> str:
+    def elementwise(self, op: Op, *operands: Expression) -> Expression:
         kind = op.kind
+        if name := op.attributes.get("instruction"):
+            space, _, name = name.rpartition("_")
+            return c.call(f"{space or 'precise'}::{name}", *operands)
         if kind in _FUNCTIONS:
-            return f"metal::{_FUNCTIONS[kind]}({', '.join(operands)})"
+            return c.call(_FUNCTIONS[kind], *operands)
         if kind not in _OPERATORS:
             raise InternalError("the MSL emitter", f"`{kind}` should have been lowered")
-        dtype, (a, b) = dtype_of(op.operands[0].type), operands
-        if dtype.is_integer and kind in _WRAPPING:
-            return self.wrapped(dtype, a, _OPERATORS[kind], b)
-        text = f"{a} {_OPERATORS[kind]} {b}"
-        return (
-            f"{self.type(dtype)}({text})"
-            if dtype.bits < 32 and kind not in ops.COMPARISONS
-            else text
-        )
+        dtype, operator, (a, b) = dtype_of(op.operands[0].type), _OPERATORS[kind], operands
+        if operator in _MIRRORED and isinstance(op.operands[0], Constant):
+            return c.binary(b, _MIRRORED[operator], a)
+        if kind in ops.COMPARISONS or dtype is bool_:
+            return c.binary(a, _LOGICAL.get(kind, operator), b)
+        if kind is ops.add and dtype.kind == "i":
+            operator, b = _term(op.operands[1]) or (operator, b)
+        is_safe = op.result in self.exact and kind is not ops.shl
+        if dtype.is_integer and kind in _WRAPPING and not is_safe:
+            return self.wrapped(dtype, a, operator, b)
+        text = c.binary(a, operator, b)
+        return c.call(self.type(dtype), text) if dtype.bits < 32 else text
 
-    def wrapped(self, dtype: DType, a: str, operator: str, b: str) -> str:
-        """Signed overflow is undefined, and C++ makes even unsigned short operands signed."""
+    def wrapped(self, dtype: DType, a: Expression, operator: str, b: Expression) -> Expression:
+        """Signed overflow is undefined, and C++ makes even unsigned short operands signed.
+
+        One unsigned operand is enough: the other is converted.
+        """
         own, unsigned = self.type(dtype), "ulong" if dtype.bits == 64 else "uint"
         if own == unsigned:
-            return f"{a} {operator} {b}"
-        return f"{own}({unsigned}({a}) {operator} {unsigned}({b}))"
+            return c.binary(a, operator, b)
+        if a.unsigned or not b.unsigned or operator == "<<":
+            is_plain = a.isdecimal() and dtype.bits == 32
+            a = a.unsigned or (Expression(f"{a}u") if is_plain else c.call(unsigned, a))
+        return self.signed(dtype, c.binary(a, operator, b.unsigned or b))
 
-    def write_neg(self, op: Op, x: str) -> str:
+    def signed(self, dtype: DType, unsigned: Expression) -> Expression:
+        result = c.call(self.type(dtype), unsigned)
+        result.unsigned = unsigned if dtype.bits >= 32 else None
+        return result
+
+    def write_neg(self, op: Op, x: Expression) -> Expression:
         dtype = dtype_of(op.result.type)
-        return f"-{x}" if dtype.is_float else self.wrapped(dtype, "0", "-", x)
+        return c.unary("-", x) if dtype.is_float else self.wrapped(dtype, Expression("0"), "-", x)
 
-    def write_abs(self, op: Op, x: str) -> str:
-        is_float = dtype_of(op.result.type).is_float
-        return f"metal::fabs({x})" if is_float else f"{x} < 0 ? {self.write_neg(op, x)} : {x}"
+    def write_abs(self, op: Op, x: Expression) -> Expression:
+        if dtype_of(op.result.type).is_float:
+            return c.call("fabs", x)
+        x = x if x.isidentifier() else self.define(op.result.type, self.fresh(), x)
+        return c.choice(c.binary(x, "<", Expression("0")), self.write_neg(op, x), x)
 
-    def write_not(self, op: Op, x: str) -> str:
-        return f"!{x}" if op.result.type is bool_ else f"{self.type(op.result.type)}(~{x})"
+    def write_not(self, op: Op, x: Expression) -> Expression:
+        if op.result.type is bool_:
+            return c.negation(x)
+        is_promoted = dtype_of(op.result.type).bits < 32
+        return (
+            c.call(self.type(op.result.type), c.unary("~", x)) if is_promoted else c.unary("~", x)
+        )
 
-    def write_select(self, op: Op, condition: str, a: str, b: str) -> str:
-        return f"{condition} ? {a} : {b}"
+    def write_select(self, op: Op, *operands: Expression) -> Expression:
+        return c.choice(*operands)
 
-    def write_convert(self, op: Op, x: str) -> str:
-        return f"{self.type(op.result.type)}({x})"
+    def write_convert(self, op: Op, x: Expression) -> Expression:
+        source, target = dtype_of(op.operands[0].type), dtype_of(op.result.type)
+        if source.bits == target.bits and source.kind + target.kind == "ui":
+            return self.signed(target, x)
+        is_back = source.bits == target.bits and target.kind == "u"
+        return (is_back and x.unsigned) or c.call(self.type(target), x)
 
-    def write_bitcast(self, op: Op, x: str) -> str:
-        return f"as_type<{self.type(op.result.type)}>({x})"
+    def write_bitcast(self, op: Op, x: Expression) -> Expression:
+        return c.call(f"as_type<{self.type(op.result.type)}>", x)
 
     # Memory
 
-    def write_load(self, op: Op, pointer: str, index: str) -> str:
-        return f"{pointer}[{index}]" + " != 0" * (op.result.type is bool_)
+    def element(self, op: Op, pointer: Expression, index: Expression) -> Expression:
+        """What an access reads or writes. Lanes that may be misaligned go as a packed vector."""
+        type = (op.results or op.operands)[-1].type
+        if not isinstance(type, Lanes):
+            return Expression(f"{pointer.within(Precedence.PRIMARY)}[{index}]")
+        vector = "packed_" * (op.attributes["align"] < type.width) + self.type(type)
+        cast = self.pointer_to(pointer_of(op.operands[0].type).space, vector)
+        return Expression(f"*({cast})({c.binary(pointer, '+', index)})", Precedence.UNARY)
 
-    def write_store(self, op: Op, pointer: str, index: str, value: str) -> str:
-        return f"{pointer}[{index}] = {value}"
+    def write_load(self, op: Op, pointer: Expression, index: Expression, *_: str) -> Expression:
+        found = self.element(op, pointer, index)
+        return c.binary(found, "!=", Expression("0")) if op.result.type is bool_ else found
+
+    write_load_lanes = write_load
+
+    def write_store(self, op: Op, pointer: Expression, index: Expression, value: Expression) -> str:
+        return c.assignment(self.element(op, pointer, index), value)
+
+    def write_extract(self, op: Op, vector: Expression, _: str) -> None:
+        type, lane = op.operands[0].type, literal(op.operands[1])
+        assert isinstance(type, Lanes)
+        if each := type.width // 4 * (type.width > 4):
+            word, lane = divmod(lane, each)
+            vector = c.call(
+                f"as_type<{self.type(Lanes(type.element, each))}>", f"{vector}.{'xyzw'[word]}"
+            )
+        found = Expression(f"{vector}.{'xyzw'[lane]}")
+        self.expressions[op.result] = c.call("bool", found) if op.result.type is bool_ else found
+
+    def write_insert(self, op: Op, _: str, lane: str, value: Expression) -> None:
+        """Nothing is written until the lanes are stored."""
+        self.lanes[op.result] = {**self.lanes.get(op.operands[0], {}), int(lane): value}
+        self.expressions[op.result] = value
+
+    def write_store_lanes(self, op: Op, pointer: Expression, index: Expression, *_: str) -> str:
+        type, lanes = op.operands[3].type, self.lanes[op.operands[3]]
+        assert isinstance(type, Lanes)
+        parts = [lanes[lane] for lane in range(type.width)]
+        if each := type.width // 4 * (type.width > 4):
+            name = self.type(Lanes(type.element, each))
+            words = (c.call(name, *parts[k : k + each]) for k in range(0, type.width, each))
+            parts = [c.call("as_type<uint>", word) for word in words]
+        place, vector = self.element(op, pointer, index), c.call(self.type(type), *parts)
+        return f"{place} = {vector}" if len(place + vector) < 80 else f"{place} =\n{vector}"
 
     def write_allocate(self, op: Op) -> None:
         (space, element), count = pointer_of(op.result.type), max(op.attributes["count"], 1)
         if space is Space.THREAD:
-            self.variables.append(f"{metal.stored_name(element)} {self.name(op.result)}[{count}];")
+            self.variables.append(
+                f"{metal.stored_name(element)} {self.name(op.result, 'v')}[{count}];"
+            )
             return
-        storage = self.namer("memory")  # Vectors, so that it is aligned for any alias.
+        storage = self.fresh("memory")  # Vectors, so that it is aligned for any alias.
         self.variables.append(f"threadgroup uint4 {storage}[{cdiv(count, 16)}];")
-        self.names[op.result] = f"(({self.type(op.result.type)}){storage})"
+        self.expressions[op.result] = c.unary(f"({self.type(op.result.type)})", storage)
 
     def write_table(self, op: Op) -> str:
         dtype = dtype_of(pointer_of(op.result.type).element)
@@ -317,99 +309,109 @@ class _Writer:
         )
         return f"({self.type(op.result.type)}){name}"
 
-    def write_address(self, op: Op, pointer: str) -> str:
-        return f"(long)(ulong){pointer}"
+    def write_address(self, op: Op, pointer: Expression) -> Expression:
+        return c.unary("(long)(ulong)", pointer)
 
-    def write_alias(self, op: Op, pointer: str, *further: str) -> str:
-        source = pointer_of(op.operands[0].type)
+    def write_alias(self, op: Op, pointer: Expression, *further: str) -> Expression:
+        space, element = pointer_of(op.operands[0].type)
+        as_bytes = f"({self.pointer_to(space, 'uchar')})"
         if offset := " + ".join(map(str, filter(None, (op.attributes["offset"], *further)))):
-            if source.element is not dtypes.uint8:
-                pointer = f"({self.pointer_to(source.space, 'uchar')}){pointer}"
-            pointer = f"({pointer} + {offset})"
-        return f"({self.type(op.result.type)}){pointer}"
+            start = pointer if element is dtypes.uint8 else c.unary(as_bytes, pointer)
+            pointer = Expression(f"({start} + {offset})")
+        return c.unary(f"({self.type(op.result.type)})", Expression(pointer.removeprefix(as_bytes)))
 
-    def write_atomic(self, op: Op, pointer: str, index: str, *values: str) -> str:
+    def write_atomic(self, op: Op, pointer: str, index: str, *values: str) -> str | None:
         space, element = pointer_of(op.operands[0].type)
         operator = op.attributes["operator"]
-        type = self.pointer_to(space, f"metal::atomic_{self.type(element)}")
+        type = self.pointer_to(space, f"atomic_{self.type(element)}")
         place = f"({type})({pointer} + {index})"
         if operator != "compare_exchange":
             name = f"fetch_{operator}" if operator in ops.ATOMIC_COMBINERS else operator
             return _atomic(name, place, *values)
         # Metal's only compare-exchange may fail although the value was as expected.
         expected, new = values
-        found = self.define(element, self.namer("found"), expected)
+        found = self.define(element, self.fresh("found"), expected)
         attempt = _atomic("compare_exchange_weak", place, f"&{found}", new, _RELAXED)
-        self.locate()
         self.statement(f"while (!{attempt} && {found} == {expected}) continue")
-        return found
+        self.expressions[op.result] = found
+        return None
 
     def write_fence(self, op: Op) -> str:
-        order, scope = "metal::memory_order_seq_cst", "metal::thread_scope_device"
-        return f"metal::atomic_thread_fence({_MEMORY}, {order}, {scope})"
+        return f"atomic_thread_fence({_flags(op)}, memory_order_seq_cst, thread_scope_device)"
 
     # Threads
 
-    def write_launched_group(self, op: Op) -> str:
-        if op.result.type is dtypes.int32:
-            return "int(group.x)"
-        return "long(group.y) * long(groups.x) + long(group.x)"
+    def builtin(self, op: Op, name: str, axis: str = "x") -> Expression:
+        self.builtins.add(name)
+        type, text = dtype_of(op.result.type), Expression(f"{name}.{axis}")
+        return self.signed(type, text) if type.bits == 32 else c.call(self.type(type), text)
 
-    def write_thread_index(self, op: Op, size: str) -> str:
-        return f"{self.type(op.result.type)}(position.x)"
+    def write_launched_group(self, op: Op) -> Expression:
+        if op.result.type is dtypes.int32:
+            return self.builtin(op, "group")
+        rows = c.binary(self.builtin(op, "group", "y"), "*", self.builtin(op, "groups"))
+        return c.binary(rows, "+", self.builtin(op, "group"))
+
+    def write_thread_index(self, op: Op, size: str) -> Expression:
+        return self.builtin(op, "position")
+
+    def write_no_unroll(self, op: Op) -> None:
+        pass
 
     def write_barrier(self, op: Op) -> str:
-        return f"metal::threadgroup_barrier({_MEMORY})"
+        return f"threadgroup_barrier({_flags(op)})"
 
     def write_simd_barrier(self, op: Op) -> str:
-        return f"metal::simdgroup_barrier({_MEMORY})"
+        return f"simdgroup_barrier({_flags(op)})"
 
     def write_simd_reduce(self, op: Op, x: str) -> str:
-        return f"metal::{metal.simd_function(op)}({x})"
+        return c.call(metal.simd_function(op), x)
 
     write_simd_scan = write_simd_reduce
 
     def write_simd_shuffle(self, op: Op, x: str, lane: str) -> str:
-        return f"metal::simd_shuffle({x}, ushort({lane}))"
+        return c.call(metal.simd_function(op), x, lane if lane.isdecimal() else f"ushort({lane})")
 
     def write_simd_ballot(self, op: Op, vote: str) -> str:
-        return f"uint(metal::simd_vote::vote_t(metal::simd_ballot({vote})))"
+        return f"uint(simd_vote::vote_t(simd_ballot({vote})))"
 
     def write_simd_mma(self, op: Op, *elements: str) -> None:
         types = [self.type(operand.type) for operand in op.operands[::2]]
         self.definitions[f"product of {types[0]}"] = _PRODUCT.format(types[0])
         pairs = map("{}2({}, {})".format, types, elements[::2], elements[1::2])
-        self.locate()
-        sums = self.define("float2", self.namer("sums"), f"product({', '.join(pairs)})")
-        self.names.update(zip(op.results, (f"{sums}.x", f"{sums}.y"), strict=True))
+        sums = self.define("float2", self.fresh("sums"), f"product({', '.join(pairs)})")
+        lanes = (Expression(f"{sums}.{lane}") for lane in "xy")
+        self.expressions.update(zip(op.results, lanes, strict=True))
+
+
+def _flags(op: Op) -> str:
+    names = (f"mem_flags::mem_{_SPACES[space]}" for space in metal.ordered_spaces(op))
+    return " | ".join(names) or "mem_flags::mem_none"
+
+
+def _term(value: Value) -> tuple[str, Expression] | None:
+    """To add a negative constant is to subtract."""
+    dtype, known = dtype_of(value.type), literal(value) or 0
+    return ("-", _number(dtype, -known)) if dtype.limits[0] < known < 0 else None
 
 
 def _atomic(name: str, *arguments: str) -> str:
-    return f"metal::atomic_{name}_explicit({', '.join(arguments)}, {_RELAXED})"
+    return f"atomic_{name}_explicit({', '.join(arguments)}, {_RELAXED})"
 
 
-def _number(dtype: DType, value: float) -> str:
+def _number(dtype: DType, value: float) -> Expression:
     if dtype is bool_:
-        return "true" if value else "false"
+        return Expression("true" if value else "false")
     if dtype.is_float and dtype.name not in metal.SCALARS:
         text = hex(dtype.bits_of(value))
     elif dtype.is_float:
         bits = hex(np.float32(value).view(np.uint32))
         text = f"{np.float32(value)!s}f" if math.isfinite(value) else f"as_type<float>({bits}u)"
+        text = {math.inf: "INFINITY", -math.inf: "-INFINITY"}.get(value, text)
     elif value == dtype.limits[0] < 0:
         text = f"(-{dtype.limits[1]}{'l' * (dtype.bits == 64)} - 1)"
     else:
         text = f"{value}{'u' * (dtype.kind == 'u')}{'l' * (dtype.bits == 64)}"
     if dtype.bits < 32:
-        return f"{metal.scalar_name(dtype)}({text})"
-    return f"({text})" if text.startswith("-") else text
-
-
-def _quoted(text: str) -> str:
-    """A C string, in which nothing of `text` can be taken for code."""
-    data = text.encode(errors="replace")
-    return (
-        '"'
-        + "".join(chr(c) if 32 <= c < 127 and chr(c) not in '"\\?' else f"\\{c:03o}" for c in data)
-        + '"'
-    )
+        return c.call(metal.scalar_name(dtype), text)
+    return Expression(text, Precedence.UNARY if text[0] == "-" else Precedence.PRIMARY)

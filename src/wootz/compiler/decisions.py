@@ -14,7 +14,8 @@ from wootz.ir.tiles import has_tiles
 from wootz.language import group, simd
 from wootz.passes.collisions.privatisation import Job
 from wootz.passes.faults.reports import has_reports
-from wootz.passes.threads.placement import LanePlan, item_of, lanes_for_wide_access
+from wootz.passes.threads.coarsening import lanes_for_packed_access, lanes_for_wide_access
+from wootz.passes.threads.placement import LanePlan, item_of
 from wootz.passes.tiles.gpu.dot import choose_group_size
 
 
@@ -45,7 +46,8 @@ def measure(c: Compilation) -> None:
 
 
 def choose_access_width(c: Compilation) -> None:
-    c.vectors = LanePlan(lanes_for_wide_access(c.function, c.geometry), False)
+    choose = lanes_for_packed_access if c.target.has_packed_accesses else lanes_for_wide_access
+    c.vectors = LanePlan(choose(c.function, c.geometry), False)
 
 
 def choose_vectors(c: Compilation) -> None:

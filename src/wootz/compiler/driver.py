@@ -13,6 +13,7 @@ from wootz.frontend.kernel import Translation
 from wootz.ir.core import Function, Geometry
 from wootz.ir.printer import function_text
 from wootz.native import disk_cache
+from wootz.passes.arithmetic.reciprocals import Divisor
 from wootz.passes.derivatives.requirements import LaunchRequirements, Overlaps
 from wootz.passes.ranges.prover import Oracle
 
@@ -21,8 +22,9 @@ class KernelInfo(NamedTuple):
     """What a launch needs to know of compiled code.
 
     A work item covers `item` threads of the grid, and a GPU's group runs `items_per_group` items
-    with `group_size` threads. `cost` guesses the operations in an item. With `reports`, the status
-    buffer and the first site's number follow the kernel's own parameters.
+    with `group_size` threads. `cost` guesses the operations in an item. After the kernel's own
+    parameters come the reciprocals of its `divisors`; and then, with `reports`, the status buffer
+    and the first site's number.
     """
 
     entry: str
@@ -31,6 +33,7 @@ class KernelInfo(NamedTuple):
     group_size: int
     cost: int
     reports: bool
+    divisors: tuple[Divisor, ...]
 
 
 class Binary(NamedTuple):
@@ -70,7 +73,7 @@ def lower(
     per_group = c.group_size if target.is_simt and not geometry.cooperative else 1
     launch = decisions.item(c), per_group, c.group_size, decisions.cost_of_item(c), c.reports
     lowered = Lowered(c.function, c.group_size, [task.function for task in c.tasks])
-    return lowered, KernelInfo(identifier(function.name), *launch)
+    return lowered, KernelInfo(identifier(function.name), *launch, c.divisors)
 
 
 def build(function: Function, geometry: Geometry, target: Target, *, fastmath: bool) -> Binary:
@@ -86,5 +89,5 @@ def build(function: Function, geometry: Geometry, target: Target, *, fastmath: b
     text = function_text(function, spans=target.names_source_lines)
     key = f"{target} {geometry} {fastmath}\n{text}"
     header, _, code = disk_cache.remember(key, compile_entry).partition(b"\n")
-    entry, item, *rest = json.loads(header)
-    return Binary(KernelInfo(entry, tuple(item), *rest), code)
+    entry, item, *rest, divisors = json.loads(header)
+    return Binary(KernelInfo(entry, tuple(item), *rest, tuple(Divisor(*d) for d in divisors)), code)  # type: ignore[call-arg]

@@ -13,6 +13,7 @@ from wootz.compiler.targets import Target
 from wootz.errors import Span
 from wootz.ir.core import Function, Geometry
 from wootz.ir.verifier import verify
+from wootz.passes.arithmetic.reciprocals import Divisor
 from wootz.passes.collisions.privatisation import Job
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requirements import LaunchRequirements
@@ -54,6 +55,7 @@ class Compilation:
     group_memory: int | None = None
     job: Job = field(init=False)
     vectors: LanePlan = field(default_factory=lambda: LanePlan(1, False))
+    divisors: tuple[Divisor, ...] = ()
     cost: int = 1
     reports: bool = True
 
@@ -67,6 +69,9 @@ class Compilation:
 
     def keep_prologue(self, prologue: Function | None) -> None:
         self.prologue = prologue
+
+    def keep_divisors(self, divisors: tuple[Divisor, ...]) -> None:
+        self.divisors = divisors
 
     def keep_tasks(self, tasks: Sequence[Task]) -> None:
         self.tasks = [Compilation(t.function, self.geometry, self.target, task=t) for t in tasks]

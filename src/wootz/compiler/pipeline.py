@@ -31,6 +31,7 @@ from wootz.passes.arithmetic.division import work_around_divisions
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.inlining import inline_calls, outline_routines
 from wootz.passes.arithmetic.legalize import legalize
+from wootz.passes.arithmetic.reciprocals import divide_by_reciprocals
 from wootz.passes.collisions.overlaps import decide_overlaps
 from wootz.passes.collisions.privatisation import mark_privatisable, privatise
 from wootz.passes.collisions.scratch import check_scratch
@@ -38,9 +39,11 @@ from wootz.passes.collisions.updates import commit_updates, resolve_updates, sep
 from wootz.passes.cooperation.aggregate import aggregate_atomics
 from wootz.passes.cooperation.arena import merge_group_arrays
 from wootz.passes.cooperation.atomics import lower_atomics
+from wootz.passes.cooperation.barrier_scopes import scope_barriers
 from wootz.passes.cooperation.barriers import check_barriers
 from wootz.passes.cooperation.collectives import lower_group_operations, lower_simd_operations
 from wootz.passes.cooperation.member_masks import add_member_masks
+from wootz.passes.cooperation.shuffles import select_shuffles
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives.requests import expand_derivatives
 from wootz.passes.doubles.hoist import hoist_doubles, round_parameters
@@ -58,6 +61,7 @@ from wootz.passes.ranges.checks import remove_checks
 from wootz.passes.ranges.narrow import narrow_integers
 from wootz.passes.ranges.speculate import speculate_on_indices
 from wootz.passes.safepoints import insert_safepoints
+from wootz.passes.scalarise import scalarise
 from wootz.passes.threads.interior import split_interior
 from wootz.passes.threads.placement import place_on_gpu, place_on_workers
 from wootz.passes.tiles.cpu.barrier_insertion import insert_barriers_at_tiles
@@ -96,6 +100,10 @@ def on_workers(c: Compilation) -> bool:
 def narrows(c: Compilation) -> bool:
     """Scalar host code gains nothing from 32 bits, and LLVM's own vectorizer would lose."""
     return c.is_kernel or (c.task is not None and c.task.on_lanes)
+
+
+def widens(c: Compilation) -> bool:
+    return c.target.has_wide_accesses or c.target.has_packed_accesses
 
 
 def speculates(c: Compilation) -> bool:
@@ -167,7 +175,12 @@ SPECIALISATION: tuple[Step, ...] = (
 ARITHMETIC: tuple[Step, ...] = (
     Pass(
         legalize,
-        lambda c: [routine, c.target.converts, c.target.instructions(fastmath=c.fastmath)],
+        lambda c: [
+            routine,
+            c.target.converts,
+            c.target.instructions(fastmath=c.fastmath),
+            c.target.keeps_structure,
+        ],
         cleans=True,
     ),
     # Only now are divisions unsigned, and by no power of two.
@@ -175,7 +188,7 @@ ARITHMETIC: tuple[Step, ...] = (
     # It must see every use of a product, and no dead ones.
     Pass(fuse_multiply_add, when=lambda c: c.target.has_fma),
     # After fusing, so that a routine rounds alike whether or not it is inlined.
-    Pass(inline_calls),
+    Pass(inline_calls, when=lambda c: not c.target.keeps_structure),
     # After fusing too, so that doubles round as they do in hardware.
     Pass(lower_doubles, lambda c: [routine], when=lambda c: not c.target.has_doubles),
 )
@@ -248,6 +261,7 @@ LOWERING: tuple[Step, ...] = (
         lambda c: [c.group_size, routine, c.target.has_simd_reductions],
         when=simt,
     ),
+    Pass(select_shuffles, when=lambda c: c.target.has_shuffle_patterns, cleans=True),
     Pass(
         lower_atomics,
         lambda c: [c.target.adds_floats_in, c.target.atomic_bits, c.target.atomic_size],
@@ -255,7 +269,7 @@ LOWERING: tuple[Step, ...] = (
     # Everything above may add group arrays, and arithmetic that is not legal.
     Pass(merge_group_arrays, lambda c: [c.group_memory], when=kernel),
     # Legal code has no `for`, and so no count of its trips.
-    Decision(decisions.choose_access_width, when=lambda c: c.target.has_wide_accesses),
+    Decision(decisions.choose_access_width, when=widens),
     Decision(decisions.measure, when=kernel),
     *ARITHMETIC,
     # Threads on a CPU. The vectorizer takes only legal code, which is also what decides its width.
@@ -280,14 +294,40 @@ LOWERING: tuple[Step, ...] = (
         when=prefetches,
     ),
     # Threads on a GPU.
-    Pass(place_on_gpu, lambda c: [c.geometry, c.vectors.lanes, c.group_size], when=simt),
+    Pass(
+        place_on_gpu,
+        lambda c: [
+            c.geometry,
+            c.vectors.lanes,
+            c.group_size,
+            c.target.has_packed_accesses,
+            c.target.keeps_structure,
+        ],
+        when=simt,
+    ),
+    # It cleans, since the loads of lanes that nothing uses must not be widened.
+    Pass(
+        scalarise, when=lambda c: c.target.has_packed_accesses and c.vectors.lanes > 1, cleans=True
+    ),
+    # Placing threads is what divides most often.
+    Pass(
+        divide_by_reciprocals,
+        when=lambda c: c.target.divides_slowly,
+        keeps=Compilation.keep_divisors,
+    ),
+    # The status buffer, which is only reached by atomics, is not among the arrays yet.
+    Pass(
+        scope_barriers,
+        lambda c: [c.group_size, c.target.has_overlap],
+        when=lambda c: c.target.has_scoped_barriers,
+    ),
     # Only now is there a branch for the threads past the grid's end.
     Pass(add_member_masks, lambda c: [c.group_size], when=lambda c: c.target.needs_member_masks),
     # A tile's loads have such a path already.
     Pass(unguard_loads, when=lambda c: c.target.has_few_predicates and not c.is_tiled),
-    Pass(align_accesses, when=lambda c: c.target.has_wide_accesses),
+    Pass(align_accesses, when=widens),
     # It reads the alignments, and needs the neighbours that unguarding has brought together.
-    Pass(widen_accesses, when=lambda c: c.target.has_wide_accesses),
+    Pass(widen_accesses, lambda c: [c.target.packs_in], when=widens),
     # A vector's lanes report one at a time, so reports are expanded only now.
     Pass(lower_reports, cleans=True),
     # The rest is for LLVM on the CPU, and comes last so that no other pass meets it.

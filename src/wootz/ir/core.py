@@ -218,6 +218,8 @@ class Role(IntEnum):
     """Whether a GPU starts with the last group, whose elements the cache may still hold."""
     HOISTED = auto()
     """A result of the prologue."""
+    RECIPROCAL = auto()
+    """What the launch works out so that threads can divide by another parameter."""
     RESULTS = auto()
     """Where the prologue leaves those."""
     WORKER = auto()

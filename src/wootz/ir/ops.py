@@ -122,6 +122,9 @@ lt = _elementwise("lt", 2, NUMBERS, np.less, _truth)
 le = _elementwise("le", 2, NUMBERS, np.less_equal, _truth)
 COMPARISONS = (eq, ne, lt, le)
 
+mul_high = define("mul_high", lambda op: _signature(op, [uint32] * 2, [uint32]), result=_first)
+"""The upper half of the whole product."""
+
 wrap = _elementwise("wrap", 2, "i", lambda i, n: i + n if i < 0 else i)
 """An index counted from the end if it is negative."""
 within = _elementwise("within", 2, "i", lambda i, n: 0 <= i < n, _truth)
@@ -322,7 +325,7 @@ def _no_result(op: Op) -> bool:
 assume = define(
     "assume", lambda op: len(op.operands) == 1 and not op.results, effects=Effect.WRITES
 )
-"""What the launch guarantees of a parameter.
+"""What the launch guarantees of a parameter, or of a thread's position.
 
 An integer lies in `low`..`high` and is a multiple of `multiple`. A pointer is aligned to
 `multiple` elements, and with `small` every index used on it fits in 32 bits.
@@ -457,6 +460,7 @@ def _shuffles(op: Op) -> bool:
 
 
 barrier = define("barrier", _no_result, effects=_GROUP)
+"""It need not order `device` or `group` memory if the attribute of that name is false."""
 group_reduce = define("group_reduce", _reduces, result=_first, effects=_GROUP)
 group_scan = define("group_scan", _reduces, result=_first, effects=_GROUP)
 group_broadcast = define("group_broadcast", _shuffles, result=_first, effects=_GROUP)
@@ -465,7 +469,8 @@ simd_barrier = define("simd_barrier", _no_result, effects=_SIMD | Effect.WRITES)
 simd_reduce = define("simd_reduce", _reduces, result=_first, effects=_SIMD)
 simd_scan = define("simd_scan", _reduces, result=_first, effects=_SIMD)
 simd_shuffle = define("simd_shuffle", _shuffles, result=_first, effects=_SIMD)
-"""The value of the lane that the second operand names, from 0 to 31."""
+"""The value of the lane that the second operand names, from 0 to 31. With a `pattern`, "xor", "up"
+or "down", that operand is a distance from the thread's own lane."""
 simd_ballot = define(
     "simd_ballot",
     lambda op: _signature(op, [bool_], [uint32]),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from wootz.frontend.signature import SMALL, CallSignature, StaticType
 from wootz.integers import cdiv
@@ -128,6 +128,7 @@ class Call:
     def run(self, device: Device, specialisation: Specialisation, variant: Variant) -> None:
         info = variant.info
         words = variant.prologue.words(self.numbers)
+        words += [each.reciprocal(cast(int, words[each.position])) for each in info.divisors]
         items = math.prod(
             [cdiv(total, size) for total, size in zip(self.numbers, info.item, strict=False)]
         )

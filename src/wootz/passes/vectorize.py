@@ -162,7 +162,10 @@ class Vectorizer(Rewriter):
         b, callee = self.b, callee_of(op)
         if callee.body.has(ops.if_, ops.loop):
             arguments = [b(ops.select, self.mask, argument, 1) for argument in arguments]
-        attributes = op.attributes | {"callee": vector_variant(callee, self.width)}
+        attributes = op.attributes | {
+            "callee": vector_variant(callee, self.width),
+            "scalar": callee,
+        }
         return b(ops.call, *arguments, type=type, **attributes)
 
     def branch(self, op: Op) -> Sequence[Value]:

@@ -45,6 +45,7 @@ def test_a_thread_finds_its_place_in_the_flat_launch():
         function 'f' (grid %n: int64, %x: ptr<device, float32>) {
           %0: int32 = convert %n
           %1: int32 = launched_group
+          assume %1 [low=0, high=4194304, multiple=1]
           %2: int32 = thread_index 256:int32
           %3: int32 = mul %1, 256:int32
           %4: int32 = add %3, %2

@@ -44,6 +44,16 @@ class Target:
     """Whether an operation of a SIMD-group must name the lanes that take part."""
     has_wide_accesses: ClassVar[bool] = False
     """Whether a thread moves 16 aligned bytes with one instruction."""
+    has_packed_accesses: ClassVar[bool] = False
+    """Whether a thread moves 4 neighbours at once, however aligned, but computes on each alone."""
+    keeps_structure: ClassVar[bool] = False
+    """Whether its emitter takes counted loops and calls as they are."""
+    has_scoped_barriers: ClassVar[bool] = False
+    """Whether a barrier names the memory that it orders."""
+    has_shuffle_patterns: ClassVar[bool] = False
+    """Whether a shuffle by one distance for all lanes costs less than any other."""
+    divides_slowly: ClassVar[bool] = False
+    """Whether dividing by an argument is worth a reciprocal from the launch."""
     has_few_predicates: ClassVar[bool] = False
     """Whether guarded loads must wait for one another's predicate registers."""
     miscompiles_divisions: ClassVar[bool] = False
@@ -73,6 +83,16 @@ class Target:
     def converts(self) -> tuple[DType, ...]:
         """The 16-bit floats that it converts to and from float32."""
         return (float16,)
+
+    @property
+    def has_overlap(self) -> bool:
+        """Whether a written array may share memory with another."""
+        return True
+
+    @property
+    def packs_in(self) -> tuple[Space, ...]:
+        """The memory in which it `has_packed_accesses`."""
+        return ()
 
     @property
     def for_tiles(self) -> Hardware:

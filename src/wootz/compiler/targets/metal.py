@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from wootz.air.kernel import package
 from wootz.codegen.air import air_module
 from wootz.codegen.msl import msl_source
 from wootz.compiler.targets.base import Lowered, Target
+from wootz.dtypes import DType, bfloat16, float16
+from wootz.ir import ops
+from wootz.ir.core import OpKind
 from wootz.ir.types import Space
 from wootz.native.text import module_text
 from wootz.passes.tiles.gpu.hardware import Hardware, LaneLayout, MmaKind
+
+_SHARED = (ops.exp, ops.exp2, ops.log, ops.log2, ops.sin, ops.cos, ops.rsqrt)
+_PRECISE = {
+    kind: kind.name
+    for kind in (*_SHARED, ops.asin, ops.acos, ops.sinh, ops.cosh, ops.asinh, ops.acosh)
+}
+"""Those that MSL specifies to within 4 ulps. `log10` is too, but need not give whole numbers."""
+_FAST = {kind: f"fast_{kind.name}" for kind in (*_SHARED, ops.sqrt, ops.tanh, ops.log10)}
+_FAST[ops.div] = "fast_divide"
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,11 @@ class Metal(Target):
     adds_floats_in = (Space.DEVICE,)
     forms = ("msl", "air", "metallib")
     has_simd_reductions = True
+    has_packed_accesses = True
+    keeps_structure = True
+    has_scoped_barriers = True
+    has_shuffle_patterns = True
+    divides_slowly = True
     miscompiles_divisions = True
     assumes_no_aliasing = True
     names_source_lines = True
@@ -40,6 +58,22 @@ class Metal(Target):
     @property
     def has_fences(self) -> bool:
         return self.language_version >= (3, 2)
+
+    @property
+    def has_overlap(self) -> bool:
+        return self.overlapping
+
+    @property
+    def packs_in(self) -> tuple[Space, ...]:
+        """Arrays that overlap are volatile in MSL, which a packed vector cannot be."""
+        return (Space.GROUP, Space.CONSTANT, *[Space.DEVICE] * (not self.overlapping))
+
+    @property
+    def converts(self) -> tuple[DType, ...]:
+        return float16, bfloat16
+
+    def instructions(self, *, fastmath: bool) -> Mapping[OpKind, str]:
+        return _PRECISE | _FAST if fastmath else _PRECISE
 
     @property
     def for_tiles(self) -> Hardware:

@@ -102,7 +102,7 @@ class _Counter:
         self.materialised = {
             name
             for each in instructions
-            for name in (each.uses if each.opcode not in ("load", "store") else ())
+            for name in (each.uses if each.opcode not in ("load", "store", "addrspacecast") else ())
         }
 
     def block(self, instructions: Sequence[Instruction]) -> Counts:
@@ -138,13 +138,23 @@ class _Counter:
         widest = min(4 * int(aligned[1]), _WIDEST_ACCESS) if aligned else _WIDEST_ACCESS
         accesses = self.counts.loads if kind == "load" else self.counts.stores
         for start in range(0, size, widest):
-            accesses[_space(pointer), min(size - start, widest)] += 1
+            accesses[self.space(pointer), min(size - start, widest)] += 1
             yield "access"
+
+    def space(self, pointer: str) -> str:
+        """A method takes its object by a pointer that has no space, and so do its members."""
+        while not (found := re.match(r"ptr addrspace\((\d+)\)", pointer)):
+            source = self.definitions.get(pointer.rpartition(" ")[2])
+            if not source or source.opcode not in ("addrspacecast", "getelementptr"):
+                found = re.search(r"addrspace\((\d+)\)", pointer)
+                break
+            pointer = split(source.text)[source.opcode == "getelementptr"]
+        return _SPACES[found[1]] if found else "thread"
 
     def offset(self, each: Instruction) -> Iterator[str]:
         _, base, *indices = split(each.text)
         variables = sum("%" in index for index in indices)
-        is_near = _space(base) in ("group", "thread")
+        is_near = self.space(base) in ("group", "thread")
         terms = max(variables, 1) - (each.result not in self.materialised)
         yield from ["integer" if is_near else "address"] * terms
 
@@ -239,8 +249,3 @@ def _function(name: str, scalar: str, arguments: Sequence[str]) -> str | None:
 def _elements(type: str) -> int:
     """A lane has 2 of the 64 elements of a SIMD-group's matrix."""
     return {0: 1, 64: 2}.get(count := lanes(type)[0], count)
-
-
-def _space(pointer: str) -> str:
-    found = re.match(r"ptr addrspace\((\d+)\)", pointer)
-    return _SPACES[found[1]] if found else "thread"

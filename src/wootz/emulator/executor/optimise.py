@@ -30,6 +30,7 @@ def optimise(flat: Flat) -> Flat:
     # Other threads write group memory, and nobody writes constant memory.
     text = re.sub(r"= internal (.*addrspace\(3\) global )", r"= \1", text)
     text = re.sub(r"(= load [^,]*, ptr addrspace\(2\) %.*)", r"\1, !invariant.load !{}", text)
+    text = _keep_vector_loads(text)
     text = text.replace(f"define void {SETUP}()", "define internal void @.constants()")
     text += f"""
         {_CONSTRUCTORS}
@@ -43,6 +44,16 @@ def optimise(flat: Flat) -> Flat:
     module.run(_GPU, ["instruction_namer"])
     lines = (line for line in tame(str(module)).splitlines() if not DROPPED.match(line))
     return flat._replace(text="\n".join(line for line in lines if "@llvm.global_" not in line))
+
+
+def _keep_vector_loads(text: str) -> str:
+    """LLVM would split one whose elements are used singly, for its back end to join again."""
+    casts = set(re.findall(rf"(%{NAME}) = addrspacecast", text))
+
+    def kept(found: re.Match[str]) -> str:
+        return f"= load volatile {found[1]}" if found[2] or found[3] in casts else found[0]
+
+    return re.sub(rf"= load (<\d+ x \w+>, ptr (addrspace\([13]\) )?(%{NAME})?)", kept, text)
 
 
 def _declaration(found: re.Match[str]) -> str:

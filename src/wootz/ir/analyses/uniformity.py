@@ -155,7 +155,7 @@ class Uniformity:
             return 0
         if kind.effects & (Effect.CONVERGES | Effect.WRITES):
             is_shared = kind in (ops.simd_reduce, ops.simd_ballot)
-            is_shared |= kind is ops.simd_shuffle and self[operands[1]] == 0
+            is_shared |= kind is ops.simd_shuffle and self[operands[1]] == 0 and not op.attributes
             return 0 if is_shared and self._width else None
         strides = [self[operand] for operand in operands]
         if None in strides:

@@ -305,6 +305,8 @@ def test(code: int, operands: int, state: int) -> int:
         word[end] = end
         word[state + WORDS] += b
         return not run_prologue(a, state + WORD_LIST, 0, 0)
+    if code == steps.RECIPROCAL:
+        return add_word(state, 0xFFFFFFFF // max((word[state + WORD_LIST, a] + b - 1) // b, 1))
     if code == steps.APART:
         return are_apart(operands + 8, a, state + WORD_LIST)
     return add_object(state, a) if code == steps.OBJECT else add_word(state, a)

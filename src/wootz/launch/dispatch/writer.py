@@ -337,6 +337,10 @@ class Writer:
         self.conditions(variant)
         self.prologue(call, variant.prologue)
         info, program, device = variant.info, variant.program, self.device
+        if self.most_words(call) + variant.prologue.count + len(info.divisors) > steps.MAX_WORDS:
+            raise NoPlan
+        for divisor in info.divisors:
+            self.step(steps.RECIPROCAL, *divisor)
         self.address(program)
         first_site = self.specialisation.first_site if info.reports else 0
         sizes = info.items_per_group, len(info.item), *info.item
@@ -385,7 +389,7 @@ class Writer:
         if variant.info.reports:
             status = view.Strided(self.device.status.pointer.buffer, 0, dtypes.uint8, (0,), (1,))
             arrays.append((self.own_object(status), status))
-        words = len(call.numbers) + variant.prologue.count + 2
+        words = len(call.numbers) + variant.prologue.count + len(variant.info.divisors) + 2
         if not (most_groups := program.most_groups(words, len(arrays), size)):
             raise NoPlan
         operands = [

@@ -15,6 +15,7 @@ from wootz.ir import ops
 from wootz.ir.core import Function, Op, Value
 from wootz.ir.module import callee_of
 from wootz.ir.rewriter import Rewriter
+from wootz.passes.dead_code import remove_dead_code
 
 
 def fuse_multiply_add(function: Function) -> Function:
@@ -40,7 +41,9 @@ def fuse_multiply_add(function: Function) -> Function:
     return _Fuser(fused).function(function) if fused or function.body.has(ops.call) else function
 
 
-_fused_callee = functools.lru_cache(256)(fuse_multiply_add)
+@functools.lru_cache(256)
+def _fused_callee(callee: Function) -> Function:
+    return remove_dead_code(fuse_multiply_add(callee))
 
 
 class _Fuser(Rewriter):

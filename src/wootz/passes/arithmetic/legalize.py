@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from wootz import dtypes
 from wootz.dtypes import DType, bool_, float16, float32, int32
@@ -17,15 +18,20 @@ from wootz.passes import RoutineLookup
 from wootz.passes.arithmetic.overflow import is_exact
 from wootz.passes.dead_code import remove_dead_code
 
+_FLAT_BEYOND = {"fast_tanh": 20.0}
+"""Instructions that overflow for large arguments, at which the function no longer changes."""
+
 
 def legalize(
     function: Function,
     library: RoutineLookup,
     converts: Collection[DType],
     native: Mapping[OpKind, str] | None = None,
+    keeps_for: bool = False,
 ) -> Function:
     """`converts` has the short floats that the target can convert to and from float32. The kernel's
-    own float32 operations among `native` are left, with the target's `instruction`.
+    own float32 operations among `native` are left, with the target's `instruction`. With
+    `keeps_for`, so is a `for` that one comparison can end, without wrapping.
 
     Requires: no `fit`, and no lanes. Ensures: no `for`, `wrap`, `within`, `reduce` or test for
     overflow; a maths function is a `call` of a legal routine; short floats are only moved and
@@ -33,7 +39,8 @@ def legalize(
     converted to an integer only if it fits; the factors of a `simd_mma` are all float16 or all
     float32.
     """
-    return _Legalizer(Builder(Region()), library, tuple(converts), native or {}).function(function)
+    b = Builder(Region())
+    return _Legalizer(b, library, tuple(converts), native or {}, keeps_for).function(function)
 
 
 def is_routine(kind: OpKind, dtype: DType) -> bool:
@@ -65,8 +72,10 @@ class _Legalizer(Rewriter):
         library: RoutineLookup,
         converts: tuple[DType, ...],
         native: Mapping[OpKind, str],
+        keeps_for: bool = False,
     ) -> None:
         super().__init__(b)
+        self.keeps_for = keeps_for
         self.native = native
         self.library = library
         self.converts = converts
@@ -101,6 +110,8 @@ class _Legalizer(Rewriter):
             result = self.apply(kind, *widened, **attributes)
             return result if result.type is bool_ else self.convert(result, dtype)
         if kind in self.native and dtype is float32:
+            if limit := _FLAT_BEYOND.get(self.native[kind]):
+                operands = (b(ops.select, b(ops.lt, limit, x), limit, x),)
             return b(kind, *operands, instruction=self.native[kind])
         if is_routine(kind, dtype):
             callee = _routine(self.library, self.converts, kind, dtype)
@@ -126,13 +137,16 @@ class _Legalizer(Rewriter):
         """Floored division. Unsigned division cannot overflow, and Metal defines it."""
         b, dtype, known = self.b, dtype_of(x.type), literal(y) or 0
 
-        def unsigned(kind: OpKind, x: Value, y: Value) -> Value:
-            return b.convert(b(kind, *(b.convert(v, _unsigned(dtype)) for v in (x, y))), dtype)
+        def unsigned(kind: OpKind, x: Value, y: Value, **attributes: Any) -> Value:
+            operands = (b.convert(v, _unsigned(dtype)) for v in (x, y))
+            return b.convert(b(kind, *operands, **attributes), dtype)
 
         if known > 0 and known.bit_count() == 1:
             return (
                 b(ops.and_, x, known - 1) if kind is ops.mod else b(ops.shr, x, floor_log2(known))
             )
+        if natural and dtype.kind == "i" and not known:
+            return unsigned(kind, x, y, natural=True)
         if natural:
             return unsigned(kind, x, y)
         if known > 0:
@@ -181,6 +195,9 @@ class _Legalizer(Rewriter):
     def counted_loop(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         b, (start, stop, step, *initial) = self.b, operands
         sign = op.attributes.get("sign") or literal(step)
+        is_plain = op.attributes.get("bounded") or literal(step) in (1, -1)
+        if self.keeps_for and sign and is_plain:
+            return self.copy(op, operands)
         upwards = constant(bool_, sign > 0) if sign else b(ops.lt, 0, step)
 
         def precedes_stop(counter: Value) -> Value:
@@ -189,7 +206,7 @@ class _Legalizer(Rewriter):
         def body(counter: Value, *carried: Value) -> list[Value]:
             again, *results = self.region(op.regions[0], [counter, *carried])
             b.span, following = op.span or b.span, b(ops.add, counter, step)
-            if op.attributes.get("bounded") or literal(step) in (1, -1):
+            if is_plain:
                 goes_on = precedes_stop(following)
             else:
                 left = b(ops.select, upwards, b(ops.sub, stop, counter), b(ops.sub, counter, stop))

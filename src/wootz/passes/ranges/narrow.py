@@ -11,7 +11,7 @@ from wootz.dtypes import bool_, int32, int64
 from wootz.ir import ops, overflow
 from wootz.ir.analyses.intervals import Interval, Intervals
 from wootz.ir.analyses.pointers import ACCESSES
-from wootz.ir.core import Function, Op, Region, Value, constant, literal
+from wootz.ir.core import Constant, Function, Op, Region, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of
 
@@ -58,6 +58,8 @@ class _Narrower(Rewriter):
         return self.low_halves.get(value) or self.b.convert(self[value], int32)
 
     def widened(self, value: Value, model: Value) -> Value:
+        if not (value.name or isinstance(value, Constant)):
+            value.name = model.name
         return self.b.convert(value, int64) if model.type is int64 else value
 
     def rewrite(self, op: Op) -> Sequence[Value]:

@@ -15,12 +15,13 @@ from typing import NamedTuple
 from wootz.dtypes import DType, int32, int64, uint32, uint64
 from wootz.integers import floor_log2
 from wootz.ir import ops
+from wootz.ir.analyses.intervals import SMALL
 from wootz.ir.analyses.uniformity import Uniformity
-from wootz.ir.builder import Builder
+from wootz.ir.builder import TRUE, Builder
 from wootz.ir.core import Function, Geometry, Op, Region, Role, Value, constant
 from wootz.ir.rewriter import Rewriter
-from wootz.ir.types import CACHE_LINE, Space, dtype_of, pointer_of
-from wootz.passes.accesses.widen import WIDEST
+from wootz.ir.types import CACHE_LINE, dtype_of, pointer_of
+from wootz.passes.threads.coarsening import within_edges
 from wootz.passes.threads.fission import GroupCopier, run_group
 from wootz.passes.vectorize import Vectorizer
 from wootz.properties import cached_property
@@ -68,15 +69,32 @@ def place_on_workers(function: Function, geometry: Geometry, vectors: LanePlan) 
     return placed
 
 
-def place_on_gpu(function: Function, geometry: Geometry, lanes: int, group_size: int) -> Function:
-    """Requires: legal IR. Ensures: the only positions are `launched_group` and `thread_index`."""
+def place_on_gpu(
+    function: Function,
+    geometry: Geometry,
+    lanes: int,
+    group_size: int,
+    packs: bool = False,
+    keeps_for: bool = False,
+) -> Function:
+    """Requires: legal IR. Ensures: the only positions are `launched_group` and `thread_index`.
+
+    If the target `packs` its accesses, threads run as lanes only where all are within their edges.
+    """
     work = WorkItems(function, geometry, lanes)
     b = work.b
+
+    def at_most(value: Value, threads: int) -> Value:
+        """It counts units of so many of the launch's threads."""
+        if geometry.small:
+            b.effect(ops.assume, value, low=0, high=SMALL[1] // threads, multiple=1)
+        return value
+
     item = b(ops.launched_group, type=work.integer)
-    for descends in function.having(Role.DESCENDS):
-        last = work.divide(b(ops.sub, work.count, 1), constant(work.integer, group_size))
-        item = b(ops.select, descends, b(ops.sub, last, item), item)
-    if not geometry.cooperative:
+    if geometry.cooperative:
+        at_most(item, math.prod(geometry.group_shape))
+    else:
+        at_most(item, group_size * (lanes if geometry.rank == 1 else 1))
         thread = b(ops.thread_index, constant(work.integer, group_size))
         item = b(ops.add, b(ops.mul, item, group_size), thread)
 
@@ -85,47 +103,33 @@ def place_on_gpu(function: Function, geometry: Geometry, lanes: int, group_size:
         first = b(ops.mul, last, lanes)
         if lanes == 1:
             return work.alone([*outer, first])
+        is_whole, body = b(ops.le, b(ops.add, first, lanes), work.grid[-1]), work.body
+        if packs:
+            body, test = within_edges(body, geometry.rank)
+            for lane in range(lanes):
+                (is_inside,) = _Placer(b, [*outer, b(ops.add, first, lane)]).region(test)
+                is_whole = b(ops.and_, is_whole, is_inside)
 
-        def straggler(at: Value) -> None:
+        def straggler(at: Value) -> list[Value]:
             b.effect(ops.no_unroll)  # Unrolling it would take a third of the driver's time.
-            work.alone([*outer, at])
+            return work.alone([*outer, at])
 
-        return b.if_(
-            b(ops.le, b(ops.add, first, lanes), work.grid[-1]),
-            lambda: work.together([*outer, first], lanes),
-            lambda: b.count(first, work.grid[-1], 1, straggler),
-        )
+        def stragglers() -> Sequence[Value]:
+            stop = work.grid[-1]
+            if body is not work.body:
+                stop = b(ops.minimum, b(ops.add, first, lanes), stop)
+            if not keeps_for:
+                return b.count(first, stop, 1, straggler)
+            bounds = first, stop, constant(work.integer, 1)
+            return b.for_(bounds, (), lambda at: [TRUE, *straggler(at)])
 
-    if geometry.cooperative and geometry.small:
+        return b.if_(is_whole, lambda: work.together([*outer, first], lanes, body=body), stragglers)
+
+    if (geometry.cooperative and geometry.small) or (packs and lanes > 1 and geometry.rank == 1):
         run()
     else:
         b.if_(b(ops.lt, item, work.count), run)
     return function.with_body(b.region)
-
-
-def lanes_for_wide_access(function: Function, geometry: Geometry) -> int:
-    """How many threads one GPU thread should run, so that it moves 16 bytes at a time.
-
-    That pays where a kernel is bound by memory and every access is consecutive or uniform.
-    """
-    if geometry.cooperative or geometry.group_size:
-        return 1
-    strides, sizes = Uniformity.along_last_axis(function.body, geometry.rank), []
-    assumed = {op.operands[0]: op.attributes for op in function.body.ops if op.kind is ops.assume}
-    for op in function.body.walk():
-        if op.kind in (ops.loop, ops.for_, ops.atomic, ops.report, ops.allocate):
-            return 1
-        if op.attributes.get("outlined"):
-            return 1
-        if op.kind in (ops.load, ops.store) and not strides.is_uniform(*op.operands[:2]):
-            pointer, index = op.operands[:2]
-            size = dtype_of(pointer_of(pointer.type).element).itemsize
-            is_aligned = assumed.get(pointer, {}).get("multiple", 1) * size >= WIDEST
-            if pointer_of(pointer.type).space is Space.DEVICE:
-                if strides[index] != 1 or not is_aligned:
-                    return 1
-                sizes.append(size)
-    return min(WIDEST // min(sizes), 8) if sizes else 1
 
 
 def _pure_steps(body: Region, values: Sequence[Value]) -> list[Op] | None:
@@ -259,21 +263,26 @@ class WorkItems:
         return placer.region(self.body)
 
     def together(
-        self, position: Sequence[Value], lanes: int, count: Value | None = None
+        self,
+        position: Sequence[Value],
+        lanes: int,
+        count: Value | None = None,
+        body: Region | None = None,
     ) -> list[Value]:
         """Run the threads from `position` on as lanes: all of them, or the first `count`."""
-        strides = Uniformity.along_last_axis(self.body, self.geometry.rank, lanes)
+        body = body or self.body
+        strides = Uniformity.along_last_axis(body, self.geometry.rank, lanes)
         vectorizer = Vectorizer(
             self.b,
             lanes,
             strides,
-            set(self.body.uses()),
+            set(body.uses()),
             lambda op: position[op.attributes["axis"]],
         )
         vectorizer.values.update(self.memory)
         if count:
             vectorizer.limit_to(self.b.convert(count, int32))
-        return vectorizer.region(self.body)
+        return vectorizer.region(body)
 
 
 class _Placer(Rewriter):

@@ -52,15 +52,18 @@ template <class T, int N> struct packed_vec;
     template <class T> struct packed_vec<T, N> {                                        \
         T __VA_ARGS__;                                                                  \
         packed_vec() = default;                                                         \
-        __INLINE packed_vec(vec<T, N> lanes) {                                          \
-            for (int k = 0; k < N; k++) (&x)[k] = lanes[k];                             \
+        typedef vec<T, N> __unaligned __attribute__((aligned(sizeof(T))));              \
+        __INLINE packed_vec(vec<T, N> lanes) { *this = lanes; }                         \
+        template <class U> __INLINE packed_vec &operator=(vec<U, N> lanes) {            \
+            if constexpr (N != 3) *(__unaligned *)this = lanes;                         \
+            else x = lanes.x, y = lanes.y, (&x)[2] = lanes.z;                           \
+            return *this;                                                               \
         }                                                                               \
         template <class... Parts> __INLINE packed_vec(T first, T second, Parts... rest) \
             : packed_vec(vec<T, N>{first, second, static_cast<T>(rest)...}) {}          \
         __INLINE operator vec<T, N>() const {                                           \
-            vec<T, N> lanes;                                                            \
-            for (int k = 0; k < N; k++) lanes[k] = (&x)[k];                             \
-            return lanes;                                                               \
+            if constexpr (N != 3) return *(const __unaligned *)this;                    \
+            else return {x, y, (&x)[2]};                                                \
         }                                                                               \
         __INLINE T &operator[](int k) { return (&x)[k]; }                               \
         __INLINE T operator[](int k) const { return (&x)[k]; }                          \

@@ -15,10 +15,10 @@
     __ROUNDED(1, cosh, prefix) __ROUNDED(1, tanh, prefix) __ROUNDED(1, asinh, prefix)          \
     __ROUNDED(1, acosh, prefix) __ROUNDED(1, atanh, prefix) __ROUNDED(1, sinpi, prefix)        \
     __ROUNDED(1, cospi, prefix) __ROUNDED(1, tanpi, prefix) __ROUNDED(2, pow, prefix)          \
-    __ROUNDED(2, powr, prefix) __ROUNDED(2, atan2, prefix)                                     \
+    __ROUNDED(2, powr, prefix) __ROUNDED(2, atan2, prefix) __ROUNDED(2, divide, prefix)        \
     __EXACT(1, fabs) __EXACT(1, floor) __EXACT(1, ceil) __EXACT(1, trunc) __EXACT(1, rint)     \
     __EXACT(1, round) __EXACT(1, fract) __EXACT(1, saturate) __EXACT(2, fmod) __EXACT(2, fmin) \
-    __EXACT(2, fmax) __EXACT(2, fdim) __EXACT(2, copysign) __EXACT(2, divide) __EXACT(3, fma)  \
+    __EXACT(2, fmax) __EXACT(2, fdim) __EXACT(2, copysign) __EXACT(3, fma)                     \
     __EXACT(3, fmin3) __EXACT(3, fmax3) __EXACT(3, clamp) __FUNCTION(1, abs, "fabs")           \
     __FUNCTION(2, min, "fmin") __FUNCTION(2, max, "fmax") __FUNCTION(3, min3, "fmin3")         \
     __FUNCTION(3, max3, "fmax3") __FUNCTION(3, median3, "fmedian3") __EXACT(3, fmedian3)       \
