@@ -70,9 +70,6 @@ if TYPE_CHECKING:
     from wootz import random as random
     from wootz import testing as testing
     from wootz import tile as tile
-    from wootz.array.algorithms.reduction import mapreduce as mapreduce
-    from wootz.array.algorithms.reduction import reduce as reduce
-    from wootz.array.algorithms.scanning import scan as scan
     from wootz.array.fusion import *
     from wootz.array.inspection import *
     from wootz.array.mapping import Ref as Ref
@@ -84,6 +81,7 @@ if TYPE_CHECKING:
     from wootz.launch.autotune import autotune as autotune
     from wootz.numpy.contraction import *
     from wootz.numpy.creation import *
+    from wootz.numpy.folds import *
     from wootz.numpy.indexing import *
     from wootz.numpy.joining import concat as concat
     from wootz.numpy.joining import concatenate as concatenate
@@ -126,8 +124,6 @@ _MODULES = {
     **{name: f"language.{name}" for name in ("atomic", "group", "simd")},
 }
 _LAZY = {
-    "array.algorithms.reduction": "mapreduce reduce",
-    "array.algorithms.scanning": "scan",
     "array.fusion": "fuse",
     "array.inspection": "__array_namespace_info__ can_cast finfo iinfo isdtype result_type",
     "array.mapping": "Ref",

@@ -6,12 +6,15 @@ import builtins
 import functools
 import importlib
 import numbers
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
 from wootz.properties import cached_property
 from wootz.subclasses import require_plain
+
+if TYPE_CHECKING:
+    from wootz.operands import Result
 
 Kind = Literal["b", "i", "u", "f", "c"]
 
@@ -56,9 +59,10 @@ class DType:
         return found
 
     @property
-    def type(self) -> Any:
+    def type(self) -> builtins.type[Result]:
         """NumPy's scalar class."""
-        return self.dtype.type
+        scalar: builtins.type[Result] = self.dtype.type
+        return scalar
 
     @cached_property
     def limits(self) -> tuple[int, int]:
@@ -76,21 +80,21 @@ class DType:
         """The bits of `value` in this type, as an unsigned number."""
         return int(np.asarray(self(value)).view(f"u{self.itemsize}"))
 
-    def __call__(self, value: Any = 0, /) -> Any:
+    def __call__(self, value: Any = 0, /) -> Result:
         if isinstance(value, np.ndarray):
             require_plain(value)
         if hasattr(value, "astype") and np.ndim(value):
             is_float = isinstance(value, np.ndarray) and as_dtype(value.dtype).is_float
             whole = self._truncate_each(value) if self.is_integer and is_float else value
             with np.errstate(over="ignore"):
-                return whole.astype(self)
+                return cast("Result", whole.astype(self))
         if self.is_integer:
             whole = value if isinstance(value, numbers.Integral) else self._truncate(float(value))
-            return self.dtype.type(self.wrap(int(whole)))
+            return self.type(self.wrap(int(whole)))
         if isinstance(value, int) and self.kind != "b" and value.bit_length() > 63:
             value = float(value)
         with np.errstate(over="ignore"):
-            return self.dtype.type(value)
+            return self.type(value)
 
     def _truncate(self, value: float) -> int:
         """Floats saturate at 32 bits or more, as GPUs do, and NaN gives zero."""

@@ -1,4 +1,4 @@
 """`wz.fft`: discrete Fourier transforms of arrays, at any length."""
 
-from wootz.array.algorithms.fft import *  # noqa: F403
-from wootz.array.algorithms.fft import __all__ as __all__
+from wootz.numpy.fft import *  # noqa: F403
+from wootz.numpy.fft import __all__ as __all__

@@ -17,10 +17,16 @@ from wootz.provenance import is_ours
 
 _MOVED = {
     "array.algorithms.differences": "diff",
+    "array.algorithms.fft": "fft.fft fft.fft2 fft.fftfreq fft.fftn fft.fftshift fft.hfft fft.ifft "
+    "fft.ifft2 fft.ifftn fft.ifftshift fft.ihfft fft.irfft fft.irfft2 fft.irfftn fft.rfft "
+    "fft.rfft2 fft.rfftfreq fft.rfftn",
     "array.algorithms.folding": "mapreduce reduce",
-    "array.algorithms.linalg": "linalg.diagonal linalg.matrix_power linalg.trace",
-    "array.algorithms.norms": "linalg.matrix_norm linalg.svdvals linalg.vector_norm",
+    "array.algorithms.linalg": "linalg.diagonal linalg.matrix_power linalg.trace "
+    "linalg.cholesky linalg.slogdet numpy.linalg.SlogdetResult",
+    "array.algorithms.norms": "linalg.matrix_norm linalg.matrix_rank linalg.svdvals "
+    "linalg.vector_norm",
     "array.algorithms.products": "outer tensordot vecdot",
+    "array.algorithms.scanning": "scan",
     "array.algorithms.searching": "argmax argmin argwhere flatnonzero nonzero searchsorted",
     "array.algorithms.sorting": "argsort sort unique unique_all unique_counts unique_inverse "
     "unique_values numpy.sorting.UniqueAllResult numpy.sorting.UniqueCountsResult "

@@ -84,6 +84,14 @@ TABLE = {
         xp.linalg.det(s); xp.linalg.inv(s); xp.linalg.solve(s, m); xp.linalg.solve(s, z)
         xp.linalg.det(xp.stack([s, s * s[0, 0]]))
     """,
+    "factors": """
+        xp.linalg.cholesky(xp.outer(z, z.conj()) + s.T @ s, upper=True); xp.linalg.slogdet(s).sign
+        xp.linalg.slogdet(s * z)[1]; xp.linalg.svdvals(m); xp.linalg.matrix_rank(m[:, :1] * v)
+    """,
+    "transforms": """
+        xp.fft.fft(m); xp.fft.ifft(z, 5, norm="ortho"); xp.fft.rfft(m, axis=0); xp.fft.irfft(z, 5)
+        xp.fft.fft(z, 18); xp.fft.fftshift(m); v * xp.fft.fftfreq(4, 0.5).astype(np.float32)
+    """,
     "einsum": """
         xp.einsum("ij,jk->ik", s, m); xp.einsum("ij,kj", m, k); xp.einsum("ii", s)
         xp.einsum("ii->i", s); xp.einsum("ji", m); xp.einsum("ij->j", k); xp.einsum("i,j", v, u)
@@ -112,6 +120,7 @@ MISTAKES = """
     xp.einsum("ij,jk", m, m); xp.einsum("i", m); xp.einsum("ij->k", m); xp.einsum("ii", m)
     xp.pad(m, -1); xp.pad(m, 1.5); xp.pad(m, 1, "mirror"); xp.pad(m, (1, 2, 3)); xp.linalg.det(m)
     xp.pad(m, 1, "edge", constant_values=1); xp.tensordot(m, m, 1); xp.linalg.norm(m, 3)
+    xp.fft.fft(m, 0); xp.fft.rfft(z); xp.linalg.svdvals(v)
 """
 
 

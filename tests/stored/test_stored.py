@@ -144,6 +144,7 @@ def test_new_pickles_name_public_namespaces_or_places_that_the_samples_hold(monk
     assert {f"{module}.{name}" for module, name in named if module not in namespaces} == {
         "wootz.array.algorithms.random.restore",
         "wootz.language.matrices._value",
+        "wootz.numpy.linalg.SlogdetResult",
         *(f"wootz.numpy.sorting.Unique{kind}Result" for kind in ("All", "Counts", "Inverse")),
     }
 

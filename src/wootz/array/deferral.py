@@ -4,31 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from threading import get_ident
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from wootz.dtypes import DType
-from wootz.numpy.dispatch import Shape, Tensor
+from wootz.numpy.dispatch import Shape
 from wootz.runtime.base import Buffer
 
 T = TypeVar("T")
+A = TypeVar("A")
 Function = Callable[..., object]
 
 
-class Fusion(Protocol):
+class OpenFusion(Protocol[A]):
     """What they may ask of the call. `fusion/pending.py` has it."""
 
     def eagerly(
         self, function: Callable[..., T], /, *arguments: object, **keywords: object
     ) -> T: ...
-    def elementwise(
-        self, function: Function, operands: Sequence[object], dtype: DType
-    ) -> Tensor: ...
+    def elementwise(self, function: Function, operands: Sequence[object], dtype: DType) -> A: ...
     def replace(
         self, target: object, function: Function, operands: Sequence[object], dtype: DType
     ) -> bool: ...
-    def reduced(
-        self, name: str, x: Tensor, axis: Shape, keepdims: bool, dtype: DType | None
-    ) -> Tensor: ...
+    def reduced(self, name: str, x: A, axis: Shape, keepdims: bool, dtype: DType | None) -> A: ...
     def consume(
         self,
         run: Callable[..., T],
@@ -40,9 +37,9 @@ class Fusion(Protocol):
     def release(self, buffer: Buffer) -> None: ...
 
 
-fusions: dict[int, Fusion] = {}
+fusions: dict[int, OpenFusion[Any]] = {}
 """By thread. Where time matters, a caller first tests whether there is any."""
 
 
-def open_fusion() -> Fusion | None:
+def open_fusion() -> OpenFusion[Any] | None:
     return fusions.get(get_ident())

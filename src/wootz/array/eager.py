@@ -11,7 +11,18 @@ from collections.abc import Callable
 from typing import Any
 
 from wootz.array import creation, indexing, mapping, patterns, shortcuts, views
-from wootz.array.algorithms import linalg, norms, products, radix, searching, statistics
+from wootz.array.algorithms import (
+    fft,
+    jacobi,
+    linalg,
+    norms,
+    products,
+    radix,
+    reduction,
+    scanning,
+    searching,
+    statistics,
+)
 from wootz.array.core import Array
 from wootz.array.elementwise import Ufunc
 from wootz.array.engine import operands
@@ -19,8 +30,10 @@ from wootz.array.inspection import result_type
 from wootz.array.precision import read_dtype
 from wootz.dtypes import DType
 from wootz.numpy import creation as making
-from wootz.numpy import elements, elimination, logic, primitives, reductions, shapes, sorting
+from wootz.numpy import elements, elimination, folds, logic, primitives, reductions, shapes, sorting
+from wootz.numpy import fft as transforms
 from wootz.numpy import indexing as selecting
+from wootz.numpy import jacobi as rotating
 from wootz.numpy import linalg as matrices
 from wootz.numpy import products as multiplying
 from wootz.numpy.dispatch import body_of
@@ -61,8 +74,7 @@ TUNED: Table = {
     shapes.transpose: shortcuts.rearranging(shapes.transpose),
     making.empty: shortcuts.filling(None),
     making.zeros: shortcuts.filling(0),
-    making.arange: patterns.ranged,
-    making.linspace: patterns.spaced,
+    making.tabulated: patterns.tabulated,
     making.ones_on_diagonal: patterns.ones_on_diagonal,
     making.triangle: patterns.triangle,
     selecting.as_index: indexing.as_index,
@@ -79,9 +91,17 @@ TUNED: Table = {
     multiplying.cross_product: products.cross_product,
     logic.is_near: Ufunc("isclose", body_of(logic.is_near)).call,
     matrices.p_norm: norms.p_norm,
-    matrices.svdvals: norms.singular_values,
+    rotating.orthogonalised: jacobi.orthogonalised,
     elimination.determinant: linalg.determinant,
+    elimination.log_determinant: linalg.log_determinant,
     elimination.solution: linalg.solution,
+    elimination.cholesky_factor: linalg.cholesky_factor,
+    transforms.of_complex: fft.of_complex,
+    transforms.from_real: fft.from_real,
+    transforms.to_real: fft.to_real,
+    folds.reduce: reduction.reduce,
+    folds.mapreduce: reduction.mapreduce,
+    folds.scan: scanning.running,
 }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.creation import plain
-from wootz.array.deferral import Fusion, fusions, open_fusion
+from wootz.array.deferral import OpenFusion, fusions, open_fusion
 from wootz.array.engine import inference
 from wootz.array.engine.operands import as_array, on_one_device
 from wootz.array.mapping import MapPlan, apply, form_of, is_number, itself
@@ -25,7 +25,8 @@ from wootz.frontend.signature import ScalarType
 from wootz.language import elementwise as scalar
 from wootz.language.elementwise import Elementwise
 from wootz.language.tracing import open_tracer, tracers
-from wootz.numpy.dispatch import DTypeLike, ScalarFunction
+from wootz.numpy.dispatch import DTypeLike
+from wootz.operands import ScalarFunction
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
 
@@ -81,7 +82,7 @@ class Ufunc:
             remember(self._plans, key, (plan, conversions))
         return plan.new(*converted) if out is None else plan.into(out, converted)
 
-    def _defer(self, fusion: Fusion, given: Sequence[Any], out: object) -> Any:
+    def _defer(self, fusion: OpenFusion[Array], given: Sequence[Any], out: object) -> Any:
         key = tuple([(x._dtype, id(x.device)) if isinstance(x, Array) else type(x) for x in given])
         out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
         operands, device = given, None

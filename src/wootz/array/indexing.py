@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -51,7 +51,8 @@ class IndexedAccess(NamedTuple):
         source, shape, places, indices, names, may_repeat = selection
         axes = [axis for axis, place in enumerate(places) if place is None]
         others = {axis: place for axis, place in enumerate(places) if place is not None}
-        return IndexedAccess(source, shape, indices, axes, names, others, may_repeat)
+        arrays = cast(Sequence[Array], indices)
+        return IndexedAccess(cast(Array, source), shape, arrays, axes, names, others, may_repeat)
 
     def operands(self, part: Array) -> list[Any]:
         """What `_address` needs for `part`, which has the shape of `source`; its memory first."""

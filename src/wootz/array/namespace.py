@@ -17,8 +17,6 @@ MODULES = (
     "inspection",
     "protocols",
     "fusion",
-    "algorithms.reduction",
-    "algorithms.scanning",
 )
 """Each offers the names in its `__all__`, which only a `wz.Array` has or which act on elements."""
 

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from wootz.array.namespace import functions
-from wootz.numpy.dispatch import Tensor
 from wootz.runtime.view import Strided
+
+S = TypeVar("S")
 
 _OPERANDS = (Strided, float, int, complex, np.generic, np.ndarray, list, tuple)
 
 
-def _unary(name: str) -> Callable[[Any], Tensor]:
-    return lambda self: self._wootz_functions[name](self)
+def _unary(name: str) -> Callable[[S], S]:
+    return lambda self: functions[name](self)
 
 
-def _binary(name: str) -> Callable[[Any, Any], Tensor]:
+def _binary(name: str) -> Callable[[S, object], S]:
     def operate(self: Any, other: object) -> Any:
         return functions[name](self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     return operate
 
 
-def _family(name: str) -> tuple[Callable[[Any, Any], Tensor], ...]:
+def _family(name: str) -> tuple[Callable[[S, object], S], ...]:
     """An operator, its reflection and its form in place."""
 
     def reflected(self: Any, other: object) -> Any:
@@ -65,23 +66,23 @@ class Operators:
     __lshift__, __rlshift__, __ilshift__ = _family("left_shift")
     __rshift__, __rrshift__, __irshift__ = _family("right_shift")
     __matmul__, __rmatmul__ = _family("matmul")[:2]
-    __eq__, __ne__ = _binary("equal"), _binary("not_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __neg__, __pos__ = _unary("negative"), _unary("positive")
     __abs__, __invert__ = _unary("abs"), _unary("invert")
     __hash__ = None  # type: ignore[assignment]
 
-    def __imatmul__(self: Any, other: Tensor) -> Tensor:
+    def __imatmul__(self: Any, other: object) -> Any:
         product = self @ other
         if product.shape != self.shape:
             raise ValueError(f"a product of shape {product.shape} cannot be stored in {self.shape}")
         return functions["positive"](product, out=self)
 
-    def __divmod__(self: Any, other: object) -> tuple[Tensor, Tensor]:
+    def __divmod__(self, other: object) -> tuple[Self, Self]:
         return self // other, self % other
 
-    def __rdivmod__(self: Any, other: object) -> tuple[Tensor, Tensor]:
+    def __rdivmod__(self, other: object) -> tuple[Self, Self]:
         return other // self, other % self
 
     def __contains__(self: Any, value: object) -> bool:

@@ -14,7 +14,7 @@ from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.deferral import open_fusion
 from wootz.native.library_calls import LibraryRequest, ticket_for
-from wootz.numpy import primitives
+from wootz.numpy import elimination, fft, jacobi, primitives
 from wootz.numpy.products import matmul
 from wootz.runtime import registry, watching
 from wootz.runtime.view import extent
@@ -24,9 +24,22 @@ def _sort(out: Array, x: Array, *, descending: bool, with_order: bool) -> None:
     out[...] = primitives.sort(x, descending, with_order)[with_order]
 
 
+def _step(step: Callable[..., object], *arrays: Array, count: int) -> None:
+    """For `primitives.by_library`, which lends a number as an array of no axes."""
+    results = step(*[x if x.ndim else x.item() for x in arrays[count:]])
+    for out, result in zip(arrays[:count], primitives.leaves(results), strict=True):
+        out[...] = result
+
+
+_STEPS: tuple[Callable[..., object], ...] = (
+    *(fft.of_complex, fft.from_real, fft.to_real, jacobi.orthogonalised),
+    *(elimination.determinant, elimination.log_determinant, elimination.solution),
+    elimination.cholesky_factor,
+)
 ROUTINES: dict[str, Callable[..., object]] = {
     "matmul": lambda out, a, b: matmul(a, b, out=out),
     "sort": _sort,
+    **{step.__name__: functools.partial(_step, step) for step in _STEPS},
 }
 
 _decoded = functools.lru_cache(256)(LibraryRequest.decoded)

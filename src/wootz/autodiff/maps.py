@@ -19,7 +19,7 @@ from wootz.dtypes import DType, real_part
 from wootz.frontend.signature import ScalarType
 from wootz.language.derivatives import grad
 from wootz.language.elementwise import where
-from wootz.numpy.dispatch import ScalarFunction
+from wootz.operands import ScalarFunction
 
 
 def _chained(a: Any, b: Any) -> Any:
@@ -59,7 +59,7 @@ _BILINEAR = {"multiply": _of_product, "chained": _of_chained}
 
 
 def _of_choice(wanted: list[int], gradient: Array, condition: Any, *_: Any) -> list[Array | None]:
-    sides = {1: (gradient, 0), 2: (0, gradient)}
+    sides: dict[int, tuple[Array | int, Array | int]] = {1: (gradient, 0), 2: (0, gradient)}
     return [where(condition, *sides[k]) if k else None for k in wanted]
 
 

@@ -86,7 +86,7 @@ class Application:
     ) -> list[Array | None]:
         """The gradient by each of the `arrays` whose position is `wanted`."""
         values, names = self._values(arrays), list(self.theirs)
-        shadows = {names[k]: zeros_like(values[names[k]]) for k in wanted}
+        shadows: dict[str, Array] = {names[k]: zeros_like(values[names[k]]) for k in wanted}
         for name, cotangent in zip(self._operation.outputs, cotangents, strict=True):
             if cotangent is not None and _is_inexact(values[name]):
                 shadows[name] = asarray(cotangent, device=values[name].device, copy=True)
@@ -99,7 +99,7 @@ class Application:
     def tangents(self, arrays: Sequence[Array], tangents: Sequence[Array | None]) -> list[Array]:
         """The outputs' tangents."""
         values, outputs = self._values(arrays), self._operation.outputs
-        shadows = {name: zeros_like(values[name]) for name in outputs}
+        shadows: dict[str, Array] = {name: zeros_like(values[name]) for name in outputs}
         for name, tangent in zip(self.theirs, tangents, strict=True):
             if tangent is not None:
                 shadows[name] = asarray(tangent, device=values[name].device, copy=True)

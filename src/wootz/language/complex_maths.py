@@ -6,10 +6,10 @@ a branch cut. Most are from Kahan, "Branch cuts for complex elementary functions
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf, nan, pi
 from math import log as _constant_log
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from wootz.language.elementwise import (
     asinh,
@@ -34,8 +34,9 @@ from wootz.language.elementwise import (
     tan,
     where,
 )
+from wootz.operands import Number, Operand
 
-Pair: TypeAlias = tuple[Any, Any]
+Pair: TypeAlias = tuple[Number, Number]
 
 _LN_2, _LN_10 = _constant_log(2), _constant_log(10)
 _LARGE = 2.0**30
@@ -43,28 +44,28 @@ _LARGE = 2.0**30
 _MAX_MULTIPLIED_POWER = 100
 
 
-def _choose(condition: Any, z: Pair, w: Pair) -> Pair:
+def _choose(condition: Operand, z: Sequence[Operand], w: Sequence[Operand]) -> Pair:
     return where(condition, z[0], w[0]), where(condition, z[1], w[1])
 
 
-def _size(x: Any, y: Any) -> Any:
+def _size(x: Number, y: Number) -> Number:
     return maximum(abs(x), abs(y))
 
 
-def _times(factor: Any, x: Any) -> Any:
+def _times(factor: Number, x: Number) -> Number:
     """A product in which a zero `x` stays zero, though `factor` has overflowed."""
     return where(x == 0, x * copysign(1.0, factor), factor * x)
 
 
-def _scaled(z: Pair, factor: Any) -> Pair:
+def _scaled(z: Pair, factor: Operand) -> Pair:
     return z[0] * factor, z[1] * factor
 
 
-def _multiply(a: Any, b: Any, c: Any, d: Any) -> Pair:
+def _multiply(a: Number, b: Number, c: Number, d: Number) -> Pair:
     return a * c - b * d, a * d + b * c
 
 
-def _divide(a: Any, b: Any, c: Any, d: Any) -> Pair:
+def _divide(a: Number | int, b: Number | int, c: Number, d: Number) -> Pair:
     """Smith's method, which divides through by the divisor's larger part."""
     is_flat = abs(c) >= abs(d)
     a, b = _choose(is_flat, (a, b), (b, -a))
@@ -77,7 +78,7 @@ def _divide(a: Any, b: Any, c: Any, d: Any) -> Pair:
     return x / size, y / size
 
 
-def _sign(x: Any, y: Any) -> Pair:
+def _sign(x: Number, y: Number) -> Pair:
     x, y = _choose(_size(x, y) > _LARGE, (x / 2, y / 2), (x, y))
     size = hypot(x, y)
     along_x, along_y = (copysign(1.0, x), 0), (0, copysign(1.0, y))
@@ -86,7 +87,7 @@ def _sign(x: Any, y: Any) -> Pair:
     return _choose(isinf(x) | isinf(y), at_infinity, direction)
 
 
-def _sqrt(x: Any, y: Any) -> Pair:
+def _sqrt(x: Number, y: Number) -> Pair:
     size = _size(x, y)
     scale = x.dtype(where(size > _LARGE, 0.5, where(size < 1 / _LARGE, _LARGE, 1.0)))
     a, b = _scaled((x, y), scale * scale)
@@ -99,12 +100,12 @@ def _sqrt(x: Any, y: Any) -> Pair:
 # Exponentials and logarithms
 
 
-def _is_steep(x: Any, y: Any) -> Any:
+def _is_steep(x: Number, y: Number) -> Number:
     """Whether `exp(x)` may overflow, though its product with the sine or cosine of `y` does not."""
     return (x > (709 if x.dtype.bits == 64 else 88)) & isfinite(y)
 
 
-def _steep_exp(x: Any, y: Any, factor: float = 1.0) -> Pair:
+def _steep_exp(x: Number, y: Number, factor: float = 1.0) -> Pair:
     root = exp(x / 4)
     real, imag = _times(root, cos(y)) * factor, _times(root, sin(y)) * factor
     for _ in tuple(range(3)):  # Unrolled, it can be worked out on the host.
@@ -112,7 +113,7 @@ def _steep_exp(x: Any, y: Any, factor: float = 1.0) -> Pair:
     return real, imag
 
 
-def _exp(x: Any, y: Any) -> Pair:
+def _exp(x: Number, y: Number) -> Pair:
     if _is_steep(x, y):
         return _steep_exp(x, y)
     size = exp(x)
@@ -120,34 +121,35 @@ def _exp(x: Any, y: Any) -> Pair:
     return _choose(isinf(x) & ~isfinite(y), at_infinity, (size * cos(y), _times(size, sin(y))))
 
 
-def _expm1(x: Any, y: Any) -> Pair:
+def _expm1(x: Number, y: Number) -> Pair:
     real, imag = _exp(x, y)
     return where(
         isinf(x) | _is_steep(x, y), real - 1, expm1(x) * cos(y) - 2 * sin(y / 2) ** 2
     ), imag
 
 
-def _log_size(x: Any, y: Any) -> Any:
+def _log_size(x: Number, y: Number) -> Number:
     """`log(hypot(x, y))`, also where the length overflows."""
     is_large = _size(x, y) > _LARGE
     return log(hypot(*_choose(is_large, (x / 2, y / 2), (x, y)))) + where(is_large, _LN_2, 0.0)
 
 
-def _log(x: Any, y: Any) -> Pair:
+def _log(x: Number, y: Number) -> Pair:
     large, small = _size(x, y), minimum(abs(x), abs(y))
     near_one = log1p((large - 1) * (large + 1) + small * small) / 2
     return where((large > 0.5) & (large < 2), near_one, _log_size(x, y)), atan2(y, x)
 
 
-def _log1p(x: Any, y: Any) -> Pair:
+def _log1p(x: Number, y: Number) -> Pair:
     near_zero = log1p(x * (2 + x) + y * y) / 2
     return where(_size(x, y) < 0.5, near_zero, _log_size(1 + x, y)), atan2(y, 1 + x)
 
 
-def _power(a: Any, b: Any, c: Any, d: Any) -> Pair:
+def _power(a: Number, b: Number, c: Number, d: Number) -> Pair:
     """Small whole powers are multiplied out, as in NumPy, which keeps `1j ** 2` exact."""
     if d == 0 and c == rint(c) and abs(c) < _MAX_MULTIPLIED_POWER:
-        result, square, bits = (a.dtype(1), a.dtype(0)), (a, b), int(abs(c))
+        result: Pair = a.dtype(1), a.dtype(0)
+        square, bits = (a, b), int(abs(c))
         while bits:
             result = _choose(bits & 1, _multiply(*result, *square), result)
             square, bits = _multiply(*square, *square), bits >> 1
@@ -159,7 +161,7 @@ def _power(a: Any, b: Any, c: Any, d: Any) -> Pair:
 # Hyperbolic functions. The circular ones are these, a quarter turn away.
 
 
-def _sinh(x: Any, y: Any) -> Pair:
+def _sinh(x: Number, y: Number) -> Pair:
     if _is_steep(abs(x), y):
         real, imag = _steep_exp(abs(x), y, 0.5)
         return copysign(1.0, x) * real, imag
@@ -167,7 +169,7 @@ def _sinh(x: Any, y: Any) -> Pair:
     return where(is_kept, x, sinh(x) * cos(y)), _times(cosh(x), sin(y))
 
 
-def _cosh(x: Any, y: Any) -> Pair:
+def _cosh(x: Number, y: Number) -> Pair:
     if _is_steep(abs(x), y):
         real, imag = _steep_exp(abs(x), y, 0.5)
         return real, copysign(1.0, x) * imag
@@ -175,7 +177,7 @@ def _cosh(x: Any, y: Any) -> Pair:
     return _choose(isfinite(y), (cosh(x) * cos(y), _times(sinh(x), sin(y))), edge)
 
 
-def _tanh(x: Any, y: Any) -> Pair:
+def _tanh(x: Number, y: Number) -> Pair:
     tangent, s = tan(y), sinh(x)
     secant_squared = 1 + tangent * tangent
     size = 1 + secant_squared * s * s
@@ -185,30 +187,30 @@ def _tanh(x: Any, y: Any) -> Pair:
     return _choose(isfinite(y), _choose(abs(x) > 20, far, near), edge)
 
 
-def _is_large(x: Any, y: Any) -> Any:
+def _is_large(x: Number, y: Number) -> Number:
     return (abs(x) > _LARGE) | (abs(y) > _LARGE)
 
 
-def _asinh(x: Any, y: Any) -> Pair:
+def _asinh(x: Number, y: Number) -> Pair:
     if _is_large(x, y):
         return copysign(_log_size(x, y) + _LN_2, x), atan2(y, abs(x))
     (a, b), (c, d) = _sqrt(1 + y, -x), _sqrt(1 - y, x)
     return copysign(asinh(a * d - c * b), x), where(y == 0, y, atan2(y, a * c - b * d))
 
 
-def _acosh(x: Any, y: Any) -> Pair:
+def _acosh(x: Number, y: Number) -> Pair:
     if _is_large(x, y):
         return _log_size(x, y) + _LN_2, atan2(y, x)
     (a, b), (c, d) = _sqrt(x - 1, y), _sqrt(x + 1, y)
     return asinh(a * c + b * d), where((x == 0) & isnan(y), pi / 2, 2 * atan2(b, c))
 
 
-def _acos(x: Any, y: Any) -> Pair:
+def _acos(x: Number, y: Number) -> Pair:
     size, angle = _acosh(x, y)
     return abs(angle), copysign(size, -y)
 
 
-def _atanh(x: Any, y: Any) -> Pair:
+def _atanh(x: Number, y: Number) -> Pair:
     a = abs(x)
     gap = hypot(1 - a, y)  # The distance to the nearer pole.
     near_pole = (log(hypot(1 + a, y)) - log(gap)) / 2
@@ -217,17 +219,17 @@ def _atanh(x: Any, y: Any) -> Pair:
     return where(x == 0, x, copysign(real, x)), where(isnan(y), y, copysign(imag, y))
 
 
-def _turned(function: Callable[[Any, Any], Pair]) -> Callable[[Any, Any], Pair]:
+def _turned(function: Callable[[Number, Number], Pair]) -> Callable[[Number, Number], Pair]:
     """`-i function(i z)`."""
 
-    def circular(x: Any, y: Any) -> Pair:
+    def circular(x: Number, y: Number) -> Pair:
         real, imag = function(-y, x)
         return imag, -real
 
     return circular
 
 
-UFUNCS: dict[str, Callable[..., Any]] = {
+UFUNCS: dict[str, Callable[..., Pair | Number]] = {
     "add": lambda a, b, c, d: (a + c, b + d),
     "subtract": lambda a, b, c, d: (a - c, b - d),
     "multiply": _multiply,

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import e, inf, log2, pi
 from operator import index
-from typing import Any
+from typing import TypeVar
 
-from wootz.dtypes import float16, float32, float64, int32, int64, uint8, uint64
+from wootz.dtypes import DType, float16, float32, float64, int32, int64, uint8, uint64
 from wootz.language.elementwise import (
     bitcast,
     clip,
@@ -31,9 +31,12 @@ from wootz.language.elementwise import (
     where,
 )
 from wootz.language.jvp_rules import widened, with_exponent, with_jvp_rule
+from wootz.operands import Number, Result, ScalarFunction
 
 MAX_MULTIPLIED_POWER = 8
 """A power with a constant exponent up to this is a few products."""
+
+Integer = TypeVar("Integer", int, Number)
 
 _LOG2_E = log2(e)
 _POWERS_OF_TEN = tuple(float(10**k) for k in range(309))
@@ -42,7 +45,7 @@ _POWERS_OF_TEN = tuple(float(10**k) for k in range(309))
 # Integers
 
 
-def integer_power(base: Any, exponent: Any) -> Any:
+def integer_power(base: Number, exponent: Number) -> Number:
     result = base.dtype(1)
     while exponent > 0:
         result = where(exponent & 1, result * base, result)
@@ -50,42 +53,43 @@ def integer_power(base: Any, exponent: Any) -> Any:
     return result
 
 
-def integer_fmod(a: Any, b: Any) -> Any:
+def integer_fmod(a: Number, b: Number) -> Number:
     remainder = a % b
     return where((remainder != 0) & ((a < 0) != (b < 0)), remainder - b, remainder)
 
 
-def gcd(a: Any, b: Any) -> Any:
+def gcd(a: Integer, b: Integer) -> Integer:
     while b != 0:
         a, b = b, a % b
     return abs(a)
 
 
-def _lcm(a: Any, b: Any) -> Any:
+def _lcm(a: Number, b: Number) -> Number:
     divisor = gcd(a, b)
     return abs(a) // where(divisor == 0, 1, divisor) * abs(b)
 
 
-ESTIMATES: dict[str, Callable[[Any, Any], Any]] = {
+ESTIMATES: dict[str, Callable[[Number, Number], Number]] = {
     "power": lambda base, exponent: integer_power(float32(base), exponent),
     "lcm": lambda a, b: abs(float32(a // where(b == 0, 1, gcd(a, b))) * float32(b)),
 }
 """For functions of integers that may wrap: the exact result, roughly, as a float."""
 
 
-def _count_ones(x: Any) -> Any:
+def _count_ones(x: Number) -> Number:
     return uint8(popcount(abs(x)))
 
 
-def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+def modular_power(base: int, exponent: int, modulus: int) -> int:
     """Python's `pow` of three ints."""
     if modulus == 0:
         raise ValueError("pow() 3rd argument cannot be 0")
     size = uint64(abs(modulus))
-    factor = uint64(base % modulus) + where(base % modulus < 0, size, 0)
+    factor: Number = uint64(base % modulus) + where(base % modulus < 0, size, 0)
     if exponent < 0:
         factor = _modular_inverse(factor, size)
-    result, bits = 1 % size, uint64(abs(exponent))
+    result: Number = 1 % size
+    bits = uint64(abs(exponent))
     while bits != 0:
         if bits & 1:
             result = _modular_product(result, factor, size)
@@ -93,7 +97,7 @@ def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     return int(int64(result)) % modulus
 
 
-def _modular_product(a: Any, b: Any, modulus: Any) -> Any:
+def _modular_product(a: Number, b: Number, modulus: Number) -> Number:
     if modulus <= 1 << 32:
         return a * b % modulus
     total = uint64(0)
@@ -103,7 +107,7 @@ def _modular_product(a: Any, b: Any, modulus: Any) -> Any:
     return total
 
 
-def _modular_inverse(a: Any, modulus: Any) -> Any:
+def _modular_inverse(a: Number, modulus: Number) -> Number:
     """Euclid's algorithm. The coefficients of `a` wrap when they are negative."""
     remainder, next_remainder = modulus, a
     coefficient, next_coefficient = uint64(0), uint64(1)
@@ -119,12 +123,12 @@ def _modular_inverse(a: Any, modulus: Any) -> Any:
 # The parts of a float
 
 
-def _layout(x: Any) -> tuple[Any, int, int]:
+def _layout(x: Number) -> tuple[DType, int, int]:
     """The integer type of a float's bits, the number of its fraction bits, and its bias."""
     return (int64, 52, 1023) if x.dtype == float64 else (int32, 23, 127)
 
 
-def _frexp(x: Any) -> tuple[Any, Any]:
+def _frexp(x: Number) -> tuple[Number, Number]:
     wide = widened(x)
     integer, digits, bias = _layout(wide)
     is_denormal = abs(wide) < 2.0 ** (1 - bias)
@@ -135,7 +139,7 @@ def _frexp(x: Any) -> tuple[Any, Any]:
     return x.dtype(fraction), int32(excess - where(is_denormal & (field != 0), digits, 0))
 
 
-def ldexp(x: Any, n: Any) -> Any:
+def ldexp(x: Number, n: Number) -> Number:
     """Scales in two steps, of which only the second can round."""
     fraction, exponent = _frexp(widened(x))
     integer, digits, bias = _layout(fraction)
@@ -145,12 +149,12 @@ def ldexp(x: Any, n: Any) -> Any:
     return x.dtype(fraction)
 
 
-def _modf(x: Any) -> tuple[Any, Any]:
+def _modf(x: Number) -> tuple[Number, Number]:
     whole = trunc(x)
     return copysign(where(isinf(x), 0, x - whole), x), whole
 
 
-def _spacing(x: Any) -> Any:
+def _spacing(x: Number) -> Number:
     """Away from zero; but NumPy steps upwards from a float16."""
     is_downwards = isinf(x) & (x < 0) if x.dtype == float16 else x < 0
     return nextafter(x, where(is_downwards, -inf, inf)) - x
@@ -159,7 +163,7 @@ def _spacing(x: Any) -> Any:
 # Rounding to decimal places
 
 
-def round_to_digits(x: Any, digits: Any) -> Any:
+def round_to_digits(x: Result, digits: int) -> Number:
     """`round(x, digits)`: Python's for its own floats, and NumPy's for typed ones."""
     places = index(digits)
     if x.dtype.kind == "c":
@@ -169,7 +173,7 @@ def round_to_digits(x: Any, digits: Any) -> Any:
     return x if places >= 0 else type(x)(_round_integer(x, -places))
 
 
-def _round_float(x: Any, digits: Any) -> Any:
+def _round_float(x: Result, digits: int) -> Number:
     scale = _POWERS_OF_TEN[min(abs(digits), len(_POWERS_OF_TEN) - 1)]
     if digits < 0:
         whole = rint(x / scale)
@@ -184,7 +188,7 @@ def _round_float(x: Any, digits: Any) -> Any:
     return where(isfinite(scaled), whole / scale, x)
 
 
-def _round_integer(x: Any, zeros: Any) -> Any:
+def _round_integer(x: Number, zeros: int) -> Number:
     """The multiple of `10**zeros` that is nearest to `x`; of two, the even one."""
     unit = uint64(10) ** uint64(min(zeros, 19))
     whole, rest = divmod(uint64(abs(int64(x))) if x < 0 else uint64(x), unit)
@@ -195,29 +199,29 @@ def _round_integer(x: Any, zeros: Any) -> Any:
 # The rest
 
 
-def _sign(x: Any) -> Any:
+def _sign(x: Number) -> Number:
     return where(isnan(x), x, x.dtype(x > 0) - x.dtype(x < 0))
 
 
-def _reciprocal(x: Any) -> Any:
+def _reciprocal(x: Number) -> Number:
     return 1 / x if x.dtype.is_float else x.dtype(1 // x * (abs(x) == 1))
 
 
-def _logaddexp2(a: Any, b: Any) -> Any:
+def _logaddexp2(a: Number, b: Number) -> Number:
     x, y = widened(a), widened(b)
     excess = where(x == y, 1, log1p(exp2(-abs(x - y))) * _LOG2_E)  # Equal, they may be infinite.
     return a.dtype(maximum(x, y) + excess)
 
 
-def _degrees(x: Any) -> Any:
+def _degrees(x: Number) -> Number:
     return x.dtype(widened(x) * (180 / pi))
 
 
-def _radians(x: Any) -> Any:
+def _radians(x: Number) -> Number:
     return x.dtype(widened(x) * (pi / 180))
 
 
-UFUNCS: dict[str, tuple[Callable[..., Any], str]] = {
+UFUNCS: dict[str, tuple[ScalarFunction, str]] = {
     "positive": (lambda x: x, "iuf"),
     "conjugate": (lambda x: x, "iuf"),
     "real": (lambda x: x, "biuf"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wootz import dtypes
 from wootz.dtypes import DType
@@ -39,14 +39,14 @@ class IntegerInfo(NamedTuple):
     dtype: DType
 
 
-def dtype_of(thing: Any) -> DType:
+def dtype_of(thing: object) -> DType:
     """The type that `thing` names, or that its elements have."""
     if thing is None:
         raise TypeError("an element type or an array is needed here, not None")
     return dtypes.as_dtype(thing if isinstance(thing, type) else getattr(thing, "dtype", thing))
 
 
-def finfo(type: Any, /) -> FloatInfo:
+def finfo(type: object, /) -> FloatInfo:
     """The limits of a floating type, or of one part of a complex type."""
     part = dtypes.real_part(dtype_of(type))
     if not part.is_float:
@@ -56,7 +56,7 @@ def finfo(type: Any, /) -> FloatInfo:
     return FloatInfo(part.bits, eps, most, -most, normal, part)
 
 
-def iinfo(type: Any, /) -> IntegerInfo:
+def iinfo(type: object, /) -> IntegerInfo:
     """The limits of an integer type."""
     dtype = dtype_of(type)
     if not dtype.is_integer:
@@ -64,7 +64,7 @@ def iinfo(type: Any, /) -> IntegerInfo:
     return IntegerInfo(dtype.bits, dtype.limits[1], dtype.limits[0], dtype)
 
 
-def isdtype(dtype: Any, kind: Any) -> bool:
+def isdtype(dtype: object, kind: object) -> bool:
     """Whether `dtype` is the type `kind`, of a kind such as "integral", or in a tuple of such."""
     if isinstance(kind, tuple):
         return True in [isdtype(dtype, each) for each in kind]

@@ -7,15 +7,15 @@ dataclasses of these.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from wootz.language.threads import outside_kernel
 from wootz.language.tracing import primitive
+from wootz.operands import Result
 
 __all__ = [
     "Dual",
@@ -30,16 +30,23 @@ __all__ = [
     "vjp",
 ]
 
+T = TypeVar("T")
 Function: TypeAlias = Callable[..., Any]
 Positions: TypeAlias = int | Sequence[int]
 
 
+class _Host(Protocol):
+    derive: Callable[..., Result]
+    jvp: Callable[..., Result]
+    vjp: Callable[..., Result]
+
+
 @functools.cache
-def _host() -> ModuleType:
+def _host() -> _Host:
     """Outside a kernel, a derivative is made by what is built on this layer."""
     from wootz.autodiff import choice
 
-    return choice
+    return cast(_Host, choice)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +66,7 @@ def value_and_grad(
     bounds the bytes that a program of arrays keeps for the way back.
     """
 
-    def value_and_gradient(*arguments: Any, **keywords: Any) -> Any:
+    def value_and_gradient(*arguments: object, **keywords: object) -> Result:
         return derive(f, (argnums, has_aux, True), arguments, keywords, memory)
 
     return value_and_gradient
@@ -70,7 +77,7 @@ def grad(
 ) -> Function:
     """A function that gives the gradient of `f`; with `has_aux`, also its second result."""
 
-    def gradient(*arguments: Any, **keywords: Any) -> Any:
+    def gradient(*arguments: object, **keywords: object) -> object:
         value, derivative = derive(f, (argnums, has_aux, True), arguments, keywords, memory)
         return (derivative, value[1]) if has_aux else derivative
 
@@ -85,7 +92,7 @@ def jacobian(
     That of a vector by a vector is a matrix with a row for each output.
     """
 
-    def derivatives(*arguments: Any, **keywords: Any) -> Any:
+    def derivatives(*arguments: object, **keywords: object) -> object:
         value, derivative = derive(f, (argnums, has_aux, False), arguments, keywords, memory)
         return (derivative, value[1]) if has_aux else derivative
 
@@ -98,54 +105,60 @@ def hessian(f: Function, argnums: Positions = 0, *, memory: int | None = None) -
 
 
 def derive(
-    f: Function, options: Any, arguments: Any, keywords: Any, memory: int | None = None
-) -> Any:
+    f: Function,
+    options: tuple[Positions, bool, bool],
+    arguments: Sequence[object],
+    keywords: Mapping[str, object],
+    memory: int | None = None,
+) -> Result:
     """`f`'s result and its derivative. `options` are `argnums`, `has_aux`, and whether the result
     must be one number.
     """
     return _host().derive(f, options, arguments, keywords, memory)
 
 
-def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:
+def jvp(
+    f: Function, primals: Sequence[object], tangents: Sequence[object], has_aux: bool = False
+) -> Result:
     """`f(*primals)`, and how fast that changes as the primals move along `tangents`."""
     if not all(isinstance(given, tuple | list) for given in (primals, tangents)):
         raise TypeError("`wz.jvp` takes a tuple of primals and one of tangents, such as `(x,)`")
     return _host().jvp(f, tuple(primals), tuple(tangents), has_aux)
 
 
-def vjp(f: Function, *primals: Any, has_aux: bool = False, memory: int | None = None) -> Any:
+def vjp(f: Function, *primals: object, has_aux: bool = False, memory: int | None = None) -> Result:
     """`f(*primals)`, and a function from a cotangent of that to a tuple of the primals'."""
     return _host().vjp(f, primals, has_aux, memory)
 
 
-def first_run(f: Function, *primals: Any) -> Any:
+def first_run(f: Function, *primals: object) -> Result:
     """`f(*primals)`, compiled so that it reads all of the host's that its derivative would."""
     outside_kernel("derivatives.first_run")
 
 
-def second_run(seen: Any, f: Function, primals: Any, cotangent: Any) -> Any:
+def second_run(seen: object, f: Function, primals: Sequence[object], cotangent: object) -> Result:
     """`pull_back`, in silence, with the host's objects as they were `seen`."""
     outside_kernel("derivatives.second_run")
 
 
-def pull_back(f: Function, primals: Any, cotangent: Any) -> Any:
+def pull_back(f: Function, primals: Sequence[object], cotangent: object) -> object:
     every = tuple(range(len(primals)))
     return grad(lambda *point: weighed(f(*point), cotangent), every)(*primals)
 
 
-def require_same(a: Any, b: Any) -> None:
+def require_same(a: Result, b: Result) -> None:
     is_alike = getattr(a, "shape", ()) == getattr(b, "shape", ())
     if not (is_alike and np.all((a == b) | ((a != a) & (b != b)))):
         raise RuntimeError("a pullback's function cannot write an array that overlaps another")
 
 
-def weighed(result: Any, cotangent: Any) -> Any:
+def weighed(result: object, cotangent: object) -> Result:
     """The sum of all the numbers in `result`, each times its own in `cotangent`."""
     outside_kernel("derivatives.weighed")
 
 
 @primitive
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: T) -> T:
     """`x`, as a constant to every derivative."""
     return x
 
@@ -165,7 +178,7 @@ class custom_jvp:
         self.rule = rule
         return rule
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Result:
         return with_rule(self.function, (self.rule,), arguments)
 
 
@@ -187,11 +200,14 @@ class custom_vjp:
         self.forward = forward
         self.backward = backward
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Result:
         return with_rule(self.function, (self.forward, self.backward), arguments)
 
 
 @primitive
-def with_rule(function: Function, rule: Any, arguments: Any) -> Any:
+def with_rule(
+    function: Function, rule: tuple[Function | None, ...], arguments: Sequence[object]
+) -> Result:
     """`function(*arguments)`. `rule` has the one function of `defjvp`, or the two of `defvjp`."""
-    return function(*arguments)
+    result: Result = function(*arguments)
+    return result

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from wootz import dtypes
 from wootz.language.generic import Generic, generic
 from wootz.language.matrices import MatrixValue, is_weak, on_values
+from wootz.operands import ArrayLike, Result, ScalarFunction
 from wootz.subclasses import require_plain
 
 __all__ = [
@@ -118,16 +118,16 @@ class Elementwise(Generic):
         super().__init__(name)
         self.__doc__ = doc or f"As `numpy.{name}`, in and out of kernels."
 
-    def on_host(self, *operands: Any, **options: Any) -> Any:
+    def on_host(self, *operands: object, **options: object) -> Result:
         host = getattr(np, self.__name__, None) or _from_reference(self.__name__)
         with np.errstate(all="ignore"):
             return host(*operands, **options) if options else on_values(host, *operands)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Elementwise, (self.__name__,)
 
 
-def _from_reference(name: str) -> Callable[..., Any]:
+def _from_reference(name: str) -> ScalarFunction:
     """A function that NumPy lacks, from the IR's account of its meaning."""
     from wootz.ir import ops
 
@@ -155,7 +155,7 @@ def _from_reference(name: str) -> Callable[..., Any]:
 
 
 @generic
-def where(condition: Any, a: Any, b: Any, /) -> Any:
+def where(condition: Any, a: ArrayLike, b: ArrayLike, /) -> Result:
     """As `numpy.where`, in and out of kernels."""
     # The condition has no say in the result's type, so it is made weak where it can be.
     if np.ndim(condition) == 0 or isinstance(condition, MatrixValue):
@@ -164,34 +164,34 @@ def where(condition: Any, a: Any, b: Any, /) -> Any:
 
 
 @generic
-def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
+def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Result:
     """As `numpy.clip`, in and out of kernels."""
     return on_values(np.clip, x, min, max)
 
 
 @generic
-def round(x: Any, /, decimals: Any = 0) -> Any:
+def round(x: Any, /, decimals: int = 0) -> Result:
     """As `numpy.round`, in and out of kernels."""
     if type(x) in (int, float):
-        return builtins.round(x, decimals)
+        return cast(Result, builtins.round(x, decimals))
     return on_values(lambda value: np.round(value, decimals), x)
 
 
 @generic
-def pow(base: Any, exponent: Any, /) -> Any:
+def pow(base: Any, exponent: Any, /) -> Result:
     """`base ** exponent`, in and out of kernels."""
     are_ints = type(base) is type(exponent) is int
     return base**exponent if are_ints and base else Elementwise("pow")(base, exponent)
 
 
 @generic
-def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: object = None) -> Result:
     """`x` converted to `dtype`, in and out of kernels."""
-    return x.astype(dtype) if hasattr(x, "astype") else dtype(x)
+    return cast(Result, x.astype(dtype) if hasattr(x, "astype") else dtype(x))
 
 
 @generic
-def bitcast(x: Any, dtype: Any) -> Any:
+def bitcast(x: ArrayLike, dtype: object) -> Result:
     """The bits of `x` as another type of the same size."""
     source, target = np.asanyarray(x), dtypes.as_dtype(dtype)
     if source.dtype == float and is_weak(x) and target.bits == 32:
@@ -199,7 +199,7 @@ def bitcast(x: Any, dtype: Any) -> Any:
     if source.itemsize != target.itemsize:
         raise TypeError(f"cannot bitcast {source.dtype} to {target}: their sizes differ")
     typed = source.astype(source.dtype)  # The copy of a weak vector is not weak.
-    return typed.view(target.dtype)[()]
+    return cast(Result, typed.view(target.dtype)[()])
 
 
 abs = Elementwise("abs")

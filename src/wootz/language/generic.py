@@ -10,11 +10,12 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import ParamSpec, TypeAlias
 
+from wootz.operands import Result
 from wootz.subclasses import require_plain
 
-F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
 
 
 class Generic(ABC):
@@ -25,10 +26,10 @@ class Generic(ABC):
         self.__name__ = name.rpartition(".")[2]
 
     @abstractmethod
-    def on_host(self, *arguments: Any, **keywords: Any) -> Any:
+    def on_host(self, *arguments: object, **keywords: object) -> Result:
         """The call that has no `wz.Array` in it."""
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> Result:
         functions = functions_of([*arguments, *keywords.values()] if keywords else arguments)
         function = self.on_host if functions is None else functions[self.name]
         return function(*arguments, **keywords)
@@ -43,14 +44,14 @@ class Generic(ABC):
         return pkgutil.resolve_name, (f"wootz:{self.name}",)
 
 
-Functions: TypeAlias = Mapping[str | Generic, Callable[..., Any]]
+Functions: TypeAlias = Mapping[str | Generic, Callable[..., Result]]
 """What a kind of array does for each elementwise name, and for each of NumPy's other functions."""
 
 
-def functions_of(values: Iterable[Any]) -> Functions | None:
+def functions_of(values: Iterable[object]) -> Functions | None:
     for value in values:
         found: Functions | None = getattr(value, "_wootz_functions", None)
-        if found is None and type(value) in (list, tuple):
+        if found is None and (type(value) is list or type(value) is tuple):
             found = functions_of(value)
         if found is not None:
             return found
@@ -58,18 +59,18 @@ def functions_of(values: Iterable[Any]) -> Functions | None:
 
 
 class _Written(Generic):
-    __wrapped__: Callable[..., Any]
+    __wrapped__: Callable[..., Result]
     is_inlined = True
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Result]) -> None:
         super().__init__(function.__name__)
         functools.update_wrapper(self, function)
 
-    def on_host(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def on_host(self, /, *arguments: object, **keywords: object) -> Result:
         require_plain(*arguments, *keywords.values())
         return self.__wrapped__(*arguments, **keywords)
 
 
-def generic(function: F, /) -> F:
+def generic(function: Callable[P, Result], /) -> Callable[P, Result]:
     """Hand calls on a `wz.Array` to the array function of the same name."""
-    return cast(F, _Written(function))
+    return _Written(function)

@@ -6,16 +6,16 @@ derivative of that special case there.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import log as _constant_log
-from typing import Any
 
 from wootz.language.derivatives import with_rule
 from wootz.language.elementwise import cos, cosh, exp, exp2, log, sin, sinh
+from wootz.operands import N, Number, Operand, ScalarFunction
 
 _LN_2, _LN_10 = _constant_log(2), _constant_log(10)
 
-PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
+PARTIALS: dict[str, Callable[..., tuple[Operand, ...]]] = {
     "sqrt": lambda w, z: (0.5 / w,),
     "exp": lambda w, z: (w,),
     "exp2": lambda w, z: (_LN_2 * w,),
@@ -43,15 +43,15 @@ PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
 """By NumPy's name: from the result and the operands, the derivative by each operand."""
 
 
-def widened(x: Any) -> Any:
+def widened(x: Number) -> Number:
     """A number of at least 32 bits, so that a 16-bit result is rounded only once."""
     return x.dtype.computes_in(x) if x.dtype.is_short else x
 
 
-def with_jvp_rule(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
+def with_jvp_rule(name: str, formula: ScalarFunction, *operands: Number) -> Number:
     """`formula(*operands)`, with the derivatives of the function `name`."""
 
-    def rule(primals: Any, tangents: Any) -> Any:
+    def rule(primals: Sequence[Number], tangents: Sequence[Number]) -> tuple[object, object]:
         result = with_jvp_rule(name, formula, *primals)
         slopes = PARTIALS[name](widened(result), *[widened(x) for x in primals])
         return result, sum([slope * tangents[k] for k, slope in enumerate(slopes)])
@@ -59,20 +59,20 @@ def with_jvp_rule(name: str, formula: Callable[..., Any], *operands: Any) -> Any
     return with_rule(formula, (rule,), operands)
 
 
-def with_exponent(frexp: Callable[[Any], Any], x: Any) -> Any:
+def with_exponent(frexp: ScalarFunction, x: Number) -> tuple[Number, Number]:
     """`frexp(x)`, whose fraction is `x` over a power of two."""
 
-    def rule(primals: Any, tangents: Any) -> Any:
+    def rule(primals: Sequence[Number], tangents: Sequence[Number]) -> tuple[object, object]:
         fraction, exponent = with_exponent(frexp, *primals)
         return (fraction, exponent), (tangents[0] * exp2(-widened(x).dtype(exponent)), None)
 
     return with_rule(frexp, (rule,), (x,))
 
 
-def smooth_if(condition: Any, x: Any, problem: str) -> Any:
+def smooth_if(condition: object, x: N, problem: str) -> N:
     """`x`, whose derivative raises `ValueError(problem)` unless `condition` holds."""
 
-    def rule(primals: Any, tangents: Any) -> Any:
+    def rule(primals: Sequence[Number], tangents: Sequence[Number]) -> tuple[object, object]:
         if not condition:
             raise ValueError(problem)
         return primals[0], tangents[0]

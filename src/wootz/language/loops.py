@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from wootz.language.threads import outside_kernel
+from wootz.operands import Index
 
 
 def batch(
-    *bounds: Any,
+    *bounds: Index,
     minbatch: int | None = None,
     per: Literal["core", "thread"] = "core",
     stride: bool = False,
@@ -23,7 +24,7 @@ def batch(
     """
     if len(bounds) == 1 and isinstance(bounds[0], tuple):
         return itertools.product(*map(range, bounds[0]))
-    return range(*bounds)
+    return range(*cast(tuple[int, ...], bounds))
 
 
 def worker() -> int:

@@ -7,11 +7,12 @@ that follows a kernel's rules: one made of Python's numbers is weak, and `+=` re
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
+from wootz.operands import ArrayLike, Result, ScalarFunction
 from wootz.subclasses import changes_meaning, require_plain
 
 MAX_LANES = 16
@@ -27,10 +28,10 @@ class MatrixValue(np.ndarray[Any, Any]):
     weak = False
     __array_priority__ = 1
 
-    def __array_finalize__(self, source: Any) -> None:
+    def __array_finalize__(self, source: object) -> None:
         self.weak = getattr(source, "weak", False) and self.dtype.name in _WEAK_DTYPES
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         plain = {k: np.asarray(v) if isinstance(v, MatrixValue) else v for k, v in kwargs.items()}
         if "out" in kwargs:
             plain["out"] = tuple(map(np.asarray, kwargs["out"]))
@@ -41,13 +42,13 @@ class MatrixValue(np.ndarray[Any, Any]):
         found = super().__getitem__(key)
         return found.item() if self.weak and isinstance(found, np.generic) else found
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _value, (np.asarray(self), self.weak)
 
-    def astype(self, dtype: Any, *options: Any, **named: Any) -> Any:
+    def astype(self, dtype: Any, *options: Any, **named: Any) -> MatrixValue:
         return _value(np.asarray(self).astype(dtype, *options, **named), weak=False)
 
-    def _rebind(self, other: Any) -> Any:
+    def _rebind(self, other: object) -> Any:
         return NotImplemented
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = _rebind
@@ -67,7 +68,7 @@ def has_matrix_shape(shape: Sequence[int]) -> bool:
     return len(shape) in (1, 2) and all(1 <= size <= MAX_LANES for size in shape)
 
 
-def on_values(function: Callable[..., Any], *operands: Any) -> Any:
+def on_values(function: ScalarFunction, *operands: object) -> Result:
     """One of NumPy's functions, with weak and small operands treated as in a kernel."""
     values = [_from_sequence(v) if isinstance(v, tuple | list) else v for v in operands]
     given = [value for value in values if value is not None]
@@ -84,10 +85,10 @@ def on_values(function: Callable[..., Any], *operands: Any) -> Any:
             return array.item() if weak and array.dtype != bool else array[()]
         return _value(result, weak) if small and has_matrix_shape(result.shape) else result
 
-    return adopt(function(*met(values)))
+    return cast(Result, adopt(function(*met(values))))
 
 
-def is_weak(value: Any) -> bool:
+def is_weak(value: object) -> bool:
     return type(value) in _PYTHON_NUMBERS or (isinstance(value, MatrixValue) and value.weak)
 
 
@@ -103,24 +104,24 @@ def met(values: Sequence[Any]) -> list[Any]:
     return [plain(value) if isinstance(value, MatrixValue) else value for value in values]
 
 
-def _value(array: np.ndarray[Any, Any], weak: bool) -> MatrixValue:
+def _value(array: np.ndarray[Any, Any], weak: bool) -> Result:
     value = array.view(MatrixValue)
     value.weak = weak and array.dtype.name in _WEAK_DTYPES
-    return value
+    return cast(Result, value)
 
 
-def as_value(x: Any, weak: bool = False) -> Any:
+def as_value(x: object, weak: bool = False) -> Result:
     """An array as a vector or matrix; or a number or a sequence, which is weak if Python's are."""
     if isinstance(x, tuple | list):
         return _from_sequence(x)
     return _value(np.asarray(x), weak or type(x) in _PYTHON_NUMBERS)
 
 
-def _from_sequence(items: Sequence[Any]) -> Any:
+def _from_sequence(items: Sequence[Any]) -> Result:
     shape = np.shape(items)
     require_plain(items)
     if not has_matrix_shape(shape):
-        return np.asarray(items)
+        return cast(Result, np.asarray(items))
     return vec(*items) if len(shape) == 1 else mat(*items)
 
 
@@ -132,20 +133,20 @@ def require_matrix_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def _build(items: list[Any]) -> MatrixValue:
+def _build(items: list[Any]) -> Result:
     require_matrix_shape(np.shape(items))
     numbers = [number for row in items for number in row] if np.ndim(items) == 2 else items
     dtype = np.result_type(*numbers)
     return _value(np.array(items, dtype), weak=all(map(is_weak, numbers)))
 
 
-def vec(*items: Any) -> Any:
+def vec(*items: Any) -> Result:
     """A vector of 1 to 16 numbers. An item that is itself a vector or tuple gives all its own."""
     require_plain(*items)
     return _build([number for item in items for number in (item if np.ndim(item) else [item])])
 
 
-def mat(*rows: Any) -> Any:
+def mat(*rows: Any) -> Result:
     """A matrix of 1 to 16 rows, each a vector or tuple."""
     if len({np.shape(row) for row in rows}) > 1:
         raise ValueError("the rows of a matrix must have one length")
@@ -153,7 +154,7 @@ def mat(*rows: Any) -> Any:
     return _build([list(row) for row in rows])
 
 
-def load(array: Any, shape: int | tuple[int, int]) -> Any:
+def load(array: ArrayLike, shape: int | tuple[int, int]) -> Result:
     """The leading elements of a 1-d array as a vector, or of a 2-d one as a matrix."""
     sizes = shape if isinstance(shape, tuple) else (shape,)
     require_matrix_shape(sizes)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
+
+from wootz.operands import Number
+
+T = TypeVar("T")
+Real = TypeVar("Real", float, Number)
 
 
-def exact_sum(a: Any, b: Any) -> tuple[Any, Any]:
+def exact_sum(a: Real, b: Real) -> tuple[Real, Real]:
     """Knuth's two-sum: a + b rounded, and exactly what the rounding lost."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
-def in_pairs(combine: Any, items: tuple[Any, ...]) -> Any:
+def in_pairs(combine: Callable[[T, T], T], items: tuple[T, ...]) -> T:
     """The items combined in order, as a balanced tree."""
     half = len(items) // 2
     if not half:

@@ -12,8 +12,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 class Tracer(Protocol):
     def handle(
-        self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+        self,
+        function: Callable[..., object],
+        arguments: tuple[object, ...],
+        keywords: dict[str, object],
+    ) -> object:
         """Make this call of a `primitive`."""
 
     def forbid(self, values: Iterable[object]) -> None:
@@ -32,7 +35,7 @@ def primitive(function: F) -> F:
     """Hand a function's calls to the thread's tracer, if it has one. See `wootz.autodiff`."""
 
     @functools.wraps(function)
-    def traced(*arguments: Any, **keywords: Any) -> Any:
+    def traced(*arguments: object, **keywords: object) -> object:
         if tracers and (tracer := open_tracer()):
             return tracer.handle(traced, arguments, keywords)
         return function(*arguments, **keywords)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from wootz.numpy.dispatch import Axes, Shape, Tensor, compile_time
+from wootz.numpy.dispatch import Axes, Shape, compile_time
+from wootz.operands import T
 
 
 @compile_time("an axis")
@@ -36,7 +38,7 @@ def has_items(value: object) -> bool:
     return isinstance(value, (tuple, list, Sequence)) or len(getattr(value, "shape", ())) > 0
 
 
-def read_shape(shape: Tensor) -> Shape:
+def read_shape(shape: Any) -> Shape:
     if type(shape) is int:
         return (shape,)
     return tuple(map(operator.index, shape if has_items(shape) else (shape,)))
@@ -51,7 +53,7 @@ def sizes_of(shape: Shape, axes: Sequence[int]) -> Shape:
     return tuple([shape[axis] for axis in axes])
 
 
-def along_axis(x: Tensor, axis: int, key: object) -> Tensor:
+def along_axis(x: T, axis: int, key: object) -> T:
     """`x` indexed by `key` along `axis`."""
     return x[(*(slice(None),) * axis, key, ...)]
 

@@ -14,6 +14,8 @@ from wootz.language import elementwise
 from wootz.numpy import (
     contraction,
     creation,
+    fft,
+    folds,
     indexing,
     joining,
     linalg,
@@ -25,7 +27,7 @@ from wootz.numpy import (
     shapes,
     sorting,
 )
-from wootz.numpy.dispatch import Tensor
+from wootz.operands import Tensor
 
 Function = Callable[..., Any]
 
@@ -40,6 +42,7 @@ MODULES = (
     logic,
     products,
     contraction,
+    folds,
 )
 
 FUNCTIONS: dict[str, Function] = {
@@ -50,7 +53,11 @@ FUNCTIONS: dict[str, Function] = {
 
 SPELLINGS: dict[Function, Function] = {
     **{getattr(np, name): function for name, function in FUNCTIONS.items() if hasattr(np, name)},
-    **{getattr(np.linalg, name): getattr(linalg, name) for name in (*linalg.__all__, "svdvals")},
+    **{
+        getattr(theirs, name): getattr(ours, name)
+        for theirs, ours in ((np.linalg, linalg), (np.fft, fft))
+        for name in filter(str.islower, ours.__all__)
+    },
     np.amin: reductions.min,
     np.amax: reductions.max,
     np.astype: elementwise.astype,

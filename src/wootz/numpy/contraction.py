@@ -7,16 +7,17 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wootz.dtypes import DType, as_dtype
 from wootz.numpy import primitives
 from wootz.numpy.axes import sizes_of
-from wootz.numpy.dispatch import DTypeLike, Shape, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import DTypeLike, Shape, array_function, compile_time
 from wootz.numpy.elements import cast, stored
 from wootz.numpy.primitives import as_array, as_arrays, view
 from wootz.numpy.products import contracted
 from wootz.numpy.shapes import permuted
+from wootz.operands import Tensor
 
 __all__ = ["einsum"]
 
@@ -47,7 +48,10 @@ class _Step(NamedTuple):
 
 @array_function
 def einsum(
-    *operands: Tensor, out: Tensor = None, dtype: DTypeLike = None, optimize: object = False
+    *operands: Any,
+    out: Tensor | None = None,
+    dtype: DTypeLike = None,
+    optimize: object = False,
 ) -> Tensor:
     """Einstein's summation, as in `einsum("ij,jk->ik", a, b)` or `einsum(a, [0, 1], b, [1, 2])`.
 

@@ -10,7 +10,7 @@ import enum
 import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar, cast, overload
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -18,14 +18,13 @@ from wootz.dtypes import DType
 from wootz.language.generic import Functions, Generic, functions_of
 from wootz.language.matrices import MatrixValue
 from wootz.language.threads import running
+from wootz.operands import Result
 from wootz.subclasses import require_plain
 
-F = TypeVar("F", bound=Callable[..., Any])
+Function: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+P = ParamSpec("P")
 
-Tensor: TypeAlias = Any
-"""An array of any kind, or what can be made one. In compiled code it has no class at all."""
-ScalarFunction: TypeAlias = Callable[..., Any]
-"""A function in the kernel language, of numbers or of what is made of them."""
 DTypeLike: TypeAlias = DType | np.dtype[Any] | type | str | None
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int]
@@ -51,12 +50,13 @@ class Takes(enum.IntEnum):
 class ArrayFunction(Generic):
     """A function that a kind of array may implement itself. For any other, `body` runs."""
 
-    def __init__(self, body: Callable[..., Any], name: str | None, takes: Takes) -> None:
+    def __init__(self, body: Function, name: str | None, takes: Takes) -> None:
         super().__init__(name or body.__name__)
         functools.update_wrapper(self, body)
-        self.body, self.takes = body, takes
+        self.body: Callable[..., Result] = body
+        self.takes = takes
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> Result:
         if not (self.takes or _call.is_on_values or running.thread):
             return _of_arrays()[self](*arguments, **keywords)
         functions = getattr(arguments[0], "_wootz_functions", None) if arguments else None
@@ -65,7 +65,7 @@ class ArrayFunction(Generic):
         function = self.on_host if functions is None else functions[self]
         return function(*arguments, **keywords)
 
-    def on_host(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def on_host(self, /, *arguments: object, **keywords: object) -> Result:
         if _call.is_on_values:
             return self.body(*arguments, **keywords)
         takes = self.takes
@@ -103,29 +103,28 @@ def _are_values(arguments: Iterable[object]) -> bool | None:
     return found
 
 
+class _Decorator(Protocol):
+    def __call__(self, body: Callable[P, object], /) -> Callable[P, Result]: ...
+
+
 @overload
-def array_function(body: F, /) -> F: ...
+def array_function(body: Callable[P, object], /) -> Callable[P, Result]: ...
 @overload
+def array_function(*, name: str | None = None, takes: Takes = Takes.MATRICES) -> _Decorator: ...
 def array_function(
-    *, name: str | None = None, takes: Takes = Takes.MATRICES
-) -> Callable[[F], F]: ...
-def array_function(
-    body: F | None = None, /, *, name: str | None = None, takes: Takes = Takes.MATRICES
-) -> F | Callable[[F], F]:
+    body: Function | None = None, /, *, name: str | None = None, takes: Takes = Takes.MATRICES
+) -> object:
     """Make an `ArrayFunction`. `name` is its path from `wootz`, if that is not its own."""
-
-    def decorate(body: F) -> F:
-        return cast(F, ArrayFunction(body, name, takes))
-
-    return decorate(body) if body else decorate
+    make = functools.partial(ArrayFunction, name=name, takes=takes)
+    return make(body) if body else make
 
 
-def body_of(function: Callable[..., Any]) -> Callable[..., Any]:
+def body_of(function: Function) -> Function:
     assert isinstance(function, ArrayFunction)
     return function.body
 
 
-COMPILE_TIME: dict[Callable[..., Any], str] = {}
+COMPILE_TIME: dict[Function, str] = {}
 
 
 def compile_time(what: str) -> Callable[[F], F]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from wootz.dtypes import DType, as_dtype
 from wootz.language.elementwise import astype
-from wootz.numpy.dispatch import DTypeLike, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import DTypeLike, array_function, compile_time
 from wootz.numpy.primitives import named_type
+from wootz.operands import N, T, Tensor
 
 _KINDS = "buifc"
 
 
-def cast(x: Tensor, dtype: DType) -> Tensor:
+def cast(x: T, dtype: DType) -> T:
     """`x` as `dtype`: itself if it is, so that a weak vector stays weak."""
     return astype(x, dtype) if hasattr(x, "dtype") and as_dtype(x.dtype) != dtype else x
 
@@ -22,7 +23,7 @@ def inexact_type(x: Tensor, dtype: DTypeLike = None) -> DType:
     return as_dtype(x.dtype) if as_dtype(x.dtype).kind in "fc" else named_type(x, float)
 
 
-def squared_magnitude(z: Tensor) -> Tensor:
+def squared_magnitude(z: N) -> N:
     return z.real * z.real + z.imag * z.imag if z.dtype.kind == "c" else z * z
 
 
@@ -35,7 +36,7 @@ def require_castable(source: DType, target: DType) -> None:
         )
 
 
-def stored(result: Tensor, out: Tensor) -> Tensor:
+def stored(result: Tensor, out: Tensor | None) -> Tensor:
     """`result`, or if there is an `out` of its shape, that with `result` in it."""
     if out is None:
         return result

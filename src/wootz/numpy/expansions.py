@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -12,12 +12,14 @@ from wootz.language.elementwise import where
 from wootz.numpy import primitives
 from wootz.numpy.axes import along_axis
 from wootz.numpy.creation import empty
-from wootz.numpy.dispatch import Shape, Tensor
+from wootz.numpy.dispatch import Shape
+from wootz.numpy.folds import Leaves
 from wootz.numpy.indexing import take
-from wootz.numpy.joining import concat, stack
+from wootz.numpy.joining import stack
 from wootz.numpy.reducers import Combine
 from wootz.numpy.shapes import broadcast_to
 from wootz.numpy.sorting import precedes
+from wootz.operands import Tensor
 
 # For values, whose sizes are known at compile time
 
@@ -49,29 +51,9 @@ def bitonic_sort(
     return x, int64(order)
 
 
-def reduce_by_halves(x: Tensor, combine: Combine, axis: int) -> Tensor:
-    """The total along `axis`, which is left with size 1."""
-    half = x.shape[axis] // 2
-    if half == 0:
-        return x
-    pairs = primitives.map(
-        combine, along_axis(x, axis, slice(half)), along_axis(x, axis, slice(half, 2 * half))
-    )
-    rest = (
-        concat((pairs, along_axis(x, axis, slice(-1, None))), axis) if x.shape[axis] % 2 else pairs
-    )
-    return reduce_by_halves(rest, combine, axis)
-
-
-def scan_by_doubling(x: Tensor, combine: Combine, axis: int, reach: int = 1) -> Tensor:
-    """Hillis and Steele's scan."""
-    if reach >= x.shape[axis]:
-        return x
-    later = primitives.map(
-        combine, along_axis(x, axis, slice(-reach)), along_axis(x, axis, slice(reach, None))
-    )
-    joined = concat((along_axis(x, axis, slice(reach)), later), axis)
-    return scan_by_doubling(joined, combine, axis, 2 * reach)
+def on_one(fold: Callable[..., Leaves], x: Tensor, combine: Combine, axis: int) -> Tensor:
+    """One of the ways of `folds.py`, for an accumulator that is one number."""
+    return fold((x,), lambda a, b: (combine(a, b),), axis)[0]
 
 
 def stacked_products(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
@@ -93,18 +75,6 @@ def looped_concat(parts: Sequence[Tensor], axis: int, shape: Shape, dtype: DType
         along_axis(result, axis, slice(start, start + x.shape[axis]))[...] = x
         start += x.shape[axis]
     return result
-
-
-def looped_scan(x: Tensor, combine: Combine, axis: int, dtype: DType) -> Tensor:
-    """Each step takes all that lies after `axis` at once."""
-    totals = empty(x.shape, dtype)
-    totals[...] = x
-    for outer in np.ndindex(x.shape[:axis]):
-        line = totals[(*outer, ...)]
-        for k in range(1, x.shape[axis]):
-            for inner in np.ndindex(x.shape[axis + 1 :]):
-                line[(k, *inner)] = combine(line[(k - 1, *inner)], line[(k, *inner)])
-    return totals
 
 
 def looped_scatter(x: Tensor, indices: Sequence[Tensor], values: Tensor) -> None:

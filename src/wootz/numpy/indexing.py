@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wootz.dtypes import int64
 from wootz.language.elementwise import where
 from wootz.numpy import primitives
 from wootz.numpy.axes import broadcast_shapes, has_items, resized
-from wootz.numpy.dispatch import Shape, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import Shape, array_function, compile_time
 from wootz.numpy.primitives import Places, as_array, iota, view
 from wootz.numpy.shapes import broadcast_to, flat_unless, placed, ravel
+from wootz.operands import ArrayLike, Tensor
 
 __all__ = ["argwhere", "flatnonzero", "nonzero", "take", "take_along_axis"]
 
@@ -47,7 +48,7 @@ def read(source: Tensor, selection: Selection, /) -> Tensor:
 
 
 @array_function
-def as_index(x: Tensor, item: Tensor, /) -> Tensor:
+def as_index(x: Tensor, item: ArrayLike, /) -> Tensor:
     """A mask or an array of integers that can index `x`."""
     index = as_array(item)
     if index.dtype.kind not in "biu":
@@ -58,11 +59,11 @@ def as_index(x: Tensor, item: Tensor, /) -> Tensor:
 
 
 @array_function
-def check_early(x: Tensor, item: Tensor, axis: int, /) -> None:
+def check_early(x: Tensor, item: ArrayLike, axis: int, /) -> None:
     """A kind whose faults wait may raise at once for an `item` that is out of bounds."""
 
 
-def _integers(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+def _integers(x: Tensor, indices: ArrayLike, axis: int) -> Tensor:
     index = as_index(x, indices)
     if index.dtype.kind == "b":
         raise IndexError("these indices must be integers, not booleans")
@@ -71,7 +72,7 @@ def _integers(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 @array_function
-def take(x: Tensor, /, indices: Tensor, axis: int | None = None) -> Tensor:
+def take(x: ArrayLike, /, indices: ArrayLike, axis: int | None = None) -> Tensor:
     """The elements at `indices` along `axis`; by default, of the flattened array."""
     x, along = flat_unless(axis, as_array(x))
     index, after = _integers(x, indices, along), x.ndim - along - 1
@@ -82,7 +83,7 @@ def take(x: Tensor, /, indices: Tensor, axis: int | None = None) -> Tensor:
 
 
 @array_function
-def take_along_axis(x: Tensor, /, indices: Tensor, axis: int | None = -1) -> Tensor:
+def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) -> Tensor:
     """For each line of `x` along `axis`, the elements at the matching line of `indices`."""
     x, along = flat_unless(axis, as_array(x))
     index = _integers(x, indices, along)
@@ -171,7 +172,7 @@ def require_fit(mask: Tensor, x: Tensor, axis: int) -> None:
         )
 
 
-def select(x: Tensor, key: tuple[Tensor, ...], are_arrays: tuple[bool, ...]) -> Selection:
+def select(x: Tensor, key: tuple[Any, ...], are_arrays: tuple[bool, ...]) -> Selection:
     """What `x[key]` names, where some of the key's items `are_arrays`."""
     numbers = tuple(range(len(key)))
     items = [as_index(x, key[k]) if are_arrays[k] else key[k] for k in numbers]
@@ -202,13 +203,13 @@ def select(x: Tensor, key: tuple[Tensor, ...], are_arrays: tuple[bool, ...]) -> 
     return Selection(source, shape, tuple(places), lined, names, "array" in kinds)
 
 
-def gathered(x: Tensor, key: tuple[Tensor, ...], are_arrays: tuple[bool, ...]) -> Tensor:
+def gathered(x: Tensor, key: tuple[Any, ...], are_arrays: tuple[bool, ...]) -> Tensor:
     """`x[key]`."""
     selection = select(as_array(x), key, are_arrays)
     return read(selection.source, selection)
 
 
-def assign(x: Tensor, key: tuple[Tensor, ...], are_arrays: tuple[bool, ...], value: Tensor) -> None:
+def assign(x: Tensor, key: tuple[Any, ...], are_arrays: tuple[bool, ...], value: Tensor) -> None:
     """`x[key] = value`."""
     selection = select(x, key, are_arrays)
     values = broadcast_to(value, selection.shape) if has_items(value) else value
@@ -224,7 +225,7 @@ def _place(rank: int, cut: int, count: int) -> int:
 
 
 @array_function
-def argwhere(x: Tensor, /) -> Tensor:
+def argwhere(x: ArrayLike, /) -> Tensor:
     """A row of indices for each true element. It waits to count them."""
     x = as_array(x)
     is_true = ravel(x) != 0
@@ -239,7 +240,7 @@ def argwhere(x: Tensor, /) -> Tensor:
 
 
 @array_function
-def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
+def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:
     """For each axis, the indices of the true elements in row-major order."""
     x = as_array(x)
     if x.ndim == 0:
@@ -249,6 +250,6 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
 
 
 @array_function
-def flatnonzero(x: Tensor, /) -> Tensor:
+def flatnonzero(x: ArrayLike, /) -> Tensor:
     """The indices of the true elements in the flattened array."""
     return nonzero(ravel(x))[0]

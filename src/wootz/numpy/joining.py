@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 from wootz.dtypes import int64
 from wootz.language.elementwise import where
 from wootz.numpy import primitives, reductions
 from wootz.numpy.axes import along_axis, has_items, read_axis, read_shape, resized
-from wootz.numpy.dispatch import Axes, DTypeLike, Tensor, array_function
+from wootz.numpy.dispatch import Axes, DTypeLike, array_function
 from wootz.numpy.elements import cast, stored
 from wootz.numpy.indexing import take
-from wootz.numpy.primitives import as_array, as_arrays, iota, is_known, view
+from wootz.numpy.primitives import as_array, as_arrays, iota, is_known, steps, view
 from wootz.numpy.shapes import broadcast_to, expand_dims, flat_unless, ravel, with_axes
 from wootz.numpy.sorting import bisect
+from wootz.operands import ArrayLike, Tensor
 
 __all__ = ["concat", "concatenate", "diff", "hstack", "repeat", "roll", "stack", "tile", "vstack"]
 
 
-def _some(arrays: Sequence[Tensor]) -> Sequence[Tensor]:
+def _some(arrays: Sequence[ArrayLike]) -> Sequence[Tensor]:
     if len(arrays) == 0:
         raise ValueError("need at least one array to join")
     return as_arrays(*arrays)
@@ -27,10 +29,10 @@ def _some(arrays: Sequence[Tensor]) -> Sequence[Tensor]:
 
 @array_function
 def concat(
-    arrays: Sequence[Tensor],
+    arrays: Sequence[ArrayLike],
     /,
     axis: int | None = 0,
-    out: Tensor = None,
+    out: Tensor | None = None,
     *,
     dtype: DTypeLike = None,
 ) -> Tensor:
@@ -57,7 +59,12 @@ concatenate = concat
 
 @array_function
 def stack(
-    arrays: Sequence[Tensor], /, axis: int = 0, out: Tensor = None, *, dtype: DTypeLike = None
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int = 0,
+    out: Tensor | None = None,
+    *,
+    dtype: DTypeLike = None,
 ) -> Tensor:
     """Arrays of one shape, side by side along a new `axis`."""
     parts = _some(arrays)
@@ -68,30 +75,30 @@ def stack(
 
 
 @array_function
-def vstack(arrays: Sequence[Tensor], /, *, dtype: DTypeLike = None) -> Tensor:
+def vstack(arrays: Sequence[ArrayLike], /, *, dtype: DTypeLike = None) -> Tensor:
     """The arrays' rows, one after another."""
     return concat([with_axes(x, 2) for x in _some(arrays)], dtype=dtype)
 
 
 @array_function
-def hstack(arrays: Sequence[Tensor], /, *, dtype: DTypeLike = None) -> Tensor:
+def hstack(arrays: Sequence[ArrayLike], /, *, dtype: DTypeLike = None) -> Tensor:
     """The arrays' columns, one after another; vectors are joined end to end."""
     parts = [with_axes(x, 1) for x in _some(arrays)]
     return concat(parts, min(parts[0].ndim - 1, 1), dtype=dtype)
 
 
 @array_function
-def roll(x: Tensor, /, shift: Axes, axis: Axes | None = None) -> Tensor:
+def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Tensor:
     """The elements moved along `axis`, those that pass the end coming back at the start."""
     x = as_array(x)
     if axis is None:
         return primitives.reshape(roll(ravel(x), shift, 0), x.shape, True)
-    steps, axes = read_shape(shift), read_shape(axis)
-    if len(steps) != len(axes) and len(steps) != 1 and len(axes) != 1:
-        raise ValueError(f"the shifts {steps} and the axes {axes} must have one length")
-    count = len(axes) if len(steps) == 1 else len(steps)
+    shifts, axes = read_shape(shift), read_shape(axis)
+    if len(shifts) != len(axes) and len(shifts) != 1 and len(axes) != 1:
+        raise ValueError(f"the shifts {shifts} and the axes {axes} must have one length")
+    count = len(axes) if len(shifts) == 1 else len(shifts)
     for k in tuple(range(count)):
-        x = _rolled(x, steps[k % len(steps)], read_axis(axes[k % len(axes)], x.ndim))
+        x = _rolled(x, shifts[k % len(shifts)], read_axis(axes[k % len(axes)], x.ndim))
     return x if count else x.copy()
 
 
@@ -115,7 +122,7 @@ def _repeated(x: Tensor, axis: int, count: int, is_inner: bool) -> Tensor:
 
 
 @array_function
-def tile(x: Tensor, repetitions: Axes, /) -> Tensor:
+def tile(x: ArrayLike, repetitions: Axes, /) -> Tensor:
     """The whole array repeated along each axis."""
     counts = read_shape(repetitions)
     if min((0, *counts)) < 0:
@@ -127,7 +134,7 @@ def tile(x: Tensor, repetitions: Axes, /) -> Tensor:
 
 
 @array_function
-def repeat(x: Tensor, /, repeats: Tensor, axis: int | None = None) -> Tensor:
+def repeat(x: ArrayLike, /, repeats: Any, axis: int | None = None) -> Tensor:
     """Each element repeated along `axis`: one number of times, or each its own."""
     x, along = flat_unless(axis, as_array(x))
     if not has_items(repeats):
@@ -147,7 +154,12 @@ def repeat(x: Tensor, /, repeats: Tensor, axis: int | None = None) -> Tensor:
 
 @array_function
 def diff(
-    x: Tensor, /, n: int = 1, axis: int = -1, prepend: Tensor = None, append: Tensor = None
+    x: ArrayLike,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
 ) -> Tensor:
     """Each element less the one before it along `axis`, `n` times over; of booleans, `!=`.
 
@@ -162,7 +174,7 @@ def diff(
         slab = resized(x.shape, along, 1)
         x = concat([part if part.ndim else broadcast_to(part, slab) for part in parts], along)
     count = min(n, x.shape[along]) if is_known(x.shape[along]) else n
-    for _ in tuple(range(count)) if is_known(count) else range(count):
+    for _ in steps(count):
         later, earlier = along_axis(x, along, slice(1, None)), along_axis(x, along, slice(-1))
         x = later != earlier if x.dtype.kind == "b" else later - earlier
     return x

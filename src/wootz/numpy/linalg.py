@@ -7,21 +7,29 @@ from __future__ import annotations
 
 import math
 import operator
+from typing import NamedTuple
 
 from numpy.linalg import LinAlgError
 
 from wootz.dtypes import DType, as_dtype, real_part
-from wootz.language.elementwise import sqrt
+from wootz.language.datatypes import finfo
+from wootz.language.derivatives import stop_gradient
+from wootz.language.elementwise import sqrt, where
 from wootz.numpy import elimination, products, reductions, shapes
-from wootz.numpy.axes import read_axes
-from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Takes, Tensor, array_function, compile_time
-from wootz.numpy.elements import cast, inexact, squared_magnitude
-from wootz.numpy.primitives import as_array, as_arrays, iota, is_known
+from wootz.numpy.axes import has_items, read_axes
+from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Takes, array_function, compile_time
+from wootz.numpy.elements import cast, inexact, inexact_type, squared_magnitude
+from wootz.numpy.jacobi import orthogonalised
+from wootz.numpy.primitives import as_array, as_arrays, iota, steps
 from wootz.numpy.products import cross, matmul, tensordot, vecdot
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import expand_dims, matrix_transpose, moveaxis
+from wootz.numpy.sorting import sort
+from wootz.operands import ArrayLike, Result, Tensor
 
 __all__ = [
+    "LinAlgError",
+    "cholesky",
     "cross",
     "det",
     "diagonal",
@@ -29,10 +37,13 @@ __all__ = [
     "matmul",
     "matrix_norm",
     "matrix_power",
+    "matrix_rank",
     "matrix_transpose",
     "norm",
     "outer",
+    "slogdet",
     "solve",
+    "svdvals",
     "tensordot",
     "trace",
     "vecdot",
@@ -41,19 +52,19 @@ __all__ = [
 
 
 @array_function(name="linalg.diagonal")
-def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Tensor:
     """The diagonal of each matrix, or the one that lies `offset` above it."""
     return shapes.diagonal(x, offset, -2, -1)
 
 
 @array_function(name="linalg.trace")
-def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike = None) -> Tensor:
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike = None) -> Tensor:
     """The sum of `diagonal`."""
     return products.trace(x, offset, -2, -1, dtype)
 
 
 @array_function(name="linalg.outer", takes=Takes.ARRAYS)
-def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The matrix of the products of each element of one vector with each of another."""
     a, b = as_arrays(x1, x2)
     if (a.ndim, b.ndim) != (1, 1):
@@ -66,7 +77,7 @@ def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
 
 @array_function(name="linalg.vector_norm")
 def vector_norm(
-    x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float | None = 2
+    x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float | None = 2
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` over `axis`. An `ord` of 0 counts what is not zero."""
     x = as_array(x)
@@ -99,7 +110,7 @@ def p_norm(x: Tensor, axes: Shape, keepdims: bool, order: float, /) -> Tensor:
 
 
 @array_function(name="linalg.matrix_norm")
-def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:
     """The norm of each matrix: "fro", "nuc", or that which the vector norm 1, 2 or inf induces.
 
     The negative of one of those three takes the least where it would take the greatest.
@@ -109,7 +120,7 @@ def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | str = "fro
 
 @array_function(name="linalg.norm", takes=Takes.ARRAYS)
 def norm(
-    x: Tensor, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
+    x: ArrayLike, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
 ) -> Tensor:
     """NumPy's: `vector_norm` over one axis and `matrix_norm` over two. With no `ord`, over any."""
     x = as_array(x)
@@ -140,15 +151,34 @@ def _matrix_order(ord: float | str | None) -> tuple[str | int, float]:
 
 
 @array_function(name="linalg.svdvals")
-def svdvals(x: Tensor, /) -> Tensor:
+def svdvals(x: ArrayLike, /) -> Tensor:
     """The singular values of each matrix, greatest first."""
-    raise TypeError("singular values are found only for a `wz.Array`")
+    x = as_array(x)
+    if x.ndim < 2:
+        raise LinAlgError(f"an array of shape {x.shape} holds no matrix")
+    dtype = inexact_type(x)
+    rows = cast(x.mT if x.shape[-2] > x.shape[-1] else x, widened(dtype))
+    largest = stop_gradient(vector_norm(rows, axis=(-2, -1), keepdims=True, ord=math.inf))
+    scale = where(largest == 0, 1, largest)  # Squares must not overflow.
+    lengths = vector_norm(orthogonalised(rows / scale), axis=-1) * scale[..., 0]
+    return cast(sort(lengths, descending=True), real_part(dtype))
+
+
+@array_function(name="linalg.matrix_rank")
+def matrix_rank(x: ArrayLike, /, *, rtol: Tensor | float | None = None) -> Tensor:
+    """How many singular values exceed `rtol` times the greatest; by default, rounding error."""
+    x = as_array(x)
+    values = svdvals(cast(x, widened(as_dtype(x.dtype))))
+    if rtol is None:
+        rtol = max(x.shape[-2:]) * finfo(values.dtype).eps
+    factor = as_arrays(values, rtol)[1][..., None] if has_items(rtol) else rtol
+    return reductions.count_nonzero(values > values[..., :1] * factor, -1)
 
 
 # Square matrices
 
 
-def square(x: Tensor) -> Tensor:
+def square(x: ArrayLike) -> Result:
     x = as_array(x)
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise LinAlgError(
@@ -163,20 +193,40 @@ def _identity(x: Tensor) -> Tensor:
 
 
 @array_function(name="linalg.det", takes=Takes.ARRAYS)
-def det(x: Tensor, /) -> Tensor:
+def det(x: ArrayLike, /) -> Tensor:
     """The determinant."""
     return elimination.determinant(square(x))
 
 
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+@array_function(name="linalg.slogdet")
+def slogdet(x: ArrayLike, /) -> SlogdetResult:
+    """The determinant's sign, and the logarithm of its magnitude, which does not overflow."""
+    return SlogdetResult(*elimination.log_determinant(square(x)))
+
+
+@array_function(name="linalg.cholesky")
+def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Tensor:
+    """The lower triangular `L` with `L @ conj(L).mT == x`, or with `upper` its conjugate transpose.
+
+    Only that triangle of `x` is read.
+    """
+    return elimination.cholesky_factor(square(x), bool(upper))
+
+
 @array_function(name="linalg.inv", takes=Takes.ARRAYS)
-def inv(x: Tensor, /) -> Tensor:
+def inv(x: ArrayLike, /) -> Tensor:
     """The inverse."""
     x = square(x)
     return elimination.solution(x, _identity(x))
 
 
 @array_function(name="linalg.solve", takes=Takes.ARRAYS)
-def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
+def solve(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The `x` for which `x1 @ x` is `x2`: one vector, or a stack of matrices."""
     a, b = as_arrays(x1, x2)
     a, right = square(a), b[:, None] if b.ndim == 1 else b
@@ -187,7 +237,7 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
 
 
 @array_function(name="linalg.matrix_power")
-def matrix_power(x: Tensor, /, n: int) -> Tensor:
+def matrix_power(x: ArrayLike, /, n: int) -> Tensor:
     """`x` multiplied by itself `n` times; for a negative `n`, its inverse."""
     x, n = square(x), operator.index(n)
     factor = inv(x) if n < 0 else x
@@ -195,8 +245,8 @@ def matrix_power(x: Tensor, /, n: int) -> Tensor:
     if count == 0:
         return cast(shapes.broadcast_to(_identity(x), x.shape), dtype).copy()
     result = factor.copy()
-    for k in tuple(range(1, count)) if is_known(count) else range(1, count):
+    for k in steps(count - 1):
         result = cast(matmul(result, result), dtype)
-        if abs(n) >> (count - 1 - k) & 1:
+        if abs(n) >> (count - 2 - k) & 1:
             result = cast(matmul(result, factor), dtype)
     return result

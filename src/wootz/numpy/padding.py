@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from wootz.dtypes import as_dtype
 from wootz.language.elementwise import clip, floor, rint, where
 from wootz.numpy import primitives, reductions
 from wootz.numpy.axes import along_axis, has_items, read_axis, resized
-from wootz.numpy.dispatch import Tensor, array_function, compile_time
+from wootz.numpy.dispatch import array_function, compile_time
 from wootz.numpy.elements import cast, inexact_type
 from wootz.numpy.indexing import take
 from wootz.numpy.joining import concat
 from wootz.numpy.primitives import as_array, iota, is_known
 from wootz.numpy.shapes import broadcast_to, placed
+from wootz.operands import ArrayLike, Tensor
 
 __all__ = ["pad"]
 
-Pair = tuple[Tensor, Tensor]
 
 _STATISTICS = {
     "maximum": reductions.max,
@@ -37,7 +38,7 @@ _OPTIONS = {
 
 
 @compile_time("the mode")
-def _option_of(mode: str, given: Sequence[str]) -> tuple[str, object, object]:
+def _option_of(mode: str, given: Sequence[str]) -> tuple[str, object, Any]:
     if mode not in _OPTIONS:
         raise ValueError(f"mode {mode!r} is not supported; there are {', '.join(sorted(_OPTIONS))}")
     if unknown := set(given) - {_OPTIONS[mode][0]}:
@@ -46,7 +47,9 @@ def _option_of(mode: str, given: Sequence[str]) -> tuple[str, object, object]:
 
 
 @array_function
-def pad(array: Tensor, pad_width: Tensor, mode: str = "constant", **options: Tensor) -> Tensor:
+def pad(
+    array: ArrayLike, pad_width: ArrayLike, mode: str = "constant", **options: ArrayLike
+) -> Tensor:
     """`array` with more elements before and after each axis, as `numpy.pad` gives them.
 
     `pad_width` is a number, a pair, a pair for each axis, or a dict of those by axis. The modes are
@@ -60,7 +63,7 @@ def pad(array: Tensor, pad_width: Tensor, mode: str = "constant", **options: Ten
     widths = _widths(pad_width, x.ndim)
     is_folded = mode in ("edge", "wrap", "reflect", "symmetric")
     values = _pairs(None if is_folded else option, x.ndim)
-    result = x
+    result: Tensor = x
     for axis in tuple(range(x.ndim)):
         before, after = widths[axis]
         if before < 0 or after < 0:
@@ -82,14 +85,14 @@ def pad(array: Tensor, pad_width: Tensor, mode: str = "constant", **options: Ten
     return result.copy() if is_known(widths) and sum([a + b for a, b in widths]) == 0 else result
 
 
-def _widths(given: Tensor, ndim: int) -> list[Pair]:
+def _widths(given: Any, ndim: int) -> list[tuple[int, int]]:
     if isinstance(given, dict):
         by_axis = {read_axis(axis, ndim): _pairs(width, 1)[0] for axis, width in given.items()}
         given = [by_axis.get(axis, (0, 0)) for axis in range(ndim)]
     return [(operator.index(a), operator.index(b)) for a, b in _pairs(given, ndim)]
 
 
-def _pairs(given: Tensor, ndim: int) -> Sequence[Pair]:
+def _pairs(given: Any, ndim: int) -> Sequence[tuple[Any, Any]]:
     """`given`, broadcast to a pair for each axis."""
     rows = tuple(given) if has_items(given) else (given,)
     rows = tuple([tuple(row) for row in rows]) if rows and has_items(rows[0]) else (rows,)
@@ -100,7 +103,7 @@ def _pairs(given: Tensor, ndim: int) -> Sequence[Pair]:
     return [(row[0], row[-1]) for row in (rows if len(rows) == ndim else rows * ndim)]
 
 
-def _folded(x: Tensor, axis: int, before: int, after: int, mode: str, style: str | None) -> Tensor:
+def _folded(x: Tensor, axis: int, before: int, after: int, mode: str, style: object) -> Tensor:
     """Each new element is an old one, or for the "odd" style its reflection in the end's value."""
     size = x.shape[axis]
     places = iota(x, before + size + after) - before
@@ -123,7 +126,13 @@ def _folded(x: Tensor, axis: int, before: int, after: int, mode: str, style: str
 
 
 def _margin(
-    x: Tensor, axis: int, width: int, is_after: bool, mode: str, statistic: Tensor, value: Tensor
+    x: Tensor,
+    axis: int,
+    width: int,
+    is_after: bool,
+    mode: str,
+    statistic: Callable[..., Tensor],
+    value: Any,
 ) -> Tensor:
     shape, dtype = resized(x.shape, axis, width), as_dtype(x.dtype)
     if mode in ("constant", "empty"):

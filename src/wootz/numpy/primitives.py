@@ -7,9 +7,10 @@ meaning on NumPy's arrays, which stand for a kernel's values in CPython.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,9 @@ from numpy.typing import NDArray
 from wootz import dtypes
 from wootz.dtypes import DType, as_dtype
 from wootz.language.matrices import MatrixValue, as_value, has_matrix_shape, is_weak, met
-from wootz.numpy.dispatch import DTypeLike, Shape, Takes, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import DTypeLike, Shape, Takes, array_function, compile_time
 from wootz.numpy.reducers import REDUCERS, widened
+from wootz.operands import ArrayLike, Result, Tensor
 from wootz.subclasses import changes_meaning, require_plain
 
 Places = tuple[int | None, ...]
@@ -29,13 +31,13 @@ Places = tuple[int | None, ...]
 
 
 @array_function
-def as_array(x: Tensor, /) -> Tensor:
+def as_array(x: ArrayLike, /) -> Tensor:
     """`x` as an array of some kind."""
-    return x if isinstance(x, np.ndarray) else as_value(x)
+    return cast(Result, x) if isinstance(x, np.ndarray) else as_value(x)
 
 
 @array_function
-def as_arrays(*given: Tensor) -> Sequence[Tensor]:
+def as_arrays(*given: ArrayLike) -> Sequence[Tensor]:
     """Each as an array, and all of kinds that can meet."""
     return [as_array(x) for x in given]
 
@@ -62,20 +64,71 @@ def is_thread_local(x: Tensor) -> bool:
     return x.ndim == 2 and has_matrix_shape(x.shape) and not hasattr(x, "is_tile")
 
 
+def has_library(x: Tensor) -> bool:
+    """Whether `by_library` can take `x`: a host function's array, outside any derivative."""
+    return False
+
+
+def by_library(
+    step: Callable[..., object], shape: Shape, dtypes: Sequence[DType], /, *arguments: object
+) -> tuple[Tensor, ...]:
+    """The results of `step`, which have `shape` and `dtypes`, by the kernels of a `wz.Array`.
+
+    Those take less time for heavy work than inlined code would.
+    """
+    return leaves(step(*arguments))
+
+
+def steps(count: int) -> Sequence[int]:
+    """A range, over which a loop is unrolled if it can be, so that shapes may change in it."""
+    return tuple(range(count)) if is_known(count) else range(count)
+
+
+# Structures
+
+
+def leaves(tree: Any) -> tuple[Tensor, ...]:
+    """What nested tuples and dataclasses hold."""
+    members = _members(tree)
+    return (tree,) if members is None else tuple(x for part in members for x in leaves(part))
+
+
+def rebuilt(model: object, items: Iterable[object]) -> Result:
+    """The inverse of `leaves`, for a tree like `model`."""
+    items, members = iter(items), _members(model)
+    if members is None:
+        return cast(Result, next(items))
+    parts = [rebuilt(member, items) for member in members]
+    if isinstance(model, tuple):
+        return cast(Result, tuple.__new__(type(model), parts))
+    made = object.__new__(type(model))
+    for name, part in zip(_fields(model), parts, strict=True):
+        object.__setattr__(made, name, part)
+    return cast(Result, made)
+
+
+def _fields(tree: object) -> list[str]:
+    return [f.name for f in dataclasses.fields(tree)] if dataclasses.is_dataclass(tree) else []
+
+
+def _members(tree: object) -> Sequence[object] | None:
+    return tree if isinstance(tree, tuple) else [getattr(tree, k) for k in _fields(tree)] or None
+
+
 # Making
 
 
 @array_function
-def iota(like: Tensor, size: int, device: object = None, /) -> Tensor:
+def iota(like: ArrayLike | None, size: int, device: object = None, /) -> Tensor:
     """The integers from 0 up to `size`, in the kind of `like`, if there is one."""
     return _adopted(np.arange(size), like)
 
 
 @array_function(takes=Takes.NONE)
 def full(
-    like: Tensor,
+    like: ArrayLike | None,
     shape: Shape | None,
-    value: Tensor,
+    value: ArrayLike | None,
     dtype: DTypeLike,
     device: object = None,
     storage: str | None = None,
@@ -84,7 +137,7 @@ def full(
     """A new array of `value`, or with `None` of anything. It has the kind of `like`, and by default
     its shape and type; or with no `like`, the type of `value`.
     """
-    model = as_array(value if like is None else like)
+    model = as_array(like if like is not None else 0.0 if value is None else value)
     element = as_dtype(model.dtype if dtype is None else dtype)
     item = element(0 if value is None else value)
     return _adopted(np.full(model.shape if shape is None else shape, item, element.dtype), model)
@@ -94,7 +147,7 @@ def full(
 
 
 @array_function
-def map(f: Callable[..., Any], /, *args: Tensor, out: Tensor = None) -> Tensor:
+def map(f: Callable[..., Any], /, *args: object, out: Tensor | None = None) -> Tensor:
     """`f` of the matching elements of the broadcast `args`, in one kernel.
 
     `f` is any scalar function in the kernel language. Beside a `wz.Array`, numbers, tuples,
@@ -108,15 +161,12 @@ def map(f: Callable[..., Any], /, *args: Tensor, out: Tensor = None) -> Tensor:
     results = [
         f(*[x[at] if isinstance(x, np.ndarray) else x for x in spread]) for at in np.ndindex(shape)
     ]
-
-    def gathered(items: Sequence[Any]) -> Tensor:
-        if isinstance(items[0], tuple):
-            return tuple([gathered(column) for column in zip(*items, strict=True)])
-        return _adopted(np.array(items, np.result_type(*set(items))).reshape(shape), *arrays)
-
+    columns = zip(*[leaves(result) for result in results], strict=True)
+    made = (np.array(column, np.result_type(*set(column))).reshape(shape) for column in columns)
+    found = rebuilt(results[0], (_adopted(column, *arrays) for column in made))
     if out is not None:
-        out[...] = gathered(results)
-    return gathered(results) if out is None else out
+        out[...] = found
+    return found if out is None else out
 
 
 @array_function
@@ -126,7 +176,7 @@ def reduce(x: Tensor, name: str, axes: Shape, keepdims: bool, dtype: DType | Non
     That gives the types, and for no elements the result.
     """
     if changes_meaning(x.__class__):  # NumPy knows what to do with its mask or its unit.
-        return getattr(np, name)(x, axes, **({"keepdims": True} if keepdims else {}))
+        return cast(Result, getattr(np, name)(x, axes, **({"keepdims": True} if keepdims else {})))
     reducer = REDUCERS[name]
     result = reducer.result_type(as_dtype(x.dtype), dtype)
     wide, combine = widened(result), getattr(np, reducer.ufunc)
@@ -219,7 +269,7 @@ def scatter(x: Tensor, indices: Sequence[Tensor], values: Tensor, /) -> None:
     _plain(x)[tuple([_plain(index) for index in indices])] = _plain(values)
 
 
-def _plain(x: Tensor) -> NDArray[Any]:
+def _plain(x: object) -> NDArray[Any]:
     require_plain(x)
     return np.asarray(x)
 
@@ -228,12 +278,12 @@ def _converted(x: NDArray[Any], dtype: DType) -> NDArray[Any]:
     return x if x.dtype == dtype.dtype else np.asarray(dtype(x))
 
 
-def _adopted(result: NDArray[Any], *operands: Tensor, weak: bool = False) -> Tensor:
+def _adopted(result: NDArray[Any], *operands: object, weak: bool = False) -> Result:
     """`result` as the kind of value that the operands are; with no axes, a number."""
     if not result.ndim:
-        return result.item() if weak and result.dtype != bool else result[()]
+        return cast(Result, result.item() if weak and result.dtype != bool else result[()])
     shaped = [x for x in operands if isinstance(x, np.ndarray) and x.ndim] or operands
     model = max(shaped, key=lambda x: getattr(x, "__array_priority__", 0), default=None)
     if isinstance(model, MatrixValue):
         return as_value(result, weak)
-    return result.view(type(model)) if hasattr(model, "is_tile") else result
+    return cast(Result, result.view(type(model)) if hasattr(model, "is_tile") else result)

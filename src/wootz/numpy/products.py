@@ -9,18 +9,19 @@ from collections.abc import Sequence
 from wootz.dtypes import DType
 from wootz.numpy import primitives, reductions
 from wootz.numpy.axes import broadcast_shapes, other_axes, read_axes, sizes_of
-from wootz.numpy.dispatch import Axes, DTypeLike, Takes, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import Axes, DTypeLike, Takes, array_function, compile_time
 from wootz.numpy.elements import cast, stored
 from wootz.numpy.joining import stack
 from wootz.numpy.primitives import as_array, as_arrays, common_type, is_known
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import diagonal, moveaxis, permuted, ravel
+from wootz.operands import ArrayLike, Tensor
 
 __all__ = ["cross", "dot", "matmul", "outer", "tensordot", "trace", "vecdot"]
 
 
 @array_function(takes=Takes.ARRAYS)
-def matmul(x1: Tensor, x2: Tensor, /, out: Tensor = None) -> Tensor:
+def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor:
     """The product of matrices, or of stacks of them that broadcast. One axis makes a vector."""
     a, b = as_arrays(x1, x2)
     if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[-1 if b.ndim == 1 else -2]:
@@ -33,7 +34,7 @@ def matmul(x1: Tensor, x2: Tensor, /, out: Tensor = None) -> Tensor:
 
 
 @array_function(takes=Takes.ARRAYS)
-def dot(a: Tensor, b: Tensor, /, out: Tensor = None) -> Tensor:
+def dot(a: ArrayLike, b: ArrayLike, /, out: Tensor | None = None) -> Tensor:
     """NumPy's `dot`: over the last axis of `a`, and the last but one of `b`."""
     a, b = as_arrays(a, b)
     if a.ndim == 0 or b.ndim == 0:
@@ -42,7 +43,7 @@ def dot(a: Tensor, b: Tensor, /, out: Tensor = None) -> Tensor:
 
 
 @array_function
-def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The dot products of the vectors along `axis`, with those of `x1` conjugated."""
     x1, x2 = as_arrays(x1, x2)
     a, b = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
@@ -60,7 +61,7 @@ def inner(a: Tensor, b: Tensor, axis: int, dtype: DType, conjugates: bool, /) ->
 
 
 @array_function
-def tensordot(x1: Tensor, x2: Tensor, /, axes: int | Sequence[Axes] = 2) -> Tensor:
+def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Axes] = 2) -> Tensor:
     """The products summed over the last `axes` axes of `x1` and the first of `x2`.
 
     `axes` may instead be a pair of sequences, which name those of each.
@@ -107,14 +108,14 @@ def contracted(a: Tensor, b: Tensor, batched: int, summed: int) -> Tensor:
 
 
 @array_function
-def outer(a: Tensor, b: Tensor, /, out: Tensor = None) -> Tensor:
+def outer(a: ArrayLike, b: ArrayLike, /, out: Tensor | None = None) -> Tensor:
     """The product of each element of `a` with each of `b`, as a matrix."""
     a, b = as_arrays(a, b)
     return stored(ravel(a)[:, None] * ravel(b), out)
 
 
 @array_function(takes=Takes.ARRAYS)
-def cross(a: Tensor, b: Tensor, /, *, axis: int = -1) -> Tensor:
+def cross(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of 3 along `axis`; of vectors of 2, their one component."""
     a, b = as_arrays(a, b)
     u, v = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
@@ -139,13 +140,13 @@ def _minor(u: Tensor, v: Tensor, j: int, k: int) -> Tensor:
 
 @array_function
 def trace(
-    x: Tensor,
+    x: ArrayLike,
     /,
     offset: int = 0,
     axis1: int = 0,
     axis2: int = 1,
     dtype: DTypeLike = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The sum of `diagonal`."""
     return reductions.sum(diagonal(as_array(x), offset, axis1, axis2), -1, dtype, out)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.language.elementwise import maximum, minimum
-from wootz.numpy.dispatch import Tensor, compile_time
+from wootz.numpy.dispatch import compile_time
+from wootz.operands import Tensor
 
 Combine = Callable[[Any, Any], Any]
 

@@ -9,11 +9,12 @@ from wootz.dtypes import DType, as_dtype, complex64, int64, promote, real_part
 from wootz.language import elementwise
 from wootz.numpy import primitives
 from wootz.numpy.axes import other_axes, read_axes, resized, sizes_of
-from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Takes, Tensor, array_function
+from wootz.numpy.dispatch import Axes, DTypeLike, Shape, Takes, array_function
 from wootz.numpy.elements import cast, inexact_type, squared_magnitude, stored
 from wootz.numpy.primitives import as_array, named_type, reduce
 from wootz.numpy.reducers import monoid, widened
 from wootz.numpy.shapes import flat_unless, permuted, placed
+from wootz.operands import ArrayLike, Operand, Tensor
 
 __all__ = [
     "all",
@@ -36,13 +37,13 @@ __all__ = [
 
 @array_function(takes=Takes.SUBCLASSES)
 def sum(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Tensor = None,
+    initial: Operand | None = None,
 ) -> Tensor:
     """The sum. Integers are added in 64 bits, and 16-bit floats in float32."""
     return _reduced(x, "sum", axis, dtype, out, keepdims, initial)
@@ -50,13 +51,13 @@ def sum(
 
 @array_function(takes=Takes.SUBCLASSES)
 def prod(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Tensor = None,
+    initial: Operand | None = None,
 ) -> Tensor:
     """The product, in the type of `sum`."""
     return _reduced(x, "prod", axis, dtype, out, keepdims, initial)
@@ -64,12 +65,12 @@ def prod(
 
 @array_function(takes=Takes.SUBCLASSES)
 def min(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: Axes | None = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Tensor = None,
+    initial: Operand | None = None,
 ) -> Tensor:
     """The least element, or NaN if there is one."""
     return _reduced(x, "min", axis, None, out, keepdims, initial)
@@ -77,12 +78,12 @@ def min(
 
 @array_function(takes=Takes.SUBCLASSES)
 def max(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: Axes | None = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Tensor = None,
+    initial: Operand | None = None,
 ) -> Tensor:
     """The greatest element, or NaN if there is one."""
     return _reduced(x, "max", axis, None, out, keepdims, initial)
@@ -90,7 +91,7 @@ def max(
 
 @array_function(takes=Takes.SUBCLASSES)
 def any(
-    x: Tensor, /, axis: Axes | None = None, out: Tensor = None, keepdims: bool = False
+    x: ArrayLike, /, axis: Axes | None = None, out: Tensor | None = None, keepdims: bool = False
 ) -> Tensor:
     """Whether some element is true."""
     return _reduced(x, "any", axis, None, out, keepdims, None)
@@ -98,20 +99,20 @@ def any(
 
 @array_function(takes=Takes.SUBCLASSES)
 def all(
-    x: Tensor, /, axis: Axes | None = None, out: Tensor = None, keepdims: bool = False
+    x: ArrayLike, /, axis: Axes | None = None, out: Tensor | None = None, keepdims: bool = False
 ) -> Tensor:
     """Whether every element is true."""
     return _reduced(x, "all", axis, None, out, keepdims, None)
 
 
 def _reduced(
-    x: Tensor,
+    x: ArrayLike,
     name: str,
     axis: Axes | None,
     dtype: DTypeLike,
-    out: Tensor,
+    out: Tensor | None,
     keepdims: bool,
-    initial: Tensor,
+    initial: Operand | None,
 ) -> Tensor:
     x = as_array(x)
     axes = read_axes(axis, x.ndim)
@@ -129,7 +130,7 @@ def _count(x: Tensor, axes: Shape) -> int:
 
 
 @array_function
-def count_nonzero(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+def count_nonzero(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are true."""
     x = as_array(x)
     return count_true(x, read_axes(axis, x.ndim), keepdims)
@@ -145,11 +146,11 @@ def count_true(x: Tensor, axes: Shape, keepdims: bool, /) -> Tensor:
 
 @array_function
 def mean(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
 ) -> Tensor:
     """The arithmetic mean; of no elements, NaN."""
@@ -167,11 +168,11 @@ def average(x: Tensor, axes: Shape, keepdims: bool, dtype: DType, count: int, /)
 
 @array_function
 def var(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
@@ -183,11 +184,11 @@ def var(
 
 @array_function
 def std(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
@@ -236,9 +237,9 @@ def spread(
 
 @array_function
 def median(
-    a: Tensor,
+    a: ArrayLike,
     axis: Axes | None = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Tensor:
@@ -263,12 +264,12 @@ def median(
 
 @array_function
 def cumulative_sum(
-    x: Tensor,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,
     dtype: DTypeLike = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     include_initial: bool = False,
 ) -> Tensor:
     """The running sums along `axis`, in the type of `sum`. `include_initial` puts 0 first."""
@@ -277,12 +278,12 @@ def cumulative_sum(
 
 @array_function
 def cumulative_prod(
-    x: Tensor,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,
     dtype: DTypeLike = None,
-    out: Tensor = None,
+    out: Tensor | None = None,
     include_initial: bool = False,
 ) -> Tensor:
     """The running products along `axis`. `include_initial` puts 1 first."""
@@ -291,7 +292,7 @@ def cumulative_prod(
 
 @array_function
 def cumsum(
-    x: Tensor, /, axis: int | None = None, dtype: DTypeLike = None, out: Tensor = None
+    x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike = None, out: Tensor | None = None
 ) -> Tensor:
     """`cumulative_sum`, by default of the flattened array."""
     return stored(_running(as_array(x), "sum", axis, dtype, False), out)
@@ -299,13 +300,13 @@ def cumsum(
 
 @array_function
 def cumprod(
-    x: Tensor, /, axis: int | None = None, dtype: DTypeLike = None, out: Tensor = None
+    x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike = None, out: Tensor | None = None
 ) -> Tensor:
     """`cumulative_prod`, by default of the flattened array."""
     return stored(_running(as_array(x), "prod", axis, dtype, False), out)
 
 
-def _lined(x: Tensor, axis: int | None) -> Tensor:
+def _lined(x: ArrayLike, axis: int | None) -> Tensor:
     x = as_array(x)
     if axis is None and x.ndim > 1:
         raise ValueError(f"an array of shape {x.shape} has several axes, so `axis` must be given")

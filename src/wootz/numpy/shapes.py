@@ -17,8 +17,9 @@ from wootz.numpy.axes import (
     read_shape,
     sizes_of,
 )
-from wootz.numpy.dispatch import Axes, Shape, Tensor, array_function, compile_time
+from wootz.numpy.dispatch import Axes, Shape, array_function, compile_time
 from wootz.numpy.primitives import as_array, as_arrays, view
+from wootz.operands import ArrayLike, T, Tensor
 
 __all__ = [
     "atleast_1d",
@@ -43,7 +44,7 @@ __all__ = [
 
 
 @array_function
-def reshape(x: Tensor, /, shape: Axes, order: str = "C", *, copy: bool | None = None) -> Tensor:
+def reshape(x: ArrayLike, /, shape: Axes, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """The elements in row-major order in `shape`: a view if one can reach them, else a copy."""
     if order != "C":
         raise ValueError("an array is reshaped only in row-major order, 'C'")
@@ -67,20 +68,20 @@ def _resolved(shape: Shape, size: int) -> Shape:
 
 
 @array_function
-def ravel(x: Tensor, /) -> Tensor:
+def ravel(x: ArrayLike, /) -> Tensor:
     """The elements along one axis."""
     x = as_array(x)
     return primitives.reshape(x, (x.size,), True)
 
 
-def flat_unless(axis: int | None, x: Tensor) -> tuple[Tensor, int]:
+def flat_unless(axis: int | None, x: T) -> tuple[T, int]:
     """An array and an axis of it, where `None` means that of the flattened array."""
     lined = ravel(x) if (axis is None and x.ndim != 1) or x.ndim == 0 else x
     return lined, read_axis(0 if axis is None else axis, lined.ndim)
 
 
 @array_function
-def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
+def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Tensor:
     """The view whose axis `k` is the axis `axes[k]` of `x`."""
     x = as_array(x)
     if len(axes) != x.ndim:
@@ -88,7 +89,7 @@ def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
     return permuted(x, read_axes(axes, x.ndim))
 
 
-def permuted(x: Tensor, order: Shape) -> Tensor:
+def permuted(x: T, order: Shape) -> T:
     return view(x, _inverse(order), sizes_of(x.shape, order))
 
 
@@ -98,14 +99,14 @@ def _inverse(order: Shape) -> Shape:
 
 
 @array_function
-def transpose(x: Tensor, /, axes: Sequence[int] | None = None) -> Tensor:
+def transpose(x: ArrayLike, /, axes: Sequence[int] | None = None) -> Tensor:
     """`permute_dims`, which by default reverses the axes."""
     x = as_array(x)
     return permuted(x, tuple(range(x.ndim))[::-1]) if axes is None else permute_dims(x, axes)
 
 
 @array_function
-def moveaxis(x: Tensor, /, source: Axes, destination: Axes) -> Tensor:
+def moveaxis(x: ArrayLike, /, source: Axes, destination: Axes) -> Tensor:
     """The view with some axes moved, and the others in their old order."""
     x = as_array(x)
     return permuted(x, _moved(source, destination, x.ndim))
@@ -123,7 +124,7 @@ def _moved(source: Axes, destination: Axes, ndim: int) -> Shape:
 
 
 @array_function
-def swapaxes(x: Tensor, /, axis1: int, axis2: int) -> Tensor:
+def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Tensor:
     """The view with two axes exchanged."""
     x = as_array(x)
     a, b = read_axis(axis1, x.ndim), read_axis(axis2, x.ndim)
@@ -131,7 +132,7 @@ def swapaxes(x: Tensor, /, axis1: int, axis2: int) -> Tensor:
 
 
 @array_function
-def matrix_transpose(x: Tensor, /) -> Tensor:
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
     """The view with the last two axes exchanged."""
     x = as_array(x)
     if x.ndim < 2:
@@ -140,7 +141,7 @@ def matrix_transpose(x: Tensor, /) -> Tensor:
 
 
 @array_function
-def broadcast_to(x: Tensor, /, shape: Axes) -> Tensor:
+def broadcast_to(x: ArrayLike, /, shape: Axes) -> Tensor:
     """A read-only view that repeats `x` to fill `shape`."""
     x, sizes = as_array(x), read_shape(shape)
     added = len(sizes) - x.ndim
@@ -163,7 +164,7 @@ def read_only(x: Tensor, /) -> Tensor:
 
 
 @array_function
-def broadcast_arrays(*arrays: Tensor) -> list[Tensor]:
+def broadcast_arrays(*arrays: ArrayLike) -> list[Tensor]:
     """Views of the arrays, all of one shape."""
     given = as_arrays(*arrays)
     shape = broadcast_shapes(*[x.shape for x in given])
@@ -171,14 +172,14 @@ def broadcast_arrays(*arrays: Tensor) -> list[Tensor]:
 
 
 @array_function
-def expand_dims(x: Tensor, /, axis: Axes = 0) -> Tensor:
+def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Tensor:
     """The view with a new axis of size 1 at each place in `axis`."""
     x = as_array(x)
     ndim = x.ndim + len(read_shape(axis))
     return placed(x, other_axes(read_axes(axis, ndim), ndim), ndim)
 
 
-def placed(x: Tensor, places: Shape, ndim: int) -> Tensor:
+def placed(x: T, places: Shape, ndim: int) -> T:
     """The view of `ndim` axes that has those of `x` in `places`, and size 1 in the others."""
     return view(x, places, tuple([1 if k is None else x.shape[k] for k in _sources(places, ndim)]))
 
@@ -189,7 +190,7 @@ def _sources(places: Shape, ndim: int) -> primitives.Places:
 
 
 @array_function
-def squeeze(x: Tensor, /, axis: Axes | None = None) -> Tensor:
+def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Tensor:
     """The view without some axes of size 1; by default, without all."""
     x = as_array(x)
     dropped = _unit_axes(x.shape) if axis is None else read_axes(axis, x.ndim)
@@ -205,23 +206,23 @@ def _unit_axes(shape: Shape) -> Shape:
 
 
 @array_function
-def atleast_1d(x: Tensor, /) -> Tensor:
+def atleast_1d(x: ArrayLike, /) -> Tensor:
     """The view with at least one axis."""
     return with_axes(as_array(x), 1)
 
 
 @array_function
-def atleast_2d(x: Tensor, /) -> Tensor:
+def atleast_2d(x: ArrayLike, /) -> Tensor:
     """The view with at least two axes, the new ones in front."""
     return with_axes(as_array(x), 2)
 
 
-def with_axes(x: Tensor, ndim: int) -> Tensor:
+def with_axes(x: T, ndim: int) -> T:
     return x if x.ndim >= ndim else placed(x, tuple(range(ndim - x.ndim, ndim)), ndim)
 
 
 @array_function
-def flip(x: Tensor, /, axis: Axes | None = None) -> Tensor:
+def flip(x: ArrayLike, /, axis: Axes | None = None) -> Tensor:
     """The view with some axes reversed; by default, all."""
     x = as_array(x)
     turned = read_axes(axis, x.ndim)
@@ -230,7 +231,7 @@ def flip(x: Tensor, /, axis: Axes | None = None) -> Tensor:
 
 
 @array_function
-def diagonal(x: Tensor, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def diagonal(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """The view whose last axis runs along a diagonal of two axes of `x`."""
     x = as_array(x)
     if x.ndim < 2:
@@ -243,13 +244,13 @@ def diagonal(x: Tensor, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> T
 
 
 @array_function
-def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view for each index along `axis`."""
     return tuple(moveaxis(x, axis, 0))
 
 
 @array_function
-def split(x: Tensor, /, indices_or_sections: Axes, axis: int = 0) -> list[Tensor]:
+def split(x: ArrayLike, /, indices_or_sections: Axes, axis: int = 0) -> list[Tensor]:
     """Views of `x` cut along `axis`: into that many equal parts, or at those indices."""
     x = as_array(x)
     along = read_axis(axis, x.ndim)

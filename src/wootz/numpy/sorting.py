@@ -8,11 +8,12 @@ from wootz.dtypes import bool_, int64
 from wootz.language.elementwise import isnan, minimum, where
 from wootz.numpy import primitives
 from wootz.numpy.axes import read_axes, read_axis, sizes_of
-from wootz.numpy.dispatch import Shape, Tensor, array_function
+from wootz.numpy.dispatch import Shape, array_function
 from wootz.numpy.elements import cast, stored
 from wootz.numpy.indexing import flatnonzero, take
 from wootz.numpy.primitives import as_array, as_arrays, iota, reduce
 from wootz.numpy.shapes import flat_unless, moveaxis, placed, ravel
+from wootz.operands import ArrayLike, N, Tensor
 
 __all__ = [
     "argmax",
@@ -30,7 +31,7 @@ __all__ = [
 _KINDS = (None, "stable", "mergesort", "quicksort", "heapsort")
 
 
-def precedes(a: Tensor, b: Tensor, descending: bool = False) -> Tensor:
+def precedes(a: N, b: N, descending: bool = False) -> N:
     """Whether `a` sorts before `b`. NaN is last either way."""
     if a.dtype.kind != "c":
         return (b < a if descending else a < b) | ((b != b) & (a == a))
@@ -41,7 +42,7 @@ def precedes(a: Tensor, b: Tensor, descending: bool = False) -> Tensor:
 
 @array_function
 def sort(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: int | None = -1,
     kind: str | None = None,
@@ -56,7 +57,7 @@ def sort(
 
 @array_function
 def argsort(
-    x: Tensor,
+    x: ArrayLike,
     /,
     axis: int | None = -1,
     kind: str | None = None,
@@ -83,7 +84,7 @@ def _sorted(
 
 @array_function
 def argmax(
-    x: Tensor, /, axis: int | None = None, out: Tensor = None, *, keepdims: bool = False
+    x: ArrayLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The index of the first greatest element, or of the first NaN; by default a flat index."""
     return stored(_extreme(as_array(x), "max", axis, keepdims), out)
@@ -91,7 +92,7 @@ def argmax(
 
 @array_function
 def argmin(
-    x: Tensor, /, axis: int | None = None, out: Tensor = None, *, keepdims: bool = False
+    x: ArrayLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The index of the first least element, or of the first NaN; by default a flat index."""
     return stored(_extreme(as_array(x), "min", axis, keepdims), out)
@@ -108,7 +109,8 @@ def _extreme(x: Tensor, name: str, axis: int | None, keepdims: bool) -> Tensor:
 def first_extreme(x: Tensor, name: str, axes: Shape, keepdims: bool, /) -> Tensor:
     """`axes` are one, or all."""
     wins = (x == reduce(x, name, axes, True, None)) | (x != x)
-    places, count = 0, 1
+    places: Tensor | int = 0
+    count = 1
     for axis in axes[::-1]:
         places = places + placed(iota(x, x.shape[axis]), (axis,), x.ndim) * count
         count *= x.shape[axis]
@@ -117,7 +119,9 @@ def first_extreme(x: Tensor, name: str, axes: Shape, keepdims: bool, /) -> Tenso
 
 
 @array_function
-def searchsorted(x1: Tensor, x2: Tensor, /, side: str = "left", sorter: Tensor = None) -> Tensor:
+def searchsorted(
+    x1: ArrayLike, x2: ArrayLike, /, side: str = "left", sorter: ArrayLike | None = None
+) -> Tensor:
     """Where each of `x2` would go in the sorted `x1`: before its equals, or on the right after."""
     if side not in ("left", "right"):
         raise ValueError(f'`side` must be "left" or "right", not {side!r}')
@@ -171,14 +175,14 @@ class UniqueInverseResult(NamedTuple):
 
 @array_function
 def unique(
-    x: Tensor,
+    x: ArrayLike,
     /,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
     *,
     equal_nan: bool = True,
-) -> Tensor:
+) -> Tensor | tuple[Tensor, ...]:
     """NumPy's spelling of `unique_all`, in which the NaNs count as one."""
     x = as_array(x)
     ordered, order = primitives.sort(ravel(x), False, bool(return_index or return_inverse))
@@ -201,24 +205,24 @@ def unique(
 
 
 @array_function
-def unique_values(x: Tensor, /) -> Tensor:
+def unique_values(x: ArrayLike, /) -> Tensor:
     """The distinct elements, sorted. Every NaN is distinct. It waits to learn their number."""
     return unique(x, equal_nan=False)
 
 
 @array_function
-def unique_counts(x: Tensor, /) -> UniqueCountsResult:
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """`unique_values`, and how often each occurs."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
 @array_function
-def unique_inverse(x: Tensor, /) -> UniqueInverseResult:
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """`unique_values`, and for each element of `x` its index among them."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
 @array_function
-def unique_all(x: Tensor, /) -> UniqueAllResult:
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """`unique_values` with where each first occurs in the flat `x`, the inverse and the counts."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))

@@ -27,7 +27,7 @@ from wootz.ir.builder import TRUE
 from wootz.ir.core import Region, Value
 from wootz.language.threads import outside_kernel
 from wootz.launch.arguments import is_array, members
-from wootz.numpy.dispatch import ScalarFunction
+from wootz.operands import ScalarFunction
 from wootz.runtime.base import Device
 
 _FLAG = ScalarType(bool_, weak=False)

@@ -1,4 +1,4 @@
-"""Singular values, by rotating pairs of columns until all are orthogonal (Hestenes, 1958)."""
+"""The rotations of `wootz.numpy.jacobi`, with a group for each matrix."""
 
 from __future__ import annotations
 
@@ -11,25 +11,23 @@ from wootz.language import group, simd
 from wootz.language.elementwise import copysign, hypot, rsqrt, sqrt
 from wootz.launch.kernel import kernel
 from wootz.numpy.elements import squared_magnitude
+from wootz.numpy.jacobi import MAX_SWEEPS, rotation, tolerance_of
+import math
 
-_MAX_SWEEPS = 60
-"""Convergence is quadratic, and takes about ten."""
 
-
-def orthogonalise(work: Array) -> None:
-    """Leave the singular values of each matrix as the lengths of its columns, `work[matrix, j]`."""
-    batch, columns, rows = work.shape
-    size = simd.size if columns <= 4 or work.device.name == "cpu" else 256
-    tolerance = float(np.finfo(work.dtype.dtype).eps) * rows**0.5
-    _sweep(work, tolerance, groups=batch, group_size=size)
+def orthogonalised(x: Array) -> Array:
+    work = x.copy().reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
+    size = simd.size if x.shape[-2] <= 4 or x.device.name == "cpu" else 256
+    _sweep(work, tolerance_of(x), groups=len(work), group_size=size)
+    return work.reshape(x.shape)
 
 
 @kernel(boundscheck=False)
 def _sweep(work: Any, tolerance: Any) -> None:
-    """The columns meet as in a round-robin tournament, and a SIMD-group takes each pair."""
+    """The rows meet as in a round-robin tournament, and a SIMD-group takes each pair."""
     a = work[group.index()]
     rounds = len(a) - 1 | 1
-    for _ in range(_MAX_SWEEPS):
+    for _ in range(MAX_SWEEPS):
         has_turned = False
         for round in range(rounds):
             for k in range(simd.index(), (rounds + 1) // 2, group.size() // simd.size):
@@ -48,8 +46,7 @@ def _rotate(x: Any, y: Any, tolerance: Any) -> bool:
     xy = simd.sum(sum(x[i].conjugate() * y[i] for i in own))
     if not abs(xy) > tolerance * sqrt(xx) * sqrt(yy):
         return False
-    slant = (yy - xx) / (2 * abs(xy))
-    tangent = copysign(1 / (abs(slant) + hypot(1, slant)), slant)
+    tangent = rotation(xx, yy, abs(xy))
     cosine = rsqrt(1 + tangent * tangent)
     sine = xy / abs(xy) * (cosine * tangent)
     for i in own:

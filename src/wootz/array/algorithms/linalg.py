@@ -7,7 +7,7 @@ wait for the device, so that they can raise NumPy's `LinAlgError`.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -16,7 +16,6 @@ from wootz.array.algorithms import statistics
 from wootz.array.algorithms.elimination import eliminate, substitute
 from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
-from wootz.array.engine.operands import as_array
 from wootz.array.inspection import result_type
 from wootz.dtypes import DType, bool_, real_part
 from wootz.language.elementwise import ldexp, log, sqrt, where
@@ -24,22 +23,9 @@ from wootz.language.threads import Const, index
 from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.axes import broadcast_shapes
-from wootz.numpy.linalg import diagonal, square
+from wootz.numpy.linalg import diagonal
 from wootz.numpy.reducers import widened
 from wootz.places import moved_from
-from wootz.provenance import host_only
-
-__all__ = ["cholesky", "slogdet"]
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
-def _square(given: object) -> Array:
-    x: Array = square(as_array(given))
-    return x
 
 
 class _System:
@@ -69,19 +55,17 @@ class _System:
 @primitive
 def solution(a: Array, b: Array) -> Array:
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    system = _System(_square(a), batch, b.shape[-1], result_type(a, b))
+    system = _System(a, batch, b.shape[-1], result_type(a, b))
     system.right[...] = b
     return system.solved()
 
 
 def determinant(x: Array) -> Array:
-    return determinants(_square(x))[0]
+    return determinants(x)[0]
 
 
-@host_only
-def slogdet(x: object, /) -> SlogdetResult:
-    """The determinant's sign, and the logarithm of its magnitude, which does not overflow."""
-    return SlogdetResult(*determinants(_square(x))[1:])
+def log_determinant(x: Array) -> tuple[Array, ...]:
+    return tuple(determinants(x)[1:])
 
 
 @primitive
@@ -115,15 +99,6 @@ def _split(z: Any) -> tuple[Any, Any]:
 def _scaled(z: Any, exponent: Any) -> Any:
     real = ldexp(z.real, exponent)
     return z.dtype(complex(real, ldexp(z.imag, exponent))) if z.dtype.kind == "c" else real
-
-
-@host_only
-def cholesky(x: object, /, *, upper: bool = False) -> Array:
-    """The lower triangular `L` with `L @ conj(L).mT == x`, or with `upper` its conjugate transpose.
-
-    Only that triangle of `x` is read.
-    """
-    return cholesky_factor(_square(x), bool(upper))
 
 
 @primitive

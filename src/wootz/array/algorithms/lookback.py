@@ -25,7 +25,7 @@ from wootz.frontend.signature import ArgumentType, ScalarType
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import bitcast, ctz, where
 from wootz.language.summation import in_pairs
-from wootz.numpy.dispatch import ScalarFunction
+from wootz.operands import ScalarFunction
 from wootz.runtime.base import Device
 
 _THREADS, _WIDTH, _BYTES_EACH = 256, 4, 128

@@ -6,7 +6,7 @@ from typing import Any
 
 from wootz.array.algorithms.lines import Split, doublings
 from wootz.language import simd
-from wootz.numpy.dispatch import ScalarFunction
+from wootz.operands import ScalarFunction
 
 
 def places_in_tile(first: int, member: int, split: Split) -> tuple[Any, ...]:

@@ -226,7 +226,8 @@ def _move(
 
     for slot in [own + k * _DIGITS for k in range(each)]:
         if tile * size + slot < length:
-            value, at = staged[slot], slot
+            at: int = slot
+            value = staged[slot]
             if ends is not None:
                 at = max(slot + distances[_digit(value, shift, descending, word)], 0)
             new_x[row, at] = value

@@ -27,12 +27,10 @@ from wootz.language.summation import in_pairs
 from wootz.language.threads import cdiv
 from wootz.launch import renaming
 from wootz.numpy.axes import broadcast_shapes, read_axes
-from wootz.numpy.dispatch import Axes, ScalarFunction
-from wootz.provenance import host_only
+from wootz.numpy.dispatch import Axes
+from wootz.operands import ScalarFunction
 from wootz.runtime.base import Device
 from wootz.runtime.view import row_major
-
-__all__ = ["mapreduce", "reduce"]
 
 _AS_THEY_ARE = (Array, type(None), int, float)
 _TEAMS = {
@@ -45,22 +43,14 @@ _FEW_LINES, _LONE_LINE = 128, 1024
 """So few lines leave most of a GPU idle, and each of that length gets the largest team."""
 
 
-@host_only
 def reduce(
     op: Any, x: Any, /, axis: Any = None, *, initial: Any = None, keepdims: bool = False
 ) -> Any:
-    """The elements along `axis`, which may be several axes, combined by `op` in row-major order.
-
-    `op` is an associative scalar function; it need not commute or have an identity. `initial` comes
-    before the first element, and is the result where there is none. If `x` is a tuple or dataclass
-    of arrays, `op` takes and gives one of numbers, and the result is like `x`.
-    """
     accumulators.require_functions(op)
     f, leaves = accumulators.taken_apart(x)
     return map_reduce(f, op, leaves, axis=axis, keepdims=keepdims, initial=initial)
 
 
-@host_only
 def mapreduce(
     f: Any,
     op: Any,
@@ -70,10 +60,6 @@ def mapreduce(
     initial: Any = None,
     keepdims: bool = False,
 ) -> Any:
-    """`reduce` of `wz.map(f, *args)`, which is never stored.
-
-    `f` may give a tuple, dataclass or vector for `op` to combine. The result is then as `wz.map`'s.
-    """
     accumulators.require_functions(f, op)
     return map_reduce(f, op, args, axis=axis, keepdims=keepdims, initial=initial)
 

@@ -24,24 +24,16 @@ from wootz.frontend.signature import ArgumentType
 from wootz.language import simd
 from wootz.launch import renaming
 from wootz.numpy.axes import broadcast_shapes, read_axis
-from wootz.numpy.dispatch import ScalarFunction
-from wootz.provenance import host_only
+from wootz.operands import ScalarFunction
+from wootz.places import moved_from
 from wootz.runtime.base import Device
-
-__all__ = ["scan"]
 
 _LONG_LINE = 64
 _TILES = 16
 _ENOUGH_THREADS = {"cpu": 256, "gpu": 1 << 16}
 
 
-@host_only
-def scan(op: ScalarFunction, x: object, /, axis: int | None = None) -> Any:
-    """The running results of `op` along `axis`, or by default along the flattened array.
-
-    `op` is an associative scalar function, and is given its operands in their order. If `x` is a
-    tuple or dataclass of arrays, `op` takes and gives one of numbers, and the result is like `x`.
-    """
+def running(op: ScalarFunction, x: object, /, axis: int | None = None) -> Any:
     accumulators.require_functions(op)
     f, leaves = accumulators.taken_apart(x)
     if axis is None:
@@ -202,3 +194,6 @@ def _scan(setup: ScanSetup, place: Chunk, functions: Any, *values: Any) -> None:
             (item,) = scanned(combine, (read(first + member),), member, split._replace(width=1))
             result = write(first + member, item, first)
         carry = result if split.team == 1 else simd.shuffle(result, simd.size - 1)
+
+
+__getattr__ = moved_from(__name__)

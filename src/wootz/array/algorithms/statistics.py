@@ -21,9 +21,10 @@ from wootz.frontend.signature import ScalarType
 from wootz.language.elementwise import sqrt
 from wootz.language.tracing import primitive
 from wootz.numpy.axes import broadcast_shapes, sizes_of
-from wootz.numpy.dispatch import ScalarFunction, Shape
+from wootz.numpy.dispatch import Shape
 from wootz.numpy.elements import squared_magnitude
 from wootz.numpy.reducers import REDUCERS, widened
+from wootz.operands import ScalarFunction
 from wootz.places import moved_from
 from wootz.runtime.base import Device
 

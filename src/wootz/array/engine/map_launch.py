@@ -22,7 +22,7 @@ from wootz.array.layouts import Iota
 from wootz.language import group
 from wootz.language.threads import cdiv, index
 from wootz.launch.kernel import Kernel
-from wootz.numpy.dispatch import ScalarFunction
+from wootz.operands import ScalarFunction
 from wootz.runtime.base import Device
 
 Path = tuple[Any, ...]

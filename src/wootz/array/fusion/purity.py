@@ -32,7 +32,7 @@ _PURE = {
     *(pow, range, reversed, round, slice, sum, tuple, zip),
     *(function for function in vars(math).values() if callable(function)),
     *(creation.asarray, creation.from_dlpack, inspection.can_cast, inspection.result_type),
-    *(reduction.mapreduce, reduction.reduce, scanning.scan, axes.broadcast_shapes),
+    axes.broadcast_shapes,
     *(
         datatypes.finfo,
         datatypes.iinfo,

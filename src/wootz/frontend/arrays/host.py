@@ -17,7 +17,7 @@ from wootz.ir import ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Value
 from wootz.ir.types import Space
-from wootz.numpy import expansions, indexing
+from wootz.numpy import expansions, folds, indexing
 from wootz.numpy.primitives import Places
 from wootz.numpy.reducers import REDUCERS, widened
 
@@ -55,7 +55,8 @@ class HostArrays(StridedKind):
     def scan(self, x: Object, name: str, axis: int, dtype: DType | None) -> Object:
         result = REDUCERS[name].result_type(element_type(self.cx, x).dtype, dtype)
         combine, terms = REDUCERS[name].combiner(result), self._cast(x, result)
-        totals = self.cx.call(expansions.looped_scan, terms, combine, axis, widened(result))
+        wide = self._cast(terms, widened(result))
+        totals = self.cx.call(expansions.on_one, folds.scan_in_turn, wide, combine, axis)
         return self._cast(totals, result)
 
     def matmul(self, a: Object, b: Object, shape: Sizes, dtype: DType) -> Object:
@@ -77,6 +78,13 @@ class HostArrays(StridedKind):
 
         b.if_(b(ops.le, _LARGE_SORT, views.size(cx, source)), by_library, by_merging)
         return (cx.call(indexing.take_along_axis, source, found) if by_order else found), found
+
+    def by_library(
+        self, step: str, shape: Sizes, dtypes: Sequence[DType], arguments: Sequence[Object]
+    ) -> tuple[Object, ...]:
+        results = [memory.allocate(self.cx, self.sizes(shape), dtype) for dtype in dtypes]
+        call_library(self.cx, step, results, [*map(self._in_memory, arguments)], count=len(results))
+        return tuple(views.load(self.cx, result) for result in results)
 
     def view(self, x: Object, places: Places, shape: Sizes) -> Object:
         if (

@@ -17,6 +17,7 @@ from wootz.frontend.arrays.tile import Tiles
 from wootz.frontend.arrays.vector import Vectors
 from wootz.frontend.context import Context, Unreachable
 from wootz.frontend.forecast import forecaster
+from wootz.frontend.intrinsics.derivatives import trees
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import containers, matrices, numbers, objects, views
 from wootz.frontend.values import (
@@ -146,6 +147,30 @@ implements(primitives.is_thread_local)(
 )
 
 
+@implements(primitives.has_library)
+def _has_library(cx: Context, x: Object, /) -> bool:
+    return bool(cx.host_for(x)) and not cx.modes
+
+
+@implements(primitives.by_library)
+def _by_library(
+    cx: Context, step: ArrayFunction, shape: Sizes, dtypes: Sequence[DType], /, *given: Object
+) -> Object:
+    assert cx.host
+    return HostArrays(cx, cx.host).by_library(step.name, shape, dtypes, given)
+
+
+@implements(primitives.leaves)
+def _leaves(cx: Context, tree: Object, /) -> Object:
+    return tuple(trees.leaves(cx, _frozen(cx, tree)))
+
+
+@implements(primitives.rebuilt)
+def _rebuilt(cx: Context, model: Object, items: Object, /) -> Object:
+    remaining = iter(containers.listed(cx, items))
+    return trees.mapped(cx, lambda leaf: next(remaining), model)
+
+
 # Primitives
 
 
@@ -205,7 +230,15 @@ def _full(
 
 @implements(primitives.map)
 def _map(cx: Context, function: Object, /, *operands: Object, out: Object = None) -> Object:
-    found = matrices.elementwise(cx, functools.partial(cx.call, function), *operands)
+    outline = None
+
+    def flat(*items: Object) -> Object:
+        nonlocal outline
+        outline = trees.mapped(cx, lambda leaf: None, result := cx.call(function, *items))
+        return result if outline is None else _leaves(cx, result)
+
+    found = matrices.elementwise(cx, flat, *operands)
+    found = found if outline is None else _rebuilt(cx, outline, found)
     return found if out is None else cx.call(elements.stored, found, out)
 
 

@@ -6,6 +6,7 @@ import ast
 import dataclasses
 import functools
 import operator
+import typing
 from collections.abc import Callable
 from types import FunctionType, GeneratorType, MethodType, UnionType
 from typing import cast, get_args
@@ -75,6 +76,7 @@ for _function in (
     *(datatypes.finfo, datatypes.iinfo, datatypes.isdtype),
 ):
     implements(_function)(functools.partial(on_host, _function))
+implements(typing.cast)(lambda cx, _, value, /: value)
 implements(dataclasses.replace)(objects.with_changes)
 implements(object.__setattr__)(objects.store_attribute)
 implements(operator.getitem)(containers.get)
