@@ -1,13 +1,8 @@
 """Arrays whose elements follow from their positions."""
 
 from __future__ import annotations
-from wootz.operands import ScalarFunction
-from collections.abc import Sequence
 
-import cmath
-import math
-import operator
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,17 +14,14 @@ from wootz.array.engine.operands import device_of
 from wootz.array.layouts import Iota
 from wootz.array.mapping import apply, itself
 from wootz.array.precision import read_dtype
-from wootz.dtypes import DType
-from wootz.language.elementwise import floor, where
+from wootz.language.elementwise import where
 from wootz.language.tracing import primitive
-from wootz.numpy.creation import stepped
 from wootz.numpy.dispatch import DTypeLike
 from wootz.numpy.shapes import diagonal
+from wootz.operands import ScalarFunction
 from wootz.places import moved_from
 from wootz.runtime import registry
-from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
-from wootz.subclasses import require_plain
 
 
 def tabulated(

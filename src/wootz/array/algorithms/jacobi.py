@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
-
-import numpy as np
 
 from wootz.array.core import Array
 from wootz.language import group, simd
-from wootz.language.elementwise import copysign, hypot, rsqrt, sqrt
+from wootz.language.elementwise import rsqrt, sqrt
 from wootz.launch.kernel import kernel
 from wootz.numpy.elements import squared_magnitude
 from wootz.numpy.jacobi import MAX_SWEEPS, rotation, tolerance_of
-import math
 
 
 def orthogonalised(x: Array) -> Array:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from wootz.array import creation, inspection
-from wootz.array.algorithms import reduction, scanning
 from wootz.array.core import Array
 from wootz.dtypes import DType
 from wootz.frontend.captures import MISSING, Captures, HostRead
