@@ -14,6 +14,7 @@ from wootz.array.core import Array, allocate
 from wootz.array.creation import asarray, from_dlpack
 from wootz.array.engine.operands import device_of
 from wootz.array.memo import remember
+from wootz.array.precision import is_double
 from wootz.autodiff import trees
 from wootz.autodiff.calls import FLAT, FlatCall, is_foreign
 from wootz.autodiff.cells import CellView, form_of
@@ -214,6 +215,9 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
         if trace.outer and trace.outer.is_active_anywhere(*numbers.values()):
             refuse_higher(launcher._function.__name__)
         numbers = {k: trace.outside(float, x) for k, x in numbers.items()}
+        if not any(is_double(x) for k, x in enumerate(leaves) if k not in numbers):
+            for k in numbers:  # Their gradients are summed in the type of their arrays.
+                leaves[k] = leaves[k].astype(leaves[k].device.default_float, copy=False)
     given = [numbers.get(k, x) for k, x in enumerate(leaves)] if numbers else leaves
     effects = trace.outside(_effects_of, launcher, call, roles, given)
     kernel, foreign = launcher.owner, call.skeleton and [*filter(is_foreign, leaves)]

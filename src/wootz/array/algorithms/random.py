@@ -106,29 +106,34 @@ class Generator:
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None) -> Any:
         """Floats that are uniform from `low` up to but without `high`, which may be arrays."""
-        element, bounds = self._float(dtype), [self._read(bound) for bound in (low, high)]
+        element = self._float(dtype)
+        bounds = [self._read(bound, element) for bound in (low, high)]
         for bound in bounds:
             if not isinstance(bound, Array) and not np.all(abs(bound) <= finfo(element).max):
                 raise OverflowError(f"the bounds of `uniform` must be finite in {element}")
         if any(isinstance(bound, Array) for bound in bounds):
-            bounds = [asarray(bound, float, device=self.device) for bound in bounds]
+            bounds = [self._widened(bound, element) for bound in bounds]
         low, high = bounds
         draws = self.random(_shape(size, low, high), widened(element))
         return self._spread(_between, draws, element, high * 0.5 - low * 0.5, low, high)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = None) -> Any:
         """Floats that are normal, with mean `loc` and deviation `scale`, which may be arrays."""
-        element, loc, scale = self._float(dtype), self._read(loc), self._read(scale)
+        element = self._float(dtype)
+        loc, scale = self._read(loc, element), self._read(scale, element)
         if not isinstance(scale, Array) and np.any(scale < 0):
             raise ValueError(f"`scale` cannot be negative, but it is {scale.min()}")
         draws = self.standard_normal(_shape(size, loc, scale), widened(element))
         return self._spread(_stretched, draws, element, scale * 0.5, loc)
 
-    def _read(self, parameter: object) -> Array | NDArray[np.float64]:
-        """As floats that are as wide as can be had where it is."""
+    def _read(self, parameter: object, element: DType) -> Array | NDArray[np.float64]:
+        """As floats that are at least as wide as the default where it is."""
         if isinstance(parameter, np.ndarray) or not is_array(parameter):
             return plain(parameter, float64)
-        return asarray(parameter, float, device=self.device)
+        return self._widened(parameter, element)
+
+    def _widened(self, parameter: object, element: DType) -> Array:
+        return asarray(parameter, float64 if element is float64 else float, device=self.device)
 
     def _spread(self, f: Callable[..., Any], draws: Array, dtype: DType, *parameters: Any) -> Any:
         """`f` of the draws and the parameters, which is rounded to `dtype` only at the end."""
