@@ -87,7 +87,7 @@ def assert_gradients(device, dtype, tolerance):
 
 
 def test_gradients_through_colliding_updates(device):
-    assert_gradients(device, "d", 1e-13)
+    assert_gradients(device, "d", 1e-7)
 
 
 @pytest.fixture

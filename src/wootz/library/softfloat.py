@@ -33,7 +33,7 @@ _LOWER = 0xFFFFFFFF
 
 def _is_special(x: Any) -> Any:
     """Whether it is zero, infinite or NaN."""
-    return abs(x) - 1 >= _INFINITY - 1
+    return (_exponent(x) == 0x7FF) | (abs(x) == 0)
 
 
 def _exponent(x: Any) -> Any:
@@ -161,8 +161,7 @@ def _product(x: Any, y: Any) -> tuple[Any, Any, Any]:
     the next below is the leading bit.
     """
     (first, a), (second, b) = _normalised(x), _normalised(y)
-    a_high, a_low, b_high, b_low = a >> 22, a << 10 & _LOWER, b >> 22, b << 10 & _LOWER
-    a_high, b_high = a_high & _LOWER, b_high & _LOWER  # So that all four are seen to be 32 by 32.
+    a_high, a_low, b_high, b_low = (uint64(uint32(v)) for v in (a >> 22, a << 10, b >> 22, b << 10))
     low = a_low * b_low
     middle = a_high * b_low + a_low * b_high + (low >> 32)
     return a_high * b_high + (middle >> 32), middle << 32 | low & _LOWER, first + second - _BIAS + 1
@@ -195,12 +194,13 @@ def fma(x: Any, y: Any, z: Any) -> Any:
     upper, lower = _negated_if(x ^ y ^ z >= _SIGN, upper, lower)
     low = where(leads, low, 0) + lower
     high = where(leads, high, addend) + upper + uint64(low < lower)
-    sign ^= high & _SIGN
-    high, low = _negated_if(high >= _SIGN, high, low)
-    if high == 0:
-        if low == 0:
+    if int64(high) <= 0:
+        sign ^= high & _SIGN
+        high, low = _negated_if(high >= _SIGN, high, low)
+        if high | low == 0:
             return low
-        high, low, exponent = low >> 1, low << 63, exponent - 63
+        if high == 0:
+            high, low, exponent = low >> 1, low << 63, exponent - 63
     places = int32(clz(high)) - 1
     significand = _left(high, places) | _right(low >> 1, 63 - places)
     return _rounded(exponent + 1 - places, significand | uint64(_left(low, places) != 0)) | sign
@@ -243,7 +243,7 @@ def _small_integer(x: Any) -> Any:
 
 def sqrt(x: Any) -> Any:
     """A root of 27 bits gains 14 twice, by Newton's steps, and ends within 0.6 of the true one."""
-    if x - 1 >= _INFINITY - 1:
+    if (x == 0) | (x >= _INFINITY):
         return where((abs(x) == 0) | (x == _INFINITY), x, _NAN)
     exponent, square = _normalised(x)
     square = where(exponent & 1 == 0, square << 1, square)

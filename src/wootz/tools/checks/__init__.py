@@ -15,6 +15,7 @@ F = TypeVar("F", bound=Callable[..., None])
 GROUPS = (
     "memory",
     "language",
+    "doubles",
     "cooperation",
     "faults",
     "derivatives",

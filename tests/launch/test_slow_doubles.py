@@ -1,4 +1,4 @@
-"""What Python's floats cost on NVIDIA, seen through a stand-in for the driver."""
+"""What Python's floats cost on Metal, and on NVIDIA as seen through a stand-in for the driver."""
 
 import math
 import struct
@@ -79,6 +79,18 @@ def test_there_is_no_warning_where_doubles_are_wanted_absent_or_fast(consumer):
     assert not warnings_of("cpu", decay)
     consumer.capability = 90
     assert not warnings_of(consumer, decay)
+
+
+def test_metal_is_warned_of_loops_and_of_maths_functions(monkeypatch):
+    def one_product(x, steps):
+        x[wz.index()] = wz.index() * 0.1
+
+    monkeypatch.setattr(performance_warnings, "_warned", set())
+    metal = wz.device("emulator", compiler="air")
+    for function in (decay, with_no_loop):
+        assert [given.category for given in warnings_of(metal, function)] == [wz.PerformanceWarning]
+    for function in (in_float32, by_name, the_same_each_time, one_product):
+        assert not warnings_of(metal, function)
 
 
 def test_the_dispatcher_works_out_what_a_launch_shares(gpu, driver, work):  # noqa: F811
