@@ -87,6 +87,24 @@ def wall_times(functions, *, calls=1, seconds=0.6):
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
+def peak_bytes(function):
+    """How far a call raises the process's resident memory; `None` where the system cannot say."""
+
+    def resident(name):
+        with open("/proc/self/status") as lines:
+            return next(1024 * int(line.split()[1]) for line in lines if line.startswith(name))
+
+    try:
+        ctypes.CDLL(None).malloc_trim(0)
+        with open("/proc/self/clear_refs", "w") as control:
+            control.write("5")  # This resets the high-water mark.
+        before = resident("VmHWM")
+    except (AttributeError, OSError, StopIteration):
+        return None
+    function()
+    return resident("VmHWM") - before
+
+
 def device_times(device, functions):
     """The median time of each function's work: by CUDA's events, L2 flushed; or by waiting."""
     if not device.name.startswith("cuda"):

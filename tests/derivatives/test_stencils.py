@@ -108,6 +108,6 @@ def test_a_solve_on_the_host_tapes_one_number_for_each_point():
     (expected,) = stencils.by_complex_steps(
         lambda c: solve(c, *(x + 0j for x in arrays[1:]), 4), arrays[:1]
     )
-    # A pool for the tape, and two for the copy that an overlap would need and for its shadow.
-    assert gradient.inspect(*arrays, 4).count(f"heap {pool_length()}") == 3
+    # A pool for the tape, two for checkpoints, and three for the copy that an overlap would need.
+    assert gradient.inspect(*arrays, 4).count(f"heap {pool_length()}") == 6
     assert np.allclose(gradient(*arrays, 4), expected)

@@ -41,7 +41,7 @@ _refused: dict[Hashable, bool] = {}
 
 def derive(f: Function, options: Any, arguments: Any, keywords: Any, memory: int | None) -> Any:
     def compiled() -> Any:
-        call = functools.partial(_derive, f, options, tuple(keywords))
+        call = functools.partial(_derive, f, options, tuple(keywords), is_bounded)
         return host.run(call, *arguments, *keywords.values())
 
     given, is_bounded = (*arguments, *keywords.values()), memory is not None
@@ -49,10 +49,10 @@ def derive(f: Function, options: Any, arguments: Any, keywords: Any, memory: int
     return _either(f, given, first, "derive", (*options, memory), arguments, keywords)
 
 
-def _derive(f: Function, options: Any, names: Any, *given: Any) -> Any:
+def _derive(f: Function, options: Any, names: Any, is_bounded: bool, *given: Any) -> Any:
     count = len(given) - len(names)
     named = {name: given[count + k] for k, name in enumerate(names)}
-    return derivatives.derive(f, options, given[:count], named)
+    return derivatives.derive(f, options, given[:count], named, 0 if is_bounded else None)
 
 
 def jvp(f: Function, primals: Any, tangents: Any, has_aux: bool) -> Any:

@@ -27,7 +27,8 @@ def _is_request(op: Op) -> bool:
 jvp = ops.define("jvp", _is_request)
 """Also takes a tangent for each input, and gives one for each output."""
 vjp = ops.define("vjp", _is_request)
-"""Also takes a cotangent for each output, and gives one for each input."""
+"""Also takes a cotangent for each output, and gives one for each input. If it `is_bounded`, the
+author has asked it to spare memory."""
 jacobian = ops.define("jacobian", _is_request)
 """Gives for each output its derivative by each input."""
 

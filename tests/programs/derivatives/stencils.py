@@ -110,8 +110,10 @@ def check(seed, device):
         position = wz.index(rank)
         point(c, u, v, t, *(position if rank > 1 else (position,)))
 
-    def solve(c, u, v, t, weights, grid, point=point):
-        for _ in range(3):
+    def solve(c, u, v, t, weights, grid, steps, point=point):
+        for _ in range(steps):
+            if seed % 2:
+                v = v.copy()
             for position in wz.batch(grid):
                 point(c, u, v, t, *position)
             u, v = v, u
@@ -139,8 +141,9 @@ def check(seed, device):
                 np.testing.assert_allclose(shadow - before, right, atol=2e-5, err_msg=source)
     _check_program(step, plain["point"], arrays, weights, grid, seed, device)
     if device.is_host and seed % 3 == 0:
-        found = wz.grad(wz.jit(solve), (0, 1, 2))(*arrays[:3], 0.75, weights, grid)
-        expected = by_complex_steps(lambda *own: loss(*own, steps=3), arrays)
+        gradient = wz.grad(wz.jit(solve), (0, 1, 2), memory=[None, 0][seed // 6 % 2])
+        found = gradient(*arrays[:3], 0.75, weights, grid, 4)
+        expected = by_complex_steps(lambda *own: loss(*own, steps=4), arrays)
         np.testing.assert_allclose(found, expected[:3], rtol=1e-4, atol=1e-4, err_msg=source)
 
 

@@ -15,12 +15,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wootz.dtypes import DType
+from wootz.dtypes import DType, int64
 from wootz.ir import ops
 from wootz.ir.builder import Builder
-from wootz.ir.core import Geometry, Op, Value, literal
-from wootz.ir.types import Tile, Type
-from wootz.passes.derivatives import memory
+from wootz.ir.core import Geometry, Op, Value, constant, literal
+from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of
+from wootz.passes.derivatives import heap, memory
+from wootz.passes.derivatives.memory import Column
 from wootz.passes.derivatives.places import Place
 from wootz.passes.derivatives.requirements import LaunchRequirements
 from wootz.passes.derivatives.terms import Term
@@ -53,16 +54,27 @@ class LoopState(NamedTuple):
 
 class Store:
     """Slots for a state: some values, and the contents of some arrays. Of a group's array, each
-    thread keeps a share.
+    thread keeps a share. With a `site` to fault at, they are on the heap.
     """
 
     def __init__(
-        self, b: Builder, requirements: LaunchRequirements, slots: int, state: LoopState
+        self,
+        b: Builder,
+        requirements: LaunchRequirements,
+        slots: int,
+        state: LoopState,
+        site: int | None = None,
     ) -> None:
+        def column(type: Type, count: int) -> Column:
+            if site is None:
+                return requirements.column(b, type, count, "checkpoints")
+            pointer = Pointer(Space.DEVICE, dtype_of(type))
+            return Column(heap.new_array(b, pointer, constant(int64, count), site), type)
+
         self._b = b
         self._geometry = requirements.geometry
         pieces = state.pieces(requirements.geometry)
-        columns = [requirements.column(b, type, slots * n, "checkpoints") for type, n in pieces]
+        columns = [column(type, slots * n) for type, n in pieces]
         self._columns = columns[: len(state.values)]
         self._copies = dict(zip(state.arrays, columns[len(state.values) :], strict=True))
 
@@ -117,9 +129,14 @@ class Checkpoints:
     """The states of one loop."""
 
     def __init__(
-        self, b: Builder, requirements: LaunchRequirements, state: LoopState, spacing: Spacing
+        self,
+        b: Builder,
+        requirements: LaunchRequirements,
+        state: LoopState,
+        spacing: Spacing,
+        site: int | None = None,
     ) -> None:
-        self._b, self._store = b, Store(b, requirements, spacing.slots, state)
+        self._b, self._store = b, Store(b, requirements, spacing.slots, state, site)
         self._bits, self._levels, _, self.is_one_block = spacing
         self.radix = 1 << self._bits
 

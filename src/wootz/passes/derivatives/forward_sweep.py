@@ -16,27 +16,32 @@ from wootz.ir.builder import Builder
 from wootz.ir.core import Effect, Op, Region, Value, undefined
 from wootz.ir.types import Tile
 from wootz.passes.derivatives import memory, tapes
-from wootz.passes.derivatives.checkpoints import Checkpoints, LoopState, Store, spacings
+from wootz.passes.derivatives.checkpoints import Checkpoints, LoopState, Spacing, Store, spacings
 from wootz.passes.derivatives.copying import Copier
 from wootz.passes.derivatives.lockstep import agreed, is_collective
 from wootz.passes.derivatives.memory import ZERO
 from wootz.passes.derivatives.pointers import SOURCES
+from wootz.passes.derivatives.segments import MOST_SEGMENTS, ArrayCheckpoints
 from wootz.passes.derivatives.shadows import Shadows
 from wootz.passes.derivatives.tapes import LoopTape, Read, TapeMaker
 from wootz.passes.host import marker
+
+_EVERY_SEGMENT = Spacing(0, 0, MOST_SEGMENTS + 2, is_one_block=True)
 
 
 class Kept(NamedTuple):
     """What is kept of a loop that will be reversed.
 
     `steps` stands for the number of steps that it took. `entry` has the arrays that it only reads,
-    but that are changed after it. Its replays write the group's arrays in `shared`.
+    but that are changed after it. Its replays write the arrays in `shared`, which are the group's,
+    or those that a loop over segments has among its `contents`.
     """
 
     steps: Value
     checkpoints: Checkpoints
     entry: Store
     shared: set[Value]
+    contents: ArrayCheckpoints | None
 
 
 class Record:
@@ -77,7 +82,7 @@ class Record:
 
     def make_room(self, loops: Iterable[Op]) -> None:
         """Give `loops` new checkpoints, which belong to where the builder stands."""
-        b, requirements = self.b, self.primal.requirements
+        b, primal, requirements = self.b, self.primal, self.primal.requirements
 
         def arrays(loop: Op, *, written: bool) -> list[Value]:
             changing = set(memory.writes(loop.regions[0].walk()))
@@ -88,13 +93,17 @@ class Record:
 
         written = {loop: arrays(loop, written=True) for loop in loops}
         states = {op: state([] if marker(op) else op.results, written[op]) for op in written}
-        for loop, spacing in spacings(states, requirements.geometry).items():
-            b.span = loop.span
+        local = {op: states[op] for op in states if op not in primal.segments}
+        spaced = spacings(local, requirements.geometry)
+        for loop in states:
+            b.span, segments = loop.span, primal.segments.get(loop)
+            where = (_EVERY_SEGMENT, primal.site) if segments else (spaced[loop], None)
             self.loops[loop] = Kept(
                 Value(int64),
-                Checkpoints(b, requirements, states[loop], spacing),
+                Checkpoints(b, requirements, states[loop], *where),
                 Store(b, requirements, 1, state([], arrays(loop, written=False))),
-                self.primal.kept_by_group.intersection(written[loop]),
+                segments.written if segments else primal.kept_by_group.intersection(written[loop]),
+                ArrayCheckpoints(b, primal, segments) if segments else None,
             )
 
     def is_steady(self, value: Value) -> bool:
@@ -172,6 +181,8 @@ class ForwardSweep(Copier):
             return not (op.operands[0] in shared or self.record.primal.is_own(op.operands[0]))
         if op.kind in (ops.barrier, ops.simd_barrier):
             return not shared
+        if op.kind is ops.check and loop in self.record.primal.segments:
+            return False  # Rounding may take it to other elements.
         is_call = op.kind in (ops.lend, ops.library)
         return is_call or op.kind in (ops.check, ops.report, ops.fence) or op is marker(loop)
 
@@ -187,6 +198,8 @@ class ForwardSweep(Copier):
         if self.replayed in read.around:
             return tape.column.get(b, slot)
         (value,) = chosen or self.copy(read.op, self.operands(read.op))
+        if self.record.primal.segments_around(read.around[0]) not in (None, self.replayed):
+            return value
         if tape.check:
             tape.check(slot)
         tape.column.put(b, slot, value)
@@ -244,6 +257,8 @@ class ForwardSweep(Copier):
                 self.record.make_arrays(op.regions[0])
             elif kept:
                 kept.checkpoints.save(step, own[len(own) - len(op.results) :])
+                if kept.contents:
+                    kept.contents.copy(step, self.__getitem__, saves=True)
             sweep = self.inner(op, step, self.replayed, keeps=False)
             _, *carried = sweep.region(op.regions[0], own)
             return [sweep.uniform(op, op.regions[0].results[0]), *carried, b(ops.add, count, 1)]

@@ -13,8 +13,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from wootz.dtypes import int64
 from wootz.ir import derivatives, ops
+from wootz.ir.analyses.pointers import Origins
 from wootz.ir.builder import TRUE, Body, Builder
-from wootz.ir.core import Op, Region, Value, constant, defined_in, literal
+from wootz.ir.core import Function, Op, Region, Value, constant, defined_in, literal
 from wootz.ir.types import Pointer
 from wootz.passes.derivatives import memory
 from wootz.passes.derivatives.copying import Copier
@@ -72,13 +73,19 @@ def inner_arrays(body: Region) -> list[Op]:
     return [op for op in inner if op.kind is ops.heap]
 
 
+def read_by_rules(body: Region) -> set[Op | None]:
+    """What makes the arrays that custom rules read on the way back, when later turns have run."""
+    customs = [op for op in body.walk() if op.kind is derivatives.custom]
+    origins = Origins(Function("", body))
+    pointers = (v for op in customs for v in op.operands if isinstance(v.type, Pointer))
+    return {origin.op for pointer in pointers for origin in origins[pointer]}
+
+
 def hoist_arrays(b: Builder, body: Region) -> Region:
     """A copy of `body` that first makes the inner arrays which one allocation can stand for."""
     if not (inner := inner_arrays(body)):
         return body
-    # A custom rule reads its arrays on the way back, when later turns of a loop have run.
-    customs = (op for op in body.walk() if op.kind is derivatives.custom)
-    lasting = {array.pointer.op for op in customs for array in derivatives.arrays_of(op)}
+    lasting = read_by_rules(body)
     for loop in memory.loops(body):
         own = [op for op in loop.regions[0].walk() if op.kind is ops.heap]
         if own and (mark := marker(loop)):
@@ -129,11 +136,15 @@ def new_pool(b: Builder, type: Pointer, site: int) -> Value:
 
 
 def take_from_pool(b: Builder, pool: Value, cursor: Value, count: Value, site: int) -> Value:
-    """Where the next `count` elements of a pool start. Its check is pruned with it."""
+    """Where the next `count` elements of a pool start."""
     first = memory.advance(b, cursor, count)
-    fits = b(ops.le, count, b(ops.sub, pool_length(), first))
-    b.effect(ops.check, b(ops.ne, b(ops.select, fits, b(ops.address, pool), 0), 0), site=site)
+    check_room(b, pool, b(ops.le, count, b(ops.sub, pool_length(), first)), site)
     return first
+
+
+def check_room(b: Builder, pool: Value, fits: Value, site: int) -> None:
+    """The check is pruned with the pool."""
+    b.effect(ops.check, b(ops.ne, b(ops.select, fits, b(ops.address, pool), 0), 0), site=site)
 
 
 def parallel(b: Builder, count: Value, initial: Sequence[Value], step: Body) -> list[Value]:

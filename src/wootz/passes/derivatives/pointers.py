@@ -3,7 +3,8 @@
 A pointer that is chosen at run time, as when two buffers swap roles, becomes the number of its
 origin, and each access through it a branch on that. A number can be saved in a checkpoint, and an
 origin has one shadow. The arrays that one inner `heap` makes lie side by side in a pool, and the
-number of each also says where it starts.
+number of each also says where it starts. Where it can, that is a slot that no live pointer names,
+so a loop that makes an array in each step needs only a ring of a few.
 """
 
 from __future__ import annotations
@@ -25,17 +26,28 @@ from wootz.passes.derivatives.memory import ACCESSES, ZERO
 SOURCES = (ops.allocate, ops.table)
 
 _ORIGIN_BITS = 20
+_SLOT_ALIGNMENT = 64
 
 
-def name_arrays(b: Builder, body: Region, site: int) -> Region:
+class Ring(NamedTuple):
+    """The places in a pool where an array may start. `lengths` has each one's at that place."""
+
+    starts: Sequence[Value]
+    lengths: Value
+
+
+def name_arrays(b: Builder, body: Region, site: int) -> tuple[Region, dict[Value, Ring]]:
     """Ensures: no `heap` in a branch or loop, and no access through what one or a `select` gives.
 
-    A pool that overflows faults at `site`.
+    Also gives the pools that are rings. A pool that overflows faults at `site`.
     """
     body = heap.hoist_arrays(b, body)
     chooses = (op for op in body.walk() if op.kind not in (*SOURCES, ops.heap))
     is_plain = not any(isinstance(v.type, Pointer) for op in chooses for v in op.results)
-    return body if is_plain and not heap.inner_arrays(body) else _Namer(b, body, site).apart(body)
+    if is_plain and not heap.inner_arrays(body):
+        return body, {}
+    namer = _Namer(b, body, site)
+    return namer.apart(body), namer.rings
 
 
 def start_in_pool(index: Value) -> Value:
@@ -63,13 +75,14 @@ class _Namer(Copier):
         self.numbers: dict[Value, Value] = {}
         self.arrays: dict[Value, Value] = {}
         self.pools: dict[Value, _Pool] = {}
+        self.rings: dict[Value, Ring] = {}
 
     def numbered(self, values: Sequence[Value]) -> list[Value]:
         return [self.number(v) if isinstance(v.type, Pointer) else v for v in values]
 
     def number(self, pointer: Value) -> Value:
         if is_undefined(pointer):
-            return undefined(self.type)
+            return constant(self.type, -1) if self.pooled else undefined(self.type)
         return self.numbers.setdefault(pointer, constant(self.type, len(self.numbers)))
 
     def candidates(self, pointer: Value) -> list[Value]:
@@ -136,9 +149,13 @@ class _Namer(Copier):
             return self.all(op.results)
         if op in self.pooled:
             cursor, lengths = self.pools[pool := self.arrays[op.result]]
-            first = heap.take_from_pool(b, pool, cursor, b(ops.maximum, operands[0], 1), self.site)
+            if op.attributes.get("zeroed") or op in heap.read_by_rules(self.body):
+                count = b(ops.maximum, operands[0], 1)
+                first = heap.take_from_pool(b, pool, cursor, count, self.site)
+            else:
+                first = self.free_slot(op, pool, operands[0])
             b.effect(ops.store, lengths, first, operands[0])
-            return [b(ops.or_, b(ops.shl, first, _ORIGIN_BITS), self.number(pool))]
+            return [self.number_at(pool, first)]
         if op.kind in (*ACCESSES, ops.address, ops.lend):
             return self.access(op, self.candidates(op.operands[0]), *operands)
         if op.kind is derivatives.custom:
@@ -146,6 +163,24 @@ class _Namer(Copier):
         if op.kind is ops.select:
             return [b(ops.select, *self.numbered(operands))]
         return self.copy(op, self.numbered(operands) if op.regions else operands)
+
+    def number_at(self, pool: Value, first: Value) -> Value:
+        return self.b(ops.or_, self.b(ops.shl, first, _ORIGIN_BITS), self.number(pool))
+
+    def free_slot(self, op: Op, pool: Value, count: Value) -> Value:
+        """Only the loops around `op` can carry to it an array that it made before."""
+        b = self.b
+        around = (loop for loop in memory.loops(self.body) if op in loop.regions[0].walk())
+        carried = (v for loop in around for v in loop.regions[0].arguments)
+        live = [self[v] for v in carried if op.result in self.origins[v]]
+        room = heap.pool_length() // (len(live) + 1) // _SLOT_ALIGNMENT * _SLOT_ALIGNMENT
+        heap.check_room(b, pool, b(ops.le, count, room), self.site)
+        starts = [constant(int64, slot * room) for slot in range(len(live) + 1)]
+        self.rings[pool], first = Ring(starts, self.pools[pool].lengths), starts[-1]
+        for start in reversed(starts[:-1]):
+            is_free = b.all(b(ops.ne, number, self.number_at(pool, start)) for number in live)
+            first = b(ops.select, is_free, start, first)
+        return first
 
     def access(self, op: Op, arrays: list[Value], chosen: Value, *rest: Value) -> Sequence[Value]:
         first, *others = arrays

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from wootz.errors import CompileError
 from wootz.ir import derivatives, ops, tiles
@@ -45,6 +46,21 @@ _LARGEST_SHARE = 2048
 """Bytes of a group's array that a thread may keep in one checkpoint."""
 
 
+class Segments(NamedTuple):
+    """What `segments.py` has made of a loop. A segment runs again once its `arrays` are put back,
+    and then has all those that are `written`.
+
+    The innermost of these loops has two `ends`. Each tape starts afresh before the first, and
+    before the second raises the cell `entries` to the number that it has.
+    """
+
+    arrays: Sequence[Value]
+    written: set[Value]
+    is_outermost: bool
+    entries: Value
+    ends: Sequence[Op]
+
+
 class Primal:
     """`body` may use values from around it, which are constants.
 
@@ -66,7 +82,7 @@ class Primal:
         for op in body.walk():
             if op.kind not in KNOWN:
                 rules.refuse(op)
-        self.body = name_arrays(b, body, site)
+        self.body, self.rings = name_arrays(b, body, site)
         self.requirements = requirements
         self.geometry = requirements.geometry
         self.site = site
@@ -80,6 +96,7 @@ class Primal:
         self.aliases = requirements.aliases(exposed, self.written)
         self.changed_later: set[Value] = set()
         self.read_once: dict[Op, Op] = {}
+        self.segments: dict[Op, Segments] = {}
         repeated: dict[Value, Value] = {}
         self._drop_repeated_loads(self.body, {}, repeated)
         substitute(self.body, repeated)
@@ -112,6 +129,10 @@ class Primal:
         """Whether `pointer` is the only way to a local array."""
         is_local = memory.space_of(pointer) is Space.THREAD and memory.is_allocation(pointer)
         return is_local and pointer not in self.aliases
+
+    def segments_around(self, steps: Op) -> Op | None:
+        """The loop over segments whose steps are this loop's."""
+        return next((loop for loop in self.segments if steps in loop.regions[0].ops), None)
 
     def is_run_together(self, op: Op) -> bool:
         return self.geometry.block_level or is_collective(op)

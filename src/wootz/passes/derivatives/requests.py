@@ -135,7 +135,9 @@ class _Expander(Copier):
             found = results + tangents
         else:
             lockstep.require_one_kind(op, primal.geometry, op.operands)
-            run = Reversal(b, primal, point, [*inputs, *shadows], outputs, shadows)
+            is_final = not (primal.geometry.rank or self.is_nested)
+            levels = (1 + op.attributes.get("is_bounded", 0)) * is_final
+            run = Reversal(b, primal, point, [*inputs, *shadows], outputs, shadows, levels=levels)
             found = run.results + run.pull_back(changes)
         if op.kind is not derivatives.jvp:
             _wait_for_others(b, op, primal)

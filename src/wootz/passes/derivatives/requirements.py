@@ -115,6 +115,10 @@ class LaunchRequirements:
             total = b(ops.mul, total, count)
         return number, total
 
+    def layout(self, array: Value) -> Axes:
+        """That of a parameter; for any other array, no axes."""
+        return self._layouts.get(array, Axes(())) if array in self.parameters else Axes(())
+
     def axes(self, array: Value) -> tuple[list[Value], list[Value]]:
         """The sizes of a parameter's axes, and those of their strides that may not be 1."""
         axes = self._layouts.get(array, Axes(())).axes

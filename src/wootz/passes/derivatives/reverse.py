@@ -8,6 +8,7 @@ accesses that could not race going forwards cannot going backwards.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -35,6 +36,7 @@ from wootz.passes.derivatives.places import Element, is_take, place_of
 from wootz.passes.derivatives.pointers import SOURCES
 from wootz.passes.derivatives.primal import Primal
 from wootz.passes.derivatives.scalar_promotion import promote_elements
+from wootz.passes.derivatives.segments import strip_mine
 from wootz.passes.derivatives.shadows import Shadows
 from wootz.passes.derivatives.tapes import TapeMaker, own_tape
 from wootz.passes.host import marker
@@ -45,6 +47,7 @@ class Reversal:
     """Runs `primal`, which yields `results`, and keeps what is needed to reverse it once.
 
     Arrays may be among `inputs`, and those are outputs as well; their cotangents are in `shadows`.
+    On the host, a loop over time is cut into so many `levels` of segments.
     """
 
     def __init__(
@@ -56,10 +59,13 @@ class Reversal:
         outputs: Sequence[Value],
         shadows: Mapping[Value, Shadow] | None = None,
         make_tape: TapeMaker = own_tape,
+        levels: int = 0,
     ) -> None:
         self.primal, self._outputs = primal, outputs
         arrays = [value for value in inputs if isinstance(value.type, Pointer)]
         self._numbers = [value for value in inputs if value not in arrays]
+        if levels:
+            strip_mine(b, primal, primal.active(inputs, [*outputs, *arrays]), levels)
         promote_elements(primal)
         active = primal.active(inputs, [*outputs, *arrays])
         batches.serialise(primal.body, active, backward=True)
@@ -242,13 +248,17 @@ class _Backward:
         captured, kept = self.captured(op), sweep.record.loops[op]
 
         def undo(step: Value, *sums: Value) -> list[Value]:
+            if kept.contents:
+                kept.contents.copy(step, sweep.__getitem__, saves=False)
             replay = sweep.replay(op, step, kept.checkpoints.restore(step), keeps=True)
             self.add_all(zip([*followings, *captured], sums, strict=True))
             self.region(op.regions[0], replay)
             return self.take_all([*arguments, *captured])
 
         kept.entry.restore(ZERO)
-        sums = LoopReversal(sweep, op).run(undo, self.take_all([*results, *captured]))
+        preserved = kept.contents and kept.contents.preserved(sweep[kept.steps], sweep.__getitem__)
+        with preserved or contextlib.nullcontext():
+            sums = LoopReversal(sweep, op).run(undo, self.take_all([*results, *captured]))
         self.add_all(zip([*initials, *captured], sums, strict=True))
 
     def batch(self, op: Op, mark: Op, sweep: ForwardSweep) -> None:

@@ -23,7 +23,7 @@ from wootz.passes.derivatives import heap, memory
 from wootz.passes.derivatives.checkpoints import most_steps
 from wootz.passes.derivatives.copying import inserted_before
 from wootz.passes.derivatives.memory import ONE, ZERO, Column
-from wootz.passes.derivatives.primal import Primal
+from wootz.passes.derivatives.primal import Primal, Segments
 from wootz.passes.derivatives.requirements import Workspace
 from wootz.passes.host import marker
 
@@ -82,13 +82,18 @@ def unrepeatable(primal: Primal) -> Iterator[Read]:
     def within(region: Region, loops: list[Op]) -> Iterator[Read]:
         for op in region.ops:
             for inner in op.regions:
-                yield from within(inner, loops if op.kind is ops.if_ else [*loops, op])
+                yield from within(inner, _inside(primal, op, loops))
             is_read = memory.is_read(op) and not used.isdisjoint(op.results)
             if loops and is_read and (around := needs_tape(op, loops)):
                 once = primal.read_once.get(op)
                 yield Read(op, around, around[: around.index(once)] if once in around else around)
 
     return within(primal.body, [])
+
+
+def _inside(primal: Primal, op: Op, loops: list[Op]) -> list[Op]:
+    """The loops whose replays need tapes within `op`, which is within `loops`."""
+    return loops if op.kind is ops.if_ or op in primal.segments else [*loops, op]
 
 
 def combinations(primal: Primal, reads: Sequence[Read]) -> Iterator[Read]:
@@ -105,7 +110,7 @@ def combinations(primal: Primal, reads: Sequence[Read]) -> Iterator[Read]:
     def within(region: Region, around: list[Op]) -> Iterator[Read]:
         for op in region.ops:
             for inner in op.regions:
-                yield from within(inner, around if op.kind is ops.if_ else [*around, op])
+                yield from within(inner, _inside(primal, op, around))
             if op.kind is ops.if_ and len(op.results) == 1 and op.effects == Effect.READS:
                 if any(loops.get(arm) == around for arm in ops.arms(op.result)):
                     loops[op.result], terms[op.result] = around, {op.result}
@@ -182,6 +187,8 @@ def _on_heap(b: Builder, primal: Primal, read: Read) -> LoopTape:
         array = heap.new_array(b, type, _product(b, extents), site)
         return LoopTape(Column(array, type.element), extents)
     pool, cursor = Column(heap.new_pool(b, type, site), type.element), memory.new_cursor(b)
+    if around := primal.segments_around(read.around[0]):
+        _restart(primal, primal.segments[around], cursor)
     can_tell = (
         k for k, v in enumerate(loops) if _extents(Builder(Region()), v.regions[0], loops[k:])
     )
@@ -196,6 +203,14 @@ def _on_heap(b: Builder, primal: Primal, read: Read) -> LoopTape:
             extents,
             heap.take_from_pool(inner, pool.pointer, cursor, _product(inner, extents), site),
         )
+
+
+def _restart(primal: Primal, segments: Segments, cursor: Value) -> None:
+    with inserted_before(primal.body, segments.ends[0]) as b:
+        b.effect(ops.store, cursor, ZERO, ZERO)
+    with inserted_before(primal.body, segments.ends[1]) as b:
+        most = b(ops.maximum, *(b(ops.load, cell, ZERO) for cell in (segments.entries, cursor)))
+        b.effect(ops.store, segments.entries, ZERO, most)
 
 
 def _extents(b: Builder, body: Region, loops: Sequence[Op]) -> dict[Op, Value]:

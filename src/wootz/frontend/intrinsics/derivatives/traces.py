@@ -129,10 +129,10 @@ class TracedRegion:
         return self.cx.b.append(kind, operands, [*yielded, *types], attributes, regions).results
 
     def run(
-        self, kind: OpKind, changes: Sequence[Value], types: Sequence[Type]
+        self, kind: OpKind, changes: Sequence[Value], types: Sequence[Type], **attributes: object
     ) -> tuple[Object, list[Value]]:
         """Call the function. Gives its result, and the derivatives."""
-        values = iter(self.request(kind, changes, types)[len(self.outputs) :])
+        values = iter(self.request(kind, changes, types, **attributes)[len(self.outputs) :])
         result, *changed = [self.join.fill(t, lambda _: next(values)) for t in self.templates]
         for slot, value in zip(self.slots, changed, strict=True):
             self.cx.state[slot] = value

@@ -76,7 +76,8 @@ def _derive(
         result, matrix = trace.jacobian([x.type for x in trace.point])
         return result, _blocks(cx, trace.output, wanted, matrix)
     changes = [constant(trace.outputs[0].type, 1), *pointers_of(shadows)]
-    result, found = trace.run(derivatives.vjp, changes, [x.type for x in trace.point])
+    types, is_bounded = [x.type for x in trace.point], memory is not None
+    result, found = trace.run(derivatives.vjp, changes, types, is_bounded=is_bounded)
     return result, gradient_of(cx, wanted, found, shadows)
 
 

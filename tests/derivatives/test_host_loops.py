@@ -1,0 +1,45 @@
+"""A host function's loop over time keeps checkpoints, and makes its arrays in a ring."""
+
+import numpy as np
+import pytest
+
+import wootz as wz
+from benchmarks.harness import peak_bytes
+
+RNG = np.random.default_rng(0)
+
+
+def in_place(c, u, v, steps):
+    """It changes its caller's arrays, and reads one of them again afterwards."""
+    total = 0.0
+    for t in range(steps, 0, -1):
+        v[1:-1] = c[1:-1] * (u[2:] - 2 * u[1:-1] + u[:-2]) + 2 * u[1:-1] - v[1:-1]
+        total += v[2] * v[2] / t
+        u, v = v, u
+    return total + (u * u).sum()
+
+
+def allocating(c, u, v, steps):
+    """One of its arrays lives for many steps."""
+    kept = u
+    for t in range(steps):
+        w = u.copy()
+        w[1:-1] = c[1:-1] * (u[2:] - 2 * u[1:-1] + u[:-2]) + 2 * u[1:-1] - v[1:-1]
+        if t % 37 == 5:
+            kept = w
+        u, v = w, u
+    return (u * kept).sum()
+
+
+@pytest.mark.parametrize(("solve", "memory"), [(in_place, 0), (allocating, None)])
+def test_a_long_solve_is_right_and_keeps_few_states(solve, memory):
+    size, steps, gradient = 20_000, 400, wz.grad(wz.jit(solve), memory=memory)
+    c, direction, *state = RNG.uniform(0.1, 0.4, (4, size))
+    ended = [x[::-1] + 0j for x in state]
+    expected = solve(c + 1e-30j * direction, *ended, steps).imag * 1e30
+    given = [x.copy()[::-1] for x in state]
+    assert np.isclose(gradient(c, *given, steps) @ direction, expected, rtol=1e-9)
+    assert np.allclose(given, np.real(ended))
+    assert not gradient(c, *given, 0)[0]
+    if (peak := peak_bytes(lambda: gradient(c, *given, 4 * steps))) is not None:
+        assert peak < (100 if memory == 0 else 400) * c.nbytes
