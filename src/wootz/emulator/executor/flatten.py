@@ -145,4 +145,4 @@ def _inline(text: str) -> str:
     passes = "always_inliner", "global_dead_code_eliminate", "sroa", "instruction_namer"
     module.run(target(), passes)
     # The inliner marks the lifetimes of the variables that it moves.
-    return re.sub(r".* @llvm\.lifetime\..*\n", "", tame(str(module)))
+    return re.sub(r"(?m)^.* @llvm\.lifetime\..*\n", "", tame(str(module)))
