@@ -13,7 +13,7 @@ import numpy as np
 
 from wootz.array.core import Array, from_host
 from wootz.runtime import registry, watching
-from wootz.runtime.base import Pointer
+from wootz.runtime.base import Device, Pointer
 from wootz.runtime.registry import DeviceLike
 from wootz.runtime.view import is_row_major
 from wootz.subclasses import require_plain
@@ -29,6 +29,7 @@ __all__ = ["Function", "Library", "capture", "compile", "load"]
 Sizes: TypeAlias = int | Sequence[int]
 
 _DEFAULT_GROUP_SIZE = 32
+_MOST_ALIGNED = 64
 
 
 def compile(source: str, device: DeviceLike = "metal") -> Library:
@@ -123,14 +124,21 @@ class Function:
         buffers = tuple(_checked(slot, b, declared.get(slot)) for slot, b in enumerate(buffers))
         hosted = {id(buffer): buffer for buffer in buffers if isinstance(buffer, np.ndarray)}
         _refuse_overlap(hosted.values())
+        sizes = [parameter.size for parameter in declared.values()]
+        alignment = min(max([size & -size for size in sizes], default=1), _MOST_ALIGNED)
+        wrapped = {key: _wrapped(array, self._device, alignment) for key, array in hosted.items()}
         copies = {
             key: from_host(np.frombuffer(array.tobytes(), np.uint8), self._device)
             for key, array in hosted.items()
+            if not wrapped[key]
         }
         dispatch = functools.partial(
             self._library.dispatch,
             self.name,
-            [self._binding(slot, copies.get(id(b), b)) for slot, b in enumerate(buffers)],
+            [
+                wrapped.get(id(b)) or self._binding(k, copies.get(id(b), b))
+                for k, b in enumerate(buffers)
+            ],
             threads=None if grid is None else _axes(grid),
             groups=None if groups is None else _axes(groups),
             group_size=_axes(_DEFAULT_GROUP_SIZE if group_size is None else group_size),
@@ -144,9 +152,10 @@ class Function:
         try:
             self._device.synchronize()
         finally:
-            for key, array in hosted.items():
-                if array.flags.writeable:
-                    array[...] = copies[key].numpy().view(array.dtype).reshape(array.shape)
+            self._device.wait()  # Ctrl-C may have ended the first wait.
+            for key, copy in copies.items():
+                if (array := hosted[key]).flags.writeable:
+                    array[...] = copy.numpy().view(array.dtype).reshape(array.shape)
 
     def _binding(self, slot: int, buffer: Array | bytes | None) -> Pointer | bytes | None:
         if not isinstance(buffer, Array):
@@ -188,6 +197,13 @@ def _checked(
     if isinstance(buffer, Array | np.ndarray):
         parameter.check_array(what, np.dtype(buffer.dtype))
     return buffer
+
+
+def _wrapped(array: NDArray[Any], device: Device, alignment: int) -> Pointer | None:
+    """Nothing says whether the kernel writes it, so only one that may be written is shared."""
+    address, flags = array.ctypes.data, array.flags
+    is_suitable = flags.writeable and flags.c_contiguous and not address % alignment
+    return device.wrap(address, array.nbytes, array) if is_suitable else None
 
 
 def _is_metals(dtype: np.dtype[Any]) -> bool:

@@ -166,6 +166,19 @@ def test_what_metal_will_not_wrap_is_copied(emulator, copied, monkeypatch):
     assert copied == [4 * N] * 4
 
 
+def test_a_hand_written_kernel_shares_only_what_it_may_write_and_can_address(metal, copied):
+    source = "kernel void k(device int4* a, device int4* b) { a[0] += b[0]; b[0] = 0; }"
+    kernel = wz.metal.compile("#include <metal_stdlib>\n" + source, metal)["k"]
+    pages = np.frombuffer(mmap.mmap(-1, 12 * N), np.int32)
+    pages[:] = 1
+    frozen = pages[2 * N :]
+    frozen.flags.writeable = False
+    for a, b in ((pages[:N], frozen), (pages[:N], pages[N + 1 : 2 * N])):
+        kernel(a, b, grid=1)
+    assert (pages[0], pages[N + 1], frozen[0]) == (3, 0, 1)
+    assert copied == [4 * N, 4 * N - 4, 4 * N - 4]
+
+
 def test_tuning_and_derivatives_see_the_arrays_as_a_launch_does(metal):
     @wz.autotune([{"group_size": 32}, {"group_size": 64}])
     @wz.kernel

@@ -196,7 +196,7 @@ class DerivativeLauncher(Launcher[_Derivative]):
         invocation, given, whole = self._bind_duals(arguments, keywords)
         grid, arrays = invocation.grid, invocation.arrays
         device = choose_device(keywords.get("device"), arrays.values())
-        staging = Staging(device, arrays)
+        staging = Staging(device, arrays, in_place=True)
         views, repeating = _plain(staging.views, given)
         call = Call(invocation, views, wants_alignment=device.wants_alignment)
         pairs = duals.pairs_of(call, given, views)

@@ -6,13 +6,17 @@ ragged ends, and copies whose two sides start at different places within a word.
 
 from __future__ import annotations
 
+import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 from wootz.integers import cdiv
 from wootz.runtime.metal.compiler import Compiler, Pipeline
 from wootz.runtime.metal.program import fold_groups
 from wootz.runtime.metal.queue import WAVE, Place, Queue
+
+Step: TypeAlias = Callable[[], None]
 
 _GROUP_SIZE = 64
 _BYTES_PER_THREAD = 16
@@ -40,36 +44,39 @@ kernel void fill_end(constant Work& work [[buffer(0)]],
 
 
 class Blitter:
+    """Prepares the steps that queue a copy or a fill."""
+
     def __init__(self, compiler: Compiler, queue: Queue) -> None:
         self._compiler = compiler
         self._queue = queue
         self._pipelines: dict[str, Pipeline] = {}
 
-    def copy(self, destination: Place, source: Place, size: int) -> None:
+    def copying(self, destination: Place, source: Place, size: int) -> Iterator[Step]:
         in_step = (destination[1] - source[1]) % 4 == 0
         pieces = _split(destination[1], size) if in_step or not size else [(0, size, False)]
         for skip, length, whole_words in pieces:
             to, origin = (destination[0], destination[1] + skip), (source[0], source[1] + skip)
             if whole_words:
-                self._queue.copy(to, origin, length)
+                yield functools.partial(self._queue.copy, to, origin, length)
             else:
-                self._dispatch("copy_bytes", [to, origin], length)
+                yield self._dispatch("copy_bytes", [to, origin], length)
 
-    def fill(self, destination: Place, byte: int, size: int) -> None:
+    def filling(self, destination: Place, byte: int, size: int) -> Iterator[Step]:
         buffer, offset = destination
         for skip, length, whole_words in _split(offset, size):
             if whole_words:
-                self._queue.fill((buffer, offset + skip), byte, length)
+                yield functools.partial(self._queue.fill, (buffer, offset + skip), byte, length)
             else:
-                self._dispatch("fill_end", [(buffer, offset + skip)], length, byte)
+                yield self._dispatch("fill_end", [(buffer, offset + skip)], length, byte)
 
-    def _dispatch(self, name: str, places: list[Place], size: int, byte: int = 0) -> None:
+    def _dispatch(self, name: str, places: list[Place], size: int, byte: int = 0) -> Step:
         if name not in self._pipelines:
             library = self._compiler.compile(_SOURCE)
             self._pipelines[name] = self._compiler.pipeline(library, name, {})
         pipeline = self._pipelines[name]
         pipeline.check_group(_GROUP_SIZE)
-        self._queue.dispatch(
+        return functools.partial(
+            self._queue.dispatch,
             pipeline,
             [struct.pack("<QQ", size, byte), *places],
             [buffer for buffer, _ in places],

@@ -7,7 +7,7 @@ import ctypes
 import math
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from wootz.errors import CompileError, DeviceError
 from wootz.integers import round_up
 from wootz.native import locks
 from wootz.runtime.base import Bytes, Device, Pointer, Program, StatusBuffer
-from wootz.runtime.metal.blitter import Blitter
+from wootz.runtime.metal.blitter import Blitter, Step
 from wootz.runtime.metal.capture import capturing
 from wootz.runtime.metal.compiler import Compiler
 from wootz.runtime.metal.frameworks import Frameworks, Handle
@@ -150,15 +150,23 @@ class MetalDevice(Device):
             self.download(piece, Pointer(staging, lead))
 
     def copy(self, destination: Pointer, source: Pointer, size: int) -> None:
+        for step in self._copying(destination, source, size):
+            step()
+
+    def fill(self, destination: Pointer, byte: int, size: int) -> None:
+        for step in self._filling(destination, byte, size):
+            step()
+
+    def _copying(self, destination: Pointer, source: Pointer, size: int) -> Iterable[Step]:
         to, origin = locate(self, destination, size), locate(self, source, size)
         if to[0] is origin[0] and abs(to[1] - origin[1]) < size:
             raise ValueError("the source and the destination of a copy overlap")
-        self._blitter.copy(to, origin, size)
+        return self._blitter.copying(to, origin, size)
 
-    def fill(self, destination: Pointer, byte: int, size: int) -> None:
+    def _filling(self, destination: Pointer, byte: int, size: int) -> Iterable[Step]:
         if not 0 <= byte <= 255:
             raise ValueError(f"a byte is 0 to 255, not {byte}")
-        self._blitter.fill(locate(self, destination, size), int(byte), size)
+        return self._blitter.filling(locate(self, destination, size), int(byte), size)
 
     def load(self, code: bytes, entry: str) -> Program:
         try:
@@ -194,7 +202,12 @@ class MetalDevice(Device):
         self._queue.wait()
 
     def replayer(self, works: Sequence[Work]) -> Callable[[int], None]:
-        steps = [w.arguments[0].bound(self) if w.kind == "launch" else w.run for w in works]
+        prepare: dict[str, Callable[..., Iterable[Step]]] = {
+            "launch": lambda launch: [launch.bound(self)],
+            "copy": self._copying,
+            "fill": self._filling,
+        }
+        steps = [step for work in works for step in prepare[work.kind](*work.arguments)]
 
         def repeat(times: int) -> None:
             with self.reporting(works), self._queue.gathering():
