@@ -9,7 +9,7 @@ from typing import Any
 
 
 class _Callable(ModuleType):
-    def __call__(self, obj: object, /, *arguments: Any, **options: Any) -> Any:
+    def __call__(self, obj: object, /, *arguments: Any, **options: Any) -> object:
         from wootz.array.creation import asarray
 
         options.setdefault("copy", True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -90,7 +89,7 @@ def converted(x: Array, dtype: DType) -> Array:
 
 
 @functools.cache
-def _conversion(dtype: DType) -> Callable[[Array], Any]:
+def _conversion(dtype: DType) -> Callable[[Array], Array]:
     return Ufunc("astype", dtype).call
 
 

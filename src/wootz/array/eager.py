@@ -37,6 +37,7 @@ from wootz.numpy import jacobi as rotating
 from wootz.numpy import linalg as matrices
 from wootz.numpy import products as multiplying
 from wootz.numpy.dispatch import body_of
+from wootz.operands import ScalarFunction
 
 Table = dict[Callable[..., Any], Callable[..., Any]]
 
@@ -105,5 +106,5 @@ TUNED: Table = {
 }
 
 
-def implementation(function: Callable[..., Any]) -> Callable[..., Any]:
+def implementation(function: ScalarFunction) -> ScalarFunction:
     return PRIMITIVES.get(function) or TUNED.get(function) or body_of(function)

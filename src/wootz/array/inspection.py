@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 from wootz import dtypes
 from wootz.array.core import MAX_AXES, Array
@@ -51,7 +50,7 @@ def can_cast(from_: object, to: object, /) -> bool:
 class __array_namespace_info__:
     """The array API standard's questions about this namespace."""
 
-    def capabilities(self) -> dict[str, Any]:
+    def capabilities(self) -> dict[str, object]:
         """Which of the standard's optional parts there are."""
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_AXES}
 

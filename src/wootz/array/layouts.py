@@ -44,7 +44,7 @@ def is_advanced(item: object) -> bool:
     return isinstance(item, list | tuple | range) or is_mask or bool(getattr(item, "shape", ()))
 
 
-def place_of_ellipsis(keys: Sequence[Any], used: int, ndim: int) -> int:
+def place_of_ellipsis(keys: Sequence[object], used: int, ndim: int) -> int:
     """Where in a key that indexes `used` axes the others belong."""
     if used > ndim:
         raise IndexError(f"too many indices: the array has {ndim} axes, but {used} were indexed")

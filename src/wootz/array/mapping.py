@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,12 +23,15 @@ from wootz.launch import renaming
 from wootz.launch.arguments import is_array, members
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.elements import require_castable
+from wootz.operands import ScalarFunction
 from wootz.places import moved_from
 from wootz.runtime import view
 from wootz.runtime.base import Device
 
 __all__ = ["Ref"]
 
+
+T = TypeVar("T")
 
 _NUMBERS = (float, int, complex, np.generic)
 
@@ -40,9 +43,9 @@ class MapPlan:
 
     def __init__(
         self,
-        f: Callable[..., Any],
+        f: ScalarFunction,
         device: Device,
-        operands: Sequence[Any],
+        operands: Sequence[object],
         out: object,
         *,
         checked: bool,
@@ -94,7 +97,7 @@ class MapPlan:
             self._run([*targets_in(self.type, result), *operands])
         return result
 
-    def into(self, out: Any, operands: Sequence[Any]) -> Any:
+    def into(self, out: Any, operands: Sequence[object]) -> Any:
         targets = [out] if self.paths == ((),) else targets_in(self.type, out)
         for target in targets:
             if not target._writable:
@@ -201,7 +204,7 @@ def _each_target(type: ArgumentType, out: Any) -> Iterator[Array]:
         yield from (out[(..., *at)] for at in np.ndindex(type.cls))
 
 
-def form_of(value: object) -> Any:
+def form_of(value: object) -> object:
     """All that a plan depends on in an operand; `None` if that is not easily told."""
     if isinstance(value, Array):
         return value._form
@@ -226,8 +229,8 @@ _plans: dict[object, MapPlan] = {}
 
 @primitive
 def apply(
-    f: Callable[..., Any],
-    operands: Sequence[Any],
+    f: ScalarFunction,
+    operands: Sequence[object],
     out: object = None,
     *,
     checked: bool = False,
@@ -255,13 +258,11 @@ def apply(
     return plan.new(*operands) if out is None else plan.into(out, operands)
 
 
-def itself(value: object) -> Any:
+def itself(value: T) -> T:
     return value
 
 
-def _into_foreign(
-    f: Callable[..., Any], operands: Sequence[Any], out: object, checked: bool
-) -> Any:
+def _into_foreign(f: ScalarFunction, operands: Sequence[object], out: object, checked: bool) -> Any:
     shared = from_dlpack(out, copy=False)
     if shared.device is device_of([*operands, out]):
         apply(f, operands, shared, checked=checked)
@@ -271,7 +272,7 @@ def _into_foreign(
     return out
 
 
-def map_checked(f: Callable[..., Any], /, *args: object, out: object = None) -> Any:
+def map_checked(f: ScalarFunction, /, *args: object, out: object = None) -> object:
     if not callable(f):
         raise TypeError(f"`wz.map` takes a function first, not a {type(f).__name__}")
     return apply(f, args, out, checked=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from wootz.language.elementwise import where
 from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import DTypeLike
 from wootz.numpy.shapes import diagonal
-from wootz.operands import ScalarFunction
+from wootz.operands import Number, ScalarFunction
 from wootz.places import moved_from
 from wootz.runtime import registry
 from wootz.runtime.registry import DeviceLike
@@ -52,7 +51,7 @@ def ones_on_diagonal(shape: tuple[int, ...], k: int, dtype: DTypeLike, device: D
     return result
 
 
-def _between(x: Any, diagonal: Any, low: Any, high: Any) -> Any:
+def _between(x: Number, diagonal: Number, low: int, high: int) -> Number:
     return where((low <= diagonal) & (diagonal <= high), x, x.dtype(0))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +18,9 @@ from wootz.array.namespace import functions
 from wootz.dtypes import BY_NAME
 from wootz.numpy.axes import along_axis
 from wootz.numpy.catalogue import SPELLINGS, respelt
+from wootz.numpy.dispatch import DTypeLike
 from wootz.numpy.reducers import REDUCERS
+from wootz.operands import ScalarFunction
 from wootz.subclasses import changes_meaning
 
 __all__ = ["call_function", "call_ufunc", "elements_as_text"]
@@ -30,7 +32,9 @@ _BY_NAME = {
 }
 
 
-def call_function(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def call_function(
+    function: Any, arguments: Sequence[object], keywords: dict[str, object]
+) -> object:
     """One of NumPy's other functions: Wootz's own, if it has one that takes these arguments and one
     device can compute with them; and else NumPy's, which reads the elements on the host.
     """
@@ -54,7 +58,7 @@ def _are_at_home(values: Sequence[object]) -> bool:
 
 
 @functools.lru_cache(1024)
-def _takes(function: Callable[..., Any], count: int, /, *names: str) -> bool:
+def _takes(function: ScalarFunction, count: int, /, *names: str) -> bool:
     try:
         inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
     except TypeError:
@@ -62,7 +66,7 @@ def _takes(function: Callable[..., Any], count: int, /, *names: str) -> bool:
     return True
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+def call_ufunc(ufunc: np.ufunc, method: str, *inputs: object, **options: Any) -> object:
     """One of NumPy's ufuncs, on the device. What is not done there is not done."""
     name = _OWN_NAMES.get(ufunc.__name__, ufunc.__name__)
     is_known = name in ("matmul", "vecdot", "divmod") or elementwise.ufunc(name)
@@ -90,7 +94,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
     return _stored(elementwise.where(mask, functions[name](*inputs), out[0]), out)
 
 
-def _reduction(ufunc: np.ufunc, method: str, x: Any, dtype: object, options: dict[str, Any]) -> Any:
+def _reduction(
+    ufunc: np.ufunc, method: str, x: Any, dtype: DTypeLike, options: dict[str, object]
+) -> object:
     options = {"axis": 0} | options
     name = _BY_NAME[method].get(ufunc.__name__)
     if name and "initial" not in options:
@@ -100,7 +106,7 @@ def _reduction(ufunc: np.ufunc, method: str, x: Any, dtype: object, options: dic
     return combined(ufunc, x if dtype is None else x.astype(dtype), **options)
 
 
-def _stored(result: object, out: tuple[Any, ...] | None) -> Any:
+def _stored(result: object, out: tuple[Array, ...] | None) -> object:
     if out is None:
         return result
     results = result if isinstance(result, tuple) else (result,)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.language.elementwise import maximum, minimum
 from wootz.numpy.dispatch import compile_time
-from wootz.operands import Tensor
+from wootz.operands import N, Number, Result
 
-Combine = Callable[[Any, Any], Any]
+Combine = Callable[[Number, Number], Number]
 
 
 @compile_time("an element type")
@@ -22,18 +22,18 @@ def widened(dtype: DType) -> DType:
     return dtype.computes_in
 
 
-def exceeds(a: Tensor, b: Tensor) -> Tensor:
+def exceeds(a: N, b: N) -> N:
     """`a > b`, where complex numbers compare by their real parts first."""
     if a.dtype.kind != "c":
         return a > b
     return (a == a) & (b == b) & ((a.real > b.real) | ((a.real == b.real) & (a.imag > b.imag)))
 
 
-def _least(a: Tensor, b: Tensor) -> Tensor:
+def _least(a: N, b: N) -> N:
     return b if b != b or exceeds(a, b) else a
 
 
-def _greatest(a: Tensor, b: Tensor) -> Tensor:
+def _greatest(a: N, b: N) -> N:
     return b if b != b or exceeds(b, a) else a
 
 
@@ -60,7 +60,7 @@ class Reducer(NamedTuple):
             return wanted or source
         return dtypes.uint64 if source.kind == "u" else dtypes.int64
 
-    def neutral(self, dtype: DType) -> Any:
+    def neutral(self, dtype: DType) -> Result:
         """The number of `dtype` that changes no total."""
         if self.identity is not None:
             return dtype(self.identity)
@@ -80,6 +80,6 @@ REDUCERS = {
 
 
 @compile_time("an element type")
-def monoid(name: str, dtype: DType) -> tuple[Combine, Any]:
+def monoid(name: str, dtype: DType) -> tuple[Combine, Result]:
     """How the reduction `name` combines numbers of `dtype`, and the one that changes nothing."""
     return REDUCERS[name].combiner(dtype), REDUCERS[name].neutral(dtype)

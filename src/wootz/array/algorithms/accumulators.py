@@ -8,8 +8,8 @@ body are carried out by the front end.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 from wootz.array.core import Array
 from wootz.array.engine import inference
@@ -27,18 +27,25 @@ from wootz.ir.builder import TRUE
 from wootz.ir.core import Region, Value
 from wootz.language.threads import outside_kernel
 from wootz.launch.arguments import is_array, members
-from wootz.operands import ScalarFunction
+from wootz.operands import Number, ScalarFunction
 from wootz.runtime.base import Device
+
+Flat: TypeAlias = tuple[Number, ...]
+Combine: TypeAlias = Callable[[Flat, Flat], Flat]
+Functions: TypeAlias = tuple[ScalarFunction, ScalarFunction, ScalarFunction | None]
+"""`f`, `op` and `finish`."""
 
 _FLAG = ScalarType(bool_, weak=False)
 
 
 class Typing:
-    """The types of the accumulator, and of the `result` that `finish` makes of it, for `functions`
-    that are `f`, `op` and `finish`. `given` has the initial value, `count` operands and the extras.
+    """The types of the accumulator, and of the `result` that `finish` makes of it. `given` has the
+    initial value, `count` operands and the extras.
     """
 
-    def __init__(self, functions: Any, given: Sequence[Any], count: int, device: Device) -> None:
+    def __init__(
+        self, functions: Functions, given: Sequence[object], count: int, device: Device
+    ) -> None:
         probe = functools.partial(_accumulate, *functions, count)
         types = [_FLAG, *map(inference.element_type, given)]
         inferred = inference.infer(probe, types, None)
@@ -56,12 +63,12 @@ class Typing:
 def _accumulate(
     f: ScalarFunction,
     op: ScalarFunction,
-    finish: ScalarFunction,
+    finish: ScalarFunction | None,
     count: int,
     again: object,
     initial: object,
     *others: object,
-) -> Any:
+) -> object:
     """An accumulator's type is the join of all that it can be, as for any variable in a loop."""
     total = f(*others[:count])
     if initial is not None and again:
@@ -77,7 +84,7 @@ def require_functions(*given: object) -> None:
             raise TypeError(f"a function is needed here, not a {type(function).__name__}")
 
 
-def taken_apart(x: object) -> tuple[Callable[..., Any], list[Array]]:
+def taken_apart(x: object) -> tuple[Callable[..., object], list[Array]]:
     """The arrays in `x`, which is one or a tuple or dataclass of them, and before them the function
     that puts an element of each in that array's place.
     """
@@ -92,27 +99,27 @@ def taken_apart(x: object) -> tuple[Callable[..., Any], list[Array]]:
     return _assembler(type_of(x)), arrays
 
 
-def _parts(x: object) -> list[tuple[Any, Any]]:
+def _parts(x: object) -> list[tuple[Hashable, object]]:
     """The members of a structure of arrays. A tuple of numbers is an array itself."""
     parts = members(x) or []
     return parts if all(is_array(part) or _parts(part) for _, part in parts) else []
 
 
-def _leaves(x: object) -> list[Any]:
+def _leaves(x: object) -> list[object]:
     return [leaf for _, part in _parts(x) for leaf in _leaves(part)] or [x]
 
 
 @functools.lru_cache(256)
-def _assembler(type: ArgumentType) -> Callable[..., Any]:
+def _assembler(type: ArgumentType) -> ScalarFunction:
     return lambda *flat: rebuilt(type, flat)
 
 
-def combiner(op: ScalarFunction, type: ArgumentType) -> Callable[[Any, Any], Any]:
+def combiner(op: ScalarFunction, type: ArgumentType) -> Combine:
     """`op` on flat accumulators."""
     return lambda a, b: outcome(type, op, rebuilt(type, a), rebuilt(type, b))
 
 
-def flattened(type: ArgumentType, value: object) -> Any:
+def flattened(type: ArgumentType, value: object) -> Flat:
     """The numbers in `value`, in the element types that `type` has for them. `None` gives zeros."""
     outside_kernel("flattened")
 
@@ -122,7 +129,7 @@ def rebuilt(type: ArgumentType, flat: object) -> Any:
     outside_kernel("rebuilt")
 
 
-def outcome(type: ArgumentType, function: ScalarFunction, *arguments: object) -> Any:
+def outcome(type: ArgumentType, function: ScalarFunction, *arguments: object) -> Flat:
     """The `flattened` result of the user's function, with the checks that our kernels lack."""
     outside_kernel("outcome")
 
@@ -132,7 +139,7 @@ def commutes(combine: ScalarFunction, type: ArgumentType) -> bool:
     outside_kernel("commutes")
 
 
-def _alike(model: object, value: object, rule: str) -> Any:
+def _alike(model: object, value: object, rule: str) -> object:
     """`value`, if a variable can hold both it and `model`."""
     outside_kernel("alike")
 

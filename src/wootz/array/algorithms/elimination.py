@@ -7,21 +7,20 @@ threads as it has elements.
 
 from __future__ import annotations
 
-from typing import Any
-
 from wootz.array.core import Array, allocate
 from wootz.dtypes import int32
 from wootz.language import group
 from wootz.language.elementwise import isnan, where
 from wootz.language.threads import Const, index
 from wootz.launch.kernel import kernel
+from wootz.operands import Tensor
 
 _PANEL = 32
 _FOR_ONE_THREAD = 8
 _FOR_ONE_SIMD_GROUP = 64
 
 
-def eliminate(work: Array, *, pivoting: bool = True) -> Any:
+def eliminate(work: Array, *, pivoting: bool = True) -> Array | None:
     """Leave U on and above each diagonal, and apply the same steps to the columns that follow.
 
     With `pivoting`, gives the row that each row was swapped with.
@@ -55,7 +54,7 @@ def _wait(team: int) -> None:
 
 
 @kernel(boundscheck=False)
-def _factor(work: Any, pivots: Any, first: Any, stop: Any, team: Const) -> None:
+def _factor(work: Tensor, pivots: Tensor | None, first: int, stop: int, team: Const) -> None:
     matrix, own = (index(), 0) if team == 1 else (group.index(), group.thread())
     a, size = work[matrix], work.shape[2]
     for k in range(first, stop):
@@ -74,7 +73,7 @@ def _factor(work: Any, pivots: Any, first: Any, stop: Any, team: Const) -> None:
         _wait(team)
 
 
-def _largest_from(column: Any, k: Any, own: Any, team: int) -> Any:
+def _largest_from(column: Tensor, k: int, own: int, team: int) -> int:
     """The first of the rows from `k` on whose element is largest."""
     largest, row = column.dtype(-1).real, int32(k)
     for i in range(k + own, len(column), team):
@@ -87,14 +86,14 @@ def _largest_from(column: Any, k: Any, own: Any, team: int) -> Any:
     return row
 
 
-def _own_column(work: Any, first: Any) -> Any:
+def _own_column(work: Tensor, first: int) -> tuple[int, Tensor]:
     """A matrix and one of its columns from `first` on, for each thread."""
     matrix, j = divmod(index(), max(work.shape[1] - first, 1))
     return matrix, work[matrix, first + j]
 
 
 @kernel(boundscheck=False)
-def _follow(work: Any, pivots: Any, first: Any, stop: Any) -> None:
+def _follow(work: Tensor, pivots: Tensor | None, first: int, stop: int) -> None:
     """Swap and eliminate, within the panel's rows, in a column to its right."""
     matrix, column = _own_column(work, stop)
     if pivots is not None:
@@ -109,7 +108,7 @@ def _follow(work: Any, pivots: Any, first: Any, stop: Any) -> None:
 
 
 @kernel(boundscheck=False)
-def _solve_upper(work: Any, first: Any, stop: Any) -> None:
+def _solve_upper(work: Tensor, first: int, stop: int) -> None:
     matrix, column = _own_column(work, work.shape[2])
     for i in range(stop - 1, first - 1, -1):
         total = column[i]
@@ -119,7 +118,7 @@ def _solve_upper(work: Any, first: Any, stop: Any) -> None:
 
 
 @kernel(boundscheck=False)
-def _update(work: Any, first: Any, stop: Any, left: Any, top: Any) -> None:
+def _update(work: Tensor, first: int, stop: int, left: int, top: int) -> None:
     """From the elements at and past (`top`, `left`), take the panel's columns times its rows."""
     matrix, j, i = index(3)
     a, total = work[matrix], work.dtype(0)

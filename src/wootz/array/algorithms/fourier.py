@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from wootz.array.algorithms.butterflies import from_parts, root, times_minus_i
 from wootz.array.algorithms.lines import kind_of
 from wootz.array.algorithms.stockham import (
@@ -22,6 +20,7 @@ from wootz.language.elementwise import where
 from wootz.language.threads import index
 from wootz.launch.kernel import kernel
 from wootz.numpy.creation import empty_like, zeros_like
+from wootz.operands import Tensor
 
 
 def transform(source: Rows, target: Rows, scale: float, *, inverse: bool = False) -> None:
@@ -48,7 +47,7 @@ def transform(source: Rows, target: Rows, scale: float, *, inverse: bool = False
 
 
 @kernel(boundscheck=False)
-def _write_chirp(chirp: Any, length: Any, sign: Any) -> None:
+def _write_chirp(chirp: Rows, length: int, sign: float) -> None:
     """`exp(∓πik² / length)` for the k of either sign within `length` of 0, wrapped around."""
     k = min(index(), model_of(chirp).shape[1] - index())
     value = root(k * k % (2 * length), 2 * length, precision_of(chirp))
@@ -56,14 +55,14 @@ def _write_chirp(chirp: Any, length: Any, sign: Any) -> None:
 
 
 @kernel(boundscheck=False)
-def _modulate(source: Any, chirp: Any, target: Any) -> None:
+def _modulate(source: Rows, chirp: Rows, target: Rows) -> None:
     row, k = index(2)
     value = get(source, row, k) * get(chirp, 0, k) if k < model_of(source).shape[1] else 0j
     put(target, value, row, k)
 
 
 @kernel(boundscheck=False)
-def _filter(spectrum: Any, response: Any) -> None:
+def _filter(spectrum: Rows, response: Rows) -> None:
     row, k = index(2)
     put(spectrum, get(spectrum, row, k) * get(response, 0, k).conjugate(), row, k)
 
@@ -85,12 +84,12 @@ def transform_real(source: Array, target: Array, scale: float) -> None:
 
 
 @kernel(boundscheck=False)
-def _crop(whole: Any, target: Any) -> None:
+def _crop(whole: Rows, target: Tensor) -> None:
     target[index(2)] = get(whole, *index(2))
 
 
 @kernel(boundscheck=False)
-def _part_halves(halves: Any, target: Any) -> None:
+def _part_halves(halves: Rows, target: Array) -> None:
     (row, k), half = index(2), model_of(halves).shape[1]
     own = get(halves, row, where(k < half, k, 0))
     other = get(halves, row, where(k > 0, half - k, 0)).conjugate()
@@ -112,14 +111,14 @@ def invert_real(source: Array, target: Array, scale: float) -> None:
 
 
 @kernel(boundscheck=False)
-def _reflect(source: Any, whole: Any) -> None:
+def _reflect(source: Tensor, whole: Rows) -> None:
     (row, k), length = index(2), model_of(whole).shape[1]
     value = source[row, min(k, length - k)]
     put(whole, where(2 * k > length, value.conjugate(), value) if k else value.real, row, k)
 
 
 @kernel(boundscheck=False)
-def _join_halves(source: Any, halves: Any) -> None:
+def _join_halves(source: Tensor, halves: Rows) -> None:
     (row, k), half = index(2), model_of(halves).shape[1]
     own, other = source[row, k], source[row, half - k].conjugate()
     if k == 0:  # The first and last terms of a real row's transform are real.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from wootz.array.core import Array
 from wootz.language import group, simd
@@ -11,6 +10,7 @@ from wootz.language.elementwise import rsqrt, sqrt
 from wootz.launch.kernel import kernel
 from wootz.numpy.elements import squared_magnitude
 from wootz.numpy.jacobi import MAX_SWEEPS, rotation, tolerance_of
+from wootz.operands import Tensor
 
 
 def orthogonalised(x: Array) -> Array:
@@ -21,7 +21,7 @@ def orthogonalised(x: Array) -> Array:
 
 
 @kernel(boundscheck=False)
-def _sweep(work: Any, tolerance: Any) -> None:
+def _sweep(work: Tensor, tolerance: float) -> None:
     """The rows meet as in a round-robin tournament, and a SIMD-group takes each pair."""
     a = work[group.index()]
     rounds = len(a) - 1 | 1
@@ -37,7 +37,7 @@ def _sweep(work: Any, tolerance: Any) -> None:
             break
 
 
-def _rotate(x: Any, y: Any, tolerance: Any) -> bool:
+def _rotate(x: Tensor, y: Tensor, tolerance: float) -> bool:
     own = range(simd.lane(), len(x), simd.size)
     xx = simd.sum(sum(squared_magnitude(x[i]) for i in own))
     yy = simd.sum(sum(squared_magnitude(y[i]) for i in own))

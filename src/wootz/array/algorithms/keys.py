@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from wootz import dtypes
 from wootz.dtypes import DType, uint8
 from wootz.language.elementwise import bitcast, isnan, where
+from wootz.operands import Number
 
 _UNSIGNED = {bits: dtypes.integer(bits, signed=False) for bits in (8, 16, 32, 64)}
 
 
-def key_of(value: Any, descending: Any = False) -> tuple[Any, ...]:
+def key_of(value: Number, descending: int = False) -> tuple[Number, ...]:
     """Words that compare, as a tuple, as `value` sorts. NaN is last either way, and -0 is 0."""
     if value.dtype.kind != "c":
         return (_word(value, descending),)
@@ -24,7 +23,7 @@ def word_bits(dtype: DType) -> tuple[int, ...]:
     return (8, dtype.bits // 2, dtype.bits // 2) if dtype.kind == "c" else (dtype.bits,)
 
 
-def _word(value: Any, descending: bool) -> Any:
+def _word(value: Number, descending: int) -> Number:
     dtype = value.dtype
     unsigned = _UNSIGNED[dtype.bits]
     middle, last = unsigned(1 << dtype.bits - 1), unsigned(-1)

@@ -7,7 +7,6 @@ wait for the device, so that they can raise NumPy's `LinAlgError`.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -25,6 +24,7 @@ from wootz.launch.kernel import kernel
 from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.linalg import diagonal
 from wootz.numpy.reducers import widened
+from wootz.operands import Number, Result, ScalarFunction, Tensor
 from wootz.places import moved_from
 
 
@@ -39,7 +39,7 @@ class _System:
         self.left, self.right = whole[..., :size], whole[..., size:]
         self.left[...] = a
 
-    def require(self, is_sound: Any, otherwise: str) -> None:
+    def require(self, is_sound: ScalarFunction, otherwise: str) -> None:
         """Wait, and check each pivot."""
         if not statistics.reduced("all", is_sound, [diagonal(self.left)]):
             raise LinAlgError(otherwise)
@@ -79,7 +79,9 @@ def determinants(x: Array) -> list[Array]:
 
 
 @kernel(boundscheck=False)
-def _multiply_pivots(work: Any, pivots: Any, value: Any, sign: Any, logarithm: Any) -> None:
+def _multiply_pivots(
+    work: Result, pivots: Tensor, value: Tensor, sign: Tensor, logarithm: Tensor
+) -> None:
     """The product is kept as a fraction and a power of two, so that only its end can overflow."""
     m, fraction, exponent = index(), work.dtype(1), 0
     for k in range(work.shape[2]):
@@ -91,12 +93,12 @@ def _multiply_pivots(work: Any, pivots: Any, value: Any, sign: Any, logarithm: A
     logarithm[m] = log(abs(fraction)) + fraction.real.dtype(exponent) * math.log(2)
 
 
-def _split(z: Any) -> tuple[Any, Any]:
+def _split(z: Result) -> tuple[Result, int]:
     exponent = int(np.frexp(max(abs(z.real), abs(z.imag)))[1]) - 1
     return _scaled(z, -exponent), exponent
 
 
-def _scaled(z: Any, exponent: Any) -> Any:
+def _scaled(z: Number, exponent: int) -> Result:
     real = ldexp(z.real, exponent)
     return z.dtype(complex(real, ldexp(z.imag, exponent))) if z.dtype.kind == "c" else real
 
@@ -113,19 +115,19 @@ def cholesky_factor(x: Array, upper: bool) -> Array:
     return factor.reshape(x.shape)
 
 
-def _is_not_negative(pivot: Any) -> Any:
+def _is_not_negative(pivot: Number) -> bool:
     return not pivot.real <= 0
 
 
 @kernel(boundscheck=False)
-def _make_hermitian(work: Any) -> None:
+def _make_hermitian(work: Tensor) -> None:
     m, j, i = index(3)
     if i <= j:
         work[m, j, i] = work[m, i, j].conjugate() if i < j else work[m, j, j].real
 
 
 @kernel(boundscheck=False)
-def _scale_columns(work: Any, factor: Any, upper: Const) -> None:
+def _scale_columns(work: Tensor, factor: Tensor, upper: Const) -> None:
     """Elimination left `L D Lᴴ`, where L has ones on its diagonal."""
     m, row, column = index(3)
     j, i = (row, column) if upper else (column, row)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from wootz.array import layouts
@@ -21,6 +21,7 @@ from wootz.integers import powers_below, round_up
 from wootz.language import group, simd
 from wootz.language.threads import cdiv, index
 from wootz.launch.kernel import Kernel
+from wootz.operands import Number, ScalarFunction
 from wootz.runtime.base import Device
 
 GROUP_SIZE = 256
@@ -141,7 +142,7 @@ class Lines:
         threads = None if split.team == 1 else size
         self._kernel = _kernel(body, setup, split, tuple(axes), threads, family)
 
-    def run(self, functions: tuple[Any, ...], values: list[Any]) -> None:
+    def run(self, functions: tuple[ScalarFunction | None, ...], values: Any) -> None:
         for k, template in self._templates:
             if values[k]._form != template._form:
                 values[k] = template.over(values[k])
@@ -154,12 +155,12 @@ class Chunk(NamedTuple):
     """
 
     split: Split
-    line: tuple[Any, ...]
-    number: Any
-    chunk: Any
-    start: Any
-    count: Any
-    member: Any
+    line: tuple[int, ...]
+    number: int
+    chunk: int
+    start: int
+    count: int  # type: ignore[assignment]
+    member: int
 
 
 class Along(NamedTuple):
@@ -167,20 +168,29 @@ class Along(NamedTuple):
 
     value: Any
     axes: Axes
-    line: tuple[Any, ...]
+    line: tuple[int, ...]
 
-    def get(self, j: Any) -> Any:
+    def get(self, j: int) -> Any:
         return self.value if self.axes is None else self.value[picked((*self.line, j), self.axes)]
 
-    def set(self, j: int, number: Any) -> None:
+    def set(self, j: int, number: Number) -> None:
         self.value[picked((*self.line, j), self.axes)] = number
 
 
 @functools.lru_cache(1024)
 def _kernel(
-    body: Any, setup: Any, split: Split, axes: tuple[Axes, ...], threads: int | None, family: Any
+    body: Callable[..., None],
+    setup: Hashable,
+    split: Split,
+    axes: tuple[Axes, ...],
+    threads: int | None,
+    family: Hashable,
 ) -> Kernel:
-    def run(functions: Any, fixed: Any, *values: Any) -> None:
+    def run(
+        functions: tuple[ScalarFunction | None, ...],
+        fixed: tuple[tuple[int, ...], int, int],
+        *values: Any,
+    ) -> None:
         sizes, length, chunks = fixed
         if split.team == 1:
             (outer, last), member = index(2), 0
@@ -203,7 +213,7 @@ def _kernel(
     return Kernel(run, boundscheck=False, group_size=threads)
 
 
-def _indices(number: int, sizes: tuple[Any, ...]) -> tuple[Any, ...]:
+def _indices(number: int, sizes: tuple[int, ...]) -> tuple[int, ...]:
     if len(sizes) < 2:
         return (number,)[: len(sizes)]
     before, last = divmod(number, max(sizes[-1], 1))

@@ -12,20 +12,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from wootz.array.algorithms import reduction
-from wootz.array.algorithms.accumulators import combiner, flattened
-from wootz.array.algorithms.lines import Chunk, Lines, Split, Spread
-from wootz.array.algorithms.prefixes import places_in_tile, scanned
+from wootz.array.algorithms.accumulators import Combine, Flat, combiner, flattened
+from wootz.array.algorithms.lines import Along, Chunk, Lines, Split, Spread
+from wootz.array.algorithms.prefixes import ScanSetup, places_in_tile, scanned
 from wootz.array.core import Array, Template
 from wootz.array.engine import inference
-from wootz.dtypes import int32, uint32, uint64
+from wootz.dtypes import DType, int32, uint32, uint64
 from wootz.frontend.signature import ArgumentType, ScalarType
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import bitcast, ctz, where
 from wootz.language.summation import in_pairs
-from wootz.operands import ScalarFunction
+from wootz.operands import Number, ScalarFunction, Tensor
 from wootz.runtime.base import Device
 
 _THREADS, _WIDTH, _BYTES_EACH = 256, 4, 128
@@ -41,7 +40,7 @@ def suits(type: ArgumentType, device: Device) -> bool:
 class LookBack:
     def __init__(
         self,
-        setup: Any,
+        setup: ScanSetup,
         spreads: list[Spread | None],
         lead: Spread,
         device: Device,
@@ -56,7 +55,7 @@ class LookBack:
 
     def run(
         self,
-        f: ScalarFunction,
+        f: ScalarFunction | None,
         op: ScalarFunction,
         operands: Sequence[Array],
         targets: Sequence[Array],
@@ -66,14 +65,26 @@ class LookBack:
         self.launch.run((f, op), [*operands, *targets, states])
 
 
-def _scan(setup: object, place: Chunk, functions: object, *values: object) -> None:
+def _scan(
+    setup: ScanSetup,
+    place: Chunk,
+    functions: tuple[ScalarFunction, ScalarFunction],
+    *values: Along,
+) -> None:
     if place.count == place.split.tile:
         _scan_tile(setup, place, functions, values, is_whole=True)
     else:
         _scan_tile(setup, place, functions, values, is_whole=False)
 
 
-def _scan_tile(setup: Any, place: Chunk, functions: Any, values: Any, *, is_whole: bool) -> None:
+def _scan_tile(
+    setup: ScanSetup,
+    place: Chunk,
+    functions: tuple[ScalarFunction, ScalarFunction],
+    values: Sequence[Along],
+    *,
+    is_whole: bool,
+) -> None:
     (f, op), (*operands, output, states), lane = functions, values, simd.lane()
     read, combine = reduction.reader(f, setup.type, operands), combiner(op, setup.type)
     split, blank = place.split._replace(team=simd.size), flattened(setup.type, None)
@@ -107,7 +118,7 @@ def _scan_tile(setup: Any, place: Chunk, functions: Any, values: Any, *, is_whol
             output.set(first + k, number)
 
 
-def _publish(record: Any, tile: Any, total: Any, status: int) -> None:
+def _publish(record: Tensor, tile: int, total: Flat, status: int) -> None:
     (number,) = total
     bits = uint64(bitcast(number, uint32 if number.dtype.bits == 32 else uint64))
     if simd.lane() < number.dtype.bits // 32:
@@ -115,7 +126,7 @@ def _publish(record: Any, tile: Any, total: Any, status: int) -> None:
         atomic.store(record, (simd.lane(), tile), word)
 
 
-def _peek(record: Any, tile: Any, dtype: Any) -> tuple[Any, Any]:
+def _peek(record: Tensor, tile: int, dtype: DType) -> tuple[Number, Flat]:
     low = atomic.load(record, (0, tile))
     if dtype.bits == 32:
         return uint32(low >> 32), (bitcast(uint32(low), dtype),)
@@ -124,7 +135,7 @@ def _peek(record: Any, tile: Any, dtype: Any) -> tuple[Any, Any]:
     return status, (bitcast(high << 32 | uint32(low), dtype),)
 
 
-def _look_back(combine: Any, record: Any, tile: Any, before: Any) -> Any:
+def _look_back(combine: Combine, record: Tensor, tile: int, before: Flat) -> Flat:
     """The total of all earlier tiles, of which each lane looks at several in one trip to memory.
 
     The scan can advance by no more than that window in each trip.
@@ -145,7 +156,7 @@ def _look_back(combine: Any, record: Any, tile: Any, before: Any) -> Any:
         end -= _WINDOW
 
 
-def _first(seen: Any, wanted: int) -> Any:
+def _first(seen: Sequence[tuple[Number, Flat]], wanted: int) -> int:
     """The place in the window of the nearest tile with that status, or else the window's size."""
     place = int32(_WINDOW)
     for k in tuple(range(len(seen)))[::-1]:

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
+from wootz.array.algorithms.accumulators import Flat
 from wootz.array.algorithms.lines import Split, doublings
+from wootz.frontend.signature import ArgumentType
 from wootz.language import simd
 from wootz.operands import ScalarFunction
 
 
-def places_in_tile(first: int, member: int, split: Split) -> tuple[Any, ...]:
+class ScanSetup(NamedTuple):
+    """A launch's values are `operands` operands, the results, and any chunks' running totals."""
+
+    type: ArgumentType
+    operands: int
+
+
+def places_in_tile(first: int, member: int, split: Split) -> tuple[int, ...]:
     """The indices of one thread's elements, run after run."""
     starts = [first + (run * split.team + member) * split.width for run in range(split.runs)]
     return tuple([start + k for start in starts for k in range(split.width)])
 
 
 def scanned(
-    combine: ScalarFunction, items: tuple[Any, ...], member: int, split: Split
-) -> tuple[Any, ...]:
+    combine: ScalarFunction, items: tuple[Flat, ...], member: int, split: Split
+) -> tuple[Flat, ...]:
     """Each of the `items` at those places, combined with all that precede it in the tile."""
     if len(items) == split.width:
         return _scanned_run(combine, items, member, split.team)
@@ -28,8 +37,8 @@ def scanned(
 
 
 def _scanned_run(
-    combine: ScalarFunction, items: tuple[Any, ...], member: int, team: int
-) -> tuple[Any, ...]:
+    combine: ScalarFunction, items: tuple[Flat, ...], member: int, team: int
+) -> tuple[Flat, ...]:
     own = items[:1]
     for item in items[1:]:
         own = (*own, combine(own[-1], item))

@@ -8,18 +8,19 @@ sums the counts, and moves the tiles. No group waits for another.
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from wootz.array.algorithms.keys import key_of, word_bits
 from wootz.array.algorithms.lines import kind_of
 from wootz.array.core import Array, allocate
-from wootz.dtypes import int32, int64, uint32
+from wootz.dtypes import DType, int32, int64, uint32
 from wootz.language import atomic, group, simd
 from wootz.language.elementwise import popcount, where
 from wootz.language.threads import Const, cdiv, index
 from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.reductions import cumulative_sum
+from wootz.operands import Number, Result, Tensor
 
 _BITS = 8
 _DIGITS = 1 << _BITS
@@ -37,14 +38,14 @@ _STAGED_BYTES = 20 * 1024
 def sort(x: Array, descending: bool, with_order: bool) -> tuple[Array, Array | None]:
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
     values, order = _sort_rows(rows, descending, with_order=with_order)
-    return values.reshape(x.shape), order.reshape(x.shape) if with_order else None
+    return values.reshape(x.shape), None if order is None else order.reshape(x.shape)
 
 
-def _sort_rows(x: Array, descending: bool, *, with_order: bool) -> tuple[Array, Any]:
+def _sort_rows(x: Array, descending: bool, *, with_order: bool) -> tuple[Array, Array | None]:
     """The sorted rows, and if it is wanted the column from which each element came."""
     (rows, length), device = x.shape, x.device
 
-    def fresh(dtype: Any) -> Array:
+    def fresh(dtype: DType) -> Array:
         return allocate(x.shape, dtype, device, x.storage)
 
     if length <= _SHORT_ROW[kind_of(device)] or not rows:
@@ -76,7 +77,7 @@ def _sort_rows(x: Array, descending: bool, *, with_order: bool) -> tuple[Array, 
 
 
 @kernel(boundscheck=False)
-def _place_by_rank(x: Any, values: Any, order: Any, descending: Any) -> None:
+def _place_by_rank(x: Tensor, values: Tensor, order: Tensor | None, descending: bool) -> None:
     row, i = index(2)
     own, rank = key_of(x[row, i], descending), int32(0)
     for j in range(x.shape[1]):
@@ -87,7 +88,7 @@ def _place_by_rank(x: Any, values: Any, order: Any, descending: Any) -> None:
         order[row, uint32(rank)] = i
 
 
-def _digit(value: object, shift: int, descending: bool, word: int) -> Any:
+def _digit(value: Number, shift: int, descending: int, word: int) -> Result:
     key = key_of(value, descending)[word]
     return uint32(key >> (key.dtype(shift) & key.dtype.bits - 1)) & _DIGITS - 1
 
@@ -95,7 +96,7 @@ def _digit(value: object, shift: int, descending: bool, word: int) -> Any:
 # On the CPU, lanes would only get in each other's way, so a tile has one thread.
 
 
-def _counted(row: Any, steps: Any, *choice: Any) -> Any:
+def _counted(row: Tensor, steps: range, *choice: int) -> Result:
     found = group.array(_DIGITS, int64)
     found[:] = 0
     for i in steps:
@@ -105,7 +106,7 @@ def _counted(row: Any, steps: Any, *choice: Any) -> Any:
 
 @kernel(boundscheck=False, group_size=1)
 def _count_alone(
-    x: Any, counts: Any, shift: Any, descending: Any, word: Const, size: Const
+    x: Tensor, counts: Tensor, shift: int, descending: bool, word: Const, size: Const
 ) -> None:
     row, tile = group.index(2)
     steps = range(tile * size, min(tile * size + size, x.shape[1]))
@@ -114,7 +115,13 @@ def _count_alone(
 
 @kernel(boundscheck=False, group_size=1)
 def _move_alone(
-    old: Any, new: Any, ends: Any, shift: Any, descending: Any, word: Const, size: Const
+    old: tuple[Tensor, Tensor | None],
+    new: tuple[Tensor, Tensor | None],
+    ends: Tensor | None,
+    shift: int,
+    descending: bool,
+    word: Const,
+    size: Const,
 ) -> None:
     (row, tile), (x, order), (new_x, new_order) = group.index(2), old, new
     steps = range(tile * size, min(tile * size + size, x.shape[1]))
@@ -139,24 +146,28 @@ def _move_alone(
 # On a GPU, a tile has a group.
 
 
-def _own_places(each: int) -> Any:
+def _own_places(each: int) -> list[int]:
     """A SIMD-group takes a run of its tile, 32 elements at a time."""
     first = (group.index(2)[1] * _DIGITS + simd.index() * simd.size) * each + simd.lane()
     return [first + k * simd.size for k in range(each)]
 
 
-def _read(row: Any, places: Any) -> Any:
+def _read(row: Tensor, places: Sequence[int]) -> Sequence[Number]:
     return [row[at] if at < len(row) else row.dtype(0) for at in places]
 
 
-def _digits(values: Any, places: Any, length: Any, *choice: Any) -> Any:
+def _digits(
+    values: Sequence[Number], places: Sequence[int], length: int, *choice: int
+) -> Sequence[Number]:
     """What lies past the end of the row has the last digit, and so stays there."""
     pairs = zip(values, places, strict=True)
     return [where(at < length, _digit(value, *choice), _DIGITS - 1) for value, at in pairs]
 
 
 @kernel(boundscheck=False, group_size=_DIGITS)
-def _count(x: Any, counts: Any, shift: Any, descending: Any, word: Const, size: Const) -> None:
+def _count(
+    x: Tensor, counts: Tensor, shift: int, descending: bool, word: Const, size: Const
+) -> None:
     (row, tile), own = group.index(2), group.thread()
     places, found = _own_places(size // _DIGITS), group.array(_DIGITS, int32)
     values = _read(x[row], places)
@@ -168,7 +179,7 @@ def _count(x: Any, counts: Any, shift: Any, descending: Any, word: Const, size: 
     counts[row, own, tile] = found[own]
 
 
-def _rank_in_run(counts: Any, digit: Any) -> Any:
+def _rank_in_run(counts: Tensor, digit: Number) -> Number:
     """How many of the SIMD-group's earlier elements have this digit. `counts` is kept up."""
     others = uint32(0)
     for bit in tuple(range(_BITS)):
@@ -185,7 +196,13 @@ def _rank_in_run(counts: Any, digit: Any) -> Any:
 
 @kernel(boundscheck=False, group_size=_DIGITS)
 def _move(
-    old: Any, new: Any, ends: Any, shift: Any, descending: Any, word: Const, size: Const
+    old: tuple[Tensor, Tensor | None],
+    new: tuple[Tensor, Tensor | None],
+    ends: Tensor | None,
+    shift: int,
+    descending: bool,
+    word: Const,
+    size: Const,
 ) -> None:
     """Sort a tile in group memory, so that it leaves in runs of consecutive elements."""
     (row, tile), own, length = group.index(2), group.thread(), old[0].shape[1]

@@ -6,7 +6,6 @@ import functools
 import math
 import operator
 import weakref
-from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -30,20 +29,23 @@ from wootz.language.elementwise import (
     sqrt,
     where,
 )
-from wootz.language.random import stream
+from wootz.language.random import Stream, stream
 from wootz.language.threads import cdiv, index
 from wootz.launch.arguments import is_array
-from wootz.launch.kernel import kernel
+from wootz.launch.kernel import Kernel, kernel
 from wootz.native import locks
 from wootz.numpy.axes import along_axis, broadcast_shapes, read_axis, read_shape
-from wootz.numpy.dispatch import DTypeLike
+from wootz.numpy.dispatch import Axes, DTypeLike
 from wootz.numpy.reducers import widened
 from wootz.numpy.sorting import argsort
+from wootz.operands import ArrayLike, Number, ScalarFunction, Tensor
 from wootz.provenance import host_only
 from wootz.runtime import registry, watching
 from wootz.runtime.registry import DeviceLike
 
 __all__ = ["Generator", "default_rng"]
+
+Parameter = Array | NDArray[np.float64]
 
 FORMAT_VERSION = 1
 
@@ -89,22 +91,28 @@ class Generator:
     def __deepcopy__(self, memo: dict[int, object]) -> Generator:
         return self.__copy__()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return restore, (FORMAT_VERSION, *self._state(), self.device.name)
 
     def _state(self) -> tuple[int, int]:
         watching.refuse_to_repeat("copy a generator", "copy it before the block")
         return int(self._key), self._used
 
-    def random(self, size: Any = None, dtype: Any = None) -> Array:
+    def random(self, size: Axes | None = None, dtype: DTypeLike = None) -> Array:
         """Floats that are uniform in [0, 1)."""
         return self._draw(_uniform, size, self._float(dtype))
 
-    def standard_normal(self, size: Any = None, dtype: Any = None) -> Array:
+    def standard_normal(self, size: Axes | None = None, dtype: DTypeLike = None) -> Array:
         """Floats that are normal, with mean 0 and variance 1."""
         return self._draw(_normal, size, self._float(dtype))
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None) -> Any:
+    def uniform(
+        self,
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
+        size: Axes | None = None,
+        dtype: DTypeLike = None,
+    ) -> Array:
         """Floats that are uniform from `low` up to but without `high`, which may be arrays."""
         element = self._float(dtype)
         bounds = [self._read(bound, element) for bound in (low, high)]
@@ -117,7 +125,13 @@ class Generator:
         draws = self.random(_shape(size, low, high), widened(element))
         return self._spread(_between, draws, element, high * 0.5 - low * 0.5, low, high)
 
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = None) -> Any:
+    def normal(
+        self,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        size: Axes | None = None,
+        dtype: DTypeLike = None,
+    ) -> Array:
         """Floats that are normal, with mean `loc` and deviation `scale`, which may be arrays."""
         element = self._float(dtype)
         loc, scale = self._read(loc, element), self._read(scale, element)
@@ -126,7 +140,7 @@ class Generator:
         draws = self.standard_normal(_shape(size, loc, scale), widened(element))
         return self._spread(_stretched, draws, element, scale * 0.5, loc)
 
-    def _read(self, parameter: object, element: DType) -> Array | NDArray[np.float64]:
+    def _read(self, parameter: object, element: DType) -> Parameter:
         """As floats that are at least as wide as the default where it is."""
         if isinstance(parameter, np.ndarray) or not is_array(parameter):
             return plain(parameter, float64)
@@ -135,17 +149,19 @@ class Generator:
     def _widened(self, parameter: object, element: DType) -> Array:
         return asarray(parameter, float64 if element is float64 else float, device=self.device)
 
-    def _spread(self, f: Callable[..., Any], draws: Array, dtype: DType, *parameters: Any) -> Any:
+    def _spread(
+        self, f: ScalarFunction, draws: Array, dtype: DType, *parameters: Parameter
+    ) -> Array:
         """`f` of the draws and the parameters, which is rounded to `dtype` only at the end."""
         wide = draws.dtype
         given = [p.astype(wide, copy=False) for p in parameters]
-        return apply(f, [draws, dtype(0), *given])
+        return cast(Array, apply(f, [draws, dtype(0), *given]))
 
     def integers(
         self,
         low: int,
         high: int | None = None,
-        size: Any = None,
+        size: Axes | None = None,
         dtype: DTypeLike = int64,
         endpoint: bool = False,
     ) -> Array:
@@ -161,13 +177,13 @@ class Generator:
             raise ValueError(f"the integers from {first} to {last} are out of bounds for {element}")
         return self._draw(_integer, size, element, uint64(first), uint64(last - first))
 
-    def permutation(self, x: Any, axis: int = 0) -> Array:
+    def permutation(self, x: ArrayLike, axis: int = 0) -> Array:
         """The integers below `x`, or the array `x`, in a random order along `axis`."""
         if isinstance(x, int | np.integer):
-            return cast(Array, argsort(self.integers(1 << 64, size=max(x, 0), dtype=uint64)))
+            return argsort(self.integers(1 << 64, size=max(int(x), 0), dtype=uint64))
         x = asarray(x, device=self.device)
         axis = read_axis(axis, x.ndim)
-        return cast(Array, along_axis(x, axis, self.permutation(x.shape[axis])))
+        return along_axis(x, axis, self.permutation(x.shape[axis]))
 
     def _float(self, dtype: DTypeLike) -> DType:
         element = read_dtype(float if dtype is None else dtype, self.device)
@@ -175,7 +191,9 @@ class Generator:
             raise TypeError(f"real floats are drawn here, and not {element}")
         return element
 
-    def _draw(self, draw: object, size: Any, dtype: DType, *parameters: object) -> Array:
+    def _draw(
+        self, draw: ScalarFunction, size: Axes | None, dtype: DType, *parameters: object
+    ) -> Array:
         result = allocate(() if size is None else read_shape(size), dtype, self.device)
         blocks = cdiv(result.size, _LANES * _DRAWS)
         streams, is_recorded = blocks * _LANES, watching.is_recording()
@@ -215,7 +233,7 @@ def restore(version: int, key: int, used: int, device: DeviceLike) -> Generator:
     return generator
 
 
-def _shape(size: Any, *parameters: Any) -> tuple[int, ...]:
+def _shape(size: Axes | None, *parameters: Parameter) -> tuple[int, ...]:
     shape = broadcast_shapes(*map(np.shape, parameters))
     wanted = shape if size is None else read_shape(size)
     if broadcast_shapes(shape, wanted) != wanted:
@@ -224,9 +242,9 @@ def _shape(size: Any, *parameters: Any) -> tuple[int, ...]:
 
 
 @functools.cache
-def _filler(draw: Any, is_counted: bool) -> Any:
+def _filler(draw: ScalarFunction, is_counted: bool) -> Kernel:
     @kernel(boundscheck=False)
-    def fill(out: Any, key: Any, first: Any, *parameters: Any) -> None:
+    def fill(out: Tensor, key: Number, first: Tensor, *parameters: Number) -> None:
         block, lane = index(2)
         source = stream(key, (first[0] if is_counted else first) + uint64(block * _LANES + lane))
         for k in range(_DRAWS):
@@ -238,23 +256,23 @@ def _filler(draw: Any, is_counted: bool) -> Any:
 
 
 @kernel(boundscheck=False)
-def _advance(counter: Any, streams: Any) -> None:
+def _advance(counter: Tensor, streams: Number) -> None:
     counter[0] = counter[0] + streams
 
 
-def _stretched(draw: Any, model: Any, half: Any, start: Any) -> Any:
+def _stretched(draw: Number, model: Number, half: Number, start: Number) -> Number:
     """`start + draw * 2 * half`, of which only the sum can overflow."""
     return model.dtype(fma(draw * half, 2, start))
 
 
-def _between(draw: Any, model: Any, half: Any, low: Any, high: Any) -> Any:
+def _between(draw: Number, model: Number, half: Number, low: Number, high: Number) -> Number:
     """Rounding may have taken the value out of its range, by one step."""
     value, least, most = _stretched(draw, model, half, low), minimum(low, high), maximum(low, high)
     value = where(value < most, value, nextafter(value, model.dtype(-math.inf)))
     return where(value >= least, value, nextafter(value, model.dtype(math.inf)))
 
 
-def _uniform(source: Any, dtype: DType) -> Any:
+def _uniform(source: Stream, dtype: DType) -> float:
     if dtype is float64:
         return float64((uint64(source._word()) << 32 | source._word()) >> 11) * 2.0**-53
     if dtype.is_short:  # Rounding could give 1.
@@ -263,12 +281,12 @@ def _uniform(source: Any, dtype: DType) -> Any:
     return source.uniform()
 
 
-def _normal(source: Any, dtype: DType) -> Any:
+def _normal(source: Stream, dtype: DType) -> float:
     if dtype is not float64:
         return source.normal()
     radius = sqrt(-2 * log(1 - _uniform(source, dtype)))
     return radius * cos(math.pi * _uniform(source, dtype))
 
 
-def _integer(source: Any, dtype: DType, first: Any, span: Any) -> Any:
+def _integer(source: Stream, dtype: DType, first: Number, span: Number) -> Number:
     return dtype(first + source._up_to(span))

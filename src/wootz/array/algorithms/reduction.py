@@ -9,13 +9,22 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from wootz.array import layouts, mapping
 from wootz.array.algorithms import accumulators, lines
-from wootz.array.algorithms.accumulators import combiner, commutes, flattened, outcome, rebuilt
-from wootz.array.algorithms.lines import Chunk, Lines, Split, Spread
+from wootz.array.algorithms.accumulators import (
+    Combine,
+    Flat,
+    Functions,
+    combiner,
+    commutes,
+    flattened,
+    outcome,
+    rebuilt,
+)
+from wootz.array.algorithms.lines import Along, Chunk, Lines, Split, Spread
 from wootz.array.core import Array, Template
 from wootz.array.deferral import open_fusion
 from wootz.array.engine import inference
@@ -28,7 +37,7 @@ from wootz.language.threads import cdiv
 from wootz.launch import renaming
 from wootz.numpy.axes import broadcast_shapes, read_axes
 from wootz.numpy.dispatch import Axes
-from wootz.operands import ScalarFunction
+from wootz.operands import Result, ScalarFunction
 from wootz.runtime.base import Device
 from wootz.runtime.view import row_major
 
@@ -44,22 +53,28 @@ _FEW_LINES, _LONE_LINE = 128, 1024
 
 
 def reduce(
-    op: Any, x: Any, /, axis: Any = None, *, initial: Any = None, keepdims: bool = False
-) -> Any:
+    op: ScalarFunction,
+    x: object,
+    /,
+    axis: Axes | None = None,
+    *,
+    initial: object = None,
+    keepdims: bool = False,
+) -> Result:
     accumulators.require_functions(op)
     f, leaves = accumulators.taken_apart(x)
     return map_reduce(f, op, leaves, axis=axis, keepdims=keepdims, initial=initial)
 
 
 def mapreduce(
-    f: Any,
-    op: Any,
+    f: ScalarFunction,
+    op: ScalarFunction,
     /,
-    *args: Any,
-    axis: Any = None,
-    initial: Any = None,
+    *args: object,
+    axis: Axes | None = None,
+    initial: object = None,
     keepdims: bool = False,
-) -> Any:
+) -> Result:
     accumulators.require_functions(f, op)
     return map_reduce(f, op, args, axis=axis, keepdims=keepdims, initial=initial)
 
@@ -68,18 +83,18 @@ _plans: dict[object, ReductionPlan] = {}
 
 
 def map_reduce(
-    f: Any,
-    op: Any,
-    operands: Sequence[Any],
+    f: ScalarFunction,
+    op: ScalarFunction,
+    operands: Sequence[object],
     *,
-    axis: Any = None,
+    axis: Axes | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    finish: Any = None,
-    extras: Sequence[Any] = (),
+    initial: object = None,
+    finish: ScalarFunction | None = None,
+    extras: Sequence[object] = (),
     commutative: bool = False,
     numbered: bool = False,
-) -> Any:
+) -> Result:
     """`mapreduce`, with `finish(total, *extras)` applied to each result by the last kernel.
 
     `extras` broadcast to the result's shape. `commutative` promises that the order of elements does
@@ -87,7 +102,12 @@ def map_reduce(
     is given `in_order=True` where all of its first operand is known to precede its second.
     """
     if fusion := open_fusion():
-        settings = {"axis": axis, "keepdims": keepdims, "initial": initial, "finish": finish}
+        settings: dict[str, Any] = {
+            "axis": axis,
+            "keepdims": keepdims,
+            "initial": initial,
+            "finish": finish,
+        }
         settings |= {"extras": extras, "commutative": commutative, "numbered": numbered}
         return fusion.consume(
             lambda f, xs: map_reduce(f, op, xs, **settings), f, operands, lead=numbered
@@ -96,11 +116,12 @@ def map_reduce(
     if not all(type(value) in _AS_THEY_ARE for value in given):
         given = on_one_device(given)[1]
     plan = plan_for((f, op, finish), given, len(operands), axis, keepdims, commutative, numbered)
-    return plan.run([value.value if isinstance(value, Ref) else value for value in given])
+    result: Result = plan.run([value.value if isinstance(value, Ref) else value for value in given])
+    return result
 
 
 def plan_for(
-    functions: Any, given: Sequence[Any], count: int, axis: Any, *options: bool
+    functions: Functions, given: Sequence[object], count: int, axis: Any, *options: bool
 ) -> ReductionPlan:
     """The plan for `map_reduce`. `given` has the initial value, `count` operands and the extras."""
     forms = [value is not None and mapping.form_of(value) for value in given]
@@ -133,9 +154,9 @@ class ReductionPlan:
 
     def __init__(
         self,
-        functions: tuple[Any, Any, Any],
+        functions: Functions,
         device: Device,
-        given: Sequence[Any],
+        given: Sequence[object],
         count: int,
         axis: Axes | None,
         keepdims: bool,
@@ -212,6 +233,7 @@ class ReductionPlan:
         return result, mapping.targets_in(self.result, result)
 
     def run(self, given: list[Any]) -> Any:
+        f: ScalarFunction | None
         (f, op, finish), operands = self.typing.functions, given[1 : 1 + self.count]
         for launch, templates in self.early:
             partials = [template.new() for template in templates]
@@ -284,10 +306,12 @@ def partly(
     return launch, templates, [*read]
 
 
-def reader(f: ScalarFunction, type: ArgumentType, operands: Any, numbered: bool = False) -> Any:
+def reader(
+    f: ScalarFunction | None, type: ArgumentType, operands: Sequence[Along], numbered: bool = False
+) -> Callable[[int], Flat]:
     """The flat accumulator for each index of the line. Without `f`, the operands are just that."""
 
-    def read(j: object) -> Any:
+    def read(j: int) -> Flat:
         items = tuple(operand.get(j) for operand in operands)
         return items if f is None else outcome(type, f, *(j,) * numbered, *items)
 
@@ -295,7 +319,7 @@ def reader(f: ScalarFunction, type: ArgumentType, operands: Any, numbered: bool 
 
 
 def _reduce(
-    setup: ReductionSetup, place: Chunk, functions: Any, initial: Any, *values: Any
+    setup: ReductionSetup, place: Chunk, functions: Functions, initial: Along, *values: Along
 ) -> None:
     (f, op, finish), split, member, count = functions, place.split, place.member, place.count
     read = reader(f, setup.type, values[: setup.operands], setup.numbered)
@@ -326,14 +350,14 @@ def _reduce(
 
 
 def _share(
-    combine: ScalarFunction,
+    combine: Combine,
     read: ScalarFunction,
-    total: object,
+    total: Flat,
     start: int,
     count: int,
     member: int,
     split: Split,
-) -> Any:
+) -> Flat:
     """One thread's part of `count` elements, or the `total` given if it has none."""
     team, width, done = split.team, split.width, 0
     for runs in (split.runs, 1) if width > 1 else (split.runs,):
@@ -351,7 +375,7 @@ def _share(
     return total
 
 
-def gathered(combine: ScalarFunction, total: object, member: int, live: int, team: int) -> Any:
+def gathered(combine: Combine, total: Flat, member: int, live: int, team: int) -> Flat:
     """For member 0, the totals of the first `live` members combined in order."""
     for distance in lines.doublings(min(team, simd.size)):
         other = simd.shuffle_down(total, distance)
@@ -367,7 +391,7 @@ def gathered(combine: ScalarFunction, total: object, member: int, live: int, tea
     return total
 
 
-def shared_totals(total: Any) -> Any:
+def shared_totals(total: Flat) -> list[Result]:
     """Arrays in group memory that hold the `total` of each SIMD-group's first lane."""
     arrays = [group.array(group.size() // simd.size, number.dtype) for number in total]
     if simd.lane() == 0:

@@ -9,18 +9,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from wootz.array import layouts, mapping
 from wootz.array.algorithms import accumulators, lines, lookback, reduction
-from wootz.array.algorithms.accumulators import combiner, flattened
-from wootz.array.algorithms.lines import Chunk, Lines, Spread
-from wootz.array.algorithms.prefixes import places_in_tile, scanned
+from wootz.array.algorithms.accumulators import Flat, combiner, flattened
+from wootz.array.algorithms.lines import Along, Chunk, Lines, Spread
+from wootz.array.algorithms.prefixes import ScanSetup, places_in_tile, scanned
 from wootz.array.core import Array, Template
 from wootz.array.deferral import open_fusion
 from wootz.array.engine import inference
 from wootz.array.memo import remember
-from wootz.frontend.signature import ArgumentType
 from wootz.language import simd
 from wootz.launch import renaming
 from wootz.numpy.axes import broadcast_shapes, read_axis
@@ -51,7 +50,7 @@ def accumulate(
     op: ScalarFunction,
     arrays: Sequence[Array],
     axis: int,
-    out: Any = None,
+    out: Array | None = None,
     *,
     plain: bool = False,
 ) -> Any:
@@ -72,13 +71,6 @@ def accumulate(
     return plan.run(arrays, out)
 
 
-class ScanSetup(NamedTuple):
-    """A launch's values are `operands` operands, the results, and any chunks' running totals."""
-
-    type: ArgumentType
-    operands: int
-
-
 class Scan:
     """The launches that scan arrays of certain forms. It holds none of the arrays."""
 
@@ -88,7 +80,7 @@ class Scan:
         op: ScalarFunction,
         arrays: Sequence[Array],
         axis: int,
-        out: object,
+        out: Array | None,
         plain: bool,
     ) -> None:
         shaped = [x for x in arrays if isinstance(x, Array)]  # A fused `f` takes numbers too.
@@ -107,13 +99,13 @@ class Scan:
                 ScanSetup(self.type, len(arrays)), spreads, self.device, family, plain
             )
 
-    def _results(self, out: Any) -> tuple[Any, list[Array]]:
+    def _results(self, out: Array | None) -> tuple[object, list[Array]]:
         if out is not None:
             return out, [out]
         result = mapping.allocated(self.typing.result, self.shape, self.device, self.storage)
         return result, mapping.targets_in(self.typing.result, result)
 
-    def run(self, arrays: Sequence[Array], out: Any) -> Any:
+    def run(self, arrays: Sequence[Array], out: Array | None) -> Any:
         result, targets = self._results(out)
         if self.steps:
             f, op, _ = self.typing.functions
@@ -156,7 +148,13 @@ class _Steps:
             spreads = spreads + totals
         self.launch = Lines(_scan, setup, split, spreads, lead, device, family)
 
-    def run(self, f: Any, op: Any, operands: Sequence[Array], targets: Sequence[Array]) -> None:
+    def run(
+        self,
+        f: ScalarFunction | None,
+        op: ScalarFunction,
+        operands: Sequence[Array],
+        targets: Sequence[Array],
+    ) -> None:
         if self.single:
             self.single.run(f, op, operands, targets)
             return
@@ -168,7 +166,12 @@ class _Steps:
         self.launch.run((f, op), [*operands, *targets, *running])
 
 
-def _scan(setup: ScanSetup, place: Chunk, functions: Any, *values: Any) -> None:
+def _scan(
+    setup: ScanSetup,
+    place: Chunk,
+    functions: tuple[ScalarFunction | None, ScalarFunction],
+    *values: Along,
+) -> None:
     (f, op), split, member = functions, place.split, place.member
     read = reduction.reader(f, setup.type, values[: setup.operands])
     combine, carry = combiner(op, setup.type), flattened(setup.type, None)
@@ -176,7 +179,7 @@ def _scan(setup: ScanSetup, place: Chunk, functions: Any, *values: Any) -> None:
     if running and place.chunk > 0:
         carry = tuple([array.get(place.chunk - 1) for array in running])
 
-    def write(j: Any, item: Any, first: Any) -> Any:
+    def write(j: int, item: Flat, first: int) -> Flat:
         result = combine(carry, item) if first else item
         for output, number in zip(outputs, result, strict=True):
             output.set(j, number)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from wootz import dtypes
@@ -21,29 +22,33 @@ from wootz.numpy.dispatch import Shape
 from wootz.numpy.reducers import exceeds, widened
 from wootz.numpy.reductions import cumulative_sum
 from wootz.numpy.shapes import flat_unless
+from wootz.operands import Number, Result, ScalarFunction, Tensor
 from wootz.places import moved_from
+
+Ranked = tuple[Number, Number]
+"""A value and its index."""
 
 _GROUP_SIZE = 128
 _STEPS = 16
 
 
 @primitive
-def first_extreme(x: Array, name: str, axes: Shape, keepdims: bool) -> Any:
+def first_extreme(x: Array, name: str, axes: Shape, keepdims: bool) -> Array:
     """One pass, which carries each value with its index."""
     lined, own = flat_unless(axes[0] if len(axes) == 1 else None, x)
     length = lined.shape[own]
     f, op = _arg_reducer(name, widened(x.dtype), int32 if length < 1 << 31 else int64)
-    options: Any = {"finish": _winner, "commutative": True, "numbered": True}
+    options: dict[str, Any] = {"finish": _winner, "commutative": True, "numbered": True}
     found = map_reduce(f, op, [lined], axis=own, keepdims=keepdims, **options)
     return found.reshape((1,) * x.ndim) if keepdims and lined is not x else found
 
 
 @functools.cache
-def _arg_reducer(name: str, dtype: DType, integer: DType) -> tuple[Any, Any]:
-    def entry(j: int, value: object) -> Any:
+def _arg_reducer(name: str, dtype: DType, integer: DType) -> tuple[ScalarFunction, ScalarFunction]:
+    def entry(j: int, value: object) -> Ranked:
         return dtype(value), integer(j)
 
-    def better(a: Any, b: Any, in_order: bool = False) -> Any:
+    def better(a: Ranked, b: Ranked, in_order: bool = False) -> Ranked:
         (x, i), (y, j) = a, b
         if in_order and dtype.kind != "c":
             loses = ~(y <= x if name == "max" else y >= x) & (x == x)
@@ -55,7 +60,7 @@ def _arg_reducer(name: str, dtype: DType, integer: DType) -> tuple[Any, Any]:
     return entry, better
 
 
-def _winner(best: Any) -> Any:
+def _winner(best: Ranked) -> Number:
     return int64(best[1])
 
 
@@ -73,26 +78,26 @@ def true_places(x: object, /) -> Array:
     return found.T
 
 
-def _truths(x: Any) -> Any:
+def _truths(x: Tensor) -> Iterator[tuple[int, Result]]:
     """The index of each 32 elements that the SIMD-group takes, and a bit for each true one."""
     for step in range(_STEPS):
         first = (_own_run() * _STEPS + step) * simd.size
         yield first, simd.ballot(first + simd.lane() < len(x) and x[first + simd.lane()] != 0)
 
 
-def _own_run() -> Any:
+def _own_run() -> int:
     return group.index() * (_GROUP_SIZE // simd.size) + simd.index()
 
 
 @kernel(boundscheck=False, group_size=_GROUP_SIZE)
-def _count_true(x: Any, counts: Any) -> None:
+def _count_true(x: Tensor, counts: Tensor) -> None:
     count = sum(popcount(votes) for _, votes in _truths(x))
     if simd.lane() == 0:
         counts[_own_run()] = count
 
 
 @kernel(boundscheck=False, group_size=_GROUP_SIZE)
-def _list_true(x: Any, inner: Any, ends: Any, found: Any) -> None:
+def _list_true(x: Tensor, inner: Shape, ends: Tensor, found: Tensor) -> None:
     """Each lane fetches the true element of its own rank, so that the stores are consecutive."""
     run, lane = _own_run(), simd.lane()
     start = ends[run - 1] if run else 0
@@ -105,7 +110,7 @@ def _list_true(x: Any, inner: Any, ends: Any, found: Any) -> None:
         start += popcount(votes)
 
 
-def _set_bit(bits: object, rank: Any) -> Any:
+def _set_bit(bits: Number, rank: Number) -> Number:
     """The position of the set bit that has `rank` others below it."""
     place = uint32(0)
     for step in (16, 8, 4, 2, 1):
@@ -115,20 +120,20 @@ def _set_bit(bits: object, rank: Any) -> Any:
 
 
 @primitive
-def bisect(table: Array, wanted: Array, side: str) -> Any:
+def bisect(table: Array, wanted: Array, side: str) -> object:
     dtype = dtypes.promote(table.dtype, wanted.dtype)
     is_mixed = table.dtype.is_integer and wanted.dtype.is_integer and not dtype.is_integer
     return apply(_bisection(None if is_mixed else dtype, side), [Ref(table), wanted])
 
 
 @functools.cache
-def _bisection(dtype: DType | None, side: str) -> Any:
+def _bisection(dtype: DType | None, side: str) -> ScalarFunction:
     """With no `dtype`, for signed integers and uint64, which only a float would hold together."""
 
-    def key(value: object) -> Any:
+    def key(value: Number) -> Any:
         return value if dtype is None else key_of(dtype(value))
 
-    def bisect(table: Any, value: Any) -> Any:
+    def bisect(table: Tensor, value: Number) -> Number:
         """Every thread takes the same number of steps."""
         wanted, low, count = key(value), 0, len(table)
         while count > 0:

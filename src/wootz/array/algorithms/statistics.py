@@ -24,7 +24,7 @@ from wootz.numpy.axes import broadcast_shapes, sizes_of
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.elements import squared_magnitude
 from wootz.numpy.reducers import REDUCERS, widened
-from wootz.operands import ScalarFunction
+from wootz.operands import Number, ScalarFunction
 from wootz.places import moved_from
 from wootz.runtime.base import Device
 
@@ -37,9 +37,9 @@ def inexact(dtype: DType, device: Device) -> DType:
 class Combiner(NamedTuple):
     """`op` combines elements that `lift` has converted, and gives a result of type `dtype`."""
 
-    lift: Any
-    op: Any
-    identity: Any
+    lift: ScalarFunction
+    op: ScalarFunction
+    identity: Number
     dtype: DType
 
 
@@ -50,25 +50,25 @@ def rule(name: str, source: DType, wanted: DType | None) -> Combiner:
     dtype = reducer.result_type(source, wanted)
     wide = widened(dtype)
 
-    def lift(value: Any) -> Any:
+    def lift(value: Number) -> Number:
         return wide(dtype(value.real if dtype.kind not in "bc" else value))
 
     return Combiner(lift, reducer.combiner(dtype), reducer.neutral(wide), dtype)
 
 
 @functools.lru_cache(1024)
-def _after(f: ScalarFunction, lift: ScalarFunction) -> Any:
+def _after(f: ScalarFunction, lift: ScalarFunction) -> ScalarFunction:
     return lambda *items: lift(f(*items))
 
 
 @functools.cache
-def quotient(dtype: DType) -> Any:
+def quotient(dtype: DType) -> ScalarFunction:
     return lambda total, count: dtype(total / count)
 
 
 class _Known(NamedTuple):
     plan: ReductionPlan
-    initial: Any
+    initial: Number | None
     extras: list[int]
 
 
@@ -103,10 +103,10 @@ def reduce(
 def reduced(
     name: str,
     f: ScalarFunction,
-    operands: Sequence[Any],
+    operands: Sequence[object],
     axes: Shape | None = None,
     keepdims: bool = False,
-) -> Any:
+) -> Array:
     """The reduction `name` of `f` of the `operands`, whose arrays are on one device."""
     arrays = [x for x in operands if isinstance(x, Array)]
     device, shape = arrays[0].device, broadcast_shapes(*(x.shape for x in arrays))
@@ -118,7 +118,7 @@ def reduced(
 
 
 @primitive
-def count_true(x: Array, axes: Shape, keepdims: bool) -> Any:
+def count_true(x: Array, axes: Shape, keepdims: bool) -> Array:
     if x.dtype is bool_:
         return reduce(x, "sum", axes, keepdims, None)
     return reduced("sum", bool_, [x], axes, keepdims)
@@ -137,13 +137,13 @@ def spread(
     dtype: DType,
     freedom: float,
     is_root: bool,
-) -> Any:
+) -> Array:
     """One pass, with no array of squares."""
     operands, finish = [x, centre], _spread(sqrt if is_root else itself, dtype)
     if fusion := open_fusion():
         squares = fusion.elementwise(_squared_distance, operands, real_part(centre.dtype))
         total = reduce(squares, "sum", axes, keepdims, None)
-        return fusion.elementwise(finish, [total, freedom], dtype)
+        return cast(Array, fusion.elementwise(finish, [total, freedom], dtype))
     return map_reduce(
         _squared_distance,
         operator.add,
@@ -157,12 +157,12 @@ def spread(
     )
 
 
-def _squared_distance(value: Any, centre: Any) -> Any:
+def _squared_distance(value: Number, centre: Number) -> Number:
     return squared_magnitude(centre.dtype(value) - centre)
 
 
 @functools.cache
-def _spread(last: ScalarFunction, dtype: DType) -> Any:
+def _spread(last: ScalarFunction, dtype: DType) -> ScalarFunction:
     return lambda total, freedom: dtype(last(total / freedom))
 
 

@@ -8,6 +8,7 @@ the same passes over group memory.
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from wootz import dtypes
@@ -19,6 +20,7 @@ from wootz.dtypes import DType, real_part
 from wootz.language import group
 from wootz.language.threads import Const, cdiv, index
 from wootz.launch.kernel import kernel
+from wootz.operands import Number
 
 Rows: TypeAlias = Array | tuple[Array, Array]
 """A complex matrix, or its real parts and its imaginary parts."""
@@ -51,7 +53,7 @@ def radices_of(length: int, kind: str, staged: int) -> tuple[int, ...] | None:
     return tuple(radices) if rest == 1 else None
 
 
-def model_of(rows: object) -> Any:
+def model_of(rows: Rows) -> Array:
     """An array with the shape, device and precision of `rows`."""
     return rows[0] if isinstance(rows, tuple) else rows
 
@@ -98,18 +100,18 @@ def run_passes(
         source, done = result, done * radix
 
 
-def get(rows: Any, *at: Any) -> Any:
+def get(rows: Rows, *at: int) -> Number:
     return from_parts(rows[0][at], rows[1][at]) if isinstance(rows, tuple) else rows[at]
 
 
-def put(rows: Any, value: Any, *at: Any) -> None:
+def put(rows: Rows, value: Number | complex, *at: int) -> None:
     if isinstance(rows, tuple):
         rows[0][at], rows[1][at] = value.real, value.imag
     else:
         rows[at] = value
 
 
-def precision_of(rows: Any) -> DType:
+def precision_of(rows: Rows) -> DType:
     real: DType = model_of(rows).dtype(0).real.dtype
     return real
 
@@ -119,15 +121,15 @@ class _Butterfly(NamedTuple):
 
     step: RadixStage
     radix: int
-    row: Any
-    j: Any
-    k: Any
+    row: int
+    j: int
+    k: int
 
-    def read(self, source: Any, r: Any) -> Any:
+    def read(self, source: Rows, r: int) -> Number:
         value = get(source, self.row, self.j + r * self.step.part)
         return from_parts(value.real, value.imag * self.step.sign)
 
-    def write(self, target: Any, r: Any, value: Any) -> None:
+    def write(self, target: Rows, r: int, value: Number) -> None:
         _, done, _, (real, imag) = self.step
         at = (self.j - self.k) * self.radix + self.k + r * done
         put(target, from_parts(value.real * real, value.imag * imag), self.row, at)
@@ -139,7 +141,7 @@ def _numbered(number: int, step: RadixStage, radix: int) -> _Butterfly:
 
 
 @kernel(boundscheck=False)
-def _by_threads(source: Any, target: Any, step: Any, radix: Const) -> None:
+def _by_threads(source: Rows, target: Rows, step: RadixStage, radix: Const) -> None:
     own = _numbered(index(), step, radix)
     values = [own.read(source, r) for r in range(radix)]
     turned = twiddled(values, own.k, step.done * radix, precision_of(target))
@@ -148,7 +150,9 @@ def _by_threads(source: Any, target: Any, step: Any, radix: Const) -> None:
 
 
 @kernel(boundscheck=False)
-def _by_groups(source: Any, target: Any, step: Any, radix: Const, are_apart: Const) -> None:
+def _by_groups(
+    source: Rows, target: Rows, step: RadixStage, radix: Const, are_apart: Const
+) -> None:
     """`are_apart` says of the source and of the target whether a transform's elements are, so that
     neighbouring threads should take neighbouring transforms.
     """
@@ -157,10 +161,10 @@ def _by_groups(source: Any, target: Any, step: Any, radix: Const, are_apart: Con
     shape = columns, radix + radix // _EACH + 1  # The padding spreads them over the banks.
     staged = group.array(shape, real), group.array(shape, real)
 
-    def outer(column: Any) -> _Butterfly:
+    def outer(column: int) -> _Butterfly:
         return _numbered(max(min(group.index() * columns + column, last), 0), step, radix)
 
-    def first_values(column: int, places: Any) -> Any:
+    def first_values(column: int, places: Sequence[int]) -> Sequence[Number]:
         own = outer(column)
         values = [own.read(source, at) for at in places]
         if not are_apart[1]:
@@ -168,7 +172,7 @@ def _by_groups(source: Any, target: Any, step: Any, radix: Const, are_apart: Con
         common = root(own.k * places[0], step.done * radix, real)
         return twiddled([v * common for v in values], own.k, step.done * len(places), real)
 
-    def results(column: Any, j: int, small: int, done: int) -> Any:
+    def results(column: int, j: int, small: int, done: int) -> Sequence[Number]:
         places = [j + r * (radix // small) for r in range(small)]
         if done == 1:
             return butterfly(tuple(first_values(column, places)))

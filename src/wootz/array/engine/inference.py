@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from wootz import dtypes
@@ -30,7 +30,11 @@ from wootz.launch import renaming
 from wootz.launch.arguments import Flattener, find_arrays
 from wootz.launch.guarded import Guarded, GuardedCache
 from wootz.launch.parameters import Bound
+from wootz.operands import ScalarFunction
 from wootz.runtime.base import Device
+
+Path = tuple[Hashable, ...]
+"""The keys that lead to a number in a compound."""
 
 _known = GuardedCache[ArgumentType](max_keys=1024)
 
@@ -47,13 +51,13 @@ def element_type(operand: object) -> ArgumentType:
     return flattener.add("operand", value)
 
 
-def result_of(f: Callable[..., Any], types: Sequence[ArgumentType], device: Device) -> ArgumentType:
+def result_of(f: ScalarFunction, types: Sequence[ArgumentType], device: Device) -> ArgumentType:
     """The type of `f`'s result: a number, a compound of them, or `StaticType(None)`."""
     return infer(f, types, device).value
 
 
 def infer(
-    f: Callable[..., Any], types: Sequence[ArgumentType], device: Device | None
+    f: ScalarFunction, types: Sequence[ArgumentType], device: Device | None
 ) -> Guarded[ArgumentType]:
     """The result as an array on `device` holds it. Unless `f` is given a double, the floats that it
     makes of integers or of Python's are then the device's default.
@@ -64,12 +68,12 @@ def infer(
     return _known.lookup(key, f, lambda: _translate(f, types, weak_float))
 
 
-def _call(f: Callable[..., Any], *arguments: object) -> Any:
+def _call(f: ScalarFunction, *arguments: object) -> object:
     return f(*arguments)
 
 
 def _translate(
-    f: Callable[..., Any], types: Sequence[ArgumentType], weak_float: dtypes.DType
+    f: ScalarFunction, types: Sequence[ArgumentType], weak_float: dtypes.DType
 ) -> tuple[tuple[Guard, ...], ArgumentType]:
     entry: Any = _call
     cx = Interpreter(entry, Region(), weak_float, boundscheck=True)
@@ -104,9 +108,7 @@ def _type_of(cx: Context, value: Object) -> ArgumentType:
     return CompoundType(cls, tuple((key, _type_of(cx, member)) for key, member in members))
 
 
-def numbers_in(
-    type: ArgumentType, path: tuple[Any, ...] = ()
-) -> Iterator[tuple[tuple[Any, ...], dtypes.DType]]:
+def numbers_in(type: ArgumentType, path: Path = ()) -> Iterator[tuple[Path, dtypes.DType]]:
     """For each number in a value of `type`, its path for `member` and its element type."""
     if isinstance(type, ScalarType):
         yield path, type.dtype
@@ -117,7 +119,7 @@ def numbers_in(
             yield from numbers_in(inner, (*path, key))
 
 
-def member(value: Any, path: tuple[Any, ...]) -> Any:
+def member(value: Any, path: Path) -> Any:
     """In a kernel, the part of `value` at the end of `path`."""
     for key in path:
         value = getattr(value, key) if isinstance(key, str) else value[key]

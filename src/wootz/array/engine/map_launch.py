@@ -17,15 +17,15 @@ from typing import Any, NamedTuple
 
 from wootz.array import layouts
 from wootz.array.core import Array, Template
-from wootz.array.engine.inference import member
+from wootz.array.engine.inference import Path, member
 from wootz.array.layouts import Iota
 from wootz.language import group
 from wootz.language.threads import cdiv, index
 from wootz.launch.kernel import Kernel
-from wootz.operands import ScalarFunction
+from wootz.numpy.dispatch import Shape
+from wootz.operands import Result, ScalarFunction, Tensor
 from wootz.runtime.base import Device
 
-Path = tuple[Any, ...]
 Axes = tuple[int, ...] | None
 """Those of a launch's axes that an operand has; `None` if it is passed whole."""
 
@@ -55,7 +55,7 @@ class MapLaunch:
         device: Device,
         shape: tuple[int, ...],
         paths: tuple[Path, ...],
-        values: Sequence[Any],
+        values: Any,
         family: Hashable,
         checked: bool,
     ) -> None:
@@ -100,13 +100,13 @@ class MapLaunch:
             self._sizes = sizes[1:outer]
             self._kernel = _kernel(len(self._grid), paths, tuple(accesses), checked, family)
 
-    def run(self, f: Callable[..., Any], values: list[Any]) -> None:
+    def run(self, f: ScalarFunction, values: list[Any]) -> None:
         """`values` must have the forms of those that the launch was made for. It is used up."""
         for k, change in self._changes:
             values[k] = change(values[k])
         self._kernel.__call__(f, self._sizes, *values, grid=self._grid, device=self._device)
 
-    def filler(self, f: Callable[..., Any], template: Template) -> Callable[..., Array]:
+    def filler(self, f: ScalarFunction, template: Template) -> Callable[..., Array]:
         """A function of the operands that runs the launch into a new array. This is the way of most
         small operations, so it spells out its calls: CPython is slow to pass `*values`.
         """
@@ -144,7 +144,7 @@ class Crossing(NamedTuple):
 def _crossing(
     sizes: tuple[int, ...],
     steps_of: dict[int, tuple[int, ...]],
-    values: Sequence[Any],
+    values: Any,
     written: int,
 ) -> Crossing | None:
     nearest = {
@@ -175,7 +175,7 @@ def _kernel(
     checked: bool,
     family: Hashable,
 ) -> Kernel:
-    def elementwise(f: ScalarFunction, sizes: Any, *values: object) -> None:
+    def elementwise(f: ScalarFunction, sizes: Shape, *values: Result) -> None:
         first, *rest = (index(),) if rank == 1 else index(rank)
         at = (*_unflattened(first, sizes), *rest)
         given = [element(values[k], accesses[k], at) for k in range(len(paths), len(values))]
@@ -194,13 +194,13 @@ def _crossing_kernel(
 ) -> Kernel:
     spots = tuple(itertools.product(*(range(0, side, step) for step in _GROUP)))
 
-    def elementwise(f: Any, sizes: Any, *values: Any) -> None:
+    def elementwise(f: ScalarFunction, sizes: Shape, *values: Result) -> None:
         *batch, rows, columns = sizes
         (number, top, left), (_, y, x) = group.index(3), group.thread(3)
         outer, top, left = _unflattened(number, batch[1:])[: len(batch)], top * side, left * side
 
-        def staged(array: Any, access: Addressing) -> Any:
-            def read(i: int, j: int) -> Any:
+        def staged(array: Tensor, access: Addressing) -> Result:
+            def read(i: int, j: int) -> Result:
                 is_inside = i < rows and j < columns
                 return element(array, access, (*outer, i, j)) if is_inside else array.dtype(0)
 
@@ -235,13 +235,19 @@ def _unflattened(number: int, inner: Sequence[int]) -> tuple[int, ...]:
     return (number, *at)
 
 
-def _store(result: Any, paths: Any, values: Any, accesses: Any, at: tuple[int, ...]) -> None:
+def _store(
+    result: object,
+    paths: Sequence[Path],
+    values: Sequence[Tensor],
+    accesses: Sequence[Addressing],
+    at: tuple[int, ...],
+) -> None:
     for k, path in enumerate(paths):
         values[k][picked(at, accesses[k].axes)] = member(result, path)
 
 
-def picked(at: tuple[int, ...], axes: Any) -> tuple[int, ...]:
-    return tuple(at[axis] for axis in axes)
+def picked(at: tuple[int, ...], axes: Axes) -> tuple[int, ...]:
+    return tuple(at[axis] for axis in axes or ())
 
 
 def element(value: Any, access: Addressing, at: tuple[int, ...]) -> Any:

@@ -44,7 +44,7 @@ def as_arrays(*given: Any) -> list[Array]:
     return [_beside(given, x, device) for x in given]
 
 
-def _beside(others: Sequence[object], value: Any, device: Device) -> Array:
+def _beside(others: Sequence[object], value: object, device: Device) -> Array:
     """`value` on `device`. Python's floats stay doubles if they are to meet doubles."""
     is_pythons = isinstance(value, float | complex | list | tuple) and not _arrays_in([value])
     if is_pythons and any(map(is_double, [*others, *_arrays_in(others)])):
@@ -52,14 +52,16 @@ def _beside(others: Sequence[object], value: Any, device: Device) -> Array:
     return asarray(value, device=device)
 
 
-def on_one_device(given: Sequence[Any], device: Device | None = None) -> tuple[Device, list[Any]]:
+def on_one_device(
+    given: Sequence[object], device: Device | None = None
+) -> tuple[Device, list[Any]]:
     """The device to work on, and `given` with its arrays and lists as arrays there.
 
     A `Ref` stays one. So do numbers, and whatever else a kernel takes by value.
     """
     device = device or device_of(given)
 
-    def brought(value: object) -> Any:
+    def brought(value: object) -> object:
         if isinstance(value, Ref):
             return Ref(brought(value.value)) if isinstance(value.value, list) else value
         if isinstance(value, Array) or type(value) in (int, float):
@@ -72,7 +74,7 @@ def on_one_device(given: Sequence[Any], device: Device | None = None) -> tuple[D
     return device, [brought(value) for value in given]
 
 
-def device_of(given: Sequence[Any]) -> Device:
+def device_of(given: Sequence[object]) -> Device:
     """That of the device arrays among `given`; else the CPU for host arrays; else the default."""
     require_plain(*(arrays := _arrays_in(given)))
     found = list({id(x.device): x.device for x in arrays if isinstance(x, Array)}.values())
@@ -87,7 +89,7 @@ def device_of(given: Sequence[Any]) -> Device:
     return gpus[0] if gpus else registry.device("cpu" if arrays else None)
 
 
-def _arrays_in(given: Sequence[Any]) -> list[Any]:
+def _arrays_in(given: Sequence[object]) -> list[object]:
     found = []
     for value in given:
         if is_array(value):

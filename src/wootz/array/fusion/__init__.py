@@ -28,6 +28,7 @@ from wootz.array.fusion.replay import Replay
 from wootz.array.memo import remember
 from wootz.language.tracing import open_tracer, tracers
 from wootz.launch.arguments import is_array, members
+from wootz.operands import ScalarFunction
 from wootz.provenance import host_only
 from wootz.runtime.base import Device
 from wootz.subclasses import changes_meaning
@@ -43,14 +44,14 @@ class Fused(Transparent):
     is_inlined = True
     __qualname__: str
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: ScalarFunction) -> None:
         if not callable(function):
             raise TypeError(f"`wz.fuse` takes a function, not {function!r}")
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._known: tuple[Purity, dict[Any, Replay]] | None = None
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> object:
         if (fusions and open_fusion()) or (tracers and open_tracer()):
             return self._call(arguments, keywords)
         if not (self._known and self._known[0].is_current()):
@@ -73,11 +74,11 @@ class Fused(Transparent):
 
     def _call(
         self,
-        arguments: Any,
-        keywords: dict[str, Any],
+        arguments: Sequence[object],
+        keywords: dict[str, object],
         trusted: Sequence[Array] = (),
         replay: Replay | None = None,
-    ) -> Any:
+    ) -> object:
         given = [*arguments, *keywords.values()]
         if any(map(_is_foreign, given)):
             device = device_of(given)
@@ -95,7 +96,7 @@ class Fused(Transparent):
                 fusion.finish(list(_pending_in(result)))
         return result
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> object:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> str:
@@ -110,7 +111,7 @@ def _is_foreign(value: Any) -> bool:
     return not is_ours and is_array(value) and not changes_meaning(value.__class__)
 
 
-def _adopted(foreign: Any, device: Device) -> Any:
+def _adopted(foreign: object, device: Device) -> object:
     """Another library's array as ours. A write to a copy would be lost, so where the memory cannot
     be shared NumPy's array stays as it is, and any other's copy is read-only.
     """
@@ -124,7 +125,7 @@ def _adopted(foreign: Any, device: Device) -> Any:
     return copy._viewed(copy._layout, writable=False)
 
 
-def _pending_in(result: Any) -> Iterator[Pending]:
+def _pending_in(result: object) -> Iterator[Pending]:
     if isinstance(result, Pending):
         yield result
     elif isinstance(result, list | dict):

@@ -234,7 +234,7 @@ class Fusion(watching.Watcher):
             operands = program.operands[lead:]
         return self.eagerly(run, f, operands)
 
-    def compute(self, arrays: Sequence[Any], replay: Replay | None = None) -> None:
+    def compute(self, arrays: Sequence[Array], replay: Replay | None = None) -> None:
         if arrays:
             self.eagerly(self._compute, arrays, replay)
 

@@ -23,6 +23,7 @@ from wootz.language import datatypes, derivatives, loops, matrices, threads
 from wootz.language.generic import Generic
 from wootz.launch.guarded import Guarded
 from wootz.numpy import axes
+from wootz.operands import ScalarFunction
 from wootz.provenance import HOST_ONLY, is_foreign, is_ours
 
 _PURE = {
@@ -66,7 +67,7 @@ class _Impure(Exception):
     pass
 
 
-def key_of(value: Any) -> Any:
+def key_of(value: object) -> object:
     """What tells an argument from any other that the function could; `None` if nothing does."""
     if type(value) in (int, bool, str, type(None), DType):
         return type(value), value
@@ -83,7 +84,7 @@ def key_of(value: Any) -> Any:
 class Purity:
     """Whether a function `is_pure`, and the `arrays` that it can name."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: ScalarFunction) -> None:
         self.arrays: list[Array] = []
         self._captures = Captures()
         self._seen: set[int] = set()
@@ -95,7 +96,7 @@ class Purity:
         guards = self._captures.guards if self.is_pure else ()
         self.is_current = Guarded(function, guards, None).is_current
 
-    def _value(self, thing: Any) -> None:
+    def _value(self, thing: object) -> None:
         if id(thing) in self._seen or key_of(thing) or isinstance(thing, Generic | np.ufunc):
             return
         self._seen.add(id(thing))
@@ -125,7 +126,7 @@ class Purity:
         free = {name: watch(HostRead.ATTRIBUTE, cell, "cell_contents") for name, cell in cells}
         self._code(code, function.__globals__, free)
 
-    def _code(self, code: CodeType, scope: dict[str, Any], free: dict[str, Any]) -> None:
+    def _code(self, code: CodeType, scope: dict[str, object], free: dict[str, object]) -> None:
         module: Any = None
         watch = self._captures.watch
         for step in dis.get_instructions(code):

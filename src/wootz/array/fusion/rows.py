@@ -152,7 +152,7 @@ def _as_rows(values: Sequence[Any], domain: Domain) -> list[Spread | None] | Non
     return spreads
 
 
-def _fused(setup: RowsSetup, place: Chunk, functions: object, *values: Any) -> None:
+def _fused(setup: RowsSetup, place: Chunk, functions: object, *values: lines.Along) -> None:
     (steps, outputs, held, parked), team, length = setup, place.split.team, place.count
     operands, targets = values[: -len(outputs)], values[-len(outputs) :]
     places = [place.member + k * team for k in range(held)]
