@@ -24,6 +24,20 @@ def test_stacks_of_matrices_multiply(device, dtype):
     assert_like_numpy(device, lambda xp, a, b: a @ b, a, b)
 
 
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda xp, a, x: a[0] @ x,
+        lambda xp, a, x: x @ a.mT.copy(),
+        lambda xp, a, x: a[0, :3] @ a[1].T,
+    ],
+    ids=["rows", "columns of a stack", "three vectors"],
+)
+def test_a_matrix_multiplies_vectors(device, product):
+    a, x = integers(4, 2, 19, 70, dtype=np.float16), integers(4, 70, dtype=np.float16, seed=1)
+    assert_like_numpy(device, product, a, x)
+
+
 def test_a_long_sum_of_products_is_shared_among_groups(device):
     assert_like_numpy(device, lambda xp, x: x.T @ x, integers(4, 9001, 5, dtype=np.float32))
 

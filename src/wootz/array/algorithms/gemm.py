@@ -16,6 +16,7 @@ from wootz.integers import ceil_power, round_up
 from wootz.language import group, tile
 from wootz.language.threads import Const, cdiv, index
 from wootz.launch.kernel import kernel
+from wootz.launch.specialise import target_of
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.reducers import widened
 from wootz.runtime.base import Device
@@ -23,6 +24,7 @@ from wootz.runtime.view import Strided
 
 _NARROW, _SHALLOW = 8, 64
 _LEAST_SIDE = 16
+_THIN_TILE = 4096
 _ENOUGH_GROUPS = 96
 """To keep a GPU busy."""
 _WORTH_A_CORE = 1 << 17
@@ -47,7 +49,8 @@ def multiplier(a: Array, b: Array, shape: Shape) -> Multiply | None:
     """What gives `a @ b`, of this `shape`, for arrays of their forms and of one type. It is `None`
     if their stacks must first be copied.
     """
-    dtype, device, (*batch, rows, columns) = a.dtype, a.device, shape
+    dtype, device, (*batch, rows, columns) = a.dtype, a.device, _as_matrices(a, b, shape)
+    a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     wide = [layouts.broadcast(x._layout, (*batch, *x.shape[-2:])).strides for x in (a, b)]
     sizes, steps = layouts.collapsed(batch, [strides[:-2] for strides in wide])
     (*_, down, across), depth = wide[0], a.shape[-1]
@@ -56,9 +59,10 @@ def multiplier(a: Array, b: Array, shape: Shape) -> Multiply | None:
     if len(sizes) > (2 if dtype.itemsize >= 4 else 1):
         return None
     stacked = (math.prod(sizes), rows, columns) if sizes else (rows, columns)
-    tiling, groups, share = _plan(stacked, depth, dtype, device)
     matrices = ((rows, depth), (down, across)), ((depth, columns), wide[1][-2:])
-    flipped = tuple(bool(groups) and own[0] == dtype.itemsize != own[1] for _, own in matrices)
+    by_columns = tuple(own[0] == dtype.itemsize != own[1] for _, own in matrices)
+    tiling, groups, share = _plan(stacked, depth, dtype, device, by_columns)
+    flipped = by_columns if groups else (False, False)
 
     def seen(k: int) -> Callable[[Array], Strided]:
         sides, strides = (own[::-1] if flipped[k] else own for own in matrices[k])
@@ -87,9 +91,28 @@ def multiplier(a: Array, b: Array, shape: Shape) -> Multiply | None:
     return by_shares if share else by_tiles if groups else by_elements
 
 
+def _as_matrices(a: Array, b: Array, shape: Shape) -> Shape:
+    """The `shape` of `a @ b`, had a vector been a row or a column."""
+    shape = (*shape, 1) if b.ndim == 1 else shape
+    return (*shape[:-1], 1, shape[-1]) if a.ndim == 1 else shape
+
+
+def suits_thin_tiles(a: Array, b: Array, shape: Shape, dtype: DType) -> bool:
+    """Whether `a @ b` is of a matrix and a vector, and faster by tiles than as a reduction."""
+    fewer, more = sorted(_as_matrices(a, b, shape)[-2:])
+    is_large = fewer == 1 and more >= _LEAST_SIDE and a.shape[-1] > _SHALLOW
+    return is_large and a.dtype is b.dtype is dtype and _is_thin(1, dtype, a.device)
+
+
+def _is_thin(vectors: int, dtype: DType, device: Device) -> bool:
+    return (
+        dtype.kind == "f" and dtype.bits <= 32 and 0 < vectors <= target_of(device).for_tiles.thin
+    )
+
+
 @functools.lru_cache(1024)
 def _plan(
-    shape: tuple[int, ...], depth: int, dtype: DType, device: Device
+    shape: tuple[int, ...], depth: int, dtype: DType, device: Device, by_columns: tuple[bool, ...]
 ) -> tuple[Tiling, tuple[int, ...], int | None]:
     """The tiles; the groups, or none where tiles do not suit; and any share of the steps."""
     count, rows, columns = (1, *shape)[-3:]
@@ -101,7 +124,9 @@ def _plan(
     for *sides, step in _tiles(dtype, device):
         height, width = map(_even if is_cpu else _fitted, sides, (rows, columns))
         tiling = Tiling(height, width, _even(step, depth) if is_cpu else step, total)
-        groups = count, cdiv(rows, height), cdiv(columns, width)
+        if _is_thin(min(rows, columns), dtype, device):
+            tiling = _thin_tiling(rows, columns, depth, by_columns)
+        groups = count, cdiv(rows, tiling.rows), cdiv(columns, tiling.columns)
         parts = min(_ENOUGH_GROUPS * 2 // max(math.prod(groups), 1), depth // _LEAST_SHARE)
         parts = parts if len(shape) == 2 and parts >= 4 else 1
         if math.prod(groups) * parts >= enough:
@@ -112,6 +137,14 @@ def _plan(
         return tiling, groups, None
     share = cdiv(depth, parts * tiling.depth)
     return tiling, (cdiv(depth, share * tiling.depth), *groups[1:]), share
+
+
+def _thin_tiling(rows: int, columns: int, depth: int, by_columns: tuple[bool, ...]) -> Tiling:
+    """The wide operand's tile is long in the way that its elements lie."""
+    is_left = rows >= columns
+    step = min(ceil_power(max(depth, _SHALLOW)), 64 if by_columns[not is_left] == is_left else 256)
+    side = _THIN_TILE // step
+    return Tiling(*((side, columns) if is_left else (rows, side)), step, dtypes.float32)
 
 
 def _fitted(side: int, size: int) -> int:

@@ -7,7 +7,7 @@ import math
 import operator
 from typing import Any, cast
 
-from wootz.array.algorithms.gemm import Multiply, multiplier
+from wootz.array.algorithms.gemm import Multiply, multiplier, suits_thin_tiles
 from wootz.array.algorithms.reduction import map_reduce
 from wootz.array.core import Array
 from wootz.array.deferral import fusions
@@ -29,6 +29,8 @@ _multipliers: dict[object, Multiply] = {}
 def multiply(a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
     if not fusions and (known := _multipliers.get((a._form, b._form, dtype))):
         return known(a, b)
+    if not fusions and suits_thin_tiles(a, b, shape, dtype) and (known := _planned(a, b, shape)):
+        return known(a, b)
     if b.ndim == 1:
         return inner(a, b, -1, dtype, False)
     if a.ndim == 1:
@@ -38,11 +40,16 @@ def multiply(a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
         return inner(a[..., None], b[..., None, :, :], -2, dtype, False)
     if not (a.dtype is b.dtype is dtype):
         return multiply(a.astype(dtype, copy=False), b.astype(dtype, copy=False), shape, dtype)
-    if known := multiplier(a, b, shape):
-        remember(_multipliers, (a._form, b._form, dtype), known)
+    if known := _planned(a, b, shape):
         return known(a, b)
     a, b = (_stacked(x, shape[:-2]) for x in (a, b))
     return multiply(a, b, (math.prod(batch), rows, columns), dtype).reshape(shape)
+
+
+def _planned(a: Array, b: Array, shape: Shape) -> Multiply | None:
+    if known := multiplier(a, b, shape):
+        remember(_multipliers, (a._form, b._form, a.dtype), known)
+    return known
 
 
 def _stacked(x: Array, batch: tuple[int, ...]) -> Array:
