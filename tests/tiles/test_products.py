@@ -137,6 +137,16 @@ def test_a_large_product_takes_any_group_size(device, group_size):
     )
 
 
+def test_rows_of_whole_runs_and_ragged_ones_take_turns(device):
+    """A repeated launch skips Python, and must still tell which code is for which."""
+    a, b = (whole_numbers(seed, (16, 16), np.float16) for seed in (0, 1))
+    left, right = (wz.asarray(x, device=device) for x in (a, b))
+    c = wz.zeros((16, 16), wz.float32, device=device)
+    for depth in 8, 8, 8, 7, 7, 7, 16, 9:
+        matmul(left[:, :depth], right[:depth], c, (16, 16, 16), groups=(1, 1))
+        assert_same(c.numpy(), a[:, :depth] @ b[:depth])
+
+
 def test_a_remainder_of_one_element_and_an_empty_axis(device):
     def product(a, b):
         c = np.full((len(a), b.shape[1]), 9, np.float16)

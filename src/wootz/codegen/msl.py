@@ -9,7 +9,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.codegen import c_syntax as c
-from wootz.codegen import metal
+from wootz.codegen import matmul2d, metal
 from wootz.codegen.c_structure import StructuredWriter
 from wootz.codegen.c_syntax import Expression, Precedence
 from wootz.codegen.names import Namer
@@ -58,16 +58,20 @@ _FUNCTIONS = {
 _RELAXED = "memory_order_relaxed"
 
 # As MLX does it: a lane's two elements lie at the start of the undocumented `thread_elements()`.
-_PRODUCT = """\
-inline float2 product({0}2 a, {0}2 b, float2 c)
+_MATRIX = """\
+inline simdgroup_{0}8x8 matrix_of({0} first, {0} second)
 {{
-    simdgroup_matrix<{0}, 8, 8> left, right;
-    simdgroup_matrix<float, 8, 8> before, after;
-    reinterpret_cast<thread {0}2&>(left.thread_elements()) = a;
-    reinterpret_cast<thread {0}2&>(right.thread_elements()) = b;
-    reinterpret_cast<thread float2&>(before.thread_elements()) = c;
-    simdgroup_multiply_accumulate(after, left, right, before);
-    return reinterpret_cast<thread float2&>(after.thread_elements());
+    simdgroup_{0}8x8 made;
+    reinterpret_cast<thread {0}2&>(made.thread_elements()) = {0}2(first, second);
+    return made;
+}}
+"""
+_PRODUCT = """\
+inline simdgroup_float8x8 product(simdgroup_{0}8x8 a, simdgroup_{0}8x8 b, simdgroup_float8x8 c)
+{{
+    simdgroup_float8x8 sums;
+    simdgroup_multiply_accumulate(sums, a, b, c);
+    return sums;
 }}
 """
 
@@ -91,6 +95,7 @@ class _Writer(StructuredWriter):
         self.callees: dict[Function, str] = {}
         self.definitions: dict[str, str] = {}
         self.variables: list[str] = []
+        self.matrices: dict[tuple[Value, Value], tuple[object, Expression]] = {}
         self.builtins: set[str] = set()
         self.lanes: dict[Value, dict[int, Expression]] = {}
         fenced = metal.is_fenced(function)
@@ -375,13 +380,35 @@ class _Writer(StructuredWriter):
     def write_simd_ballot(self, op: Op, vote: str) -> str:
         return f"uint(simd_vote::vote_t(simd_ballot({vote})))"
 
+    def matrix(self, first: Value, second: Value) -> Expression:
+        """The matrix of which a lane has these elements. A block makes each once."""
+        block, known = self.matrices.get((first, second), (None, None))
+        if not known or block is not self.statements:
+            element = self.type(first.type)
+            self.definitions[f"matrix of {element}"] = _MATRIX.format(element)
+            made = c.call("matrix_of", self.value(first), self.value(second))
+            known = self.define(f"simdgroup_{element}8x8", self.fresh("m"), made)
+            self.matrices[first, second] = self.statements, known
+        return known
+
     def write_simd_mma(self, op: Op, *elements: str) -> None:
-        types = [self.type(operand.type) for operand in op.operands[::2]]
-        self.definitions[f"product of {types[0]}"] = _PRODUCT.format(types[0])
-        pairs = map("{}2({}, {})".format, types, elements[::2], elements[1::2])
-        sums = self.define("float2", self.fresh("sums"), f"product({', '.join(pairs)})")
-        lanes = (Expression(f"{sums}.{lane}") for lane in "xy")
-        self.expressions.update(zip(op.results, lanes, strict=True))
+        matrices = list(map(self.matrix, op.operands[::2], op.operands[1::2]))
+        element, sums = self.type(op.operands[0].type), self.fresh("sums")
+        self.definitions[f"product of {element}"] = _PRODUCT.format(element)
+        self.define("simdgroup_float8x8", sums, c.call("product", *matrices))
+        self.matrices[op.results[0], op.results[1]] = self.statements, sums
+        for n, result in enumerate(op.results):
+            self.expressions[result] = Expression(f"{sums}.thread_elements()[{n}]")
+
+    def write_tensor_mma(self, op: Op, *elements: str) -> None:
+        element, rest = self.type(op.operands[0].type), iter(elements)
+        self.definitions["tensors"] = matmul2d.MSL_HEADERS
+        self.definitions[f"tensors of {element}"] = matmul2d.msl_function(element)
+        slots = ("{" + ", ".join(itertools.islice(rest, count)) + "}" for count in matmul2d.SLOTS)
+        type, product = f"array<float, {len(op.results)}>", "tensor_product(\n{})"
+        sums = self.define(type, self.fresh("sums"), product.format(",\n".join(slots)))
+        for n, result in enumerate(op.results):
+            self.expressions[result] = Expression(f"{sums}[{n}]")
 
 
 def _flags(op: Op) -> str:

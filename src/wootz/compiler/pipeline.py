@@ -225,7 +225,7 @@ LOWERING: tuple[Step, ...] = (
     Decision(decisions.size_groups_for_tiles, when=lambda c: c.is_tiled and simt(c)),
     Pass(
         insert_barriers_between_accesses,
-        lambda c: [c.geometry],
+        lambda c: [c.geometry, c.target.has_overlap],
         when=lambda c: c.is_tiled and simt(c),
     ),
     Pass(

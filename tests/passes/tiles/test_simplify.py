@@ -1,6 +1,6 @@
 """`specialise_windows`, `fuse_accumulation` and `drop_barriers`, by example."""
 
-from harness.passes import BLOCKS, assert_pass
+from harness.passes import BLOCKS, CUDA, METAL, assert_pass
 
 
 def test_a_stride_that_the_launch_says_is_one_becomes_constant():
@@ -53,3 +53,18 @@ def test_a_block_level_kernel_needs_no_barrier():
         }
     """
     assert_pass("drop_barriers", before, after, BLOCKS)
+
+
+def test_rows_that_the_launch_says_are_whole_runs_are_assumed_to_be():
+    def text(multiple):
+        return f"""
+            function 'f' (%x: ptr<device, float16>, %size: int64) {{
+              assume %size [low=0, high=99, multiple={multiple}]
+              %t: tile<64, float16> = tile_load %x, 0:int64, 0:int64, %size, 1:int64, 0.0:float16
+              yield %t
+            }}
+        """
+
+    for size, target, multiple in (40, METAL, 8), (44, METAL, 1), (40, CUDA, 1):
+        oracle = lambda question, size=size: question.at([0, size]) >= 0  # noqa: E731
+        assert_pass("specialise_windows", text(1), text(multiple), BLOCKS, target, oracle=oracle)

@@ -46,6 +46,8 @@ class Multiples:
             return 1
         if op.kind in _KEEPING or op.kind is ops.select:
             return math.gcd(*map(self.__getitem__, operands))
+        if op.kind is ops.floordiv and (divisor := literal(operands[1])):
+            return abs(self[operands[0]] // divisor) if self.divides(divisor, operands[0]) else 1
         if op.kind is ops.and_:
             return math.lcm(*map(self.__getitem__, operands))
         return math.prod(map(self.__getitem__, operands)) if op.kind is ops.mul else 1

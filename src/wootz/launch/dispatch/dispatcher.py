@@ -287,6 +287,12 @@ def test(code: int, operands: int, state: int) -> int:
         return add_phases(operands, state)
     if code == steps.CONDITION:
         return answer(operands + 16, b, state + WORD_LIST) == a
+    if code == steps.DIVISIBILITY:
+        rest = 0
+        for k in range(b):  # Each term is a divisor, a degree of 1, and a position.
+            number = word[state + WORD_LIST, word[operands, 4 + 3 * k]]
+            rest |= number & (word[operands, 2 + 3 * k] - 1)
+        return (rest == 0) == a
     if code == steps.SAME_WORDS:
         differences = 0
         for k in range(word[operands, 2]):

@@ -23,6 +23,7 @@ from wootz.launch.parameters import Bound
 from wootz.launch.prologue import Prologue
 from wootz.launch.specialise import Specialisation, Variant
 from wootz.native.cpython import HEAD, fields
+from wootz.passes.ranges.polynomial import Divisibility
 from wootz.runtime import dlpack, view
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.cpu import CpuDevice, CpuProgram
@@ -322,7 +323,8 @@ class Writer:
             terms = [
                 n for monomial, c in question.terms.items() for n in (c, len(monomial), *monomial)
             ]
-            self.step(steps.CONDITION, answer, len(question.terms), *terms)
+            kind = steps.DIVISIBILITY if isinstance(question, Divisibility) else steps.CONDITION
+            self.step(kind, answer, len(question.terms), *terms)
 
     def prologue(self, call: Call, prologue: Prologue) -> None:
         if self.most_words(call) + prologue.count > steps.MAX_WORDS:

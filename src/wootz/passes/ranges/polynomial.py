@@ -109,3 +109,17 @@ class Polynomial:
                 least, most = min(corners), max(corners)
             low, high = low + least, high + most
         return low, high
+
+
+class Divisibility(Polynomial):
+    """A question for an oracle: whether each unknown is a multiple of its coefficient, which is a
+    power of two. Its value is 0 if so, and else negative.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Divisibility) and self.terms == other.terms
+
+    __hash__ = Polynomial.__hash__
+
+    def at(self, values: Sequence[int]) -> int:
+        return -any(values[number] % divisor for (number,), divisor in self.terms.items())

@@ -6,12 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from wootz.dtypes import int64
+from wootz.integers import lowest_bit
 from wootz.ir import ops, tiles
 from wootz.ir.analyses.liveness import needed
-from wootz.ir.analyses.multiples import Multiples
 from wootz.ir.core import Function, Op, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
-from wootz.passes.ranges.polynomial import Polynomial
+from wootz.ir.types import dtype_of, shape_of
+from wootz.passes.accesses.widen import WIDEST
+from wootz.passes.ranges.polynomial import Divisibility, Polynomial
 from wootz.passes.ranges.prover import Oracle
 
 
@@ -20,27 +22,28 @@ def specialise_windows(function: Function, oracle: Oracle, row_lengths: bool) ->
 
     Requires: the parameters that the oracle knows. Ensures: where a tile's array has a stride of 1,
     as a transposed one has, that is a constant. A parameter that places a tile loaded in a loop is
-    assumed positive, if it is. With `row_lengths`, a row that is as long as its stride is assumed
-    to be a multiple of what that is.
+    assumed positive, if it is. With `row_lengths`, rows that end with a whole wide access are
+    assumed to, if all do.
     """
     unknowns = {value: Polynomial.unknown(n) for n, value in enumerate(function.parameters)}
-    specialiser, multiples = _Specialiser(), Multiples(function)
-
-    def is_zero(polynomial: Polynomial) -> bool:
-        return oracle(polynomial) and oracle(-polynomial)
-
+    specialiser, runs = _Specialiser(), dict[Value, int]()
     for op in function.body.walk():
         if op.kind in (tiles.load, tiles.store):
-            array = function.signature.arrays.get(op.operands[0])
-            if row_lengths and array and len(array.axes) > 1:
-                (_, pitch), (length, _) = array.axes[-2:]
-                is_open = multiples[pitch] > 1 and unknowns.keys() >= {pitch, length}
-                if is_open and is_zero(unknowns[pitch] - unknowns[length]):
-                    specialiser.facts[length]["multiple"] = multiples[pitch]
-            strides = [extent.stride for extent in tiles.Window.of(op.operands).extents]
+            extents = tiles.Window.of(op.operands).extents
+            strides = [extent.stride for extent in extents]
             for stride in () if 1 in map(literal, strides) else filter(unknowns.get, strides):
-                if is_zero(unknowns[stride] - 1):
+                if oracle(unknowns[stride] - 1) and oracle(-unknowns[stride] + 1):
                     specialiser.values[stride] = constant(int64, 1)
+            tile = (op.results or op.operands)[-1].type
+            for (_, size, stride), length in zip(extents, shape_of(tile), strict=True):
+                if size in unknowns and literal(specialiser.values.get(stride, stride)) == 1:
+                    run = min(lowest_bit(length), WIDEST // dtype_of(tile).itemsize)
+                    runs[size] = max(runs.get(size, 1), run)
+    # One question for all, so that a kernel has two variants at most.
+    terms = [((unknowns[size].last_unknown,), run) for size, run in runs.items() if run > 1]
+    if row_lengths and terms and oracle(Divisibility(terms)):
+        for size, run in runs.items():
+            specialiser.facts[size]["multiple"] = run
     loops = (op for op in function.body.walk() if op.kind is ops.for_)
     for op in (op for loop in loops for op in loop.regions[0].ops if op.kind is tiles.load):
         _, offset, extents = tiles.Window.of(op.operands)

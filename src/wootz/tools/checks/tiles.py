@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+import platform
+from typing import Any, cast
 
 import numpy as np
 
 import wootz as wz
-from wootz.tools.checks import expect, normal
+from wootz.launch.specialise import target_of
+from wootz.tools.checks import expect, normal, only_on
 
 
 @wz.kernel
@@ -17,6 +19,14 @@ def matmul(a: Any, b: Any, c: Any) -> None:
     for k in range(0, a.shape[1], 16):
         total += wz.tile.load(a, (32 * m, k), (32, 16)) @ wz.tile.load(b, (k, 32 * n), (16, 32))
     wz.tile.store(c, (32 * m, 32 * n), total)
+
+
+@wz.kernel
+def times_vector(a: Any, x: Any, out: Any) -> None:
+    m, total = wz.group.index(), wz.tile.zeros(8, wz.float32)
+    for k in range(0, len(x), 128):
+        total += wz.tile.load(a, (8 * m, k), (8, 128)) @ wz.tile.load(x, k, 128)
+    wz.tile.store(out, 8 * m, total)
 
 
 @wz.kernel
@@ -33,6 +43,22 @@ def check_products(device: wz.Device) -> None:
         c = np.zeros((37, 35), np.float32)
         matmul(a, b, c, groups=(2, 2), device=device)
         expect(c, a.astype(np.float64) @ b, 1e-5)
+
+
+def check_products_with_vectors(device: wz.Device) -> None:
+    a, x, out = normal(13, 300), normal(300, seed=1), np.zeros(13, np.float32)
+    times_vector(a, x, out, groups=2, device=device)
+    expect(out, a.astype(np.float64) @ x, 1e-5)
+
+
+@only_on("metal", "emulator")
+def check_matmul2d(device: Any) -> None:
+    """The probe, which elsewhere falls back in silence. Macs that gain nothing can try it too."""
+    from wootz.launch.tensor_probe import verified
+
+    release = tuple(map(int, platform.mac_ver()[0].split("."))) if device.name == "metal" else ()
+    if device.language_version >= (4, 0) and (release >= (26, 2) or not release):
+        verified(device.on_trial(), cast(Any, target_of(device)))
 
 
 def check_reductions(device: wz.Device) -> None:

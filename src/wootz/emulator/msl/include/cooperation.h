@@ -80,6 +80,7 @@ __INLINE simd_vote simd_active_threads_mask() { return simd_ballot(true); }
 
 template <class T, int Columns, int Rows = Columns> struct simdgroup_matrix;
 float2 __multiply(float2, float2, float2) __asm(__MATRIX "multiply_accumulate.v2f32");
+float2 __multiply(half2, half2, float2) __asm(__MATRIX "multiply_accumulate.v2f16");
 __MATRIX_ELEMENT(float, "f32")
 __MATRIX_ELEMENT(half, "f16")
 #if __METAL_VERSION__ >= 310
@@ -115,8 +116,12 @@ __INLINE void simdgroup_store(__matrix<T> matrix, Pointer target, ulong stride =
 template <class D, class A, class B, class C>
 __INLINE void simdgroup_multiply_accumulate(__matrix<D> &d, __matrix<A> a, __matrix<B> b,
                                             __matrix<C> c) {
-    float2 sums = __multiply(a.__floats(), b.__floats(), c.__floats());
-    d.__elements = __builtin_convertvector(sums, vec<D, 2>);
+    if constexpr (__is_same(A, B) && !__is_same(A, __bf16) && sizeof(C) + sizeof(D) == 8) {
+        d.__elements = __multiply(a.__elements, b.__elements, c.__elements);
+    } else {
+        float2 sums = __multiply(a.__floats(), b.__floats(), c.__floats());
+        d.__elements = __builtin_convertvector(sums, vec<D, 2>);
+    }
 }
 template <class D, class A, class B>
 __INLINE void simdgroup_multiply(__matrix<D> &d, __matrix<A> a, __matrix<B> b) {

@@ -13,7 +13,7 @@ from wootz.ir.types import Space, pointer_of
 
 
 class _Touch(NamedTuple):
-    """`memory` is a group array, or `None` for all device memory, since arguments may overlap.
+    """`memory` is an array, or `None` for all device memory, where arguments may overlap.
 
     Two that are both `own` need no barrier of ours: they are the author's care, or one thread's.
     """
@@ -27,22 +27,25 @@ class _Touch(NamedTuple):
         return is_hazard and not (self.own and other.own)
 
 
-def insert_barriers_between_accesses(function: Function, geometry: Geometry) -> Function:
+def insert_barriers_between_accesses(
+    function: Function, geometry: Geometry, may_overlap: bool
+) -> Function:
     """Requires: tiles under uniform control. Ensures: a barrier lies between any two accesses to
     one memory, if one writes and one is a tile's. In a block-level kernel one thread will make the
     other writes, so those count against reads. A barrier between earlier work and a loop is outside
     the loop, whose loads may start early.
     """
-    orderer = _Orderer(function, block_level=geometry.block_level)
+    orderer = _Orderer(function, block_level=geometry.block_level, may_overlap=may_overlap)
     orderer.plan(function.body, frozenset())
     return orderer.function(function)
 
 
 class _Orderer(Rewriter):
-    def __init__(self, function: Function, *, block_level: bool) -> None:
+    def __init__(self, function: Function, *, block_level: bool, may_overlap: bool) -> None:
         super().__init__()
         self.origins = Origins(function)
         self.block_level = block_level
+        self.may_overlap = may_overlap
         self.after_barrier: set[Op] = set()
 
     def touches(self, step: Op) -> frozenset[_Touch]:
@@ -51,7 +54,7 @@ class _Orderer(Rewriter):
             if op.kind in ACCESSES or op.kind in tiles.ACCESSES:
                 space, writes = pointer_of(op.operands[0].type).space, is_write(op)
                 own = op.kind in ACCESSES and not (self.block_level and op.kind is ops.load)
-                if space is Space.GROUP:
+                if space is Space.GROUP or (space is Space.DEVICE and not self.may_overlap):
                     found |= {_Touch(array, writes, own) for array in self.origins[op.operands[0]]}
                 elif space is Space.DEVICE:
                     found.add(_Touch(None, writes, own))

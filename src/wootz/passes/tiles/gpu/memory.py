@@ -134,6 +134,8 @@ class Access:
             whole = head if self.shape[unit] % self.run == 0 else key
             is_real = self.group.is_real(self.shape, self.layout, whole)
             tested = head if masks is Masks.RUNS else key
+            if self.group.hardware.unaligned and masks is Masks.ELEMENTS:
+                self.index(head)  # Once, and not in the branch of each element.
             yield (
                 key,
                 is_real
