@@ -213,10 +213,12 @@ class _Roots:
         """Whether the two are computed in the same way, or `other` may hide what `root` is."""
         if self.code.first(root) is self.code.first(other):
             return True
-        return self.is_opaque(other) and (root in self.lost or self.is_opaque(root))
+        # `missing_slope` knows better what to do for a square root.
+        is_lost = root in self.lost and not (root.op and root.op.kind in _SQUARE_ROOTS)
+        return self.is_opaque(other) and (is_lost or self.is_opaque(root))
 
     def is_opaque(self, value: Value) -> bool:
-        return value in self.hidden or _Root(value, None) in self.roots.get(value, ())
+        return _Root(value, None) in self.roots.get(value, ())
 
     def model(self, value: Value, conditions: tuple[Value, ...]) -> Value:
         """What has the derivative that `value` should have."""
