@@ -84,3 +84,12 @@ def choose(out, counts):
     kernel(out, counts, grid=304, device=wz.device("emulator", compiler="msl"))
     assert out.tolist() == [*range(0, 900, 3), 0, -1, 0, -1]
     assert counts.tolist() == [0, 301, 302, 303]
+
+
+def test_a_bfloat16_constant_is_written_as_its_bits():
+    @wz.kernel
+    def fill(x):
+        x[wz.index()] = 1.5
+
+    text = fill.inspect(np.zeros(4, wz.bfloat16), grid=4, target="msl")
+    assert "as_type<bfloat>(ushort(0x3fc0))" in text and "1.5f" not in text

@@ -429,6 +429,8 @@ def _atomic(name: str, *arguments: str) -> str:
 def _number(dtype: DType, value: float) -> Expression:
     if dtype is bool_:
         return Expression("true" if value else "false")
+    if dtype.name == "bfloat16":  # tinygrad found the bits of `bfloat(1.5f)` miscompiled.
+        return c.call("as_type<bfloat>", c.call("ushort", hex(dtype.bits_of(value))))
     if dtype.is_float and dtype.name not in metal.SCALARS:
         text = hex(dtype.bits_of(value))
     elif dtype.is_float:
