@@ -29,6 +29,7 @@ from wootz.passes.accesses.unguard import unguard_loads
 from wootz.passes.accesses.widen import widen_accesses
 from wootz.passes.arithmetic.division import work_around_divisions
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
+from wootz.passes.arithmetic.halves import narrow_to_halves
 from wootz.passes.arithmetic.inlining import inline_calls, outline_routines
 from wootz.passes.arithmetic.legalize import legalize
 from wootz.passes.arithmetic.reciprocals import divide_by_reciprocals
@@ -187,6 +188,7 @@ ARITHMETIC: tuple[Step, ...] = (
     Pass(work_around_divisions, when=lambda c: c.target.miscompiles_divisions),
     # It must see every use of a product, and no dead ones.
     Pass(fuse_multiply_add, when=lambda c: c.target.has_fma),
+    Pass(narrow_to_halves, when=lambda c: c.target.computes_in_halves, cleans=True),
     # After fusing, so that a routine rounds alike whether or not it is inlined.
     Pass(inline_calls, when=lambda c: not c.target.keeps_structure),
     # After fusing too, so that doubles round as they do in hardware.

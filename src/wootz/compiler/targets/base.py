@@ -54,6 +54,8 @@ class Target:
     """Whether a shuffle by one distance for all lanes costs less than any other."""
     divides_slowly: ClassVar[bool] = False
     """Whether dividing by an argument is worth a reciprocal from the launch."""
+    computes_in_halves: ClassVar[bool] = False
+    """Whether float16 has sums and products of its own, in half a register."""
     has_few_predicates: ClassVar[bool] = False
     """Whether guarded loads must wait for one another's predicate registers."""
     miscompiles_divisions: ClassVar[bool] = False

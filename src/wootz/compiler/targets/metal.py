@@ -46,6 +46,7 @@ class Metal(Target):
     adds_floats_in = (Space.DEVICE,)
     forms = ("msl", "air", "metallib")
     has_simd_reductions = True
+    computes_in_halves = True
     has_packed_accesses = True
     keeps_structure = True
     has_scoped_barriers = True

@@ -35,9 +35,13 @@ def choose_group_size(function: Function, hardware: Hardware) -> int:
         for op in products:  # A row of blocks is work for one SIMD-group.
             block = 8 if _kind_for(op, WARP, hardware) is SimdGroupMma else 16
             most = max(most, shape_of(op.result.type)[0] * WARP // block)
-        wanted = max(min(largest // held, most, _REGISTERS // held), largest // (2 * held), 128)
+        # Where registers are few, two products share those that one would have.
+        own = held // 2 if len(products) > 1 and held < 64 else held
+        wanted = max(min(largest // own, most, _REGISTERS // held), largest // (2 * held), 128)
     elif function.body.has(tiles.dot):
-        wanted = max(largest // hardware.accumulators, 64)
+        loaded = (op.result.type for op in operations if op.kind is tiles.load)
+        size = max((math.prod(shape_of(t)) * dtype_of(t).itemsize for t in loaded), default=0)
+        wanted = max(largest // 64, size // (4 * WIDEST), 64)
     else:
         wanted = max(min(largest // 8, 256), largest // 32, 64)
     return min(ceil_power(wanted), 1024)

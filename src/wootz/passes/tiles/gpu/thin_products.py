@@ -71,7 +71,7 @@ def find_thin_products(function: Function, most: int) -> dict[Op, ThinProduct]:
 def accumulated(loop: Op, uses: Counter[Value]) -> Iterator[tuple[Value, Value]]:
     """The results of `loop` that it only adds a `dot` to, each with that or with its view."""
     for _, own, new, result in ops.carried(loop):
-        terms = new.made_by(ops.add) or ()
+        terms = new.made_by(ops.add) or []
         term = terms[terms[0] is own] if own in terms else new
         product, factors = viewed(term), viewed(term).made_by(tiles.dot)
         if (
