@@ -5,7 +5,7 @@ A device that converts in hardware never uses the library, so its routines are a
 
 import numpy as np
 import pytest
-from harness import apply
+from harness import apply, assert_like_cpython
 from maths import accuracy
 
 import wootz as wz
@@ -89,3 +89,17 @@ def test_nextafter_takes_one_step(device, dtype):
             # C gives the second of two equal numbers; NumPy's float16 may give the first.
             expected = np.where(x == y, y, np.nextafter(x, y))
         assert_same_floats(apply(device, wz.nextafter, x, y), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_fields_of_a_word_become_halves(device, dtype):
+    def fields(word):
+        half = wz.float16
+        return (
+            *(half(word & 15), half(word >> 20 & 15) - 8, half(word >> 28 & 15) - half(0.5)),
+            *(half(word >> 6 & 1023) - 1024, half(word >> 14 & 15), half(word >> 30 & 15)),
+            *(half(word >> 16 & 2047), half(wz.uint8(word)) - 200, half(word >> 17) * 3 + 1),
+        )
+
+    words = np.random.default_rng(0).integers(0, 1 << 32, 300).astype(dtype)
+    assert_like_cpython(device, fields, words, dtype=(np.float16,) * 9)

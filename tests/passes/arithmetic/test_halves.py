@@ -31,3 +31,26 @@ def test_what_is_rounded_to_a_half_at_once_is_computed_as_one():
         }
     """
     assert_pass("narrow_to_halves", before, after, GROUPS, METAL)
+
+
+def test_a_byte_less_a_zero_point_needs_no_conversion():
+    before = """
+        function 'f' (%n: uint8) {
+          %0: float32 = convert %n
+          %1: float16 = convert %0
+          %2: float32 = convert %1
+          %3: float32 = sub %2, 8.0:float32
+          %4: float16 = convert %3
+          yield %4
+        }
+    """
+    after = """
+        function 'f' (%n: uint8) {
+          %0: uint16 = convert %n
+          %1: uint16 = or %0, 25600:uint16
+          %2: float16 = bitcast %1
+          %3: float16 = sub %2, 1032.0:float16
+          yield %3
+        }
+    """
+    assert_pass("narrow_to_halves", before, after, GROUPS, METAL)
