@@ -88,7 +88,7 @@ class _Launch:
         leaves: dict[str, Any] = {}
         self.arguments(lambda name, leaf: leaves.setdefault(name, leaf))
         given = keywords.get("device")
-        device = choose_device(given, find_arrays(self.bound).values())
+        device = choose_device(given, find_arrays(self.bound, given).values())
         self.settings = {n: keywords[n] for n in LAUNCH_KEYWORDS if n in keywords} | {
             "device": device
         }

@@ -1,18 +1,16 @@
 """Other libraries' arrays on the host, as arguments and through DLPack both ways.
 
-Their arrays on NVIDIA GPUs, and CuPy's, are in `launch/test_cuda_interop.py`.
+Their arrays on NVIDIA GPUs, and CuPy's, are in `launch/test_cuda_interop.py`; those on a Mac's
+are in `test_mac.py`.
 """
 
 import importlib
-import sys
 
 import numpy as np
 import pytest
 from harness.launches import Foreign, add, copy
 
 import wootz as wz
-from wootz.emulator import api
-from wootz.runtime import registry
 
 VALUES = np.arange(6, dtype=np.float32)
 
@@ -72,64 +70,11 @@ def test_they_take_a_result_once_it_is_ready(device, library):
     assert library.from_dlpack(shared).tolist() == [1, 2, 3, 4, 5, 6]
 
 
-@pytest.fixture
-def mac(monkeypatch):
-    """The emulator as the "metal" device, and real arrays that say they are on an Apple GPU."""
-    monkeypatch.setattr("wootz.runtime.metal._on_a_mac", lambda: True)
-    monkeypatch.setattr(registry, "_opened", {"cpu": wz.device("cpu")})
-    for name, module in zip(["Metal", "objc", "dispatch"], api.modules(), strict=True):
-        monkeypatch.setitem(sys.modules, name, module)
-    for cls in (importlib.import_module("torch").Tensor, importlib.import_module("mlx.core").array):
-        monkeypatch.setattr(cls, "__dlpack_device__", lambda self: (8, 0))
-    return wz.device("metal")
-
-
-@pytest.mark.parametrize("name", ["torch", "mlx"])
-def test_arrays_on_an_apple_gpu_run_on_metal_through_copies(mac, name, library):
-    x = library.arange(6, dtype=library.bfloat16)
-    with wz.profile() as p:
-        add(x[1::2] if name == "torch" else x, 10, grid=3)
-    assert [event.device for event in p.events if event.kind == "kernel"] == ["metal"]
-    expected = [0, 11, 2, 13, 4, 15] if name == "torch" else [10, 11, 12, 3, 4, 5]
-    assert x.tolist() == expected
-    ours = wz.from_dlpack(x)
-    assert (ours.device, ours.dtype, ours.tolist()) == (mac, wz.bfloat16, expected)
-    assert library.from_dlpack(ours).tolist() == expected
-    with pytest.raises(ValueError, match="`copy` is false"):
-        wz.from_dlpack(x, copy=False)
-    for device in ("cpu", "python"):
-        add(x, 1, grid=6, device=device)
-    assert x.tolist() == [value + 2 for value in expected]
-
-
-def test_a_write_to_one_of_two_overlapping_tensors_on_an_apple_gpu_is_refused(mac):
-    tensor = sys.modules["torch"].arange(6.0)
-    with pytest.raises(ValueError, match="`x` and `out` share memory"):
-        copy(tensor[:4], tensor[1:5], grid=4)
-    copy(tensor[::2], tensor[1::2], grid=3)
-    assert tensor.tolist() == [0, 0, 2, 2, 4, 4]
-
-
-def test_another_librarys_metal_array_is_only_read(mac):
-    class OnMetal(Foreign):
-        def __dlpack_device__(self):
-            return 8, 0
-
-    out = wz.zeros(6, wz.float32, device=mac)
-    copy(OnMetal(VALUES), out, grid=6)
-    assert out.tolist() == VALUES.tolist()
-    with pytest.raises(ValueError, match="read-only"):
-        copy(out, OnMetal(VALUES.copy()), grid=6)
-
-
-@pytest.mark.parametrize("name", ["mlx"])
-def test_an_operation_of_mlx_runs_on_metal(mac, library):
-    @wz.kernel
-    def square(x, out):
-        out[wz.index()] = x[wz.index()] ** 2
-
-    operation = wz.mlx.function(square, outputs={"out": lambda x: x.shape})
-    with wz.profile() as p:
-        slope = library.grad(lambda x: operation(x).sum())(library.array(VALUES))
-    assert slope.tolist() == (2 * VALUES).tolist()
-    assert {event.device for event in p.events if event.kind == "kernel"} == {"metal"}
+@pytest.mark.parametrize("name", ["torch"])
+def test_pytorch_gets_a_copy_of_a_reversed_array(library):
+    ours = wz.arange(3, device="cpu")[::-1]
+    for taken in (library.from_dlpack(ours), library.from_dlpack(Foreign(ours))):
+        assert taken.tolist() == [2, 1, 0]
+    assert library.as_tensor(ours[None, :1]).tolist() == [[2]]
+    with pytest.raises(BufferError, match="negative strides"):
+        library.from_dlpack(ours, copy=False)

@@ -143,6 +143,8 @@ def exercise(system, version, seen, folder):
     with pytest.raises(RaceError):
         gpu.wait()
     assert gpu.wrap((host := np.zeros(1 << 20, np.uint8)).ctypes.data, len(host), host)
+    theirs = watched.MTLCreateSystemDefaultDevice().newBufferWithLength_options_(4, 0)
+    gpu.foreign.adopt(gpu, objc.pyobjc_id(theirs), None, None)
     gpu.allocate(4 << 30)
     gpu.allocate(1 << 20)
 

@@ -28,7 +28,7 @@ def sabotage(monkeypatch, folder, statement):
     monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("group", [g for g in GROUPS if g != "libraries"])  # See `test_mac.py`.
 @pytest.mark.parametrize(
     ("name", "options"),
     [("cpu", "{}"), ("python", "{}"), ("emulator", '{"api_version": "4", "compiler": "air"}')],

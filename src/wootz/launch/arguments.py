@@ -27,6 +27,7 @@ from wootz.language.matrices import MatrixValue
 from wootz.launch.parameters import Bound
 from wootz.runtime import dlpack, registry
 from wootz.runtime.base import Pointer
+from wootz.runtime.registry import DeviceLike
 from wootz.runtime.view import Strided, view_of_numpy
 
 _MAX_DEPTH = 32
@@ -59,8 +60,12 @@ def is_array(value: Any) -> bool:
     return hasattr(type(value), "__dlpack__")
 
 
-def find_arrays(bound: Sequence[Bound]) -> dict[int, ArrayArgument]:
-    """The arrays among the arguments, by the identity of the caller's object."""
+def find_arrays(
+    bound: Sequence[Bound], device: DeviceLike | None = None
+) -> dict[int, ArrayArgument]:
+    """The arrays among the arguments of a launch on `device`, by the identity of the caller's
+    object. Wootz's own arrays decide the device, if there are any.
+    """
 
     def within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
         if depth > _MAX_DEPTH:
@@ -71,15 +76,16 @@ def find_arrays(bound: Sequence[Bound]) -> dict[int, ArrayArgument]:
             for key, member in members(value) or ():
                 yield from within(member_name(name, key), member, depth + 1)
 
-    arrays: dict[int, ArrayArgument] = {}
+    found: dict[int, tuple[str, Any]] = {}
     for argument in bound:
         for name, value in () if argument.is_const else within(argument.name, argument.value, 0):
-            if id(value) not in arrays:
-                arrays[id(value)] = array_argument(name, value)
-    return arrays
+            found.setdefault(id(value), (name, value))
+            if isinstance(value, Strided):
+                device = value._buffer.device
+    return {key: array_argument(name, value, device) for key, (name, value) in found.items()}
 
 
-def array_argument(name: str, value: Any) -> ArrayArgument:
+def array_argument(name: str, value: Any, device: DeviceLike | None = None) -> ArrayArgument:
     if isinstance(value, Strided):
         return ArrayArgument(name, value, value, is_host=False)
     try:
@@ -87,7 +93,7 @@ def array_argument(name: str, value: Any) -> ArrayArgument:
             return ArrayArgument(
                 name, value, view_of_numpy(Strided, registry.device("cpu"), value), True
             )
-        view = dlpack.borrow(value, Strided)
+        view = dlpack.borrow(value, Strided, device)
     except TypeError as error:
         raise TypeError(f"the argument `{name}` cannot be passed: {error}") from None
     return ArrayArgument(name, value, view, is_host=view._buffer.device.name == "cpu")

@@ -142,7 +142,12 @@ def finish(
 ) -> None:
     """Let the owners of arrays that are not Wootz's see the results whenever they next look."""
     foreign = [array for array in arrays.values() if not isinstance(array.given, Strided)]
-    streams = {None if array.is_host else dlpack.current_stream(array.given) for array in foreign}
+    if device.is_on_foreign_queue() and not staging.moved:
+        return
+    streams = {
+        dlpack.current_stream(array.given) if device.is_cuda and not array.is_host else None
+        for array in foreign
+    }
     if None in streams:
         try:
             device.synchronize_implicitly()

@@ -96,7 +96,8 @@ class Launcher(ABC, Generic[S]):
 
     def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Invocation:
         bound, positional = self._parameters.bind(arguments, keywords)
-        return Invocation(bound, positional, self._grid(keywords), find_arrays(bound))
+        arrays = find_arrays(bound, keywords.get("device") if "device" in self.keywords else "cpu")
+        return Invocation(bound, positional, self._grid(keywords), arrays)
 
     def _grid(self, keywords: Mapping[str, Any]) -> Grid:
         size = keywords.get("group_size")

@@ -62,13 +62,12 @@ class Staging:
         self.views = {key: array.view for key, array in arrays.items()}
         self.moved: set[int] = set()
         self._wrapped: set[int] = set()
-        self._parted: list[tuple[int, int, str]] = []
+        self._parted: list[tuple[int, int]] = []
         away = [key for key, array in arrays.items() if array.view._buffer.device is not device]
         unaligned = [key for key, view in self.views.items() if not is_addressable(view)]
         if copied := away or unaligned:
             what = f"copy the host array `{arrays[copied[0]].name}` for each launch"
             watching.refuse_to_repeat(what, f"make it a `wz.Array` on {device} beforehand")
-        self._find_copied_pairs()
         if unaligned:
             self._align(unaligned)
         for cluster in self._clusters(key for key in away if key not in self.moved):
@@ -80,24 +79,13 @@ class Staging:
     def validate(self, written: Collection[int]) -> None:
         """Refuse a launch that could tell that arrays which shared memory no longer do."""
         note_footprint(self._arrays, written)
-        for *pair, cause in self._parted:
+        for pair in self._parted:
             if any(key in written for key in pair):
                 first, second = (self._arrays[key].name for key in pair)
                 raise ValueError(
-                    f"`{first}` and `{second}` share memory but {cause}, "
+                    f"`{first}` and `{second}` share memory but their elements are not aligned, "
                     "and one is written; pass a copy of the other"
                 )
-
-    def _find_copied_pairs(self) -> None:
-        """Each of PyTorch's tensors on an Apple GPU has come as a copy of its own."""
-        places = {
-            key: dlpack.original_place(given, view._dtype)
-            for key, (_, given, view, _) in self._arrays.items()
-            if dlpack.library(given) == "torch" and dlpack.is_copied(given)
-        }
-        for (a, first), (b, second) in itertools.combinations(places.items(), 2):
-            if first[0] == second[0] and share_elements(first[1], second[1]):
-                self._parted.append((a, b, "are copied apart from PyTorch's MPS"))
 
     def _align(self, keys: list[int]) -> None:
         """Pack arrays whose elements a kernel cannot address. Equal views share one copy."""
@@ -111,7 +99,7 @@ class Staging:
         for a, b in itertools.combinations(self._arrays, 2):
             is_parted = (a in keys or b in keys) and self.views[a] is not self.views[b]
             if is_parted and share_elements(self._arrays[a].view, self._arrays[b].view):
-                self._parted.append((a, b, "their elements are not aligned"))
+                self._parted.append((a, b))
 
     def _clusters(self, keys: Iterable[int]) -> list[list[int]]:
         """The arrays in sets whose memory overlaps."""
@@ -158,12 +146,8 @@ class Staging:
         """Copy the written views' own elements, and nothing that lies between them."""
         if self._wrapped:
             self._device.wait()  # An earlier wait may have been interrupted.
-        for key in set(written):
-            _, given, view, is_host = self._arrays[key]
-            if key in self.moved - self._wrapped:
-                as_numpy(view)[...] = download(self.views[key])
-            if is_host:
-                dlpack.give_back(given, view)
+        for key in (self.moved - self._wrapped).intersection(written):
+            as_numpy(self._arrays[key].view)[...] = download(self.views[key])
 
 
 def note_footprint(arrays: Mapping[int, ArrayArgument], written: Collection[int]) -> None:

@@ -184,6 +184,10 @@ class Device(ABC):
         """Host memory of `owner`'s as this device's, or `None` if it had better be copied."""
         return None
 
+    def is_on_foreign_queue(self) -> bool:
+        """Whether its unfinished work is all in another library's queue, with nothing to report."""
+        return False
+
     @locks.once
     def status(self) -> StatusBuffer:
         return StatusBuffer(self)

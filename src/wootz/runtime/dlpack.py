@@ -14,7 +14,8 @@ from wootz.dtypes import DType
 from wootz.errors import DeviceError
 from wootz.provenance import package_of
 from wootz.runtime import registry
-from wootz.runtime.base import Buffer, Device
+from wootz.runtime.base import Device, Pointer
+from wootz.runtime.registry import DeviceLike
 from wootz.runtime.view import S, Strided, extent, is_addressable, row_major, view_of_numpy
 
 CPU, CUDA, CUDA_HOST, METAL, CUDA_MANAGED = 1, 2, 3, 8, 13
@@ -94,16 +95,8 @@ class _ImportedTensor:
             self._give_back()
 
 
-def borrow(producer: Any, cls: type[S]) -> S:
-    """A view of `producer`'s memory. On a GPU, our work will wait for the producer's."""
-    kind, ordinal = producer.__dlpack_device__()
-    if kind == METAL:
-        return _on_host(producer, cls)
-    return _borrow(producer, cls, kind, ordinal)
-
-
 def is_on_metal(producer: Any) -> bool:
-    """Whether it is another library's array on an Apple GPU. `borrow` brings that to the host."""
+    """Whether it is another library's array on an Apple GPU."""
     return not isinstance(producer, Strided | np.ndarray) and bool(
         producer.__dlpack_device__()[0] == METAL
     )
@@ -111,47 +104,27 @@ def is_on_metal(producer: Any) -> bool:
 
 def is_copied(producer: Any) -> bool:
     """Whether `borrow` gives a copy of it."""
-    return is_on_metal(producer) and not _is_of(producer, "mlx.core", "array")
+    from wootz.runtime import dlpack_metal
+
+    return is_on_metal(producer) and not dlpack_metal.queue_of(producer)
 
 
-def original_place(producer: Any, dtype: DType) -> tuple[int, Strided]:
-    """For a tensor that `is_copied`: its storage's identity, and a view that is only an address."""
-    strides = tuple(stride * dtype.itemsize for stride in producer.stride())
-    shape = tuple(producer.shape)
-    start = (1 + producer.storage_offset()) * dtype.itemsize
-    place = Buffer(registry.device("cpu"), start, extent(shape, strides, dtype.itemsize)[1])
-    return producer.untyped_storage().data_ptr(), Strided(place, 0, dtype, shape, strides)
+def borrow(
+    producer: Any, cls: type[S], wanted: DeviceLike | None = None, *, is_kept: bool = False
+) -> S:
+    """A view of `producer`'s memory. On a GPU, our work will wait for the producer's.
 
+    Several devices can reach a Mac's memory: `dlpack_metal.imported` has the other parameters.
+    """
+    kind, ordinal = producer.__dlpack_device__()
+    if kind == METAL:
+        from wootz.runtime import dlpack_metal
 
-def _on_host(producer: Any, cls: type[S]) -> S:
-    """A capsule would hold an `MTLBuffer`, with no order between its owner's queue and ours."""
-    if _is_of(producer, "mlx.core", "array"):
-        # Its buffer is the unified memory itself, once that is computed. It cannot say bfloat16.
-        mlx = sys.modules["mlx.core"]
-        is_bfloat = producer.dtype == mlx.bfloat16
-        memory = np.asarray(memoryview(producer.view(mlx.uint16) if is_bfloat else producer))
-        memory = memory.view(dtypes.bfloat16.dtype) if is_bfloat else memory
-        return view_of_numpy(cls, registry.device("cpu"), memory)
-    if _is_of(producer, "torch", "Tensor"):
-        return _borrow(producer.detach().to("cpu", copy=True), cls, CPU, 0)
-    memory = np.from_dlpack(producer, device="cpu")
-    memory.flags.writeable = False  # DLPack has no way back.
-    return view_of_numpy(cls, registry.device("cpu"), memory)
-
-
-def give_back(producer: Any, view: Strided) -> None:
-    """Let `producer` have what was written to the `view` that `borrow` gave for it."""
-    if is_copied(producer):
-        capsule = export(view, versioned=False, copied=False)
-        producer.detach().copy_(sys.modules["torch"].from_dlpack(capsule))
-
-
-def _is_of(producer: Any, module: str, cls: str) -> bool:
-    return module in sys.modules and isinstance(producer, getattr(sys.modules[module], cls))
-
-
-def _borrow(producer: Any, cls: type[S], kind: int, ordinal: int) -> S:
-    if kind not in (CPU, CUDA, CUDA_HOST, CUDA_MANAGED):
+        if not dlpack_metal.queue_of(producer):  # Only it can wait for its own work.
+            memory = np.from_dlpack(producer, device="cpu")
+            memory.flags.writeable = False  # DLPack has no way back.
+            return view_of_numpy(cls, registry.device("cpu"), memory)
+    elif kind not in (CPU, CUDA, CUDA_HOST, CUDA_MANAGED):
         raise DeviceError(
             f"Wootz cannot share memory of DLPack's device type {int(kind)}; copy it to the host"
         )
@@ -159,14 +132,13 @@ def _borrow(producer: Any, cls: type[S], kind: int, ordinal: int) -> S:
         raise BufferError("this tensor is negated lazily; pass `tensor.resolve_neg()`")
     if getattr(producer, "requires_grad", False):
         producer = producer.detach()
-    device = registry.device("cpu" if kind in (CPU, CUDA_HOST) else f"cuda:{ordinal}")
     stream = {"stream": LEGACY_STREAM} if kind in (CUDA, CUDA_MANAGED) else {}
     try:
-        capsule = producer.__dlpack__(max_version=(1, 0), **stream)
+        given = producer.__dlpack__(max_version=(1, 0), **stream)
     except TypeError:
-        capsule = producer.__dlpack__(**stream)
-    versioned = bool(_is_valid(capsule, _NAMES[True]))
-    address = capsule_pointer(capsule, _NAMES[versioned])
+        given = producer.__dlpack__(**stream)
+    versioned = bool(_is_valid(given, _NAMES[True]))
+    address = capsule_pointer(given, _NAMES[versioned])
     managed = (_Versioned if versioned else _Managed).from_address(address)
     tensor = managed.tensor
     if versioned and managed.major != 1:
@@ -175,19 +147,25 @@ def _borrow(producer: Any, cls: type[S], kind: int, ordinal: int) -> S:
         raise TypeError(
             f"Wootz has no element type for {getattr(producer, 'dtype', 'this tensor')}"
         )
-    _set_name(capsule, _USED_NAMES[versioned])
+    _set_name(given, _USED_NAMES[versioned])
     owner, dtype = _ImportedTensor(managed.deleter, address), _DTYPES[tensor.dtype]
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = row_major(shape, dtype.itemsize)
     if tensor.strides:
         strides = tuple(stride * dtype.itemsize for stride in tensor.strides[: tensor.ndim])
-    low, high = extent(shape, strides, dtype.itemsize)
-    reused_on = None if device.name == "cpu" else current_stream(producer)
-    buffer = device.borrow(tensor.data + tensor.byte_offset + low, high - low, owner, reused_on)
+    if tensor.device_type == METAL:  # Before 0.32, MLX says so and then gives the host's address.
+        place = tensor.data, tensor.byte_offset
+        start = dlpack_metal.imported(producer, *place, owner, wanted, is_kept=is_kept)
+    else:
+        device = registry.device(f"cuda:{ordinal}" if stream else "cpu")
+        low, high = extent(shape, strides, dtype.itemsize)
+        reused_on = current_stream(producer) if stream else None
+        address = tensor.data + tensor.byte_offset + low
+        start = Pointer(device.borrow(address, high - low, owner, reused_on), -low)
     # JAX's arrays must never change, though its capsules have no way to say so.
     frozen = (versioned and managed.flags & _READ_ONLY) or library(producer) in ("jax", "jaxlib")
-    view = cls(buffer, -low, dtype, shape, strides, not frozen)
-    if device.name != "cpu" and not is_addressable(view):
+    view = cls(*start, dtype, shape, strides, not frozen)
+    if not start.buffer.device.is_host and not is_addressable(view):
         raise BufferError("the elements of this array on a GPU are not aligned; pass a copy")
     return view
 
@@ -207,16 +185,27 @@ def current_stream(producer: Any) -> int | None:
     return None
 
 
-def export(view: Strided, *, versioned: bool, copied: bool) -> Any:
-    """A capsule for `view`, which lives until the consumer has done with it."""
+def capsule(
+    view: Strided,
+    place: tuple[int, int] | None = None,
+    owner: object = None,
+    *,
+    versioned: bool = False,
+    copied: bool = False,
+) -> Any:
+    """It holds `view` and `owner` until the consumer has done with them.
+
+    `place` is an opaque handle and an offset, for memory that is not known by its address.
+    """
     if not (view._writable or versioned):
         raise BufferError("a read-only array needs DLPack 1 or later, which can say that it is")
     ndim, itemsize = len(view._shape), view._dtype.itemsize
     shape = (ctypes.c_int64 * ndim)(*view._shape)
     strides = (ctypes.c_int64 * ndim)(*(stride // itemsize for stride in view._strides))
-    address, place = view._buffer.address + view._offset, device_of(view._buffer.device)
-    tensor = _Tensor(address, *place, ndim, type_code(view._dtype), shape, strides, 0)
-    held: list[Any] = [view, shape, strides]
+    data, offset = place or (view._buffer.address + view._offset, 0)
+    device = device_of(view._buffer.device)
+    tensor = _Tensor(data, *device, ndim, type_code(view._dtype), shape, strides, offset)
+    held: list[Any] = [view, owner, shape, strides]
     code, suffix = _deleters(), "_versioned" * versioned
     header = id(held), code["delete" + suffix]
     flags = _READ_ONLY * (not view._writable) | _COPIED * copied

@@ -10,9 +10,9 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 
-from wootz.emulator.api import buffers, capture, constants, libraries, metal4
+from wootz.emulator.api import buffers, capture, constants, libraries, metal4, objects
 from wootz.emulator.api.device import MTLDevice
-from wootz.emulator.api.objects import Class, DispatchData, autorelease_pool
+from wootz.emulator.api.objects import Class, DispatchData
 from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import SYSTEMS, System
 
@@ -46,5 +46,10 @@ def modules(
         **{kind.__name__: Class(kind, system) for kind in _CLASSES if kind.since <= system.macos},
     )
     foundation = {"NSURL": capture.NSURL}
-    objc = SimpleNamespace(autorelease_pool=autorelease_pool, lookUpClass=foundation.__getitem__)
+    objc = SimpleNamespace(
+        autorelease_pool=objects.autorelease_pool,
+        lookUpClass=foundation.__getitem__,
+        objc_object=objects.objc_object,
+        pyobjc_id=objects.pyobjc_id,
+    )
     return metal, objc, SimpleNamespace(dispatch_data_create=DispatchData)

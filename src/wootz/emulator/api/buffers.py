@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wootz.emulator.api import constants as c
 from wootz.emulator.api.objects import NSObject, unsigned
 from wootz.emulator.api.rules import Misuse, ValidationRule
 from wootz.emulator.api.systems import System
@@ -60,6 +61,12 @@ class MTLBuffer(NSObject):
         if self._private:
             raise Misuse(ValidationRule.STORAGE, "the contents of a private buffer are asked for")
         return _Contents(self.data)
+
+    def length(self) -> int:
+        return len(self.data)
+
+    def storageMode(self) -> int:
+        return c.MTLStorageModePrivate if self._private else c.MTLStorageModeShared
 
     def gpuAddress(self) -> int:
         return self.address

@@ -4,6 +4,8 @@ MTLGPUFamilyApple7 = 1007
 MTLGPUFamilyApple10 = 1010
 MTLGPUFamilyMetal4 = 5002
 
+MTLStorageModeShared = 0
+MTLStorageModePrivate = 2
 MTLResourceStorageModeShared = 0
 MTLResourceStorageModePrivate = 32
 MTLResourceUsageRead = 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
@@ -26,6 +27,21 @@ class NSObject:
 
     def respondsToSelector_(self, selector: str) -> bool:
         return hasattr(self, selector.replace(":", "_"))
+
+
+_identified = weakref.WeakValueDictionary[int, NSObject]()
+
+
+def pyobjc_id(instance: NSObject) -> int:
+    """Its address, which does not retain it."""
+    _identified[id(instance)] = instance
+    return id(instance)
+
+
+def objc_object(*, c_void_p: int) -> NSObject:
+    if (instance := _identified.get(c_void_p)) is None:
+        raise Misuse(ValidationRule.OBJECT, f"{c_void_p:#x} is taken for one")
+    return instance
 
 
 class Class:

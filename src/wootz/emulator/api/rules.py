@@ -19,6 +19,7 @@ class ValidationRule(enum.Enum):
     BLIT_RANGE = "a blit is whole 4-byte words inside its buffers"
     BLIT_OVERLAP = "the two sides of a copy do not overlap"
     SPECIALISED = "a function that has constants is specialised, with values of their types"
+    OBJECT = "the address of an object is that of one which is alive"
     AUTORELEASE_POOL = "command buffers and encoders are made inside an autorelease pool"
     ONE_ENCODER = "a command buffer has one open encoder, and only that one takes commands"
     ENCODER_ENDED = "an encoder is ended before an event, a commit or its own release"

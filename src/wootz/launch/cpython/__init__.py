@@ -21,7 +21,7 @@ from wootz.launch.cpython.memory import CheckedArray
 from wootz.launch.cpython.overflow import Overflows
 from wootz.launch.cpython.threads import Scheduler
 from wootz.launch.staging import note_footprint
-from wootz.runtime import dlpack, watching
+from wootz.runtime import watching
 from wootz.runtime.view import Strided, as_numpy
 
 
@@ -46,12 +46,7 @@ def launch(function: FunctionType, given: Invocation, device: Any, *, boundschec
     note_footprint(arrays, [key for key, view in views.items() if view._writable])
     watching.call(device, function.__name__, run)
     if not all(isinstance(array.given, Strided) for array in arrays.values()):
-        try:
-            device.synchronize_implicitly()
-        finally:
-            for array in arrays.values():
-                if array.view._writable:
-                    dlpack.give_back(array.given, array.view)
+        device.synchronize_implicitly()
 
 
 def _with_memories(value: Any, memories: Mapping[int, CheckedArray]) -> Any:

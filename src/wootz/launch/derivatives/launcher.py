@@ -156,7 +156,7 @@ class DerivativeLauncher(Launcher[_Derivative]):
         if not given:
             raise TypeError("a kernel's derivative needs at least one argument that is a `wz.Dual`")
         extra = [Bound(f"{name}.shadow", dual.shadow, None, False) for name, dual in given.items()]
-        arrays = find_arrays([*bound, *extra])
+        arrays = find_arrays([*bound, *extra], keywords.get("device"))
         return Invocation(bound, positional, self._grid(keywords), arrays), given, whole
 
     def _example(

@@ -90,5 +90,5 @@ class _Arrays:
         return as_numpy(array) if wants_numpy else array
 
     def starting_at(self, address: int) -> list[ArrayArgument]:
-        given = (array_argument("", argument) for argument in self.arguments)
+        given = (array_argument("", argument, "cpu") for argument in self.arguments)
         return [a for a in given if a.view._buffer.address + a.view._offset == address]

@@ -142,7 +142,7 @@ class TuningRun:
         self.candidates = launch.candidates()
         parameters = Parameters(self.kernel._function, LAUNCH_KEYWORDS)
         bound, _ = parameters.bind(launch.arguments, launch.keywords | self.candidates[0])
-        self.arrays = find_arrays(bound)
+        self.arrays = find_arrays(bound, launch.keywords.get("device"))
         self.device = choose_device(launch.keywords.get("device"), self.arrays.values())
 
         named = dict(zip([*launch.given, "key="], launch.outlines, strict=False))

@@ -5,22 +5,31 @@ from __future__ import annotations
 import math
 import queue
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from wootz.errors import CompileError, DeviceError
 from wootz.runtime.metal import parameters
 from wootz.runtime.metal.frameworks import Frameworks, Handle
 from wootz.runtime.metal.parameters import DeclaredParameter, Number
 
+if TYPE_CHECKING:
+    from wootz.runtime.metal.foreign import ForeignKernel, ForeignQueue
+
 
 @dataclass(slots=True, eq=False)
 class Pipeline:
-    """A kernel that is ready to dispatch. It took the GPU at most `pace` seconds for a wave."""
+    """A kernel that is ready to dispatch. It took the GPU at most `pace` seconds for a wave.
+
+    One that Wootz compiled has its `code`, and what the `foreign` queues have made of that.
+    """
 
     name: str
     handle: Handle
     max_threads: int
     pace: float = math.inf
+    code: bytes = b""
+    foreign: dict[ForeignQueue, ForeignKernel | None] = field(default_factory=dict)
 
     def check_group(self, threads: int) -> None:
         """Metal skips a dispatch whose groups are too large, and reports nothing."""

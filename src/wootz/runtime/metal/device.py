@@ -15,13 +15,15 @@ import numpy as np
 from wootz.errors import CompileError, DeviceError
 from wootz.integers import round_up
 from wootz.native import locks
+from wootz.runtime import reports
 from wootz.runtime.base import Bytes, Device, Pointer, Program, StatusBuffer
 from wootz.runtime.metal.blitter import Blitter, Step
 from wootz.runtime.metal.capture import capturing
 from wootz.runtime.metal.compiler import Compiler
+from wootz.runtime.metal.foreign import ForeignBuffers
 from wootz.runtime.metal.frameworks import Frameworks, Handle
 from wootz.runtime.metal.library import MetalLibrary
-from wootz.runtime.metal.memory import MetalAllocator, MetalBuffer, locate
+from wootz.runtime.metal.memory import MetalAllocator, MetalBuffer, locate, own
 from wootz.runtime.metal.program import MetalProgram
 from wootz.runtime.metal.queue import Queue
 from wootz.runtime.metal.queue3 import Metal3Queue
@@ -75,6 +77,7 @@ class MetalDevice(Device):
         self._queue: Queue = _QUEUES[api_version](self._frameworks, self._handle)
         self._memory = MetalAllocator(self._frameworks, self._handle, self._queue)
         self._blitter = Blitter(self._compiler, self._queue)
+        self.foreign = ForeignBuffers(self._frameworks, self._queue)
 
     def _metal4_works(self) -> bool:
         """Start Metal 4 and try it with a fill, a kernel and a copy that depend on each other."""
@@ -119,12 +122,13 @@ class MetalDevice(Device):
         return self._memory.budget - self._memory.usage()[0]
 
     def trim(self) -> None:
+        self.foreign.reclaim()
         self._memory.trim()
 
     def upload(self, destination: Pointer, source: Bytes) -> None:
         buffer, offset = locate(self, destination, len(source))
         with self._queue.lock:
-            if buffer.contents is not None and not self._queue.is_using(buffer):
+            if buffer.contents is not None and not (buffer.foreign or self._queue.is_using(buffer)):
                 buffer.contents[offset : offset + len(source)] = source
                 return
         for start in range(0, len(source), _STAGING_LIMIT):
@@ -139,6 +143,7 @@ class MetalDevice(Device):
         with self._queue.lock:
             self._queue.wait()
             if buffer.contents is not None:
+                buffer.wait_for_foreign()
                 destination[:] = buffer.contents[offset : offset + len(destination)]
                 return
         lead = offset % 4
@@ -183,6 +188,7 @@ class MetalDevice(Device):
                 f"kernel `{entry}` counts on SIMD-groups of {_SIMD_SIZE} threads, as on Apple's "
                 f'own GPUs, and this one gives it {width}; use the "cpu" device'
             )
+        pipeline.code = code
         return MetalProgram(self, self._queue, pipeline)
 
     def compile(self, source: str) -> MetalLibrary:
@@ -200,6 +206,15 @@ class MetalDevice(Device):
 
     def wait(self) -> None:
         self._queue.wait()
+        self.foreign.reclaim()
+
+    def is_on_foreign_queue(self) -> bool:
+        """Reports are in shared storage, where each shows once its kernel has ended, or sooner."""
+        if not (self._queue.foreign and self.may_report):
+            return bool(self._queue.foreign)
+        report = own(self, self.status.pointer.buffer).contents
+        assert report is not None
+        return not reports.words_used(report.view(np.uint32))
 
     def replayer(self, works: Sequence[Work]) -> Callable[[int], None]:
         prepare: dict[str, Callable[..., Iterable[Step]]] = {

@@ -12,6 +12,7 @@ import mmap
 import operator
 import weakref
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from wootz.runtime.allocator import MemoryPool
 from wootz.runtime.base import Buffer, Bytes, Device, Pointer
 from wootz.runtime.metal.frameworks import Frameworks, Handle
 from wootz.runtime.metal.queue import Place, Queue
+
+if TYPE_CHECKING:
+    from wootz.runtime.metal.foreign import ForeignQueue
 
 _WORTH_WRAPPING = 64 << 10
 """Fewer bytes are copied in less time than a buffer takes to make."""
@@ -38,9 +42,12 @@ class _Allocation:
 
 
 class MetalBuffer(Buffer):
-    """The start of an `MTLBuffer`. `contents` is the CPU's view, or `None` if it is private."""
+    """The start of an `MTLBuffer`. `contents` is the CPU's view, or `None` if it is private.
 
-    __slots__ = ("capacity", "contents", "handle", "storage")
+    `foreign` has the queues of other libraries that may use it too.
+    """
+
+    __slots__ = ("capacity", "contents", "foreign", "handle", "storage")
 
     is_borrowed = False
 
@@ -50,6 +57,11 @@ class MetalBuffer(Buffer):
         self.handle = block.handle
         self.capacity = block.capacity
         self.contents = block.contents
+        self.foreign: tuple[ForeignQueue, ...] = ()
+
+    def wait_for_foreign(self) -> None:
+        for queue in self.foreign:
+            queue.synchronize()
 
 
 class _PooledBuffer(MetalBuffer):
@@ -71,13 +83,29 @@ class _PooledBuffer(MetalBuffer):
 
 
 class _BorrowedBuffer(MetalBuffer):
-    """The pages around the addresses in `words`, which `owner` keeps alive."""
+    """Memory that `owner` keeps alive. The host's is the pages around the addresses in `words`."""
 
     __slots__ = ("owner", "words")
 
     is_borrowed = True
     owner: object
     words: range
+
+
+def adopted(device: Device, handle: Handle, owner: object, *, is_shared: bool) -> MetalBuffer:
+    """All of an `MTLBuffer` that another library made."""
+    block = _described(handle, handle.length(), is_shared=is_shared)
+    buffer = _BorrowedBuffer(device, block.capacity, "shared" if is_shared else "private", block)
+    buffer.owner = owner
+    return buffer
+
+
+def _described(handle: Handle, size: int, *, is_shared: bool) -> _Allocation:
+    block = _Allocation(handle, handle.gpuAddress(), size, None, 0)
+    if is_shared:
+        block.contents = np.frombuffer(handle.contents().as_buffer(size), np.uint8)
+        block.host = block.contents.ctypes.data
+    return block
 
 
 def locate(device: Device, pointer: Pointer, size: int) -> Place:
@@ -212,10 +240,7 @@ class MetalAllocator:
             if handle is None:
                 return None
             self._queue.admit(handle)
-            block = _Allocation(handle, handle.gpuAddress(), size, None, 0)
-            if mode == self._shared:
-                block.contents = np.frombuffer(handle.contents().as_buffer(size), np.uint8)
-                block.host = block.contents.ctypes.data
+            block = _described(handle, size, is_shared=mode == self._shared)
         self._blocks.add(block)
         return block
 

@@ -8,6 +8,10 @@ macOS kills a command buffer that keeps the display waiting, so a batch also end
 time is up. Metal times only whole batches. That bounds the `pace` of each kernel in one, and a
 kernel that has not been timed ends its batch.
 
+Nothing orders two queues, so the host does where another library shares a buffer. If that library's
+queue can run a kernel, it is given it, and ours waits for that queue before it next does anything.
+Any other command on such a buffer waits for that queue first, and is itself waited for.
+
 The calls that take a command buffer from one state to the next are `uninterrupted`. Broken off
 halfway, they would leave an encoder to be ended twice, which aborts the process, or a command
 buffer that is never committed, which loses work. They also make the only objects that need an
@@ -32,6 +36,7 @@ from wootz.runtime.metal.frameworks import SLOTS, Frameworks, Handle, Size, fail
 
 if TYPE_CHECKING:
     from wootz.runtime.metal.compiler import Pipeline
+    from wootz.runtime.metal.foreign import ForeignQueue
     from wootz.runtime.metal.memory import MetalBuffer
 
 Place: TypeAlias = "tuple[MetalBuffer, int]"
@@ -70,7 +75,7 @@ class Batch(ABC):
         self.waves: dict[Pipeline, int] = {}
         self.commands = self.size = 0
         self.expected = self.seconds = 0.0
-        self.is_full = self.is_reported = False
+        self.is_full = self.is_reported = self.is_awaited = False
         self.error: Handle = None
 
     @abstractmethod
@@ -96,7 +101,11 @@ class Queue(ABC):
         self._in_flight: deque[Batch] = deque()
         self._begun = self._finished = 0
         self._borrowed: set[MetalBuffer] = set()
-        """Buffers of the host's memory, which are resident only while work uses them."""
+        """Buffers of others' memory, which are resident only while work uses them."""
+        self.foreign: ForeignQueue | None = None
+        """The queue that has our unfinished work, while this one has none."""
+        self._lent: set[MetalBuffer] = set()
+        self._lent_size = 0
         self._failure: Exception | None = None
         self._gathers_after = sys.maxsize
         self._times: list[float] | None = None
@@ -123,8 +132,16 @@ class Queue(ABC):
                 if self._encode(pipeline, bindings, buffers, grid, group, waves, exact, unbound):
                     with self._autorelease_pool(), uninterrupted():
                         self._commit()
+                    self._precede_foreign()
                 return
             with self._autorelease_pool():
+                for buffer in buffers:
+                    if buffer.foreign:
+                        if not unbound and self._hand_over(
+                            pipeline, bindings, buffers, grid, group
+                        ):
+                            return
+                        break
                 self._make_room()
                 with uninterrupted():
                     self._start_dispatching()
@@ -132,6 +149,48 @@ class Queue(ABC):
                         pipeline, bindings, buffers, grid, group, waves, exact, unbound
                     ):
                         self._commit()
+            self._precede_foreign()
+
+    def _hand_over(
+        self, pipeline: Pipeline, bindings: Bindings, buffers: Buffers, grid: Size, group: Size
+    ) -> bool:
+        """Give a kernel to the one other queue that uses its buffers, if that can run it.
+
+        That library reuses its memory in the order of its queue, so only ours need be held.
+        """
+        foreign, *others = {queue for buffer in buffers for queue in buffer.foreign}
+        if others or not pipeline.code or any(b.is_borrowed and not b.foreign for b in buffers):
+            return False
+        if foreign not in pipeline.foreign:
+            pipeline.foreign[foreign] = foreign.load(pipeline)
+        if (kernel := pipeline.foreign[foreign]) is None:
+            return False
+        if self.foreign is not foreign or self._lent_size >= _BATCH_BYTES:
+            self.drain()
+        self.foreign = foreign
+        for buffer in buffers:
+            if not buffer.is_borrowed and buffer not in self._lent:
+                self._lent.add(buffer)
+                self._lent_size += max(buffer.capacity, _BATCH_BYTES // _GATHERED_COMMANDS)
+        kernel(bindings, grid, group)
+        return True
+
+    def _take_back(self) -> None:
+        """Wait for the work that was handed over."""
+        if self.foreign:
+            self.foreign.synchronize()
+            self.foreign, self._lent_size = None, 0
+            self._lent.clear()
+
+    def _follow_foreign(self, batch: Batch, buffers: Buffers) -> None:
+        if not batch.is_awaited:
+            for queue in {queue for buffer in buffers for queue in buffer.foreign}:
+                queue.synchronize()
+            batch.is_full = batch.is_awaited = True
+
+    def _precede_foreign(self) -> None:
+        if self._in_flight and self._in_flight[-1].is_awaited:
+            self.drain()
 
     def _encode(
         self,
@@ -194,6 +253,7 @@ class Queue(ABC):
                 yield encoder
                 if batch.is_full:
                     self._commit()
+            self._precede_foreign()
 
     @contextlib.contextmanager
     def gathering(self) -> Iterator[None]:
@@ -223,11 +283,13 @@ class Queue(ABC):
 
     def is_using(self, buffer: MetalBuffer) -> bool:
         """Whether unfinished work may touch `buffer`."""
-        return any(batch and buffer in batch.held for batch in (self._open, *self._in_flight))
+        batches = self._open, *self._in_flight
+        return buffer in self._lent or any(batch and buffer in batch.held for batch in batches)
 
     def drain(self) -> None:
         """Wait for all queued work. A failure is kept for `wait`."""
         with self.lock, self._autorelease_pool():
+            self._take_back()
             self._flush()
             while self._in_flight:
                 self._await(self._in_flight[0])
@@ -258,6 +320,8 @@ class Queue(ABC):
         if not batch.held.issuperset(buffers):
             for buffer in buffers:
                 if buffer not in batch.held:
+                    if buffer.foreign:
+                        self._follow_foreign(batch, buffers)
                     batch.held.add(buffer)
                     batch.size += buffer.size
                     if buffer.is_borrowed:
@@ -274,6 +338,8 @@ class Queue(ABC):
         return batch
 
     def _make_room(self) -> None:
+        if self.foreign:
+            self._take_back()
         in_flight = self._in_flight
         while in_flight and in_flight[0].is_finished():
             self._retire_oldest()

@@ -25,6 +25,7 @@ GROUPS = (
     "tiles",
     "arrays",
     "launches",
+    "libraries",
 )
 
 
