@@ -25,6 +25,7 @@ FAMILIES = {
     "overlaps": "programs.overlaps",
     "tiles": "programs.tiles.differential",
     "programs": "programs.whole_programs",
+    "formulas": "programs.formulas",
 }
 """Each module has `source(seed, device)` and `disagreement(source, seed, device)`."""
 _PATIENCE = 300

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from programs import collisions, loops, overlaps, scratch, search, whole_programs
+from programs import collisions, formulas, loops, overlaps, scratch, search, whole_programs
 from programs.indices import differential, generator
 from programs.shrinking import shrunk
 from programs.typed import differential as typed_differential
@@ -39,6 +39,12 @@ def test_so_does_a_batch_with_scratch(seed):
 def test_a_random_program_has_the_derivative_that_differences_give(device, seed):
     source = whole_programs.source(seed, device)
     assert whole_programs.disagreement(source, seed, device) is None, source
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_so_has_a_random_formula_each_time(device, seed):
+    source = formulas.source(seed, device)
+    assert formulas.disagreement(source, seed, device) is None, source
 
 
 # A join makes a float of the 1 in a kernel, and not in CPython.

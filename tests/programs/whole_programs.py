@@ -230,8 +230,13 @@ def _expected(derive, f, point, direction, step):
 
 
 def disagreement(source, seed, device):
-    """How `device` departs from NumPy, if it does."""
+    """How `device` departs from NumPy, if it does. A second call may repeat work of the first."""
     rng, writer = np.random.default_rng(seed), _Writer(seed, device)
+    call = functools.partial(_one_call, source, seed, device, rng, writer)
+    return call() or call()
+
+
+def _one_call(source, seed, device, rng, writer):
     derive, memory, shapes = writer.derive, writer.memory, ((_SIDE, _SIDE), _SIDE, ())
     point, direction = ([rng.uniform(-1, 1, shape) for shape in shapes] for _ in range(2))
     captured = rng.uniform(-1, 1, shapes[0])

@@ -116,6 +116,9 @@ class Array(Exportable, Operators):
             remember(_templates, key, template := Template(self.device, *key[1:], self.storage))
         return self._seen(template, offset, writable)
 
+    def _template(self) -> Template:
+        return Template(self.device, self._dtype, self._shape, self._strides, self.storage)
+
     def _seen(self, template: Template, offset: int, writable: bool) -> Array:
         return template.at(self._buffer, offset, writable and self._writable)
 

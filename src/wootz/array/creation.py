@@ -53,16 +53,27 @@ def asarray(
         target = registry.device(device)
         element = None if dtype is None else read_dtype(dtype, target)
         data, is_shared = _on_host(obj, element, target)
-        result = view_of_numpy(Array, registry.device("cpu"), data)
         if copy is None and not is_shared and watching.watchers:
             copy = True  # A replay must make it anew too.
-        if copy or storage or target is not result.device or not is_addressable(result):
-            result, is_shared = from_host(data, target, storage), False
+        result, is_copy = imported(data, target, storage, bool(copy))
+        if is_copy:
+            is_shared = False
         elif is_shared or not isinstance(obj, np.ndarray | list | tuple | int | float):
             sharing.share(result._buffer)
     if copy is False and not is_shared and result.size:
         raise ValueError("`copy` is false, but this array cannot be made without a copy")
     return result
+
+
+@primitive
+def imported(
+    data: NDArray[Any], device: Device, storage: str | None, copy: bool
+) -> tuple[Array, bool]:
+    """`data` on `device`, and whether that is a copy."""
+    result = view_of_numpy(Array, registry.device("cpu"), data)
+    if copy or storage or device is not result.device or not is_addressable(result):
+        return from_host(data, device, storage), True
+    return result, False
 
 
 def _borrowed(

@@ -88,9 +88,7 @@ class Ufunc:
         operands, device = given, None
         if not (known := self._typings.get(key)):
             device, operands = gathered(given, out)
-            dtype, conversions = self._typing(operands, device)
-            if dtype is dtypes.float32:  # Else every thread would narrow each float for itself.
-                conversions += [(k, np.float32) for k, x in enumerate(given) if type(x) is float]
+            dtype, conversions = self.fused_typing(operands, device)
             dtype = dtype if any(isinstance(x, Array) for x in operands) else None
             known = dtype, conversions, as_held(self.function, operands)
             if all(map(operator.is_, given, operands)):
@@ -103,6 +101,15 @@ class Ufunc:
         if dtype and fusion.replace(out, function, operands, dtype):
             return out
         return apply(function, operands, out, device=device)
+
+    def fused_typing(
+        self, operands: Sequence[Any], device: Device
+    ) -> tuple[DType | None, Conversions]:
+        """`_typing`, for a step of a fused kernel."""
+        dtype, conversions = self._typing(operands, device)
+        if dtype is dtypes.float32:  # Else every thread would narrow each float for itself.
+            conversions += [(k, np.float32) for k, x in enumerate(operands) if type(x) is float]
+        return dtype, conversions
 
     def _typing(self, operands: Sequence[Any], device: Device) -> tuple[DType | None, Conversions]:
         """The type of the result, if it is one number; and what to make of Python's ints, so that

@@ -7,8 +7,9 @@ the flat memory of the view, from an `Iota` over the other axes and its entry of
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -16,16 +17,20 @@ import numpy as np
 from wootz import dtypes
 from wootz.array import layouts
 from wootz.array.copying import stored_as
-from wootz.array.core import Array, allocate
+from wootz.array.core import Array, Template, allocate
 from wootz.array.creation import asarray, plain
+from wootz.array.deferral import fusions
 from wootz.array.engine.operands import Ref
 from wootz.array.layouts import Iota, StridedLayout
 from wootz.array.mapping import apply
+from wootz.array.memo import remember
 from wootz.language import atomic
 from wootz.language.elementwise import minimum, where
 from wootz.language.tracing import primitive
 from wootz.numpy.axes import broadcast_shapes
+from wootz.numpy.dispatch import Shape
 from wootz.numpy.indexing import Selection, require_fit, select
+from wootz.numpy.primitives import Places
 from wootz.places import moved_from
 from wootz.runtime import view, watching
 from wootz.runtime.threads import threads
@@ -36,37 +41,28 @@ _LAST_INDEX = dtypes.int64.limits[1]
 
 
 class IndexedAccess(NamedTuple):
-    """A `Selection` whose `indices` pick along `axes`. `places` has the other axes."""
+    """A `Selection` whose `indices` pick along `axes`."""
 
     source: Array
     shape: tuple[int, ...]
     indices: Sequence[Array]
-    axes: Sequence[int]
-    names: Sequence[int]
-    places: dict[int, int]
+    axes: Shape
+    names: Shape
+    places: Places
     may_repeat: bool
 
     @staticmethod
     def of(selection: Selection) -> IndexedAccess:
         source, shape, places, indices, names, may_repeat = selection
-        axes = [axis for axis, place in enumerate(places) if place is None]
-        others = {axis: place for axis, place in enumerate(places) if place is not None}
+        axes = tuple([axis for axis, place in enumerate(places) if place is None])
         arrays = cast(Sequence[Array], indices)
-        return IndexedAccess(cast(Array, source), shape, arrays, axes, names, others, may_repeat)
+        return IndexedAccess(cast(Array, source), shape, arrays, axes, names, places, may_repeat)
 
     def operands(self, part: Array) -> list[Any]:
         """What `_address` needs for `part`, which has the shape of `source`; its memory first."""
-        size, strides = part.itemsize, [0] * len(self.shape)
-        low, high = view.extent(part.shape, part.strides, size)
-        flat = part._viewed(StridedLayout(part._offset + low, ((high - low) // size,), (size,)))
-        for axis, place in self.places.items():
-            strides[place] = part.strides[axis] // size * (part.shape[axis] > 1)
-        steps = [part.strides[axis] // size for axis in self.axes]
-        return [Ref(flat), Iota(self.shape, tuple(strides)), -low // size, *self.picks(steps)]
-
-    def picks(self, steps: Sequence[int]) -> list[Any]:
-        sizes = [self.source.shape[axis] for axis in self.axes]
-        return [tuple(zip(self.names, sizes, steps, strict=True)), *self.indices]
+        layout = part._shape, part._strides, part._dtype.itemsize
+        low, flat, *rest = _addressing(*layout, self.shape, self.axes, self.names, self.places)
+        return [Ref(part._viewed(StridedLayout(part._offset + low, *flat))), *rest, *self.indices]
 
     @primitive
     def read(self) -> Array:
@@ -116,7 +112,8 @@ class IndexedAccess(NamedTuple):
         dtype = dtypes.uint32 if math.prod(picked) <= 1 << 32 else dtypes.uint64
         latest = Ref(allocate((math.prod(sizes),), dtype, self.source.device))
         turn = Iota(picked, view.row_major(picked, 1))
-        operands = [latest, turn, *self.picks(view.row_major(sizes, 1))]
+        picks = tuple(zip(self.names, sizes, view.row_major(sizes, 1), strict=True))
+        operands = [latest, turn, picks, *self.indices]
         apply(_clear, operands)
         apply(_bid, operands)
         is_last: Array = apply(_has_won, operands)
@@ -126,6 +123,26 @@ class IndexedAccess(NamedTuple):
         """A CPU has finished, so a bad index need not wait for the next read."""
         if self.source.device.is_host and self.may_repeat and not watching.is_recording():
             self.source.device.synchronize_implicitly()
+
+
+@functools.lru_cache(1024)
+def _addressing(
+    sizes: Shape,
+    strides: Shape,
+    itemsize: int,
+    shape: Shape,
+    axes: Shape,
+    names: Shape,
+    places: Places,
+) -> tuple[Any, ...]:
+    """Where a view's memory starts and its layout, and then the operands that follow that."""
+    (low, high), along = view.extent(sizes, strides, itemsize), [0] * len(shape)
+    for place, size, stride in zip(places, sizes, strides, strict=True):
+        if place is not None:
+            along[place] = stride // itemsize * (size > 1)
+    picks = [(name, sizes[k], strides[k] // itemsize) for name, k in zip(names, axes, strict=True)]
+    flat = ((high - low) // itemsize,), (itemsize,)
+    return low, flat, Iota(shape, tuple(along)), -low // itemsize, tuple(picks)
 
 
 def _address(axes: Any, indices: Any) -> Any:
@@ -168,6 +185,8 @@ def _has_won(latest: Any, turn: Any, axes: Any, *indices: Any) -> Any:
 def as_index(x: Array, item: Any) -> Array:
     """A mask or index array on the device of `x`."""
     if isinstance(item, Array):
+        if item.device is x.device and item._dtype.kind in "biu":
+            return item
         if item.device is not x.device and not item.device.is_host:
             raise ValueError(f"the array is on {x.device}, but its index is on {item.device}")
     elif not hasattr(type(item), "__dlpack__") or isinstance(item, np.ndarray):
@@ -181,8 +200,8 @@ def as_index(x: Array, item: Any) -> Array:
 
 def check_early(x: Array, item: object, axis: int) -> None:
     """Raise at once for a bad index that the host can see."""
-    if isinstance(item, Sequence | np.ndarray) and np.size(item):
-        for index in (np.min(item), np.max(item)):
+    if type(item) is not Array and isinstance(item, Sequence | np.ndarray) and np.size(item):
+        for index in ((data := np.asarray(item)).min(), data.max()):
             layouts.require_within(index, axis, x.shape[axis])
 
 
@@ -201,10 +220,47 @@ def _select(x: Array, key: object) -> Selection:
 
 def gather(x: Array, key: object) -> Array:
     """`x[key]`, where the key has a mask or an index array."""
+    keys = key if isinstance(key, tuple) else (key,)
+    if not fusions and all(map(_is_fixed, keys)):
+        return _like_earlier(x, keys).read()
     selection = _select(x, key)
     if watching.is_recording():
-        _refuse_view(key if isinstance(key, tuple) else (key,), selection.shape)
+        _refuse_view(keys, selection.shape)
     return IndexedAccess.of(selection).read()
+
+
+def _is_fixed(item: object) -> bool:
+    """Whether the form of this item of a key is all that decides the views that are taken."""
+    if isinstance(item, Array) or type(item) is np.ndarray:
+        return item.dtype.kind in "iu" and item.ndim > 0
+    if type(item) is slice:
+        return item.start is item.stop is item.step is None
+    return item is None or item is ...
+
+
+_accesses: dict[Hashable, tuple[list[Template], Shape, Shape, Shape, Places]] = {}
+
+
+def _like_earlier(x: Array, keys: tuple[Any, ...]) -> IndexedAccess:
+    given = [item for item in keys if hasattr(item, "shape")]
+    arrays = [x, *[as_index(x, item) for item in given]]
+    key = *[own._form for own in arrays], *map(type, keys)
+    if not (known := _accesses.get(key)):
+        lined = iter(arrays[1:])
+        first = IndexedAccess.of(
+            _select(x, tuple([next(lined) if hasattr(k, "shape") else k for k in keys]))
+        )
+        templates = [own._template() for own in (first.source, *first.indices)]
+        remember(
+            _accesses, key, known := (templates, first.shape, first.axes, first.names, first.places)
+        )
+    templates, shape, axes, names, places = known
+    for item, axis in zip(given, names, strict=True):
+        check_early(x, item, axis)
+    source, *indices = [
+        v._seen(own, v._offset, True) for v, own in zip(arrays, templates, strict=True)
+    ]
+    return IndexedAccess(source, shape, indices, axes, names, places, True)
 
 
 def _refuse_view(keys: tuple[Any, ...], shape: tuple[int, ...]) -> None:

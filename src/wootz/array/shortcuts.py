@@ -37,7 +37,7 @@ def rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
             return x._seen(template, x._offset, True)
         seen = body(x, *arguments)
         if function is not shapes.reshape or layouts.reshaped(x._layout, seen.shape, x.itemsize):
-            remember(known, key, Template(x.device, x.dtype, seen.shape, seen.strides, x.storage))
+            remember(known, key, seen._template())
         return seen
 
     return rearranged

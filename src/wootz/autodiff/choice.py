@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import dis
 import functools
-import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from copy import deepcopy
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -22,12 +21,12 @@ from wootz.array.deferral import fusions, open_fusion
 from wootz.array.memo import remember
 from wootz.array.precision import is_double
 from wootz.autodiff import trees
+from wootz.autodiff.reach import closed_over, names_in, reached
 from wootz.errors import CompileError
 from wootz.language import derivatives
 from wootz.language.tracing import open_tracer
 from wootz.launch.arguments import is_array
 from wootz.launch.kernel import Kernel
-from wootz.provenance import is_foreign, is_ours
 from wootz.runtime import registry, watching
 from wootz.runtime.base import Device
 
@@ -116,15 +115,7 @@ def _codes(f: Any) -> list[object]:
     f = _wrapped(f)
     if not isinstance(f, FunctionType):
         return [id(f)]
-    return [f.__code__, *[getattr(x, "__code__", type(x)) for x in _closed_over(f)]]
-
-
-def _closed_over(f: FunctionType) -> Iterator[Any]:
-    for cell in f.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:  # It is empty.
-            continue
+    return [f.__code__, *[getattr(x, "__code__", type(x)) for x in closed_over(f)]]
 
 
 def _is_for_host(f: Function, devices: list[Device]) -> bool:
@@ -140,7 +131,7 @@ def _is_for_host(f: Function, devices: list[Device]) -> bool:
 @functools.lru_cache(256)
 def _is_scalar(code: CodeType) -> bool:
     """Whether it seems to work on elements, one at a time. A wrong guess costs only time."""
-    names, instructions = set(_names(code)), list(dis.get_instructions(code))
+    names, instructions = set(names_in(code)), list(dis.get_instructions(code))
     if not names.isdisjoint(_SCALAR_NAMES):
         return True
     has_products = any(own.argrepr == "@" for own in instructions)
@@ -153,50 +144,18 @@ def _is_program(f: Function, leaves: list[Any]) -> bool:
     if isinstance(_wrapped(f), host.HostFunction):
         return False
     has_arrays = any(map(is_array, leaves))
-    return has_arrays or any(isinstance(x, Kernel | Array) for x in _captured(f))
+    return has_arrays or any(isinstance(x, Kernel | Array) for x in reached([f], _MAX_CAPTURES))
 
 
 def _home(f: Function, leaves: list[Any]) -> Device:
     """Where the host's inputs go: to the arrays that the function captures, if it does."""
     if tracer := open_tracer():
         return tracer.device  # type: ignore[attr-defined,no-any-return]
-    found = [x for x in _captured((f, *leaves)) if isinstance(x, Array | host.HostFunction)]
+    found = [
+        x for x in reached([f, *leaves], _MAX_CAPTURES) if isinstance(x, Array | host.HostFunction)
+    ]
     if found:
         return next((x.device for x in found if isinstance(x, Array)), registry.device("cpu"))
     default = registry.device(None)
     is_slow = not default.has_doubles and any(map(is_double, leaves))
     return registry.device("cpu") if is_slow else default
-
-
-def _captured(f: object) -> list[Any]:
-    """What the function names, and so on through the functions and containers among that."""
-    found, seen = [f], {id(f)}
-    for thing in itertools.islice(found, _MAX_CAPTURES):
-        for part in _parts(thing):
-            if id(part) not in seen:
-                seen.add(id(part))
-                found.append(part)
-    return found
-
-
-def _parts(thing: Any) -> list[Any]:
-    if isinstance(thing, functools.partial):
-        return [thing.func, *thing.args, *thing.keywords.values()]
-    if isinstance(thing, MethodType):
-        return [thing.__func__, thing.__self__]
-    if isinstance(thing, FunctionType):
-        names = [] if is_ours(thing) or is_foreign(thing) else _names(thing.__code__)
-        named = [thing.__globals__[name] for name in names if name in thing.__globals__]
-        modules = [vars(x) for x in named if isinstance(x, ModuleType) and not is_ours(x)]
-        named += [own[name] for own in modules for name in names if name in own]
-        return [*_closed_over(thing), *named, *(thing.__defaults__ or ())]
-    if isinstance(thing, Kernel | host.HostFunction | ModuleType | type):
-        return []
-    if (parts := trees.children(thing)) is None:
-        parts = getattr(thing, "__dict__", {})
-    return [*itertools.islice(parts.values(), 64)]
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = [name for own in code.co_consts if isinstance(own, CodeType) for name in _names(own)]
-    return [*code.co_names, *inner]

@@ -9,6 +9,8 @@ from wootz.array.core import Array
 from wootz.array.creation import asarray
 from wootz.autodiff import trees
 from wootz.autodiff.cells import form_of
+from wootz.autodiff.lazy import Deferrable
+from wootz.autodiff.maps import conversion
 from wootz.autodiff.operations import Pure
 from wootz.autodiff.refusals import refuse
 from wootz.autodiff.shadows import zeros
@@ -21,13 +23,26 @@ from wootz.language.derivatives import stop_gradient, with_rule
 def _stop_gradient(trace: Trace, tree: Any) -> Any:
     def stopped(x: Any) -> Any:
         if trace.is_number(x):
-            found = trace.outside(stop_gradient, x)
-            return trace.outside(float, found)
+            x = trace.outside(float, trace.outside(stop_gradient, x))
+        if trace.escape:
+            trace.escape.allow([x])
         if not trace.is_active(x):
             return trace.outside(stop_gradient, x)
-        return trace.apply(NonDifferentiable(lambda own: stop_gradient(own).copy()), x)
+        if (lazy := trace.defer(_constant_copy, (), (x,))) is not None:
+            return lazy
+        return trace.apply(NonDifferentiable(_copied), x)
 
     return trees.mapped(stopped, tree)
+
+
+def _copied(x: Array) -> Any:
+    return stop_gradient(x).copy()
+
+
+def _constant_copy(x: Array) -> Deferrable:
+    kind = conversion(x.dtype, x)
+    kind.operation.run, kind.operation.is_differentiable = _copied, False
+    return kind
 
 
 def _held(trace: Trace, x: Any) -> Any:

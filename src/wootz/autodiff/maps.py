@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from wootz.array import copying, creation
 from wootz.array.core import Array
 from wootz.array.elementwise import Ufunc, as_held, gathered
 from wootz.array.engine import inference
 from wootz.array.engine.operands import on_one_device
+from wootz.array.fusion.rows import is_maths
 from wootz.array.layouts import Iota
 from wootz.array.mapping import apply, is_number, itself
+from wootz.autodiff.lazy import Deferrable
 from wootz.autodiff.operations import Assign, Pure
 from wootz.autodiff.trace import Trace, handles
 from wootz.dtypes import DType, real_part
 from wootz.frontend.signature import ScalarType
 from wootz.language.derivatives import grad
 from wootz.language.elementwise import where
+from wootz.numpy.axes import broadcast_shapes
 from wootz.operands import ScalarFunction
 
 
@@ -41,6 +47,10 @@ def _of_difference(wanted: list[int], gradient: Array, *_: Any) -> list[Array]:
 
 def _of_negative(wanted: list[int], gradient: Array, *_: Any) -> list[Array]:
     return [-gradient]
+
+
+def _of_exp(wanted: list[int], gradient: Array, _: Any, result: Array) -> list[Array]:
+    return [times(gradient, result)]
 
 
 def _of_product(wanted: list[int], gradient: Array, *factors: Any) -> list[Array]:
@@ -94,15 +104,58 @@ def _pull(f: ScalarFunction, wanted: list[int], gradient: Array, *values: Any) -
     return [apply(_partial(f, k, values[k].dtype.kind == "c"), operands) for k in wanted]
 
 
-def _mapping(run: Callable[..., Any], f: ScalarFunction, count: int) -> Pure:
-    return Pure(run, functools.partial(_pull, f), range(count))
+@functools.lru_cache(1024)
+def _slope(f: ScalarFunction, k: int, is_complex: bool) -> Callable[..., Any]:
+    return Ufunc("slope", _partial(f, k, is_complex)).call
+
+
+def _of_ufunc(f: ScalarFunction, wanted: list[int], gradient: Array, *values: Any) -> list[Array]:
+    return [_slope(f, k, values[k].dtype.kind == "c")(gradient, *values[:-1]) for k in wanted]
+
+
+def _operation(ufunc: Ufunc, operands: Sequence[object], actives: Sequence[bool]) -> Pure:
+    if linear := _LINEAR.get(ufunc.name):
+        return Pure(ufunc.call, *linear)
+    if pull := _BILINEAR.get(ufunc.name):
+        return Pure(ufunc.call, pull, [1 - k for k, is_active in enumerate(actives) if is_active])
+    if ufunc.name == "exp":
+        return Pure(ufunc.call, _of_exp, keeps_results=True)
+    pull = functools.partial(_of_ufunc, as_held(ufunc.function, operands))
+    return Pure(ufunc.call, pull, range(len(operands)))
+
+
+@functools.lru_cache(1024)
+def _rounded(f: ScalarFunction) -> ScalarFunction:
+    """Its product is not fused into a later sum. So a value has the same bits in every kernel that
+    computes it, as a comparison with its maximum needs.
+    """
+    return lambda *items: f(*items) + -0.0
+
+
+def _elementwise(ufunc: Ufunc, *operands: Any) -> Deferrable | None:
+    arrays = [x for x in operands if isinstance(x, Array)]
+    if not all(isinstance(x, Array) or (is_number(x) and np.isrealobj(x)) for x in operands):
+        return None
+    device, brought = gathered(operands, None)
+    dtype, conversions = ufunc.fused_typing(brought, device)
+    if not (dtype and all(map(operator.is_, operands, brought))):
+        return None
+    shape, operation = broadcast_shapes(*[x.shape for x in arrays]), _operation(ufunc, operands, ())
+    function = as_held(ufunc.function, operands)
+    if dtype.is_float and ufunc.name not in _LINEAR and not is_maths(function):
+        function = _rounded(function)
+    return Deferrable(operation, arrays[0], shape, dtype, function, conversions=conversions)
 
 
 @handles(Ufunc.call)
 def _ufunc(trace: Trace, ufunc: Ufunc, *operands: Any, out: Any = None) -> Any:
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if (lazy := trace.defer(_elementwise, (ufunc,), operands, out)) is not None:
+        return lazy
     if not all(isinstance(x, Array) or is_number(x) for x in operands):
         operands = tuple(gathered(operands, out)[1])
+        if (lazy := trace.defer(_elementwise, (ufunc,), operands, out)) is not None:
+            return lazy
     is_plain = out is None and ufunc.name not in ("frexp", "modf")
     if not is_plain and not trace.is_tracked(*operands, out):
         written = [x for x in (out if isinstance(out, tuple) else [out]) if isinstance(x, Array)]
@@ -113,13 +166,7 @@ def _ufunc(trace: Trace, ufunc: Ufunc, *operands: Any, out: Any = None) -> Any:
     are_numbers = False
     if trace.has_numbers:
         operands, are_numbers = _weakened(trace, operands)
-    if linear := _LINEAR.get(ufunc.name):
-        operation = Pure(ufunc.call, *linear)
-    elif pull := _BILINEAR.get(ufunc.name):
-        reads = [1 - k for k, x in enumerate(operands) if trace.is_active(x)]
-        operation = Pure(ufunc.call, pull, reads)
-    else:
-        operation = _mapping(ufunc.call, as_held(ufunc.function, operands), len(operands))
+    operation = _operation(ufunc, operands, [trace.is_active(x) for x in operands])
     if out is not None and not any(isinstance(x, Array) for x in operands):
         return apply(ufunc.function, operands, out)
     result = trace.apply(operation, *operands)
@@ -138,7 +185,7 @@ def _weakened(trace: Trace, operands: Sequence[Any]) -> tuple[tuple[Any, ...], b
         return tuple(operands), not others
     floats = [real_part(x.dtype) for x in others if isinstance(x, Array) and x.dtype.kind in "fc"]
     device = next((x.device for x in others if isinstance(x, Array)), None)
-    dtype: DType | None = max(floats, key=lambda own: own.bits, default=None)
+    dtype = max(floats, key=lambda own: own.bits, default=device and device.default_float)
     return tuple(
         x.astype(dtype or x.dtype, copy=False).to_device(device or x.device) if own else x
         for x, own in zip(operands, numbers, strict=True)
@@ -153,6 +200,8 @@ def _map(
     general = functools.partial(apply.__wrapped__, f, operands, out, **options)  # type: ignore[attr-defined]
     if not (out is None or isinstance(out, Array)):
         return general()
+    if all(type(x) in (Iota, int, float) for x in operands) and not trace.cell_of(out):
+        return trace.outside(general)
     device, (*given, _) = on_one_device([*operands, (out,)], options.get("device"))
     if not all(isinstance(x, Array | Iota) or is_number(x) for x in given):
         return general()
@@ -165,7 +214,9 @@ def _map(
     if not isinstance(inferred.value, ScalarType):
         return general()
     own: dict[str, Any] = options | {"device": device}
-    operation = _mapping(lambda *items: apply(f, items, **own), f, len(given))
+    operation = Pure(
+        lambda *items: apply(f, items, **own), functools.partial(_pull, f), range(len(given))
+    )
     result = trace.apply(operation, *given)
     if inferred.guards and trace.is_tracked(result):
         trace.guards[id(inferred.guards)] = getattr(f, "__name__", "f"), inferred.guards
@@ -184,7 +235,14 @@ _ASSIGN = Assign(copying.copy_into)
 
 @handles(copying.converted)
 def _converted(trace: Trace, x: Array, dtype: DType) -> Any:
+    if (lazy := trace.defer(conversion, (dtype,), (x,))) is not None:
+        return lazy
     return trace.apply(Pure(copying.converted, _unchanged), x, dtype)
+
+
+def conversion(dtype: DType, x: Array) -> Deferrable:
+    operation = Pure(lambda x: copying.converted(x, dtype), _unchanged)
+    return Deferrable(operation, x, x.shape, dtype, dtype)
 
 
 @handles(Array._moved)
@@ -204,7 +262,8 @@ def _filled(
 ) -> Any:
     """A replay can fill an array again, so it need not be copied before it is first written."""
     if isinstance(value, Array):
-        dtype = value.dtype if dtype is None and like is None else dtype
+        own = float if trace.is_number(value) else value.dtype
+        dtype = own if dtype is None and like is None else dtype
         result = creation.filled(like, shape, None, dtype, device, storage)
         result[...] = value
         return result

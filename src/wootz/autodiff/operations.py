@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wootz.array.core import Array
+from wootz.array.elementwise import same
 from wootz.array.indexing import IndexedAccess
 from wootz.autodiff.cells import CellView, form_of
 from wootz.autodiff.shadows import BufferShadows, fitted, zeros
@@ -20,20 +21,21 @@ def active_among(operands: Sequence[Any]) -> list[int]:
     return [k for k, x in enumerate(operands) if type(x) is CellView and x.is_active]
 
 
-class Input(Operation):
-    """Copies an argument. It has the `tangent` that is given, or is given its `gradient`."""
+class Inputs(Operation):
+    """Copies the arguments. They have the `tangents` that are given, or are given `gradients`."""
 
-    run = staticmethod(Array.copy)
+    def __init__(self, tangents: Sequence[Array | None] = ()) -> None:
+        self.tangents = tangents
+        self.gradients: list[Array | None] = []
 
-    def __init__(self, tangent: Array | None = None) -> None:
-        self.tangent = tangent
-        self.gradient: Array | None = None
+    def run(self, *values: Array) -> list[Array]:
+        return list(map(same, values))
 
     def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
-        self.gradient = shadows.get(step.results[0])
+        self.gradients = list(map(shadows.get, step.results))
 
     def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
-        return values[0].copy(), [self.tangent]
+        return self.run(*values), self.tangents
 
 
 class Pure(Operation):
@@ -83,20 +85,20 @@ def _transposed(
     weights: list[Array | None],
 ) -> list[Array | None]:
     device = next(x.device for x in point if x is not None)
-    tape, inputs, shadows = Tape(None, device), [Input() for _ in point], BufferShadows()
+    tape, inputs, shadows = Tape(None, device), Inputs(), BufferShadows()
     trace = Trace(device, tape)
     try:
-        pairs = zip(inputs, point, strict=True)
-        copies = [x if x is None else trace.note(own, [x], is_input=True) for own, x in pairs]
+        copies = iter(trace.note(inputs, [x for x in point if x is not None], is_input=True))
         with trace:
-            results = linear(*copies)
+            results = linear(*[x if x is None else next(copies) for x in point])
         for y, weight in zip(results, weights, strict=True):
             if y is not None and weight is not None and (place := trace.place_of(y)):
                 shadows.add(place, weight)
     finally:
         trace.close(is_kept=False)
     tape.reverse(shadows, is_last=True)
-    return [own.gradient for own in inputs]
+    gradients = iter(inputs.gradients)
+    return [x if x is None else next(gradients, None) for x in point]
 
 
 class Assign(Operation):

@@ -1,7 +1,7 @@
-"""Errors that name the user's line, and what becomes of a value that leaves for Python.
+"""Errors that name the user's line, and which reads of an array's elements need no care.
 
-Such a value has no derivative, which is harmless if it is only compared or shown. Nothing can
-follow a Python float, so the caller's source is read to find what is done with it.
+Where the caller's source shows that they are only compared or shown, they cannot come back. Any
+other read is left to `escapes.py`.
 """
 
 from __future__ import annotations
@@ -10,17 +10,13 @@ import ast
 import functools
 import inspect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import NoReturn
-
-import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from wootz.errors import CompileError, Span
 from wootz.frontend.source import lines_of
 from wootz.provenance import is_ours, is_users
-from wootz.runtime.base import Buffer
 
 _SHOWING = {"__repr__", "__str__", "__format__", "__bool__", "__int__"}
 _ENDS = {"print", "repr", "str", "format", "bool", "int", "len", "isnan", "isinf", "isfinite"}
@@ -43,7 +39,16 @@ def _position(frame: FrameType) -> Position:
 
 
 def refuse(cause: str, hint: str) -> NoReturn:
-    raise CompileError(cause, _users_line(), hint=hint)
+    raise refusal(cause, hint)()
+
+
+def refusal(cause: str, hint: str) -> Callable[[], CompileError]:
+    """What makes the error, for the line that is running now."""
+    return functools.partial(CompileError, cause, _users_line(), hint=hint)
+
+
+def refuse_other_thread() -> NoReturn:
+    refuse("another thread is differentiating by this array", "use it in that thread alone")
 
 
 def _users_line() -> Span | None:
@@ -60,17 +65,9 @@ def users_caller() -> int:
     return id(next(filter(is_users, _frames()), None))
 
 
-def require_unnamed(buffer: Buffer, caller: int) -> None:
-    """Refuse if the code that `caller` is waiting for names a NumPy array that lies in `buffer`."""
-    for frame in filter(is_users, itertools.takewhile(lambda f: id(f) != caller, _frames())):
-        used = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
-        for name, value in (used | dict(frame.f_locals)).items():
-            low, high = byte_bounds(value) if isinstance(value, np.ndarray) else (0, 0)
-            if max(low, buffer.address) < min(high, buffer.address + buffer.size):
-                refuse(
-                    f"this writes a value that has a derivative where NumPy's `{name}` can read it",
-                    "make the array with `wz.array`, which copies",
-                )
+def users_frames(caller: int) -> list[FrameType]:
+    """Those that the frame `caller` is waiting for, innermost first."""
+    return list(filter(is_users, itertools.takewhile(lambda f: id(f) != caller, _frames())))
 
 
 def is_only_looked_at() -> bool:
@@ -106,6 +103,8 @@ class _Uses:
 
     def end(self, node: ast.AST) -> bool:
         """Whether all that is made of this expression ends in a comparison or in text."""
+        if isinstance(node, ast.Call) and _may_store(node):
+            return False
         if isinstance(node, ast.Compare) or _called(node) in _ENDS:
             return True
         match parent := self._parents[node]:
@@ -140,6 +139,14 @@ class _Uses:
             scope = self._parents[scope]
         names = [n for n in ast.walk(scope) if isinstance(n, ast.Name) and n.id == target.id]
         return all(self.end(name) for name in names if isinstance(name.ctx, ast.Load))
+
+
+def _may_store(call: ast.Call) -> bool:
+    """As NumPy's functions do in `out`, which may be given by position."""
+    is_method = isinstance(call.func, ast.Attribute) and _called(call) in _PASSES
+    return any(own.arg in ("out", None) for own in call.keywords) or (
+        is_method and len(call.args) > 1
+    )
 
 
 def _called(node: ast.AST) -> str | None:

@@ -7,23 +7,29 @@ transpose. A tuned kernel that has no rule here runs as its source in `wootz.num
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wootz.array import patterns, views
 from wootz.array.algorithms import fft, linalg, norms, products, radix, searching, statistics
 from wootz.array.core import Array
+from wootz.array.creation import imported
 from wootz.array.dlpack_export import Exportable
 from wootz.array.elementwise import Ufunc
 from wootz.array.indexing import IndexedAccess
 from wootz.array.layouts import broadcast
+from wootz.autodiff.cells import form_of
+from wootz.autodiff.equations import unfused
+from wootz.autodiff.lazy import Deferrable, Lazy, ReducedAxes
 from wootz.autodiff.maps import conjugate, times
 from wootz.autodiff.operations import Gather, Pure, Scatter
-from wootz.autodiff.refusals import is_only_looked_at, refuse
+from wootz.autodiff.refusals import is_only_looked_at
+from wootz.autodiff.shadows import zeros
 from wootz.autodiff.tape import NonDifferentiable
 from wootz.autodiff.trace import Trace, handles
 from wootz.dtypes import DType
 from wootz.language.elementwise import where
+from wootz.language.graph import Domain
 from wootz.numpy import creation, reductions
 from wootz.numpy import linalg as matrices
 from wootz.numpy import products as multiplying
@@ -31,8 +37,10 @@ from wootz.numpy.axes import other_axes, sizes_of
 from wootz.numpy.dispatch import Shape, body_of
 from wootz.numpy.indexing import take_along_axis
 from wootz.numpy.joining import concat
-from wootz.numpy.primitives import full
+from wootz.numpy.primitives import Places, full
+from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import moveaxis, permuted
+from wootz.runtime import view
 
 
 def _by_source(tuned: Callable[..., Any], source: Callable[..., Any]) -> None:
@@ -80,7 +88,30 @@ def _reduce(
     dtype: DType | None,
     count: int | None = None,
 ) -> Any:
-    shape = x.shape
+    fixed = name, axes, keepdims, dtype, count
+    if (lazy := trace.defer(_deferred_reduction, fixed, (x,))) is not None:
+        return lazy
+    return trace.apply(_reduction(*fixed, x.shape), x)
+
+
+def _deferred_reduction(
+    name: str, axes: Shape, keepdims: bool, dtype: DType | None, count: int | None, x: Array
+) -> Deferrable | None:
+    if name == "prod":
+        return None
+    operation = _reduction(name, axes, keepdims, dtype, count, x.shape)
+    lift, op, identity, result = statistics.rule(name, x.dtype, dtype)
+    shape = Domain(x.shape, axes).kept if keepdims else sizes_of(x.shape, other_axes(axes, x.ndim))
+    if math.prod(sizes_of(x.shape, axes)) == 1:
+        return Deferrable(operation, x, shape, result)
+    finish, extras = (result, []) if count is None else (statistics.quotient(result), [count])
+    reduction = ReducedAxes(axes, lift, op, identity, widened(result))
+    return Deferrable(operation, x, shape, result, finish, reduction, extras)
+
+
+def _reduction(
+    name: str, axes: Shape, keepdims: bool, dtype: DType | None, count: int | None, shape: Shape
+) -> Pure:
     kept = tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
 
     def pull(_: list[int], gradient: Array, x: Any, total: Any) -> list[Any]:
@@ -96,7 +127,7 @@ def _reduce(
     def run(x: Array) -> Array:
         return statistics.reduce(x, name, axes, keepdims, dtype, count)
 
-    return trace.apply(Pure(run, pull, [0] * (name != "sum"), name in ("min", "max")), x)
+    return Pure(run, pull, [0] * (name != "sum"), name in ("min", "max"))
 
 
 _wins = Ufunc("wins", lambda x, extreme: (x == extreme) | (x != x)).call
@@ -146,7 +177,41 @@ def _scan(trace: Trace, x: Array, name: str, axis: int, dtype: DType | None) -> 
 
 @handles(IndexedAccess.read)
 def _gather(trace: Trace, access: IndexedAccess) -> Any:
-    return trace.apply(Gather(access), access.source, *access.indices)
+    """Of an array that has memory, the gradient is added to just the elements that are read."""
+    operands, fields = (access.source, *access.indices), (access.shape, *access[3:])
+    may_wait = type(access.source) is Lazy and _has_no_early_error(access)
+    if may_wait and (lazy := trace.defer(_deferred_gather, fields, operands)) is not None:
+        return lazy
+    return trace.apply(Gather(access), *operands)
+
+
+def _has_no_early_error(access: IndexedAccess) -> bool:
+    """The CPU reports a bad index at its own line."""
+    if not access.source.device.is_host:
+        return True
+    for index, axis in zip(access.indices, access.axes, strict=True):
+        if type(index) is not Array or not index.size:
+            return False
+        numbers, size = view.as_numpy(index), access.source.shape[axis]
+        if numbers.min() < -size or numbers.max() >= size:
+            return False
+    return True
+
+
+def _deferred_gather(
+    shape: Shape, axes: Shape, names: Shape, places: Places, may_repeat: bool, x: Array, *_: Array
+) -> Deferrable:
+    def on(source: Array, indices: Sequence[Array]) -> IndexedAccess:
+        return IndexedAccess(source, shape, indices, axes, names, places, may_repeat)
+
+    def pull(_: list[int], gradient: Array, source: Array, *rest: Array) -> list[Array]:
+        def scattered(terms: Array, *indices: Array) -> Array:
+            on(total := zeros(form_of(source)), indices).add(terms)
+            return total
+
+        return [unfused(scattered, source, gradient, *rest[:-1])]
+
+    return Deferrable(Pure(lambda x, *indices: on(x, indices).read(), pull), x, shape, x.dtype)
 
 
 @handles(IndexedAccess.write)
@@ -172,8 +237,15 @@ def _sort(trace: Trace, x: Array, descending: bool, with_order: bool) -> Any:
 
 @handles(products.multiply)
 def _matmul(trace: Trace, a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
+    if (lazy := trace.defer(_deferred_product, (shape, dtype), (a, b))) is not None:
+        return lazy
     reads = [1 - k for k, x in enumerate((a, b)) if trace.is_active(x)]
     return trace.apply(Pure(products.multiply, _of_matmul, reads), a, b, shape, dtype)
+
+
+def _deferred_product(shape: Shape, dtype: DType, a: Array, b: Array) -> Deferrable:
+    operation = Pure(lambda a, b: products.multiply(a, b, shape, dtype), _of_matmul)
+    return Deferrable(operation, a, shape, dtype)
 
 
 def _of_matmul(wanted: list[int], gradient: Array, a: Any, b: Any, *_: Any) -> list[Any]:
@@ -278,13 +350,20 @@ def _reading(function: Callable[..., Any], *, shares: bool) -> None:
         if not trace.is_active(x):
             if shares:
                 trace.release(x._buffer)
-        elif not is_only_looked_at():
-            refuse(
+            return trace.outside(function, x, *arguments, **keywords)
+        if not is_only_looked_at():
+            trace.let_out(
                 "this value leaves for Python or another library, where its derivative is lost",
                 "keep it an array and use Wootz's functions; or if it is meant to be a constant, "
                 "take `wz.stop_gradient` of it first",
             )
-        return trace.outside(function, x, *arguments, **keywords)
+        return trace.outside(function, views.read_only(x), *arguments, **keywords)
+
+
+@handles(imported)
+def _imported(trace: Trace, *arguments: Any) -> Any:
+    """`Trace.handle` has seen what comes in."""
+    return trace.outside(imported, *arguments)
 
 
 _reading(Array.numpy, shares=False)

@@ -12,7 +12,7 @@ import bisect
 import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from wootz.array.core import Array
@@ -22,6 +22,7 @@ from wootz.runtime.base import Buffer, Device
 
 _SURELY_FREE = 64 << 20
 """Bytes that are kept before a device is asked what it has free."""
+_LARGEST_SHARE = 16
 _QUIET_SECONDS = 2.0
 
 
@@ -29,14 +30,19 @@ class Operation:
     """`run` takes the operands. It changes those at `writes`, and returns new arrays or none.
 
     The way back reads the operands at `reads`, as they were before; and if it `keeps_results`,
-    those too.
+    those too. The last few results may be `residuals`, which only the way back sees.
     """
 
     run: Callable[..., Any]
     writes: Sequence[int] = ()
     reads: Sequence[int] = ()
     keeps_results = False
+    residuals = 0
     is_differentiable = True
+    constant_results: Collection[int] = ()
+
+    def kept_results(self, count: int) -> Sequence[int]:
+        return range(count) if self.keeps_results else ()
 
     def backward(self, shadows: BufferShadows, step: Step, values: list[Any]) -> None:
         """Carry gradients back. `values` has the operands, and then the results."""
@@ -85,10 +91,15 @@ class Step:
         return weight
 
     def after(self, results: Sequence[Array], keeps: bool) -> int:
-        if not (self.is_active and self.operation.keeps_results):
-            return 0
-        pairs = enumerate(zip(self.results, results, strict=True), len(self.operands))
-        return sum([self.save(k, place, x, keeps) for k, (place, x) in pairs])
+        first, weight = len(self.operands), 0
+        for k in self.operation.kept_results(len(results)) if self.is_active else ():
+            if k < len(self.results):
+                weight += self.save(first + k, self.results[k], results[k], keeps)
+            else:
+                weight += results[k]._buffer.size
+                if keeps:
+                    self.saved[first + k] = Saved(results[k], 0, 0)
+        return weight
 
     def back(self, shadows: BufferShadows) -> None:
         operands = self.operands
@@ -96,6 +107,7 @@ class Step:
         for place in outputs if self.is_active else ():
             if place.cell in shadows.buffers:
                 values = [x.array if type(x) is Saved else x for x in (*operands, *self.results)]
+                values += [None] * self.operation.residuals
                 for k, saved in self.saved.items():
                     values[k] = saved.array
                 self.operation.backward(shadows, self, values)
@@ -142,7 +154,7 @@ class Tape:
         if total <= self._budget:
             return
         if self._unasked:
-            self._budget, self._unasked = (self._unasked.bytes_free() + total) // 2, None
+            self._ask(self._unasked)
         elif self.keeps:
             self._drop_all()
         elif total - self.totals[self._checkpoints[-1].position] > self._spacing:
@@ -150,6 +162,15 @@ class Tape:
             while len(self._checkpoints) > 1 and _bytes_in(self._checkpoints) > self._budget // 2:
                 del self._checkpoints[1::2]
                 self._spacing = 2 * max(self._spacing, weight)
+
+    def _ask(self, device: Device) -> None:
+        self._budget, self._unasked = (device.bytes_free() + self.totals[-1]) // 2, None
+
+    def may_put_off(self, size: int) -> bool:
+        """Whether one step may make so many bytes, among which no checkpoint can be put."""
+        if self._unasked and size > _SURELY_FREE:
+            self._ask(self._unasked)
+        return bool(self._unasked) or size <= self._budget // _LARGEST_SHARE
 
     def _drop_all(self) -> None:
         self.keeps, self._spacing = False, self._budget // 2
@@ -237,7 +258,7 @@ class Tape:
                 if keeps:
                     step.before(values, keeps)
                 results = arrays_in(step.operation.run(*values))
-                for place, x in zip(step.results, results, strict=True):
+                for place, x in zip(step.results, results, strict=False):
                     state[place.cell] = x._buffer
                 step.after(results, keeps)
                 for place in (*step.operands, *step.results):

@@ -15,10 +15,12 @@ from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from wootz.array.core import Array
 from wootz.autodiff.cells import Cell, CellView, Form, Saved, Slabs, form_of
-from wootz.autodiff.refusals import refuse, require_unnamed, users_caller
+from wootz.autodiff.escapes import Escape, require_out_of_reach
+from wootz.autodiff.refusals import refuse, refuse_other_thread, users_caller, users_frames
 from wootz.autodiff.shadows import BufferShadows
 from wootz.autodiff.tape import NonDifferentiable, Operation, Step, Tape, arrays_in
 from wootz.frontend.captures import Guard
+from wootz.language.derivatives import stop_gradient
 from wootz.language.tracing import tracers
 from wootz.runtime import sharing, watching
 from wootz.runtime.base import Buffer, Device, Launch, Pointer
@@ -27,8 +29,6 @@ from wootz.runtime.view import buffers_overlap
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
-_OTHER_THREAD = "another thread is differentiating by this array"
-_NO_DERIVATIVE = "use `wz.stop_gradient`, or `wz.custom_vjp`"
 _memcmp = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
     ("memcmp", ctypes.CDLL(None))
 )
@@ -53,6 +53,7 @@ class Trace:
         self.device, self.tape, self.tangents = device, tape, BufferShadows()
         self.cells: dict[int, Cell] = {}
         self.has_numbers = False
+        self.escape: Escape | None = None
         self.guards: dict[int, tuple[str, Sequence[Guard]]] = {}
         self.launches: dict[Hashable, Any] = {}
         self._slabs = Slabs(tape.bytes_to_spare if tape else int)
@@ -85,11 +86,18 @@ class Trace:
     def handle(
         self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
+        if self.escape and function is not stop_gradient:
+            self.escape.admit((*arguments, *keywords.values()))
         return self.handlers[function](self, *arguments, **keywords)
+
+    def let_out(self, cause: str, hint: str) -> None:
+        """A value that has a derivative is about to leave. It is an error if that comes back."""
+        if not self.escape:
+            self.escape = Escape(cause, hint, users_frames(self._caller), self.is_active)
 
     def forbid(self, values: Iterable[object]) -> None:
         if self.is_active_anywhere(*values):
-            refuse(_OTHER_THREAD, _NO_DERIVATIVE)
+            refuse_other_thread()
 
     def close(self, *, is_kept: bool) -> None:
         """The function has ended. If the tape `is_kept`, others may now change what it read."""
@@ -101,6 +109,7 @@ class Trace:
         self.cells.clear()
         self._snapshots.clear()
         self.launches.clear()
+        self.escape = None
         self._slabs.close()
 
     # Questions
@@ -141,6 +150,15 @@ class Trace:
         return self._place(cell, x) if cell and cell.is_active else None
 
     # Steps
+
+    def defer(
+        self, describe: Any, fixed: tuple[Any, ...], operands: Sequence[Any], out: Any = None
+    ) -> Array | None:
+        """The result of a pure operation, if that is put off. See `segments.py`."""
+        return None
+
+    def stop_deferring(self) -> None:
+        """Do what has been put off, and put off no more."""
 
     def apply(self, operation: Operation, *values: Any) -> Any:
         """Run an operation, and note it if it takes anything that is tracked."""
@@ -207,7 +225,10 @@ class Trace:
             result, tangents = operation.forward(self.tangents, operands, values)
         if result is not None:
             results = arrays_in(result)
-            step.results = [self._made(x, is_active, position) for x in results]
+            step.results = [
+                self._made(results[k], is_active and k not in operation.constant_results, position)
+                for k in range(len(results) - operation.residuals)
+            ]
             weight += step.after(results, keeps)
             for place, tangent in zip(step.results, tangents, strict=False) if tangents else ():
                 if tangent is not None and place.is_active:
@@ -228,7 +249,7 @@ class Trace:
             _refuse_bits(cell, operands[k].form)
         if sharing.is_shared(buffer):
             self._require_apart(buffer)
-            require_unnamed(buffer, self._caller)
+            require_out_of_reach(buffer, users_frames(self._caller))
             self._shared.add(buffer)
         cell.is_active = True
         for place in operands:
@@ -348,14 +369,19 @@ class _Watcher(watching.Watcher):
         words = given[0].arguments if given and isinstance(given[0], Launch) else given
         for thread, innermost in list(tracers.items()):
             assert isinstance(innermost, Trace)
+            for trace in (
+                innermost.nest() if work.kind == "upload" and thread == get_ident() else ()
+            ):
+                if trace.escape:
+                    raise trace.escape.error()
             for buffer in [word.buffer for word in words if isinstance(word, Pointer)]:
                 cells = [trace.cells.get(id(buffer)) for trace in innermost.nest()]
                 if any(cell and cell.is_active for cell in cells):
+                    if thread != get_ident():
+                        refuse_other_thread()
                     refuse(
-                        "this work takes a value that has a derivative, but has none itself"
-                        if thread == get_ident()
-                        else _OTHER_THREAD,
-                        _NO_DERIVATIVE,
+                        "this work takes a value that has a derivative, but has none itself",
+                        "use `wz.stop_gradient`, or `wz.custom_vjp`",
                     )
                 if thread == get_ident() and work.kind != "download" and any(cells):
                     _release_everywhere(innermost, buffer)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,13 @@ from wootz.array.creation import asarray
 from wootz.array.mapping import apply, itself
 from wootz.autodiff import custom, launches, rules, trees  # noqa: F401  They register handlers.
 from wootz.autodiff.cells import CellView, Form, form_of
-from wootz.autodiff.operations import Input
+from wootz.autodiff.operations import Inputs
 from wootz.autodiff.refusals import refuse
+from wootz.autodiff.segments import DeferringTrace
 from wootz.autodiff.shadows import BufferShadows, zeros
 from wootz.autodiff.tape import Tape
 from wootz.autodiff.trace import Trace
+from wootz.language.tracing import open_tracer
 from wootz.launch.arguments import is_array
 from wootz.numpy.joining import stack
 from wootz.runtime.base import Device
@@ -26,6 +27,7 @@ from wootz.runtime.base import Device
 Function = Callable[..., Any]
 
 _HOST_VALUES = float, complex, np.inexact, np.ndarray
+_WHOLE = int, np.integer
 
 
 class _Run:
@@ -47,21 +49,29 @@ class _Run:
     ) -> None:
         self.device, self.is_kept = device, is_kept
         self.tape = Tape(_read_memory(memory), device) if tangents is None else None
-        self.trace = trace = Trace(device, self.tape)
-        self.inputs: list[tuple[Input, Form, type] | Any] = []
-        self.skeleton, leaves = trees.skeleton(tuple(primals)), trees.leaves(tuple(primals))
-        self.is_on_host = not (trace.outer or any(isinstance(x, Array) for x in leaves))
-        changes = trees.paired(tuple(primals), None if tangents is None else tuple(tangents))
+        if isinstance(outer := open_tracer(), Trace):
+            outer.stop_deferring()
+        self.trace = trace = (DeferringTrace if self.tape and not outer else Trace)(
+            device, self.tape
+        )
+        primals = tuple([float(x) if type(x) is int else x for x in primals])
+        self.skeleton, leaves = trees.skeleton(primals), trees.leaves(primals)
+        self.is_on_host = not (outer or any(isinstance(x, Array) for x in leaves))
+        changes = None if tangents is None else trees.paired(primals, tuple(tangents))
         try:
-            primals = [float(x) if type(x) is int else x for x in primals]
-            pairs = zip(trees.leaves(primals), changes, strict=True)
-            with _leaving(trace):
-                given = trees.refilled(self.skeleton, [self._input(*pair) for pair in pairs])
+            given = trees.refilled(self.skeleton, self._copies(leaves, changes))
+            try:
                 with trace:
                     result = f(*given)
+            finally:
+                trace.stop_deferring()
+                if self.tape:
+                    self.tape.end_run()
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise TypeError("with `has_aux`, the function must return a pair")
             output = result[0] if has_aux else result
+            if trace.escape:
+                trace.escape.admit([output])
             self.outputs = [trace.place_of(y) for y in trees.leaves(output)]
             self.numbers = [trace.is_number(y) for y in trees.leaves(output)]
             self.output = output
@@ -70,27 +80,31 @@ class _Run:
         finally:
             trace.close(is_kept=is_kept)
 
-    def _input(self, x: Any, tangent: Any) -> Any:
-        if not (isinstance(x, _HOST_VALUES) or is_array(x)):
-            if not isinstance(x, int | np.integer | np.bool_ | str | None):
-                raise TypeError(
-                    f"a {type(x).__name__} has no derivative; differentiate by floats and arrays, "
-                    "or tuples, lists, dicts and dataclasses of them"
-                )
-            self.inputs.append(0 if isinstance(x, int | np.integer) else None)
-            return x
-        array = x if isinstance(x, Array) else asarray(x, device=self._home(x))
-        form = form_of(array)
-        if tangent is not None:
-            tangent = _like(tangent, form, "tangent")
-        self.inputs.append((own := Input(tangent), form, type(x)))
-        copy = self.trace.note(own, [array], is_input=True)
-        if type(x) is float or (self.trace.outer and self.trace.outer.is_number(x)):
-            self.trace.mark_number(copy)
-        return copy
+    def _copies(self, leaves: list[Any], tangents: Sequence[Any] | None) -> list[Any]:
+        """What the function gets for them. `forms` has the form of each that has a derivative."""
+        arrays = {k: x for k, x in enumerate(map(self._as_array, leaves)) if x is not None}
+        self.kinds, self.forms = list(map(type, leaves)), {k: form_of(x) for k, x in arrays.items()}
+        given = [(tangents[k], form) for k, form in self.forms.items()] if tangents else []
+        self.inputs = Inputs([x if x is None else _like(x, form, "tangent") for x, form in given])
+        trace, copies = self.trace, list(leaves)
+        for k, copy in zip(arrays, trace.note(self.inputs, [*arrays.values()], True), strict=True):
+            if self.kinds[k] is float or (trace.outer and trace.outer.is_number(leaves[k])):
+                trace.mark_number(copy)
+            copies[k] = copy
+        return copies
 
-    def _home(self, x: Any) -> Device | None:
-        return self.device if isinstance(x, _HOST_VALUES) else None
+    def _as_array(self, x: Any) -> Array | None:
+        if isinstance(x, Array):
+            return x
+        if isinstance(x, _HOST_VALUES) or is_array(x):
+            exact = np.float64(x) if type(x) is float else x  # Whatever the device's default.
+            return asarray(exact, device=self.device if isinstance(x, _HOST_VALUES) else None)
+        if not isinstance(x, int | np.integer | np.bool_ | str | None):
+            raise TypeError(
+                f"a {type(x).__name__} has no derivative; differentiate by floats and arrays, "
+                "or tuples, lists, dicts and dataclasses of them"
+            )
+        return None
 
     def _returned(self, y: Any, is_number: bool = False) -> Any:
         if not isinstance(y, Array) or self.trace.outer:
@@ -109,8 +123,8 @@ class _Run:
         found = map(tangent, trees.leaves(self.output), self.outputs, self.numbers)
         return trees.refilled(self.output, found)
 
-    def pull(self, weights: Sequence[Any]) -> list[Any]:
-        """The gradient of each input's leaf, given those of the output's."""
+    def pull(self, weights: Sequence[Any]) -> list[Array]:
+        """A gradient for each of `forms`, given those of the output's leaves."""
         assert self.tape
         shadows, taken = BufferShadows(), set()
         for place, weight in zip(self.outputs, weights, strict=True):
@@ -118,34 +132,21 @@ class _Run:
                 shadows.add(place, weight := _like(weight, place.form, "cotangent"))
                 taken.add(weight._buffer)
         self.tape.reverse(shadows, is_last=not self.is_kept)
-        found = []
-        for own in self.inputs:
-            if isinstance(own, tuple):
-                gradient, own[0].gradient = own[0].gradient, None
-                if gradient is None or gradient._buffer in taken:
-                    gradient = zeros(own[1]) if gradient is None else gradient.copy()
-                taken.add(gradient._buffer)
-            found.append(gradient if isinstance(own, tuple) else own)
-        return found
+        found, self.inputs.gradients = self.inputs.gradients or [None] * len(self.forms), []
+        gradients = []
+        for x, form in zip(found, self.forms.values(), strict=True):
+            gradients.append(zeros(form) if x is None else x.copy() if x._buffer in taken else x)
+            taken.add(gradients[-1]._buffer)
+        return gradients
 
-    def as_given(self, gradients: Sequence[Any]) -> Any:
-        def one(x: Any, own: Any) -> Any:
-            if self.trace.outer or not isinstance(own, tuple):
-                return x
-            if own[2] is float and not x.ndim:
-                return x.item()
-            return x.numpy()[()] if issubclass(own[2], _HOST_VALUES) else x
-
-        return trees.refilled(self.skeleton, map(one, gradients, self.inputs))
-
-
-@contextlib.contextmanager
-def _leaving(trace: Trace) -> Iterator[None]:
-    try:
-        yield
-    finally:
-        if trace.tape:
-            trace.tape.end_run()
+    def as_given(self, derivatives: Sequence[Array]) -> Any:
+        """The tree of the inputs, from a derivative for each of `forms`."""
+        leaves: list[Any] = [0 if issubclass(kind, _WHOLE) else None for kind in self.kinds]
+        for k, x in zip(self.forms, derivatives, strict=True):
+            kind, leaves[k] = self.kinds[k], x
+            if issubclass(kind, _HOST_VALUES) and not self.trace.outer:
+                leaves[k] = x.item() if kind is float and not x.ndim else x.numpy()[()]
+        return trees.refilled(self.skeleton, leaves)
 
 
 def _read_memory(memory: int | None) -> int | None:
@@ -215,15 +216,13 @@ def _rows(run: _Run, k: int, y: Any) -> Any:
             weight[at] = 1
         rows.append(run.pull(weights))
 
-    def block(n: int, own: Any) -> Any:
-        if not isinstance(own, tuple):
-            return own
-        whole = (*shape, *own[1].shape)
+    def block(n: int, form: Form) -> Any:
+        whole = (*shape, *form.shape)
         if not rows:
-            return asarray(np.zeros(whole), own[1].dtype, device=own[1].device)
+            return asarray(np.zeros(whole), form.dtype, device=form.device)
         return stack([row[n] for row in rows]).reshape(whole)
 
-    return run.as_given([block(n, own) for n, own in enumerate(run.inputs)])
+    return run.as_given([block(n, form) for n, form in enumerate(run.forms.values())])
 
 
 def jvp(f: Function, primals: Any, tangents: Any, has_aux: bool, device: Device) -> Any:

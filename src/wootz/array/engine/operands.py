@@ -63,7 +63,8 @@ def on_one_device(
 
     def brought(value: object) -> object:
         if isinstance(value, Ref):
-            return Ref(brought(value.value)) if isinstance(value.value, list) else value
+            is_list = isinstance(value.value, list)
+            return Ref(_beside(given, value.value, device)) if is_list else value
         if isinstance(value, Array) or type(value) in (int, float):
             return value
         if isinstance(value, np.ndarray) and not value.ndim:

@@ -100,7 +100,7 @@ class Replay:
         assert isinstance(base, Array)
         if base._words == value._words:
             return bases[0]
-        template = Template(value.device, value.dtype, value.shape, value.strides, value.storage)
+        template = value._template()
         run = functools.partial(_view, template, value._offset - base._offset, value._writable)
         self._append(run, bases, [value], are_bases=False)
         return len(self._values) - 1
