@@ -9,8 +9,8 @@ from wootz.array import layouts
 from wootz.array.core import MAX_AXES, Array, allocate
 from wootz.array.layouts import StridedLayout
 from wootz.dtypes import DType
-from wootz.numpy.axes import along_axis
 from wootz.numpy.dispatch import Shape
+from wootz.numpy.joining import concat_into
 from wootz.numpy.primitives import Places
 
 
@@ -44,8 +44,4 @@ def reshape(x: Array, shape: Shape, may_copy: bool) -> Array:
 
 
 def concat(parts: Sequence[Array], axis: int, shape: Shape, dtype: DType) -> Array:
-    result, start = allocate(shape, dtype, parts[0].device, parts[0].storage), 0
-    for x in parts:
-        along_axis(result, axis, slice(start, start + x.shape[axis]))[...] = x
-        start += x.shape[axis]
-    return result
+    return concat_into(allocate(shape, dtype, parts[0].device, parts[0].storage), parts, axis)

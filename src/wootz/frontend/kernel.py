@@ -24,12 +24,13 @@ from wootz.frontend.signature import (
     CallSignature,
     CompoundType,
     ScalarType,
+    compound,
     holds_doubles,
     leaves,
     member_name,
 )
 from wootz.frontend.syntax.calls import Interpreter
-from wootz.frontend.values import Instance, Matrix, Object, Scalar, View, describe
+from wootz.frontend.values import Object, Scalar, View, describe
 from wootz.ir import core, ops
 from wootz.ir.analyses.invariance import Invariants
 from wootz.ir.core import Axes, Function, Geometry, Region, Role, Value
@@ -179,11 +180,7 @@ def _argument(cx: Context, name: str, type: ArgumentType) -> Object:
     if not isinstance(type, CompoundType):
         return cx.captures.adopt(type.value)
     members = {key: _argument(cx, member_name(name, key), member) for key, member in type.members}
-    if isinstance(type.cls, tuple):
-        return Matrix(type.cls, tuple(members.values()))
-    if issubclass(type.cls, tuple):
-        return tuple.__new__(type.cls, members.values())
-    return Instance(type.cls, members, read_only=True)
+    return compound(type, members, read_only=True)
 
 
 def _array(cx: Context, name: str, type: ArrayType) -> View:

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from wootz.dtypes import DType, float64, real_part
 from wootz.frontend.captures import same_value
+from wootz.frontend.values import Instance, Matrix, Object
 
 SMALL = 1 << 30
 """Sizes and integers of a smaller magnitude can be added and doubled in 32 bits."""
@@ -94,6 +95,15 @@ def positions(signature: CallSignature) -> Iterator[tuple[str, ArrayType | Scala
                 if isinstance(type, ArrayType)
                 else type.dtype.kind == "c"
             )
+
+
+def compound(type: CompoundType, members: dict[Hashable, Object], *, read_only: bool) -> Object:
+    """The front end's value of `type`."""
+    if isinstance(type.cls, tuple):
+        return Matrix(type.cls, tuple(members.values()))
+    if issubclass(type.cls, tuple):
+        return tuple.__new__(type.cls, members.values())
+    return Instance(type.cls, members, read_only=read_only)
 
 
 def member_name(name: str, key: Hashable) -> str:

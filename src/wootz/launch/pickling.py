@@ -130,7 +130,7 @@ def _reduce_function(function: FunctionType) -> tuple[Any, ...]:
     lines, node = source.definition(function)
     text = _standalone(lines.lines, node, original.co_freevars)
     code = _compiled(text, original.co_filename, original.co_name)
-    captured = {name: namespace[name] for name in _global_names(code, node) if name in namespace}
+    captured = {name: namespace[name] for name in _global_names(code) if name in namespace}
     cells = {}
     for name, cell in zip(original.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # An empty cell stays empty.
@@ -180,14 +180,9 @@ def _inner(code: CodeType) -> list[CodeType]:
     return [item for item in code.co_consts if isinstance(item, CodeType)]
 
 
-def _global_names(code: CodeType, node: source.Definition) -> list[str]:
-    """Those that the code loads, and those in its variables' annotations, which Python skips."""
+def _global_names(code: CodeType) -> list[str]:
     steps = (step for inner in source.nested_code(code) for step in dis.get_instructions(inner))
-    names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    for part in ast.walk(node):
-        if isinstance(part, ast.AnnAssign):
-            names |= {name.id for name in ast.walk(part.annotation) if isinstance(name, ast.Name)}
-    return sorted(names)
+    return sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"})
 
 
 def _submodules(things: list[Any], node: source.Definition) -> Iterator[ModuleType]:

@@ -58,16 +58,25 @@ def along_axis(x: T, axis: int, key: object) -> T:
     return x[(*(slice(None),) * axis, key, ...)]
 
 
+def broadcast_pair(first: Shape, second: Shape) -> tuple[Shape, bool]:
+    """The rule of broadcasting: the shape in which two meet, and whether they can."""
+    a = (1,) * (len(second) - len(first)) + first
+    b = (1,) * (len(first) - len(second)) + second
+    fits = True
+    for m, n in zip(a, b):  # noqa: B905
+        fits = fits and (m == n or m == 1 or n == 1)
+    return tuple([n if m == 1 else m for m, n in zip(a, b)]), fits  # noqa: B905
+
+
 def broadcast_shapes(*shapes: Axes) -> Shape:
     """The shape to which arrays of these shapes broadcast."""
     common: Shape = ()
     for given in shapes:
         shape = given if type(given) is tuple else read_shape(given)
-        a, b = (1,) * (len(shape) - len(common)) + common, (1,) * (len(common) - len(shape)) + shape
-        for m, n in zip(a, b):  # noqa: B905
-            if m != n and m != 1 and n != 1:
-                raise ValueError(
-                    f"operands could not be broadcast together with shapes {common} {shape}"
-                )
-        common = tuple([n if m == 1 else m for m, n in zip(a, b)])  # noqa: B905
+        both, fits = broadcast_pair(common, shape)
+        if not fits:
+            raise ValueError(
+                f"operands could not be broadcast together with shapes {common} {shape}"
+            )
+        common = both
     return common

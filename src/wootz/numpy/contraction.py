@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from wootz.dtypes import DType, as_dtype
 from wootz.numpy import primitives
-from wootz.numpy.axes import sizes_of
+from wootz.numpy.axes import broadcast_pair, sizes_of
 from wootz.numpy.dispatch import DTypeLike, Shape, array_function, compile_time
 from wootz.numpy.elements import cast, stored
 from wootz.numpy.primitives import as_array, as_arrays, view
@@ -94,10 +94,9 @@ def _pair(a: Tensor, b: Tensor, batched: int, summed: int, subscripts: str) -> T
     """As in NumPy, an axis of size 1 stretches to that of its label."""
     rows = a.ndim - summed
     ours, theirs = a.shape[:batched] + a.shape[rows:], b.shape[: batched + summed]
-    for m, n in zip(ours, theirs, strict=True):
-        if m != n and m != 1 and n != 1:
-            raise ValueError(f"einsum: one label of {subscripts!r} has the sizes {m} and {n}")
-    sizes = tuple([n if m == 1 else m for m, n in zip(ours, theirs, strict=True)])
+    sizes, fits = broadcast_pair(ours, theirs)
+    if not fits:
+        raise ValueError(f"einsum: shared labels of {subscripts!r} have sizes {ours} and {theirs}")
     left = view(a, tuple(range(a.ndim)), sizes[:batched] + a.shape[batched:rows] + sizes[batched:])
     right = view(b, tuple(range(b.ndim)), sizes + b.shape[batched + summed :])
     return contracted(left, right, batched, summed)

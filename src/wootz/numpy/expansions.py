@@ -10,12 +10,11 @@ from wootz.dtypes import DType, as_dtype, int64
 from wootz.language.derivatives import stop_gradient
 from wootz.language.elementwise import where
 from wootz.numpy import primitives
-from wootz.numpy.axes import along_axis
 from wootz.numpy.creation import empty
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.folds import Leaves
 from wootz.numpy.indexing import take
-from wootz.numpy.joining import stack
+from wootz.numpy.joining import concat_into, stack
 from wootz.numpy.reducers import Combine
 from wootz.numpy.shapes import broadcast_to
 from wootz.numpy.sorting import precedes
@@ -70,11 +69,7 @@ def stacked_products(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
 
 
 def looped_concat(parts: Sequence[Tensor], axis: int, shape: Shape, dtype: DType) -> Tensor:
-    result, start = empty(shape, dtype), 0
-    for x in parts:
-        along_axis(result, axis, slice(start, start + x.shape[axis]))[...] = x
-        start += x.shape[axis]
-    return result
+    return concat_into(empty(shape, dtype), parts, axis)
 
 
 def looped_scatter(x: Tensor, indices: Sequence[Tensor], values: Tensor) -> None:

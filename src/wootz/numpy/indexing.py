@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from wootz.dtypes import int64
 from wootz.language.elementwise import where
 from wootz.numpy import primitives
-from wootz.numpy.axes import broadcast_shapes, has_items, resized
+from wootz.numpy.axes import broadcast_pair, has_items, resized
 from wootz.numpy.dispatch import Shape, array_function, compile_time
 from wootz.numpy.primitives import Places, as_array, iota, view
 from wootz.numpy.shapes import broadcast_to, flat_unless, placed, ravel
@@ -99,13 +99,13 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
 def _picked_shape(*shapes: Shape) -> Shape:
     common: Shape = ()
     for shape in shapes:
-        for m, n in zip(common[::-1], shape[::-1]):  # noqa: B905
-            if m != n and m != 1 and n != 1:
-                raise IndexError(
-                    "shape mismatch: indexing arrays could not be broadcast together with shapes "
-                    f"{common} {shape}"
-                )
-        common = broadcast_shapes(common, shape)
+        both, fits = broadcast_pair(common, shape)
+        if not fits:
+            raise IndexError(
+                "shape mismatch: indexing arrays could not be broadcast together with shapes "
+                f"{common} {shape}"
+            )
+        common = both
     return common
 
 

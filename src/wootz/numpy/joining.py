@@ -16,7 +16,7 @@ from wootz.numpy.indexing import take
 from wootz.numpy.primitives import as_array, as_arrays, iota, is_known, steps, view
 from wootz.numpy.shapes import broadcast_to, expand_dims, flat_unless, ravel, with_axes
 from wootz.numpy.sorting import bisect
-from wootz.operands import ArrayLike, Tensor
+from wootz.operands import ArrayLike, T, Tensor
 
 __all__ = ["concat", "concatenate", "diff", "hstack", "repeat", "roll", "stack", "tile", "vstack"]
 
@@ -55,6 +55,15 @@ def concat(
 
 
 concatenate = concat
+
+
+def concat_into(result: T, parts: Sequence[T], axis: int) -> T:
+    """The primitive, for the kinds that have memory."""
+    start = 0
+    for x in parts:
+        along_axis(result, axis, slice(start, start + x.shape[axis]))[...] = x
+        start += x.shape[axis]
+    return result
 
 
 @array_function

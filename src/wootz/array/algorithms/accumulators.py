@@ -20,7 +20,7 @@ from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.table import implements
 from wootz.frontend.operations import matrices, numbers, objects, views
 from wootz.frontend.operations.join import Fixed, Join
-from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType
+from wootz.frontend.signature import ArgumentType, CompoundType, ScalarType, compound
 from wootz.frontend.state import Clash
 from wootz.frontend.values import Instance, Object, clock, describe, expect, is_number
 from wootz.ir.builder import TRUE
@@ -179,11 +179,7 @@ def _built(cx: Context, type: ArgumentType, flat: Iterator[Object]) -> Object:
         return numbers.from_parts(numbers.parts(cx, next(flat), type.dtype), type.weak)
     assert isinstance(type, CompoundType)
     members = {key: _built(cx, inner, flat) for key, inner in type.members}
-    if isinstance(type.cls, tuple):
-        return matrices.make(cx, type.cls, list(members.values()))
-    if issubclass(type.cls, tuple):
-        return tuple.__new__(type.cls, members.values())
-    return Instance(type.cls, members)
+    return compound(type, members, read_only=False)
 
 
 @implements(outcome)

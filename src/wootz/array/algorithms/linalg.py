@@ -13,7 +13,6 @@ from numpy.linalg import LinAlgError
 
 from wootz.array.algorithms import statistics
 from wootz.array.algorithms.elimination import eliminate, substitute
-from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array, allocate
 from wootz.array.inspection import result_type
 from wootz.dtypes import DType, bool_, real_part
@@ -22,6 +21,7 @@ from wootz.language.threads import Const, index
 from wootz.language.tracing import primitive
 from wootz.launch.kernel import kernel
 from wootz.numpy.axes import broadcast_shapes
+from wootz.numpy.elements import inexact_type
 from wootz.numpy.linalg import diagonal
 from wootz.numpy.reducers import widened
 from wootz.operands import Number, Result, ScalarFunction, Tensor
@@ -33,7 +33,7 @@ class _System:
 
     def __init__(self, a: Array, batch: tuple[int, ...], extra: int, dtype: DType) -> None:
         size = a.shape[-1]
-        self.dtype = inexact(dtype, a.device)
+        self.dtype = dtype if dtype.kind in "fc" else inexact_type(a)
         self.work = allocate((math.prod(batch), size + extra, size), widened(self.dtype), a.device)
         whole = self.work.reshape(*batch, size + extra, size).mT
         self.left, self.right = whole[..., :size], whole[..., size:]

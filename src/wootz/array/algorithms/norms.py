@@ -7,13 +7,12 @@ import math
 import operator
 
 from wootz.array.algorithms.reduction import map_reduce
-from wootz.array.algorithms.statistics import inexact
 from wootz.array.core import Array
 from wootz.dtypes import DType, real_part
 from wootz.language.elementwise import maximum, minimum, sqrt
 from wootz.language.tracing import primitive
 from wootz.numpy.dispatch import Shape
-from wootz.numpy.elements import squared_magnitude
+from wootz.numpy.elements import inexact_type, squared_magnitude
 from wootz.numpy.reducers import widened
 from wootz.operands import Number, ScalarFunction
 from wootz.places import moved_from
@@ -22,7 +21,7 @@ from wootz.places import moved_from
 @primitive
 def p_norm(x: Array, axes: Shape, keepdims: bool, order: float) -> Array:
     """One pass, with no array of powers."""
-    f, op, finish = _vector_rule(order, inexact(x.dtype, x.device))
+    f, op, finish = _vector_rule(order, inexact_type(x))
     initial = None if x.size or order == -math.inf else 0
     return map_reduce(
         f, op, [x], axis=axes, keepdims=keepdims, initial=initial, finish=finish, commutative=True

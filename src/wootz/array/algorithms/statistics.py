@@ -26,12 +26,6 @@ from wootz.numpy.elements import squared_magnitude
 from wootz.numpy.reducers import REDUCERS, widened
 from wootz.operands import Number, ScalarFunction
 from wootz.places import moved_from
-from wootz.runtime.base import Device
-
-
-def inexact(dtype: DType, device: Device) -> DType:
-    """The type of a mean or a norm of `dtype`."""
-    return dtype if dtype.kind in "fc" else device.default_float
 
 
 class Combiner(NamedTuple):

@@ -27,16 +27,12 @@ class StridedKind(Vectors):
     def sizes(self, shape: Sizes) -> tuple[Value, ...]:
         return tuple(numbers.as_index(self.cx, size, "a size") for size in shape)
 
-    def equal(self, a: Value, b: Value) -> Value:
-        """Whether two sizes or strides agree, which is usually so for the whole launch."""
-        return TRUE if a is b else self.cx.b(ops.specialise_on, self.cx.b(ops.eq, a, b))
-
     def view(self, x: Object, places: Places, shape: Sizes) -> Object:
         b, sizes, x = self.cx.b, self.sizes(shape), expect(x, View)
         strides: list[Value] = [ZERO] * len(sizes)
         for place, size, stride in zip(places, x.shape, x.strides, strict=True):
             if place is not None:
-                step = b(ops.select, self.equal(size, sizes[place]), stride, ZERO)
+                step = b(ops.select, views.agree(self.cx, size, sizes[place]), stride, ZERO)
                 strides[place] = b(ops.add, strides[place], step)
         return views.load(self.cx, replace(x, shape=sizes, strides=tuple(strides)))
 
@@ -59,8 +55,8 @@ class StridedKind(Vectors):
             return x, TRUE
         b = self.cx.b
         (count, *old), (_, *new) = row_major(b, x.shape), row_major(b, shape)
-        agreements = map(self.equal, x.strides, old)
-        is_packed = functools.reduce(functools.partial(b, ops.and_), agreements, TRUE)
+        agreements = map(functools.partial(views.agree, self.cx), x.strides, old)
+        is_packed = b.all(agreements)
         if is_packed is TRUE:
             return replace(x, shape=shape, strides=tuple(new)), TRUE
         strides: list[Value] = [ZERO] * len(new)

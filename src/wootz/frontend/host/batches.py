@@ -6,35 +6,13 @@ from collections.abc import Callable, Sequence
 
 from wootz.dtypes import int64
 from wootz.frontend.context import Context, Loop
-from wootz.frontend.operations import containers, control, numbers
-from wootz.frontend.values import BatchRange, Object, Range, Scalar, describe, expect
+from wootz.frontend.operations import containers, control
+from wootz.frontend.values import BatchRange, Object, Range, Scalar
 from wootz.ir import ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Op, Value, constant
 
 AUTOMATIC = constant(int64, 0)
-
-
-def make_batch(
-    cx: Context,
-    *bounds: Object,
-    minbatch: Object = None,
-    per: Object = "core",
-    stride: Object = False,
-) -> BatchRange:
-    if not isinstance(per, str) or per not in ("core", "thread"):
-        given = f'"{per}"' if isinstance(per, str) else describe(per)
-        cx.fail(f'`per` must be "core" or "thread", not {given}')
-    if isinstance(stride, Scalar):
-        cx.require_constant("`stride`")
-    least: Value = AUTOMATIC
-    if minbatch is not None:
-        least = numbers.as_index(cx, minbatch, "`minbatch`")
-        cx.check(cx.b(ops.lt, 0, least), ValueError, "minbatch must be positive, not {}", least)
-    shape = bounds[0] if len(bounds) == 1 and isinstance(bounds[0], tuple) else None
-    each = [bounds] if shape is None else [(size,) for size in shape]
-    axes = tuple(expect(cx.call(range, *axis), Range) for axis in each)
-    return BatchRange(axes, shape is not None, least, per, bool(stride))
 
 
 def run_batch(cx: Context, loop: Loop, batch: BatchRange, body: Callable[[Object], None]) -> None:

@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wootz.frontend.context import Context
-from wootz.frontend.operations.views import ZERO
+from wootz.frontend.operations.views import ZERO, agree
 from wootz.ir import ops
-from wootz.ir.builder import TRUE
 from wootz.ir.core import Region, Value
 
 _MISMATCH = "operands could not be broadcast together: an axis of {} meets one of {}"
@@ -23,12 +22,8 @@ class Broadcaster:
         self._members: dict[Value, frozenset[Value]] = {}
         self._unions: dict[tuple[Region, frozenset[Value]], Value] = {}
 
-    def equal(self, a: Value, b: Value) -> Value:
-        """Whether two sizes agree, which range analysis can usually decide for the whole call."""
-        return TRUE if a is b else self.cx.b(ops.specialise_on, self.cx.b(ops.eq, a, b))
-
     def require_fit(self, a: Value, b: Value, is_stretched: Value) -> None:
-        fits = self.cx.b(ops.or_, self.equal(a, b), is_stretched)
+        fits = self.cx.b(ops.or_, agree(self.cx, a, b), is_stretched)
         self.cx.check(fits, ValueError, _MISMATCH, a, b)
 
     def broadcast(self, shapes: Sequence[Sequence[Value]]) -> list[Value]:
@@ -45,7 +40,7 @@ class Broadcaster:
         """Where an array of the shape `own`, broadcast to `shape`, has what is at `position`."""
         found: list[Value] = [ZERO] * len(own)
         for axis in range(-min(len(own), len(shape)), 0):
-            is_full = self.equal(own[axis], shape[axis])
+            is_full = agree(self.cx, own[axis], shape[axis])
             found[axis] = self.cx.b(ops.select, is_full, position[axis], ZERO)
         return found
 
@@ -63,7 +58,7 @@ class Broadcaster:
                 return size
         if (b.region, members) not in self._unions:
             self.require_fit(old, new, b(ops.or_, b(ops.eq, old, 1), b(ops.eq, new, 1)))
-            stands = b(ops.or_, self.equal(old, new), b(ops.ne, old, 1))
+            stands = b(ops.or_, agree(self.cx, old, new), b(ops.ne, old, 1))
             size = self._unions[b.region, members] = b(ops.select, stands, old, new)
             if size not in (old, new):  # Those exist also where the check has not been made.
                 self._members[size] = members

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from wootz.dtypes import DType
-from wootz.frontend.intrinsics import (
+from wootz.frontend.intrinsics import (  # noqa: F401  Each adds to `BUILTINS`.
     arrays,
     cooperation,
     host,
@@ -20,25 +20,12 @@ from wootz.frontend.intrinsics import (
     threads,
     tiles,
 )
-from wootz.frontend.intrinsics.derivatives import rules, transforms
+from wootz.frontend.intrinsics.derivatives import rules, transforms  # noqa: F401
 from wootz.frontend.intrinsics.table import BUILTINS
 from wootz.frontend.operations.views import as_operand
 from wootz.frontend.values import Builtin, Object
 from wootz.language.elementwise import Elementwise
 from wootz.numpy.dispatch import ArrayFunction
-
-__all__ = [
-    "cooperation",
-    "find",
-    "host",
-    "maths",
-    "python",
-    "rules",
-    "sequences",
-    "threads",
-    "tiles",
-    "transforms",
-]
 
 
 def find(callee: Object) -> Builtin | None:

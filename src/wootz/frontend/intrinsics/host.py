@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from wootz.dtypes import int64
 from wootz.frontend.context import Context, Host
-from wootz.frontend.host import batches
+from wootz.frontend.host.batches import AUTOMATIC
 from wootz.frontend.intrinsics.table import implements
-from wootz.frontend.values import (
-    Object,
-    number,
-)
+from wootz.frontend.operations import numbers
+from wootz.frontend.values import BatchRange, Object, Range, Scalar, describe, expect, number
 from wootz.ir import ops
+from wootz.ir.core import Value
 from wootz.language import loops
 
 
@@ -25,9 +24,21 @@ def _batch(
     minbatch: Object = None,
     per: Object = "core",
     stride: Object = False,
-) -> Object:
+) -> BatchRange:
     _host(cx, "`wz.batch` works", "use `range`: a kernel's threads already run in parallel")
-    return batches.make_batch(cx, *bounds, minbatch=minbatch, per=per, stride=stride)
+    if not isinstance(per, str) or per not in ("core", "thread"):
+        given = f'"{per}"' if isinstance(per, str) else describe(per)
+        cx.fail(f'`per` must be "core" or "thread", not {given}')
+    if isinstance(stride, Scalar):
+        cx.require_constant("`stride`")
+    least: Value = AUTOMATIC
+    if minbatch is not None:
+        least = numbers.as_index(cx, minbatch, "`minbatch`")
+        cx.check(cx.b(ops.lt, 0, least), ValueError, "minbatch must be positive, not {}", least)
+    shape = bounds[0] if len(bounds) == 1 and isinstance(bounds[0], tuple) else None
+    each = [bounds] if shape is None else [(size,) for size in shape]
+    axes = tuple(expect(cx.call(range, *axis), Range) for axis in each)
+    return BatchRange(axes, shape is not None, least, per, bool(stride))
 
 
 @implements(loops.worker)

@@ -17,10 +17,10 @@ from wootz import dtypes
 from wootz.frontend.array_errors import refuse
 from wootz.frontend.context import Context
 from wootz.frontend.intrinsics.python import to_python_float
-from wootz.frontend.intrinsics.table import implements
+from wootz.frontend.intrinsics.table import implements, inlining
 from wootz.frontend.operations import arithmetic, containers, matrices, numbers, views
 from wootz.frontend.operations.overflow import checks
-from wootz.frontend.values import Builtin, Object, View, describe, is_number, number
+from wootz.frontend.values import Builtin, Object, View, describe, expect, is_number, number
 from wootz.ir.builder import FALSE
 from wootz.language import composite, elementwise, math_module
 from wootz.language import matrices as matrix_values
@@ -84,30 +84,23 @@ def as_in_numpy(function: Callable[..., Object]) -> Callable[..., Object]:
     return call
 
 
-def _alias(
-    callee: Callable[..., object],
-    builtin: Builtin | None,
-    adapt: Callable[..., Callable[..., Object]] | None = None,
-) -> None:
-    assert builtin, callee
-    implements(callee)(adapt(builtin.implementation) if adapt else builtin.implementation)
+def _ufunc(spelling: str) -> Callable[..., Object]:
+    return expect(ufunc(spelling), Builtin).implementation
 
 
-for _name in ("real", "imag"):
-    _alias(getattr(np, _name), ufunc(_name))
+implements(np.real)(_ufunc("real"))
+implements(np.imag)(_ufunc("imag"))
+implements(elementwise.pow)(_ufunc("pow"))
 
 
 def _where(cx: Context, condition: Object, /, *choices: Object) -> Object:
     if not choices:
         return cx.call(indexing.nonzero, condition)
-    chooser = ufunc("where")
-    assert chooser
-    return chooser.implementation(cx, condition, *choices)
+    return _ufunc("where")(cx, condition, *choices)
 
 
 implements(np.where)(as_in_numpy(_where))
 implements(elementwise.where)(_where)
-_alias(elementwise.pow, ufunc("pow"))
 
 
 @implements(elementwise.clip)
@@ -219,7 +212,7 @@ def _define_module(
     for spelling, function in vars(module).items():
         name = "ieee_remainder" if spelling == "remainder" else _name_of(spelling)
         if spelling in written:
-            compiled: Callable[..., Object] = functools.partial(_call, written[spelling])
+            compiled = inlining(written[spelling])
         elif spelling in ("floor", "ceil", "trunc"):
             compiled = _to_integer(spelling)
         elif callable(function) and arithmetic.arity(name):
@@ -227,10 +220,6 @@ def _define_module(
         else:
             continue
         implements(function)(_folding(function, compiled))
-
-
-def _call(function: Object, cx: Context, /, *arguments: Object, **keywords: Object) -> Object:
-    return cx.call(function, *arguments, **keywords)
 
 
 _define_module(math, math_module.MATH, to_python_float)

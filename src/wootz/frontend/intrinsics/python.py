@@ -243,7 +243,7 @@ def _isinstance(cx: Context, x: Object, classes: Object, /) -> Object:
     if isinstance(classes, dtypes.DType):
         classes = classes.dtype.type
     # In a kernel, an array is also a `wz.Array`.
-    if isinstance(x, View) and "_wootz_functions" in getattr(classes, "__dict__", ()):
+    if isinstance(x, View) and hasattr(classes, "_wootz_functions"):
         return True
     try:
         return issubclass(_type(cx, x), cast(type, classes))

@@ -14,7 +14,7 @@ import numpy as np
 
 from wootz.dtypes import int64, uint64
 from wootz.frontend.context import Context
-from wootz.frontend.intrinsics.table import implements
+from wootz.frontend.intrinsics.table import implements, inlining
 from wootz.frontend.operations import (
     arithmetic,
     containers,
@@ -49,13 +49,8 @@ _WRITTEN_IN_PYTHON: dict[object, Callable[..., object]] = {
     functools.reduce: iterables.reduced,
 }
 
-
-def _inlined(function: Callable[..., object]) -> Callable[..., Object]:
-    return lambda cx, /, *arguments, **keywords: cx.call(function, *arguments, **keywords)
-
-
 for _builtin, _function in _WRITTEN_IN_PYTHON.items():
-    implements(_builtin)(_inlined(_function))
+    implements(_builtin)(inlining(_function))
 
 
 @implements(len)

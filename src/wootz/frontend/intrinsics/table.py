@@ -20,3 +20,8 @@ def implements(*callables: object) -> Callable[[F], F]:
         return implementation
 
     return register
+
+
+def inlining(function: Callable[..., object]) -> Callable[..., Object]:
+    """The implementation that is `function`, which is written in the kernel language."""
+    return lambda cx, /, *arguments, **keywords: cx.call(function, *arguments, **keywords)

@@ -66,6 +66,11 @@ def as_view(cx: Context, array: View | NDArray[np.generic]) -> View:
     return packed(pointer, dtype, array.shape)
 
 
+def agree(cx: Context, a: Value, b: Value) -> Value:
+    """Whether two sizes or strides do, which range analysis can usually decide for a launch."""
+    return TRUE if a is b else cx.b(ops.specialise_on, cx.b(ops.eq, a, b))
+
+
 def size(cx: Context, view: View | LazyArray) -> Value:
     return functools.reduce(functools.partial(cx.b, ops.mul), view.shape, ONE)
 
