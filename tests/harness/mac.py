@@ -229,7 +229,7 @@ class Mlx(Stream):
 
         super().__init__()
         self.buffers, self.received = {}, []
-        export, consume = mx.array.__dlpack__, mx.from_dlpack
+        export, consume, evaluate = mx.array.__dlpack__, mx.from_dlpack, mx.eval
 
         def exported(array, **options):
             inner = described(capsule := export(array, **options))
@@ -254,5 +254,6 @@ class Mlx(Stream):
         patch(mx.array, "__dlpack__", exported)
         patch(mx.array, "__dlpack_device__", lambda array: (METAL, 0))
         patch(mx, "from_dlpack", consumed)
-        patch(mx, "synchronize", self.synchronize)
+        patch(mx, "eval", lambda *arrays: (self.synchronize(), evaluate(*arrays))[1])
+        patch(mx, "synchronize", None)  # It keeps the GIL, which a completion handler may need.
         patch(mx.metal, "is_available", lambda: True)

@@ -140,6 +140,7 @@ def test_their_arrays_mix_with_ours_and_with_the_hosts(mac, library, stream):
             square(x, ours, grid=4)
             add(ours, 1, grid=4)
             assert ours.tolist() == [82] * 4
+        assert wz.from_dlpack(x, device=device, copy=False).device is device
     with stream.held():
         square(x, host, grid=4)
         assert host.tolist() == [81] * 4
@@ -167,7 +168,8 @@ def test_the_cpu_reaches_shared_storage(library, stream):
             add(x, 1, grid=3, device=device)
         assert doubled(x).tolist() == [6, 6]
     assert x.tolist() == [6, 6, 6]
-    assert wz.from_dlpack(x, device="cpu").tolist() == [6, 6, 6]
+    kept = np.asarray(wz.from_dlpack(x, device="cpu"))
+    assert kept.tolist() == [6, 6, 6] and np.shares_memory(kept, data) == (library is mx)
 
 
 @pytest.mark.parametrize("name", ["old torch"])
@@ -302,6 +304,8 @@ def test_another_librarys_metal_array_is_only_read(mac):
     out = wz.zeros(3, wz.int64, device=mac.device)
     square(OnMetal(np.arange(3)), out, grid=3)
     assert out.tolist() == [0, 1, 4]
+    with pytest.raises(ValueError, match="`copy` is false"):
+        wz.from_dlpack(OnMetal(np.arange(3)), copy=False)
     with pytest.raises(ValueError, match="read-only"):
         square(out, OnMetal(np.arange(3)), grid=3)
 

@@ -41,7 +41,7 @@ def asarray(
     An array that is on a GPU stays there by default; anything else goes to the default device.
     """
     if not isinstance(obj, Array | np.ndarray) and hasattr(type(obj), "__dlpack__"):
-        obj, device = _borrowed(obj, device, copy)
+        obj, device = _borrowed(obj, device)
     elif isinstance(obj, list | tuple) and obj and isinstance(obj[0], Array) and copy is not False:
         obj = functions["stack"](obj)
     if isinstance(obj, Array):
@@ -76,13 +76,9 @@ def imported(
     return result, False
 
 
-def _borrowed(
-    producer: object, device: DeviceLike | None, copy: bool | None
-) -> tuple[Any, DeviceLike | None]:
+def _borrowed(producer: object, device: DeviceLike | None) -> tuple[Any, DeviceLike | None]:
     """Another library's memory, as an `Array` or on the host as NumPy's; and where it is wanted."""
-    if copy is False and dlpack.is_copied(producer):
-        raise ValueError("`copy` is false, but another library's Metal memory can only be copied")
-    array = dlpack.borrow(producer, Array)
+    array = dlpack.borrow(producer, Array, device, is_kept=True)
     sharing.share(array._buffer)
     device = device or ("metal" if dlpack.is_on_metal(producer) else None)
     return as_numpy(array) if array.device.name == "cpu" else array, device
@@ -116,7 +112,7 @@ def from_dlpack(
     if not hasattr(type(x), "__dlpack__"):
         raise TypeError(f"a {type(x).__name__} does not support DLPack")
     if not isinstance(x, Array | np.ndarray):
-        x, device = _borrowed(x, device, copy)
+        x, device = _borrowed(x, device)
     return asarray(x, device=device or x.device, copy=copy)
 
 

@@ -102,13 +102,6 @@ def is_on_metal(producer: Any) -> bool:
     )
 
 
-def is_copied(producer: Any) -> bool:
-    """Whether `borrow` gives a copy of it."""
-    from wootz.runtime import dlpack_metal
-
-    return is_on_metal(producer) and not dlpack_metal.queue_of(producer)
-
-
 def borrow(
     producer: Any, cls: type[S], wanted: DeviceLike | None = None, *, is_kept: bool = False
 ) -> S:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, cast
 
 from wootz import dtypes
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from wootz.runtime.metal.foreign import ForeignKernel, ForeignQueue
     from wootz.runtime.metal.frameworks import Size
     from wootz.runtime.metal.queue import Binding, Bindings
+
+mlx_is_only_read = ContextVar("mlx_is_only_read", default=False)
+"""While none of MLX's arrays is written, its work in flight need not be waited for."""
 
 
 class _TorchQueue:
@@ -67,7 +71,10 @@ class _MlxQueue:
     """MLX's default stream. MLX itself computes an array, on any stream, before it exports it."""
 
     def synchronize(self) -> None:
-        sys.modules["mlx.core"].synchronize()
+        """Its own `synchronize` keeps the GIL, for which its queue may wait to free an array."""
+        if not mlx_is_only_read.get():
+            mlx = sys.modules["mlx.core"]
+            mlx.eval(mlx.arange(1))
 
     def load(self, pipeline: Pipeline) -> None:
         return None

@@ -75,12 +75,13 @@ class ForeignBuffers:
 
     def reclaim(self) -> None:
         """Take back the buffers that their consumers have released."""
-        while self._released:
-            with self._queue.lock:
-                if not self._released:
-                    return
-                self._released[0].wait_for_foreign()
-                self._exports[buffer := self._released.popleft()] -= 1
+        with self._queue.lock:
+            released = self._released.copy()
+            for queue in {queue for buffer in released for queue in buffer.foreign}:
+                queue.synchronize()
+            for buffer in released:
+                self._released.popleft()
+                self._exports[buffer] -= 1
                 if not self._exports[buffer]:
                     del self._exports[buffer]
                     if not buffer.is_borrowed:
