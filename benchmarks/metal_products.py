@@ -8,7 +8,7 @@ import struct
 import numpy as np
 
 import wootz as wz
-from benchmarks._yardstick import beside, mlx
+from benchmarks._yardstick import beside, metallib, mlx
 from benchmarks.harness import normal, row
 from examples import attention, matmul, quantised
 
@@ -26,13 +26,15 @@ def _product(device, dtype, m, k, n, transposed=False):
     a, stored = _on(device, host[0], host[1].T.copy() if transposed else host[1])
     b, out = stored.T if transposed else stored, wz.empty((m, n), dtype, device=device)
     type, groups = np.dtype(dtype).name, (wz.cdiv(m, 64), wz.cdiv(n, 64))
-    kernel = mlx(device)[
-        f"steel_gemm_fused_n{'nt'[transposed]}_{type}_{type}_bm64_bn64_bk16_wm2_wn2"
-    ]
-    sizes = m, n, k, k, stored.shape[1], n, *groups[::-1], 0, 0, 0, 0, k // 16, 1
-    aligned = {200: m % 64 == 0, 201: n % 64 == 0, 202: k % 16 == 0}
+    library, family, step = mlx(device), "steel_gemm_fused", 16
+    if on_m5 := device.has_tensor_cores:
+        library = wz.metal.load(metallib("macosx_26_0_arm64"), device=device)
+        family, step = "steel_gemm_fused_nax", 256
+    kernel = library[f"{family}_n{'nt'[transposed]}_{type}_{type}_bm64_bn64_bk{step}_wm2_wn2"]
+    sizes = m, n, k, k, stored.shape[1], n, *groups[::-1], 0, 0, 0, 0, k // step, 1
+    aligned = {200: m % 64 == 0, 201: n % 64 == 0, 202: k % step == 0}
     yield from beside(
-        f"{m} x {k} @ {k} x {n}{' transposed' * transposed}, {type}",
+        f"{m} x {k} @ {k} x {n}{' transposed' * transposed}, {type}{', matmul2d' * on_m5}",
         lambda: kernel(
             *(a, stored, None, out, struct.pack("<8i3q3i4x", *sizes)),
             groups=groups[::-1],
@@ -51,6 +53,9 @@ def counted_products(device):
     yield from _product(device, f16, 128, 512, 128, transposed=True)
     yield from _product(device, np.float32, 128, 512, 128)
     yield from _product(device, f16, 101, 507, 123)
+    m5 = wz.device("emulator", system="m5")
+    yield from _product(m5, f16, 128, 512, 128)
+    yield from _product(m5, f16, 128, 512, 128, transposed=True)
 
 
 @wz.kernel

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from wootz.air import tensors
 from wootz.air.syntax import closing, split
 from wootz.emulator.counts import Counts
 from wootz.emulator.executor.pressure import Instruction, live_registers, parse
@@ -22,6 +23,7 @@ from wootz.emulator.msl.assembly import NAME, DataLayout, lanes, leading_type, p
 K = TypeVar("K")
 
 _WIDEST_ACCESS = 16
+_BLOCKS_IN_TENSOR = tensors.ROWS * tensors.COLUMNS * tensors.TERMS // 8**3
 _COUNTERS = "instructions", "loads", "stores", "barriers"
 _SPACES = {"1": "device", "2": "constant", "3": "group"}
 _FENCED = {0: "none", 1: "device", 2: "group", 3: "device and group"}
@@ -219,6 +221,8 @@ class _Counter:
                 )
             case ["air", "matrix", "multiply_accumulate", *_]:
                 yield "matrix"
+            case [name] if name.startswith(tensors.PREFIX):  # As so many products of 8 x 8.
+                yield from ["matrix"] * _BLOCKS_IN_TENSOR * ("_run_" in name)
             case ["air", "load", *_]:
                 yield from self.access("load", arguments[0], self.size(each.type))
             case ["air", "store", *_]:

@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from wootz.air import tensors
 from wootz.air.syntax import split
 from wootz.emulator.msl.assembly import NAME, DataLayout, lanes, leading_type
 from wootz.integers import cdiv
@@ -17,7 +18,8 @@ from wootz.integers import cdiv
 _LINE = re.compile(
     rf"^  (?:(%{NAME}) = )?(?:\w*tail )?(\w+) ?"
     r"((?:(?:nuw|nsw|nusw|exact|disjoint|nneg|samesign|inbounds|volatile|fast|nnan|ninf|nsz|arcp"
-    r"|contract|afn|reassoc|noundef|signext|zeroext|fastcc|(?:range|nofpclass)\(.*?\)) )*)"
+    r"|contract|afn|reassoc|noundef|nonnull|align \d+|signext|zeroext|fastcc"
+    r"|(?:range|nofpclass|dereferenceable)\(.*?\)) )*)"
     r"((?:.*\[\n(?:.*\n)*?  \])?.*)",
     re.MULTILINE,
 )
@@ -85,7 +87,10 @@ def live_registers(blocks: Mapping[str, Sequence[Instruction]], layout: DataLayo
                     size += halves[value]
             changed |= live != live_in[name]
             live_in[name] = live
-    arrays = sum(layout[split(e.text)[0]].size for e in instructions if e.opcode == "alloca")
+    # A cooperative tensor's storage holds copies of values that are counted already.
+    stored = {name for each in instructions if tensors.PREFIX in each.text for name in each.uses}
+    variables = (e for e in instructions if e.opcode == "alloca" and e.result not in stored)
+    arrays = sum(layout[split(each.text)[0]].size for each in variables)
     return cdiv(2 * most + arrays, 4)
 
 

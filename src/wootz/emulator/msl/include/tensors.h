@@ -61,6 +61,7 @@ template <int D, int Operand, class T, class L, class R, class C> class __cooper
   public:
     typedef T element_type;
     __INLINE __cooperative_tensor() { __init(__TENSOR_THIS, __TENSOR_TYPES, 32); }
+    __cooperative_tensor(const __cooperative_tensor &) = delete;
     __INLINE ushort get_capacity() const { return Operand ? 16 : 8; }
     __INLINE bool is_valid_element(ushort slot) const { return slot < get_capacity(); }
     __INLINE T &operator[](ushort slot) { return *(T *)__element(__TENSOR_THIS, slot, __TENSOR_TYPES); }
