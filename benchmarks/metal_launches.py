@@ -11,10 +11,12 @@ def _launches(device):
     """Three launches, and three array operations, in each of which every slot is bound anew."""
     a, b, c = (wz.empty(64, wz.float32, device=device) for _ in range(3))
 
+    add = wz.kernel(kernels.add.__wrapped__)  # Its plans are for this device alone.
+
     def launch():
-        kernels.add(a, b, c, grid=64)
-        kernels.add(b, c, a, grid=64)
-        kernels.add(c, a, b, grid=64)
+        add(a, b, c, grid=64)
+        add(b, c, a, grid=64)
+        add(c, a, b, grid=64)
 
     return {"launch of three arrays": launch, "a + b": lambda: (a + b, b + c, c + a)}
 
