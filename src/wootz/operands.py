@@ -88,7 +88,7 @@ class Tensor(Number, Protocol):
     def __matmul__(self, other: Operand, /) -> Self: ...
 
 
-class Memory(Protocol):
+class Exporter(Protocol):
     """An array of any library that has DLPack."""
 
     def __dlpack__(self) -> object: ...
@@ -110,7 +110,7 @@ N = TypeVar("N", bound=Number)
 T = TypeVar("T", bound=Tensor)
 
 Operand: TypeAlias = Number | complex | np.generic
-ArrayLike: TypeAlias = "Operand | Memory | Sequence[ArrayLike]"
+ArrayLike: TypeAlias = "Operand | Exporter | Sequence[ArrayLike]"
 Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
 ScalarFunction: TypeAlias = Callable[..., Any]
 """A function in the kernel language, of numbers or of what is made of them."""

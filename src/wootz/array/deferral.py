@@ -8,11 +8,11 @@ from typing import Any, Protocol, TypeVar
 
 from wootz.dtypes import DType
 from wootz.numpy.dispatch import Shape
+from wootz.operands import ScalarFunction
 from wootz.runtime.base import Buffer
 
 T = TypeVar("T")
 A = TypeVar("A")
-Function = Callable[..., object]
 
 
 class OpenFusion(Protocol[A]):
@@ -21,15 +21,17 @@ class OpenFusion(Protocol[A]):
     def eagerly(
         self, function: Callable[..., T], /, *arguments: object, **keywords: object
     ) -> T: ...
-    def elementwise(self, function: Function, operands: Sequence[object], dtype: DType) -> A: ...
+    def elementwise(
+        self, function: ScalarFunction, operands: Sequence[object], dtype: DType
+    ) -> A: ...
     def replace(
-        self, target: object, function: Function, operands: Sequence[object], dtype: DType
+        self, target: object, function: ScalarFunction, operands: Sequence[object], dtype: DType
     ) -> bool: ...
     def reduced(self, name: str, x: A, axis: Shape, keepdims: bool, dtype: DType | None) -> A: ...
     def consume(
         self,
         run: Callable[..., T],
-        f: Function,
+        f: ScalarFunction,
         operands: Sequence[object],
         out: object = None,
         lead: int = 0,

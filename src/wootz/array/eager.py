@@ -39,14 +39,14 @@ from wootz.numpy import products as multiplying
 from wootz.numpy.dispatch import body_of
 from wootz.operands import ScalarFunction
 
-Table = dict[Callable[..., Any], Callable[..., Any]]
+Implementations = dict[Callable[..., Any], Callable[..., Any]]
 
 
 def _common_type(*arrays: Array) -> DType:
     return arrays[0].dtype if len({x.dtype for x in arrays}) == 1 else result_type(*arrays)
 
 
-PRIMITIVES: Table = {
+PRIMITIVES: Implementations = {
     primitives.as_array: operands.as_array,
     primitives.as_arrays: operands.as_arrays,
     primitives.common_type: _common_type,
@@ -64,7 +64,7 @@ PRIMITIVES: Table = {
     primitives.gather: operator.getitem,
     primitives.scatter: operator.setitem,
 }
-TUNED: Table = {
+TUNED: Implementations = {
     elements.store: mapping.store,
     shapes.read_only: views.read_only,
     shapes.matrix_transpose: shortcuts.rearranging(shapes.matrix_transpose),

@@ -82,10 +82,10 @@ class IndexedAccess(NamedTuple):
         safe = self._replace(indices=indices)
         picked = broadcast_shapes(*(x.shape for x in indices))
         steps = zip(picked[::-1], value.strides[::-1], strict=False)
-        is_contested = self.may_repeat and any(size > 1 and step for size, step in steps)
+        may_collide = self.may_repeat and any(size > 1 and step for size, step in steps)
         # One worker stores in order, and sooner than all could agree. A replay would use them all.
-        in_order = is_contested and source.device.is_host and not watching.watchers
-        is_last = safe.last_writers() if is_contested and value.size and not in_order else True
+        in_order = may_collide and source.device.is_host and not watching.watchers
+        is_last = safe.last_writers() if may_collide and value.size and not in_order else True
         with threads(1) if in_order else contextlib.nullcontext():
             apply(_store, [is_last, value, *safe.operands(source)])
         self._raise_early()

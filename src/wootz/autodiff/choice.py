@@ -30,7 +30,7 @@ from wootz.launch.kernel import Kernel
 from wootz.runtime import registry, watching
 from wootz.runtime.base import Device
 
-Function = Callable[..., Any]
+Differentiable = Callable[..., Any]
 
 _MAX_CAPTURES = 1 << 12
 _SCALAR_NAMES = ("batch", "math", "vec", "mat", "load", "local_array")
@@ -38,7 +38,9 @@ _PASSABLE = Array, np.ndarray, float, int, complex, np.generic, str, type(None),
 _refused: dict[Hashable, bool] = {}
 
 
-def derive(f: Function, options: Any, arguments: Any, keywords: Any, memory: int | None) -> Any:
+def derive(
+    f: Differentiable, options: Any, arguments: Any, keywords: Any, memory: int | None
+) -> Any:
     def compiled() -> Any:
         call = functools.partial(_derive, f, options, tuple(keywords), is_bounded)
         return host.run(call, *arguments, *keywords.values())
@@ -48,18 +50,18 @@ def derive(f: Function, options: Any, arguments: Any, keywords: Any, memory: int
     return _either(f, given, first, "derive", (*options, memory), arguments, keywords)
 
 
-def _derive(f: Function, options: Any, names: Any, is_bounded: bool, *given: Any) -> Any:
+def _derive(f: Differentiable, options: Any, names: Any, is_bounded: bool, *given: Any) -> Any:
     count = len(given) - len(names)
     named = {name: given[count + k] for k, name in enumerate(names)}
     return derivatives.derive(f, options, given[:count], named, 0 if is_bounded else None)
 
 
-def jvp(f: Function, primals: Any, tangents: Any, has_aux: bool) -> Any:
+def jvp(f: Differentiable, primals: Any, tangents: Any, has_aux: bool) -> Any:
     compiled = functools.partial(host.run, derivatives.jvp, f, primals, tangents)
     return _either(f, primals, None if has_aux else compiled, "jvp", primals, tangents, has_aux)
 
 
-def vjp(f: Function, primals: Any, has_aux: bool, memory: int | None) -> Any:
+def vjp(f: Differentiable, primals: Any, has_aux: bool, memory: int | None) -> Any:
     def compiled() -> Any:
         saved, point = deepcopy(primals), deepcopy(primals)
         first = functools.partial(derivatives.first_run, f)
@@ -75,7 +77,9 @@ def vjp(f: Function, primals: Any, has_aux: bool, memory: int | None) -> Any:
     return _either(f, primals, None if is_traced else compiled, "vjp", primals, has_aux, memory)
 
 
-def _either(f: Function, given: Any, compiled: Function | None, name: str, *rest: Any) -> Any:
+def _either(
+    f: Differentiable, given: Any, compiled: Differentiable | None, name: str, *rest: Any
+) -> Any:
     leaves = trees.leaves(given)
     devices = [x.device for x in leaves if isinstance(x, Array)]
     if not all(map(_is_passable, leaves)) and _is_program(f, leaves):
@@ -118,7 +122,7 @@ def _codes(f: Any) -> list[object]:
     return [f.__code__, *[getattr(x, "__code__", type(x)) for x in closed_over(f)]]
 
 
-def _is_for_host(f: Function, devices: list[Device]) -> bool:
+def _is_for_host(f: Differentiable, devices: list[Device]) -> bool:
     """Whether it is written for the compiler, though it takes a `wz.Array`."""
     if not all(device.is_host for device in devices) or watching.is_recording() or open_tracer():
         return False
@@ -139,7 +143,7 @@ def _is_scalar(code: CodeType) -> bool:
     return "range" in names and indexes and not has_products
 
 
-def _is_program(f: Function, leaves: list[Any]) -> bool:
+def _is_program(f: Differentiable, leaves: list[Any]) -> bool:
     """Whether a trace might do what the compiler could not. Else that one's error stands."""
     if isinstance(_wrapped(f), host.HostFunction):
         return False
@@ -147,7 +151,7 @@ def _is_program(f: Function, leaves: list[Any]) -> bool:
     return has_arrays or any(isinstance(x, Kernel | Array) for x in reached([f], _MAX_CAPTURES))
 
 
-def _home(f: Function, leaves: list[Any]) -> Device:
+def _home(f: Differentiable, leaves: list[Any]) -> Device:
     """Where the host's inputs go: to the arrays that the function captures, if it does."""
     if tracer := open_tracer():
         return tracer.device  # type: ignore[attr-defined,no-any-return]

@@ -24,7 +24,7 @@ from wootz.launch.arguments import is_array
 from wootz.numpy.joining import stack
 from wootz.runtime.base import Device
 
-Function = Callable[..., Any]
+Differentiable = Callable[..., Any]
 
 _HOST_VALUES = float, complex, np.inexact, np.ndarray
 _WHOLE = int, np.integer
@@ -38,7 +38,7 @@ class _Run:
 
     def __init__(
         self,
-        f: Function,
+        f: Differentiable,
         primals: Sequence[Any],
         device: Device,
         *,
@@ -164,7 +164,7 @@ def _like(given: Any, form: Form, what: str) -> Array:
     return array
 
 
-def derive(f: Function, options: Any, arguments: Any, keywords: Any, device: Device) -> Any:
+def derive(f: Differentiable, options: Any, arguments: Any, keywords: Any, device: Device) -> Any:
     argnums, has_aux, is_gradient, memory = options
     is_one = not isinstance(argnums, Sequence)
     positions = [operator.index(k) for k in ([argnums] if is_one else argnums)]
@@ -225,13 +225,13 @@ def _rows(run: _Run, k: int, y: Any) -> Any:
     return run.as_given([block(n, form) for n, form in enumerate(run.forms.values())])
 
 
-def jvp(f: Function, primals: Any, tangents: Any, has_aux: bool, device: Device) -> Any:
+def jvp(f: Differentiable, primals: Any, tangents: Any, has_aux: bool, device: Device) -> Any:
     run = _Run(f, primals, device, has_aux=has_aux, tangents=tangents)
     found = run.output_tangents()
     return (run.result[0], found, run.result[1]) if has_aux else (run.result, found)
 
 
-def vjp(f: Function, primals: Any, has_aux: bool, memory: int | None, device: Device) -> Any:
+def vjp(f: Differentiable, primals: Any, has_aux: bool, memory: int | None, device: Device) -> Any:
     run = _Run(f, primals, device, has_aux=has_aux, memory=memory, is_kept=True)
     result, skeleton = run.result, trees.skeleton(run.output)
     run.result = run.output = None

@@ -53,7 +53,7 @@ class LaunchMismatch(CompileError, ValueError):
     """The kernel is sound, but not for the grid or group size that it was launched with."""
 
 
-Table: TypeAlias = tuple[list[Object], NumberType, NDArray[np.generic]]
+ConstantTable: TypeAlias = tuple[list[Object], NumberType, NDArray[np.generic]]
 """Constants, their common type, and an array of them."""
 
 
@@ -153,7 +153,7 @@ class Context(ABC):
         """Those of the derivatives around this code. `None` is either."""
         self.user_span: Span | None = None
         """The user's function that our own code last called, for errors that have no other line."""
-        self.tables: dict[tuple[int, bool], tuple[Object, Table | None]] = {}
+        self.tables: dict[tuple[int, bool], tuple[Object, ConstantTable | None]] = {}
         """Sequences that cannot change, by identity, each with what it holds as a table."""
         self.ranges: dict[Value, tuple[int, int]] = {}
         """The bounds of some integers that cannot have wrapped."""

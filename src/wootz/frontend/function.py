@@ -44,23 +44,23 @@ OUT_OF_MEMORY = 0
 
 ArrayMaker: TypeAlias = Callable[[int, int, DType, Sequence[int], Sequence[int]], object]
 """Takes the address of some memory, and an offset, type, shape and strides in elements."""
-Decoder: TypeAlias = Callable[[Iterator[int], ArrayMaker], object]
+ResultDecoder: TypeAlias = Callable[[Iterator[int], ArrayMaker], object]
 
 
-class Result(NamedTuple):
+class Returned(NamedTuple):
     """`make` builds the returned object from the activation's result words.
 
     If that is one real number, `number` is its type; if it is always `None`, `is_none` is set.
     """
 
-    make: Decoder
+    make: ResultDecoder
     number: NumberType | None = None
     is_none: bool = False
 
 
 def translate_function(
     function: FunctionType, signature: CallSignature, *, boundscheck: bool
-) -> tuple[Translation, Result]:
+) -> tuple[Translation, Returned]:
     """The IR also takes the activation, and it yields the pointers that it returns."""
     kept: set[Span | None] = set()
     while True:
@@ -78,17 +78,17 @@ def translate_function(
 
 def _translate(
     cx: Context, host: WholeArrays, function: FunctionType, signature: CallSignature
-) -> tuple[Translation, Result]:
+) -> tuple[Translation, Returned]:
     body, span = cx.b.region, cx.b.span
     cx.order = 0  # Only a kernel can be differentiated as a whole.
     cx.site(lambda _: MemoryError("there is no memory for the function's local arrays"))
     record = Value(Pointer(Space.DEVICE, int64), "activation")
-    result = Result(lambda words, make_array: None, is_none=True)
+    result = Returned(lambda words, make_array: None, is_none=True)
     with contextlib.suppress(Unreachable):
         value = call_with_arguments(cx, function, signature)
         decoder = _Returner(cx, host, record).decoder(value)
         host.flush()
-        result = Result(decoder, _real_type(cx, value), value is None)
+        result = Returned(decoder, _real_type(cx, value), value is None)
     translated = with_signature(function.__name__, body, signature)
     translated.add_parameters(Role.ACTIVATION, [record])
     return Translation(translated, Geometry(0), cx.sites, cx.captures.guards, span), result
@@ -123,11 +123,13 @@ class _Returner:
                 b.effect(ops.store, self.record, place, b.convert(bits, int64))
             self.count += 1
 
-    def of_parts(self, build: Callable[[list[object]], object], parts: Sequence[Object]) -> Decoder:
+    def of_parts(
+        self, build: Callable[[list[object]], object], parts: Sequence[Object]
+    ) -> ResultDecoder:
         decoders = [self.decoder(resolved(part)) for part in parts]
         return lambda words, make_array: build([make(words, make_array) for make in decoders])
 
-    def decoder(self, value: Object) -> Decoder:
+    def decoder(self, value: Object) -> ResultDecoder:
         cx = self.cx
         match value:
             case View() | LazyArray() | np.ndarray():
@@ -153,7 +155,7 @@ class _Returner:
         self.send(*numbers.parts(cx, value, dtype))
         return lambda words, make_array: _number(words, dtype, weak)
 
-    def array(self, value: Object) -> Decoder:
+    def array(self, value: Object) -> ResultDecoder:
         if isinstance(value, LazyArray):  # One that is returned twice is still one array.
             view = self.stored[value] = self.stored.get(value) or self.host.stored(value)
         elif isinstance(value, View) and space_of(value) is Space.DEVICE:

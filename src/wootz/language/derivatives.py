@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 T = TypeVar("T")
-Function: TypeAlias = Callable[..., Any]
+Differentiable: TypeAlias = Callable[..., Any]
 Positions: TypeAlias = int | Sequence[int]
 
 
@@ -58,8 +58,8 @@ class Dual:
 
 
 def value_and_grad(
-    f: Function, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
-) -> Function:
+    f: Differentiable, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
+) -> Differentiable:
     """A function that gives `f`'s result, a float, and its gradient by the arguments `argnums`.
 
     With `has_aux`, `f` returns a pair, of which only the first item is differentiated. `memory`
@@ -73,8 +73,8 @@ def value_and_grad(
 
 
 def grad(
-    f: Function, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
-) -> Function:
+    f: Differentiable, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
+) -> Differentiable:
     """A function that gives the gradient of `f`; with `has_aux`, also its second result."""
 
     def gradient(*arguments: object, **keywords: object) -> object:
@@ -85,8 +85,8 @@ def grad(
 
 
 def jacobian(
-    f: Function, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
-) -> Function:
+    f: Differentiable, argnums: Positions = 0, has_aux: bool = False, *, memory: int | None = None
+) -> Differentiable:
     """A function that gives, for each output of `f`, its derivative by each input.
 
     That of a vector by a vector is a matrix with a row for each output.
@@ -99,13 +99,15 @@ def jacobian(
     return derivatives
 
 
-def hessian(f: Function, argnums: Positions = 0, *, memory: int | None = None) -> Function:
+def hessian(
+    f: Differentiable, argnums: Positions = 0, *, memory: int | None = None
+) -> Differentiable:
     """A function that gives the second derivatives of `f`."""
     return jacobian(jacobian(f, argnums, memory=memory), argnums, memory=memory)
 
 
 def derive(
-    f: Function,
+    f: Differentiable,
     options: tuple[Positions, bool, bool],
     arguments: Sequence[object],
     keywords: Mapping[str, object],
@@ -118,7 +120,7 @@ def derive(
 
 
 def jvp(
-    f: Function, primals: Sequence[object], tangents: Sequence[object], has_aux: bool = False
+    f: Differentiable, primals: Sequence[object], tangents: Sequence[object], has_aux: bool = False
 ) -> Result:
     """`f(*primals)`, and how fast that changes as the primals move along `tangents`."""
     if not all(isinstance(given, tuple | list) for given in (primals, tangents)):
@@ -126,22 +128,26 @@ def jvp(
     return _host().jvp(f, tuple(primals), tuple(tangents), has_aux)
 
 
-def vjp(f: Function, *primals: object, has_aux: bool = False, memory: int | None = None) -> Result:
+def vjp(
+    f: Differentiable, *primals: object, has_aux: bool = False, memory: int | None = None
+) -> Result:
     """`f(*primals)`, and a function from a cotangent of that to a tuple of the primals'."""
     return _host().vjp(f, primals, has_aux, memory)
 
 
-def first_run(f: Function, *primals: object) -> Result:
+def first_run(f: Differentiable, *primals: object) -> Result:
     """`f(*primals)`, compiled so that it reads all of the host's that its derivative would."""
     outside_kernel("derivatives.first_run")
 
 
-def second_run(seen: object, f: Function, primals: Sequence[object], cotangent: object) -> Result:
+def second_run(
+    seen: object, f: Differentiable, primals: Sequence[object], cotangent: object
+) -> Result:
     """`pull_back`, in silence, with the host's objects as they were `seen`."""
     outside_kernel("derivatives.second_run")
 
 
-def pull_back(f: Function, primals: Sequence[object], cotangent: object) -> object:
+def pull_back(f: Differentiable, primals: Sequence[object], cotangent: object) -> object:
     every = tuple(range(len(primals)))
     return grad(lambda *point: weighed(f(*point), cotangent), every)(*primals)
 
@@ -170,10 +176,10 @@ class custom_jvp:
     A rule that is linear in the tangents serves reverse mode too.
     """
 
-    function: Function
-    rule: Function | None = None
+    function: Differentiable
+    rule: Differentiable | None = None
 
-    def defjvp(self, rule: Function) -> Function:
+    def defjvp(self, rule: Differentiable) -> Differentiable:
         """`rule(primals, tangents)` returns the function's result, and that result's tangent."""
         self.rule = rule
         return rule
@@ -189,11 +195,11 @@ class custom_vjp:
     A rule that is linear in the cotangent serves forward mode too.
     """
 
-    function: Function
-    forward: Function | None = None
-    backward: Function | None = None
+    function: Differentiable
+    forward: Differentiable | None = None
+    backward: Differentiable | None = None
 
-    def defvjp(self, forward: Function, backward: Function) -> None:
+    def defvjp(self, forward: Differentiable, backward: Differentiable) -> None:
         """`forward(*arguments)` returns the result and whatever it would save.
         `backward(saved, cotangent)` returns a tuple with a cotangent, or `None`, for each argument.
         """
@@ -206,7 +212,7 @@ class custom_vjp:
 
 @primitive
 def with_rule(
-    function: Function, rule: tuple[Function | None, ...], arguments: Sequence[object]
+    function: Differentiable, rule: tuple[Differentiable | None, ...], arguments: Sequence[object]
 ) -> Result:
     """`function(*arguments)`. `rule` has the one function of `defjvp`, or the two of `defvjp`."""
     result: Result = function(*arguments)

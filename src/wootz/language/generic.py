@@ -44,13 +44,13 @@ class Generic(ABC):
         return pkgutil.resolve_name, (f"wootz:{self.name}",)
 
 
-Functions: TypeAlias = Mapping[str | Generic, Callable[..., Result]]
+FunctionTable: TypeAlias = Mapping[str | Generic, Callable[..., Result]]
 """What a kind of array does for each elementwise name, and for each of NumPy's other functions."""
 
 
-def functions_of(values: Iterable[object]) -> Functions | None:
+def functions_of(values: Iterable[object]) -> FunctionTable | None:
     for value in values:
-        found: Functions | None = getattr(value, "_wootz_functions", None)
+        found: FunctionTable | None = getattr(value, "_wootz_functions", None)
         if found is None and (type(value) is list or type(value) is tuple):
             found = functions_of(value)
         if found is not None:

@@ -20,7 +20,7 @@ Element: TypeAlias = Any
 
 Function: TypeAlias = Callable[..., Element]
 
-Places: TypeAlias = tuple[int | None, ...] | None
+LoopPlaces: TypeAlias = tuple[int | None, ...] | None
 """For each axis of a value, the loop's axis that it runs along, counted from -1 backwards. An
 axis of size 1 may have `None`. In place of them all, `None` lines them up as broadcasting does.
 """
@@ -110,7 +110,7 @@ class StraightLine(Generic[Size, Memory]):
         self.dtypes: dict[int, DType] = {}
         self.operands: list[object] = []
         self._domain = domain
-        self._known: dict[tuple[int, Places], int] = {}
+        self._known: dict[tuple[int, LoopPlaces], int] = {}
 
     def operand(self, value: object) -> int:
         self.operands.append(value)
@@ -120,7 +120,7 @@ class StraightLine(Generic[Size, Memory]):
         """Say where a reduction's result is to be found."""
         self._known[id(node), None] = number
 
-    def add(self, node: object, places: Places = None) -> int:
+    def add(self, node: object, places: LoopPlaces = None) -> int:
         """The number of `node`'s value."""
         if not isinstance(node, Node):
             return self.operand(node)
@@ -134,7 +134,7 @@ class StraightLine(Generic[Size, Memory]):
             self._known[key] = self._translate(node, places)
         return self._known[key]
 
-    def _translate(self, node: Node[Size, Memory], places: Places) -> int:
+    def _translate(self, node: Node[Size, Memory], places: LoopPlaces) -> int:
         if node.array is not None:
             return self.operand(self.placed(node.array, places))
         if node.axes is not None:
@@ -150,7 +150,7 @@ class StraightLine(Generic[Size, Memory]):
         self.dtypes[number] = node.dtype
         return number
 
-    def placed(self, array: Memory, places: Places) -> Memory:
+    def placed(self, array: Memory, places: LoopPlaces) -> Memory:
         """`array` along the loop's axes. A graph with no views needs nothing done."""
         return array
 

@@ -116,10 +116,10 @@ def partial(
     return lambda *others, **keywords: function(*first, *others, **{**given, **keywords})
 
 
-def folded(combine: ScalarFunction, total: N, array: Tensor) -> N:
+def combined(combine: ScalarFunction, total: N, array: Tensor) -> N:
     """`total` combined with each element of `array`, in row-major order."""
     for item in array:
-        total = combine(total, item) if array.ndim == 1 else folded(combine, total, item)
+        total = combine(total, item) if array.ndim == 1 else combined(combine, total, item)
     return total
 
 

@@ -29,8 +29,6 @@ from wootz.numpy import (
 )
 from wootz.operands import Tensor
 
-Function = Callable[..., Any]
-
 MODULES = (
     creation,
     shapes,
@@ -45,13 +43,13 @@ MODULES = (
     folds,
 )
 
-FUNCTIONS: dict[str, Function] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(module, name) for module in MODULES for name in module.__all__},
     "map": primitives.map,
 }
 """By their names in `wootz`."""
 
-SPELLINGS: dict[Function, Function] = {
+SPELLINGS: dict[Callable[..., Any], Callable[..., Any]] = {
     **{getattr(np, name): function for name, function in FUNCTIONS.items() if hasattr(np, name)},
     **{
         getattr(theirs, name): getattr(ours, name)
@@ -70,7 +68,7 @@ SPELLINGS: dict[Function, Function] = {
 
 
 def respelt(
-    theirs: Function, arguments: Sequence[object], keywords: dict[str, object]
+    theirs: Callable[..., Any], arguments: Sequence[object], keywords: dict[str, object]
 ) -> tuple[Sequence[object], dict[str, object]]:
     """The arguments of a call of NumPy's function, with those by position that Wootz's takes only
     so, as the array API has it.
@@ -84,7 +82,7 @@ def respelt(
 
 
 @functools.cache
-def _unshared_names(theirs: Function) -> list[str]:
+def _unshared_names(theirs: Callable[..., Any]) -> list[str]:
     own = inspect.signature(SPELLINGS[theirs]).parameters.values()
     count = sum(parameter.kind is parameter.POSITIONAL_ONLY for parameter in own)
     try:
@@ -110,7 +108,7 @@ def _sort(x: Tensor, /, axis: int = -1, kind: str | None = None, *, stable: bool
     x[...] = sorting.sort(x, axis, kind)
 
 
-METHODS: dict[str, Function] = {
+METHODS: dict[str, Callable[..., Any]] = {
     **{name: function for name, function in FUNCTIONS.items() if hasattr(np.ndarray, name)},
     "clip": elementwise.clip,
     "round": elementwise.round,

@@ -15,14 +15,14 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 import numpy as np
 
 from wootz.dtypes import DType
-from wootz.language.generic import Functions, Generic, functions_of
+from wootz.language.generic import FunctionTable, Generic, functions_of
 from wootz.language.matrices import MatrixValue
 from wootz.language.threads import running
 from wootz.operands import Result
 from wootz.subclasses import require_plain
 
-Function: TypeAlias = Callable[..., Any]
-F = TypeVar("F", bound=Function)
+Implementation: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Implementation)
 P = ParamSpec("P")
 
 DTypeLike: TypeAlias = DType | np.dtype[Any] | type | str | None
@@ -50,7 +50,7 @@ class Takes(enum.IntEnum):
 class ArrayFunction(Generic):
     """A function that a kind of array may implement itself. For any other, `body` runs."""
 
-    def __init__(self, body: Function, name: str | None, takes: Takes) -> None:
+    def __init__(self, body: Implementation, name: str | None, takes: Takes) -> None:
         super().__init__(name or body.__name__)
         functools.update_wrapper(self, body)
         self.body: Callable[..., Result] = body
@@ -82,7 +82,7 @@ class ArrayFunction(Generic):
 
 
 @functools.cache
-def _of_arrays() -> Functions:
+def _of_arrays() -> FunctionTable:
     """The functions of `wz.Array`, which is built on this layer."""
     from wootz.array.namespace import functions
 
@@ -112,19 +112,19 @@ def array_function(body: Callable[P, object], /) -> Callable[P, Result]: ...
 @overload
 def array_function(*, name: str | None = None, takes: Takes = Takes.MATRICES) -> _Decorator: ...
 def array_function(
-    body: Function | None = None, /, *, name: str | None = None, takes: Takes = Takes.MATRICES
+    body: Implementation | None = None, /, *, name: str | None = None, takes: Takes = Takes.MATRICES
 ) -> object:
     """Make an `ArrayFunction`. `name` is its path from `wootz`, if that is not its own."""
     make = functools.partial(ArrayFunction, name=name, takes=takes)
     return make(body) if body else make
 
 
-def body_of(function: Function) -> Function:
+def body_of(function: Implementation) -> Implementation:
     assert isinstance(function, ArrayFunction)
     return function.body
 
 
-COMPILE_TIME: dict[Function, str] = {}
+COMPILE_TIME: dict[Implementation, str] = {}
 
 
 def compile_time(what: str) -> Callable[[F], F]:

@@ -48,7 +48,7 @@ __all__ = [
 ]
 
 Norm: TypeAlias = str | None
-Sizes: TypeAlias = Sequence[int] | None
+Lengths: TypeAlias = Sequence[int] | None
 
 _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 """Of the length by which the forward transform is divided."""
@@ -121,7 +121,7 @@ def _along(
     return moveaxis(transform(moveaxis(x, own, -1), size, scale, *direction), -1, own)
 
 
-def _passes(x: Tensor, s: Sizes, axes: Sizes) -> list[tuple[int | None, int]]:
+def _passes(x: Tensor, s: Lengths, axes: Lengths) -> list[tuple[int | None, int]]:
     """The length and axis of each transform. A length of -1 is the axis's own."""
     if axes is None:
         axes = tuple(range(-(x.ndim if s is None else len(s)), 0))
@@ -144,21 +144,27 @@ def _in_turn(
 
 
 @array_function(name="fft.fftn")
-def fftn(x: ArrayLike, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Tensor:
+def fftn(
+    x: ArrayLike, /, s: Lengths = None, axes: Lengths = None, norm: Norm = "backward"
+) -> Tensor:
     """`fft` along each of `axes`, by default all."""
     x = as_array(x)
     return _in_turn(fft, x, _passes(x, s, axes), norm)
 
 
 @array_function(name="fft.ifftn")
-def ifftn(x: ArrayLike, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Tensor:
+def ifftn(
+    x: ArrayLike, /, s: Lengths = None, axes: Lengths = None, norm: Norm = "backward"
+) -> Tensor:
     """The inverse of `fftn`."""
     x = as_array(x)
     return _in_turn(ifft, x, _passes(x, s, axes), norm)
 
 
 @array_function(name="fft.rfftn")
-def rfftn(x: ArrayLike, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Tensor:
+def rfftn(
+    x: ArrayLike, /, s: Lengths = None, axes: Lengths = None, norm: Norm = "backward"
+) -> Tensor:
     """`rfft` along the last of `axes`, and `fft` along the others."""
     x = as_array(x)
     passes = _passes(x, s, axes)
@@ -166,7 +172,9 @@ def rfftn(x: ArrayLike, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "ba
 
 
 @array_function(name="fft.irfftn")
-def irfftn(x: ArrayLike, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backward") -> Tensor:
+def irfftn(
+    x: ArrayLike, /, s: Lengths = None, axes: Lengths = None, norm: Norm = "backward"
+) -> Tensor:
     """The inverse of `rfftn`."""
     x = as_array(x)
     passes = _passes(x, s, axes)
@@ -175,7 +183,7 @@ def irfftn(x: ArrayLike, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "b
 
 @array_function(name="fft.fft2")
 def fft2(
-    x: ArrayLike, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward"
+    x: ArrayLike, /, s: Lengths = None, axes: Lengths = (-2, -1), norm: Norm = "backward"
 ) -> Tensor:
     """`fftn` over two axes."""
     return fftn(x, s, axes, norm)
@@ -183,7 +191,7 @@ def fft2(
 
 @array_function(name="fft.ifft2")
 def ifft2(
-    x: ArrayLike, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward"
+    x: ArrayLike, /, s: Lengths = None, axes: Lengths = (-2, -1), norm: Norm = "backward"
 ) -> Tensor:
     """`ifftn` over two axes."""
     return ifftn(x, s, axes, norm)
@@ -191,7 +199,7 @@ def ifft2(
 
 @array_function(name="fft.rfft2")
 def rfft2(
-    x: ArrayLike, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward"
+    x: ArrayLike, /, s: Lengths = None, axes: Lengths = (-2, -1), norm: Norm = "backward"
 ) -> Tensor:
     """`rfftn` over two axes."""
     return rfftn(x, s, axes, norm)
@@ -199,7 +207,7 @@ def rfft2(
 
 @array_function(name="fft.irfft2")
 def irfft2(
-    x: ArrayLike, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward"
+    x: ArrayLike, /, s: Lengths = None, axes: Lengths = (-2, -1), norm: Norm = "backward"
 ) -> Tensor:
     """`irfftn` over two axes."""
     return irfftn(x, s, axes, norm)

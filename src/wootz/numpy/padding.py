@@ -61,8 +61,8 @@ def pad(
     keyword, default, statistic = _option_of(mode, tuple(options))
     option = options.get(keyword, default)
     widths = _widths(pad_width, x.ndim)
-    is_folded = mode in ("edge", "wrap", "reflect", "symmetric")
-    values = _pairs(None if is_folded else option, x.ndim)
+    repeats = mode in ("edge", "wrap", "reflect", "symmetric")
+    values = _pairs(None if repeats else option, x.ndim)
     result: Tensor = x
     for axis in tuple(range(x.ndim)):
         before, after = widths[axis]
@@ -72,8 +72,8 @@ def pad(
             raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant'")
         if is_known(before + after) and before + after == 0:
             continue
-        if is_folded:
-            result = _folded(result, axis, before, after, mode, option)
+        if repeats:
+            result = _repeating(result, axis, before, after, mode, option)
             continue
         margins = [
             ()
@@ -103,7 +103,7 @@ def _pairs(given: Any, ndim: int) -> Sequence[tuple[Any, Any]]:
     return [(row[0], row[-1]) for row in (rows if len(rows) == ndim else rows * ndim)]
 
 
-def _folded(x: Tensor, axis: int, before: int, after: int, mode: str, style: object) -> Tensor:
+def _repeating(x: Tensor, axis: int, before: int, after: int, mode: str, style: object) -> Tensor:
     """Each new element is an old one, or for the "odd" style its reflection in the end's value."""
     size = x.shape[axis]
     places = iota(x, before + size + after) - before

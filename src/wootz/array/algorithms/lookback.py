@@ -126,7 +126,7 @@ def _publish(record: Tensor, tile: int, total: Flat, status: int) -> None:
         atomic.store(record, (simd.lane(), tile), word)
 
 
-def _peek(record: Tensor, tile: int, dtype: DType) -> tuple[Number, Flat]:
+def _published(record: Tensor, tile: int, dtype: DType) -> tuple[Number, Flat]:
     low = atomic.load(record, (0, tile))
     if dtype.bits == 32:
         return uint32(low >> 32), (bitcast(uint32(low), dtype),)
@@ -142,7 +142,7 @@ def _look_back(combine: Combine, record: Tensor, tile: int, before: Flat) -> Fla
     """
     places, end = [k * simd.size + simd.lane() for k in range(_WINDOW // simd.size)], tile
     while True:
-        seen = [_peek(record, max(end - 1 - at, 0), before[0].dtype) for at in places]
+        seen = [_published(record, max(end - 1 - at, 0), before[0].dtype) for at in places]
         prefix, absent = (_first(seen, status) for status in (_PREFIX, _ABSENT))
         if absent < prefix:
             continue

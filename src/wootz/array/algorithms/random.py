@@ -45,7 +45,7 @@ from wootz.runtime.registry import DeviceLike
 
 __all__ = ["Generator", "default_rng"]
 
-Parameter = Array | NDArray[np.float64]
+Floats = Array | NDArray[np.float64]
 
 FORMAT_VERSION = 1
 
@@ -140,7 +140,7 @@ class Generator:
         draws = self.standard_normal(_shape(size, loc, scale), widened(element))
         return self._spread(_stretched, draws, element, scale * 0.5, loc)
 
-    def _read(self, parameter: object, element: DType) -> Parameter:
+    def _read(self, parameter: object, element: DType) -> Floats:
         """As floats that are at least as wide as the default where it is."""
         if isinstance(parameter, np.ndarray) or not is_array(parameter):
             return plain(parameter, float64)
@@ -149,9 +149,7 @@ class Generator:
     def _widened(self, parameter: object, element: DType) -> Array:
         return asarray(parameter, float64 if element is float64 else float, device=self.device)
 
-    def _spread(
-        self, f: ScalarFunction, draws: Array, dtype: DType, *parameters: Parameter
-    ) -> Array:
+    def _spread(self, f: ScalarFunction, draws: Array, dtype: DType, *parameters: Floats) -> Array:
         """`f` of the draws and the parameters, which is rounded to `dtype` only at the end."""
         wide = draws.dtype
         given = [p.astype(wide, copy=False) for p in parameters]
@@ -233,7 +231,7 @@ def restore(version: int, key: int, used: int, device: DeviceLike) -> Generator:
     return generator
 
 
-def _shape(size: Axes | None, *parameters: Parameter) -> tuple[int, ...]:
+def _shape(size: Axes | None, *parameters: Floats) -> tuple[int, ...]:
     shape = broadcast_shapes(*map(np.shape, parameters))
     wanted = shape if size is None else read_shape(size)
     if broadcast_shapes(shape, wanted) != wanted:

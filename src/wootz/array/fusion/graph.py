@@ -11,7 +11,7 @@ from wootz.array.core import Array
 from wootz.array.layouts import StridedLayout, broadcast
 from wootz.dtypes import DType
 from wootz.language import graph
-from wootz.language.graph import Domain, Element, Function, Places, Step, evaluated, value_of
+from wootz.language.graph import Domain, Element, Function, LoopPlaces, Step, evaluated, value_of
 from wootz.numpy.axes import broadcast_shapes
 
 Run: TypeAlias = Callable[[Sequence[object]], Sequence[Array]]
@@ -74,7 +74,7 @@ class KernelProgram(graph.StraightLine[int, Array]):
         super().__init__(domain)
         self._rank = rank
 
-    def placed(self, array: Array, places: Places) -> Array:
+    def placed(self, array: Array, places: LoopPlaces) -> Array:
         """Views may have added or dropped some axes of size 1."""
         if places is None and array.ndim == self._rank:
             return array

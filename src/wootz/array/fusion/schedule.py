@@ -22,7 +22,7 @@ from wootz.array.fusion.replay import Replay
 from wootz.array.layouts import StridedLayout
 from wootz.array.mapping import MapPlan, form_of, itself
 from wootz.array.memo import remember
-from wootz.language.graph import CannotFuse, Domain, Function, Places
+from wootz.language.graph import CannotFuse, Domain, Function, LoopPlaces
 
 MAX_NODES, MAX_ARRAYS, MAX_STAGES = 128, 32, 6
 """A larger graph is cut, so that a kernel's arguments and its compile time stay small. Its stages
@@ -126,7 +126,7 @@ class Schedule:
         before.span(domain.shape)
         count, operands = len(before.operands), before.operands + after.operands[len(reductions) :]
         plan = plan_for((f, op, finish), [None, *operands], count, domain.axes, True, True, False)
-        self._launch(functools.partial(_folded, plan), operands, roots, domain)
+        self._launch(functools.partial(_reduced, plan), operands, roots, domain)
 
 
 _maps: dict[Hashable, Run] = {}
@@ -137,7 +137,7 @@ def _applied(plan: MapPlan, operands: Sequence[object]) -> Any:
     return results if type(results) is tuple else (results,)
 
 
-def _folded(plan: ReductionPlan, operands: Sequence[object]) -> Any:
+def _reduced(plan: ReductionPlan, operands: Sequence[object]) -> Any:
     return plan.run([None, *operands])
 
 
@@ -154,7 +154,7 @@ def _view(node: Deferred) -> Array:
     return node.array
 
 
-def _places(root: Deferred, domain: Domain) -> Places:
+def _places(root: Deferred, domain: Domain) -> LoopPlaces:
     """Where the axes of a result lie in `domain`, if it has dropped the reduced ones."""
     rank = len(domain.shape)
     kept = tuple(axis - rank for axis in range(rank) if axis not in domain.axes)

@@ -37,7 +37,7 @@ def element_type(cx: Context, x: Object) -> NumberType:
     return numbers.type_of(cx, x.items[0] if isinstance(x, Matrix) else x)
 
 
-class Kind(ABC):
+class ArrayKind(ABC):
     def __init__(self, cx: Context) -> None:
         self.cx = cx
 

@@ -64,8 +64,8 @@ class StridedKind(Vectors):
         following: Value = ZERO  # The stride that would run on from the axes after this one.
         for size, stride, span in reversed(list(zip(x.shape, x.strides, old, strict=True))):
             is_long, span = b(ops.lt, ONE, size), b(ops.maximum, span, ONE)
-            meetings = (b(ops.eq, span, other) for other in (ONE, *new))
-            is_seam = functools.reduce(functools.partial(b, ops.or_), meetings, FALSE)
+            seams = (b(ops.eq, span, other) for other in (ONE, *new))
+            is_seam = functools.reduce(functools.partial(b, ops.or_), seams, FALSE)
             is_smooth = b(ops.or_, b(ops.not_, is_long), b(ops.eq, stride, following))
             is_reached = b(ops.and_, is_reached, b(ops.or_, is_seam, is_smooth))
             following = b(ops.select, is_long, b(ops.mul, stride, size), following)
@@ -94,7 +94,7 @@ class StridedKind(Vectors):
             return cx.call(REDUCERS[name].combiner(wide.dtype), total, term)
 
         start = REDUCERS[name].neutral(wide.dtype)
-        total = self.rounded(cx.call(iterables.folded, Builtin(name, step), start, x), result)
+        total = self.rounded(cx.call(iterables.combined, Builtin(name, step), start, x), result)
         return matrices.make(cx, (1,) * len(axes) * keepdims, [total])
 
     def matmul(self, a: Object, b: Object, shape: Sizes, dtype: DType) -> Object:

@@ -9,7 +9,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.dtypes import DType, bool_, int32
-from wootz.frontend.arrays.kind import Kind, Sizes
+from wootz.frontend.arrays.kind import ArrayKind, Sizes
 from wootz.frontend.operations import lifting, matrices
 from wootz.frontend.values import Matrix, NumberType, Object, Scalar, TileValue, expect, is_number
 from wootz.ir import ops, tiles
@@ -21,7 +21,7 @@ from wootz.numpy.primitives import Places, accumulator
 from wootz.numpy.reducers import REDUCERS, widened
 
 
-class Tiles(Kind):
+class Tiles(ArrayKind):
     def _shape(self, shape: Sizes) -> tuple[int, ...]:
         return lifting.checked_shape(self.cx, self.fixed(shape, "a tile")) if shape else ()
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from wootz import dtypes
 from wootz.dtypes import DType
-from wootz.frontend.arrays.kind import Kind, Sizes
+from wootz.frontend.arrays.kind import ArrayKind, Sizes
 from wootz.frontend.operations import arithmetic, matrices, numbers
 from wootz.frontend.operations.overflow import checks
 from wootz.frontend.values import NumberType, Object, Scalar, is_static, number
@@ -23,7 +23,7 @@ from wootz.numpy.reducers import REDUCERS, widened
 _WHAT = "a vector or matrix"
 
 
-class Vectors(Kind):
+class Vectors(ArrayKind):
     def _shape(self, shape: Sizes) -> tuple[int, ...]:
         return matrices.checked_shape(self.cx, self.fixed(shape, _WHAT))
 

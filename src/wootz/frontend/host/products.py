@@ -96,7 +96,7 @@ class _Product:
             x, y = factor(self.left, [*row, *k]), factor(self.right, [*k, *column])
             return arithmetic.apply(cx, "multiply", x, y)
 
-        total = reductions.fold(cx, "sum", wide, [length], term, along_rows=not self.columns)
+        total = reductions.total_of(cx, "sum", wide, [length], term, along_rows=not self.columns)
         return numbers.cast(cx, total, self.dtype)
 
 

@@ -29,13 +29,13 @@ def reduce(
             places = dict(zip([*kept, *reduced], [*outer, *inner], strict=True))
             return host.element(source, source.shape, [places[a] for a in range(rank)])
 
-        return fold(cx, name, dtype, lengths, term, along_rows=rank - 1 in reduced)
+        return total_of(cx, name, dtype, lengths, term, along_rows=rank - 1 in reduced)
 
     shape = [ONE if a in reduced else source.shape[a] for a in kept]
     return host.stored(host.generated(shape, at)) if kept else at(())
 
 
-def fold(
+def total_of(
     cx: Context,
     name: str,
     dtype: DType,

@@ -11,7 +11,7 @@ from wootz import dtypes
 from wootz.dtypes import DType
 from wootz.frontend.array_errors import refuse
 from wootz.frontend.arrays.host import HostArrays
-from wootz.frontend.arrays.kind import Kind, Sizes, element_type
+from wootz.frontend.arrays.kind import ArrayKind, Sizes, element_type
 from wootz.frontend.arrays.strided import StridedKind
 from wootz.frontend.arrays.tile import Tiles
 from wootz.frontend.arrays.vector import Vectors
@@ -39,7 +39,7 @@ from wootz.numpy.catalogue import SPELLINGS, respelt
 from wootz.numpy.dispatch import COMPILE_TIME, ArrayFunction
 
 
-def kind_of(cx: Context, *operands: Object) -> Kind:
+def kind_of(cx: Context, *operands: Object) -> ArrayKind:
     if any(isinstance(x, TileValue) for x in operands):
         return Tiles(cx)
     if host := cx.host_for(*operands):
@@ -178,7 +178,7 @@ def _flag(cx: Context, value: Object, name: str) -> bool:
     return bool(value) if is_static(value) else cx.require_constant(f"`{name}`")
 
 
-def _maker(cx: Context, shape: Sizes, *operands: Object) -> Kind:
+def _maker(cx: Context, shape: Sizes, *operands: Object) -> ArrayKind:
     """The kind of the operands, unless the result is too large for a thread."""
     kind = kind_of(cx, *operands)
     if type(kind) is not Vectors or (

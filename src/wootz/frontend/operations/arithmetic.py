@@ -32,7 +32,7 @@ from wootz.ir.core import OpKind, Value, constant, literal
 from wootz.language import complex_maths, composite, jvp_rules
 from wootz.language.composite import MAX_MULTIPLIED_POWER
 
-Function: TypeAlias = Callable[..., Object]
+OnNumbers: TypeAlias = Callable[..., Object]
 
 # Python's own integers are unbounded, and constants stay so until they meet a run-time value.
 _ON_PYTHON_INTS: dict[str, Callable[..., Object]] = {
@@ -108,7 +108,7 @@ def _counting(type: NumberType) -> NumberType:
     return type if type.dtype is not bool_ else INT if type.weak else NumberType(dtypes.int8)
 
 
-def _call_typed(cx: Context, function: Function, type: NumberType, *operands: Object) -> Object:
+def _call_typed(cx: Context, function: OnNumbers, type: NumberType, *operands: Object) -> Object:
     """Call a function written in Wootz on operands of exactly `type`; weakness is kept."""
     typed = [number(meet(cx, operand, type.dtype), weak=False) for operand in operands]
     return weakened(cx, cx.call(function, *typed), type.weak)
@@ -151,7 +151,7 @@ def _on_parts(cx: Context, name: str, type: NumberType, *operands: Object) -> Ob
     return numbers.from_parts([convert(cx, item, part) for item in result], type.weak)
 
 
-_FUNCTIONS: dict[str, Function] = {}
+_FUNCTIONS: dict[str, OnNumbers] = {}
 _ARITIES: dict[str, int] = {}
 _ON_ANY_NUMBER = ("where", "float_power", "logical_and", "logical_or", "logical_xor", "logical_not")
 

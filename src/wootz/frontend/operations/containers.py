@@ -13,7 +13,7 @@ import numpy as np
 
 from wootz.dtypes import bool_, int64
 from wootz.errors import CompileError
-from wootz.frontend.context import Context, NeedsConstant, Table
+from wootz.frontend.context import ConstantTable, Context, NeedsConstant
 from wootz.frontend.operations import (
     control,
     matrices,
@@ -207,7 +207,7 @@ def _is_constant(item: Object) -> bool:
     return is_number(item) and is_static(item)
 
 
-def _as_table(cx: Context, items: Items, *, joins: bool) -> Table | None:
+def _as_table(cx: Context, items: Items, *, joins: bool) -> ConstantTable | None:
     """The items, their type and an array of them, if they are constants that one array can hold."""
     if (length := as_int(items.length)) > MAX_TABULATED:
         cx.fail(

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from wootz.dtypes import int64
 from wootz.frontend.context import MAX_NESTING, Attempt, Context, Loop, Unreachable
 from wootz.frontend.operations import numbers, spills
-from wootz.frontend.operations.join import Fixed, Hole, Join, Template, allocations_in
+from wootz.frontend.operations.join import Fixed, Hole, Join, Skeleton, allocations_in
 from wootz.frontend.operations.overflow import checks
 from wootz.frontend.state import IRRELEVANT, RESULT, UNBOUND, Clash, Exit, MaybeBound, Slot
 from wootz.frontend.values import Instance, Object, clock, number
@@ -215,7 +215,7 @@ def repeat(
     join, entry = Join(cx, next(clock), is_parallel=loop.is_parallel), cx.state.__getitem__
     ends = [checks.known_range(cx, bound) for bound in bounds[:2]]
     variables = [(cx.frame, name) for name in sorted(loop.assigned)]
-    carried: dict[Slot, Template] = {
+    carried: dict[Slot, Skeleton] = {
         slot: _allowing_change(join, cx, slot) for slot in variables if entry(slot) is not UNBOUND
     }
     hoisted: set[Instance] = set()
@@ -241,8 +241,8 @@ def repeat(
 
 
 def _widened(
-    cx: Context, join: Join, path: _Path, carried: dict[Slot, Template]
-) -> dict[Slot, Template]:
+    cx: Context, join: Join, path: _Path, carried: dict[Slot, Skeleton]
+) -> dict[Slot, Skeleton]:
     """The templates that had to grow to cover what the body left."""
     entry, read, wider = cx.state.__getitem__, cx.state.after(path.changes), {}
     for slot in path.changes:
@@ -261,7 +261,7 @@ def _keeps_own_memory(cx: Context, path: _Path, slot: Slot) -> bool:
 
 
 def _attach_loop(
-    cx: Context, join: Join, path: _Path, results: dict[Slot, Template], bounds: Sequence[Value]
+    cx: Context, join: Join, path: _Path, results: dict[Slot, Skeleton], bounds: Sequence[Value]
 ) -> None:
     entry, read = cx.state.__getitem__, cx.state.after(path.changes)
     with path.inside(cx):
@@ -283,7 +283,7 @@ def _attach_loop(
         cx.state[slot] = join.fill(template, lambda _: next(values))
 
 
-def _allowing_change(join: Join, cx: Context, slot: Slot) -> Template:
+def _allowing_change(join: Join, cx: Context, slot: Slot) -> Skeleton:
     """A first guess for a variable that the loop assigns, which usually saves a second pass."""
     value, read = cx.state[slot], cx.state.__getitem__
     template = join.opened(value, read, constants=True)
@@ -296,7 +296,7 @@ def _run_body(
     join: Join,
     path: _Path,
     attempt: Attempt,
-    carried: dict[Slot, Template],
+    carried: dict[Slot, Skeleton],
     body: Callable[..., None],
 ) -> None:
     counter = [number(value, weak=True) for value in path.region.arguments]

@@ -1,6 +1,6 @@
 """Merges the values that different paths leave in a slot.
 
-A `Template` is what the paths have in common, with holes where they differ. `widen` grows one
+A `Skeleton` is what the paths have in common, with holes where they differ. `widen` grows one
 until it covers another value, `flatten` gives the IR values that a path puts in the holes, and
 `fill` makes the merged value from the results of an `if` or the arguments of a loop.
 """
@@ -79,10 +79,10 @@ class Compound:
 
     example: Object
     layout: Hashable
-    children: tuple[Template, ...]
+    children: tuple[Skeleton, ...]
 
 
-Template: TypeAlias = Fixed | Hole | Compound | Clash
+Skeleton: TypeAlias = Fixed | Hole | Compound | Clash
 
 
 class Join:
@@ -109,7 +109,7 @@ class Join:
         type = numbers.type_of(self.cx, number)
         return Hole(type, (), self._is_invariant(number), checks.is_narrowed(number))
 
-    def widen(self, template: Template, value: Object, read: Reader) -> Template:
+    def widen(self, template: Skeleton, value: Object, read: Reader) -> Skeleton:
         """A template that covers `value` as well: `template` itself, if that already does."""
         if isinstance(template, Clash):
             return _also_blaming(template, value)
@@ -147,7 +147,7 @@ class Join:
             return template
         return _compound(template.example, layout, wider)
 
-    def opened(self, value: Object, read: Reader, *, constants: bool = False) -> Template:
+    def opened(self, value: Object, read: Reader, *, constants: bool = False) -> Skeleton:
         """A template with a hole for each run-time part of `value`, so it can leave a region."""
         if isinstance(value, Scalar | Complex | TileValue) or (constants and is_number(value)):
             return self._hole_for(value)
@@ -169,7 +169,7 @@ class Join:
         cause = f"is {describe(value)} made inside a branch or loop, which cannot leave it"
         return Fixed(value, read) if escapes else Clash(cause, "make it beforehand", self.cx.b.span)
 
-    def _expanded(self, old: Object, read: Reader, other: Object) -> Template:
+    def _expanded(self, old: Object, read: Reader, other: Object) -> Skeleton:
         """One level of `old`, which has turned out not to be the only value."""
         if any(v is UNBOUND or isinstance(v, MaybeBound) for v in (old, other)):
             old = _as_maybe(old)
@@ -182,7 +182,7 @@ class Join:
             return self._clash(old, other)
         return Compound(old, layout, tuple(Fixed(child, read) for child in children))
 
-    def _widen_hole(self, hole: Hole, value: Object, read: Reader) -> Template:
+    def _widen_hole(self, hole: Hole, value: Object, read: Reader) -> Skeleton:
         if not isinstance(hole.type, NumberType):
             return hole
         if isinstance(value, Matrix) and not hole.shape:
@@ -231,7 +231,7 @@ class Join:
         part = tile_of(dtypes.real_part(hole.dtype), hole.shape)
         return [part] * (1 + (hole.dtype.kind == "c")) + [dtypes.bool_] * self._has_flag(hole)
 
-    def flatten(self, template: Template, value: Object, read: Reader) -> list[Value]:
+    def flatten(self, template: Skeleton, value: Object, read: Reader) -> list[Value]:
         """What `value` puts in the holes, converted where the builder stands."""
         if isinstance(template, Hole):
             if value is IRRELEVANT:
@@ -257,7 +257,7 @@ class Join:
         pairs = zip(template.children, children, strict=True)
         return [leaf for inner, child in pairs for leaf in self.flatten(inner, child, read)]
 
-    def fill(self, template: Template, take: Callable[[Type], Value]) -> Object:
+    def fill(self, template: Skeleton, take: Callable[[Type], Value]) -> Object:
         """The merged value. `take` gives the IR value for each hole in turn."""
         if isinstance(template, Hole):
             values = [take(type) for type in self._held_in(template)]
@@ -292,7 +292,7 @@ class Join:
         return tuple.__new__(type(expect(example, tuple)), children)
 
 
-def _compound(example: Object, layout: Hashable, children: Sequence[Template]) -> Template:
+def _compound(example: Object, layout: Hashable, children: Sequence[Skeleton]) -> Skeleton:
     """A compound with a part that cannot be merged cannot be merged either."""
     clashes = [child for child in children if isinstance(child, Clash) and layout is not MaybeBound]
     if not clashes:

@@ -129,7 +129,7 @@ def from_grid(cx: Context, grid: Object) -> Object:
     return make(cx, grid.shape, list(grid.flat)) if isinstance(grid, np.ndarray) else grid
 
 
-def elementwise(cx: Context, function: arithmetic.Function, *operands: Object) -> Object:
+def elementwise(cx: Context, function: arithmetic.OnNumbers, *operands: Object) -> Object:
     """`function` of numbers, or of the matching components of vectors and matrices."""
     if all(map(is_number, operands)):
         return function(*operands)

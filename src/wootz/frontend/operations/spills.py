@@ -19,7 +19,7 @@ from typing import cast
 from wootz.dtypes import int64
 from wootz.frontend.captures import same_value
 from wootz.frontend.context import Context, Loop
-from wootz.frontend.operations.join import Compound, Fixed, Hole, Join, Template
+from wootz.frontend.operations.join import Compound, Fixed, Hole, Join, Skeleton
 from wootz.frontend.state import Slot
 from wootz.frontend.values import (
     Instance,
@@ -188,17 +188,17 @@ def _forget_if_shared(cx: Context, owner: Instance) -> None:
         cx.state[owner, SPILL] = None
 
 
-def _template_of(spill: Spill) -> Template:
-    return cast(Template, spill.template)
+def _template_of(spill: Spill) -> Skeleton:
+    return cast(Skeleton, spill.template)
 
 
-def _spill_for(cx: Context, owner: Instance, items: Sequence[Object], template: Template) -> Spill:
+def _spill_for(cx: Context, owner: Instance, items: Sequence[Object], template: Skeleton) -> Spill:
     spill = current(cx, owner)
     is_fit = spill and _form(_template_of(spill)) == _form(template)
     return spill if spill and is_fit else _spill(cx, owner, items, template)
 
 
-def _spill(cx: Context, owner: Instance, items: Sequence[Object], template: Template) -> Spill:
+def _spill(cx: Context, owner: Instance, items: Sequence[Object], template: Skeleton) -> Spill:
     allocations: list[Op] = []
 
     def allocate(type: Type) -> Value:
@@ -287,12 +287,12 @@ def _is_storable(cx: Context, item: Object) -> bool:
     return _is_numeric(item)
 
 
-def _template(cx: Context, item: Object, constants: bool) -> Template | None:
+def _template(cx: Context, item: Object, constants: bool) -> Skeleton | None:
     """That of a number, a vector, or a tuple or object of them. With `constants`, it has a hole for
     those too.
     """
 
-    def opened(template: Template) -> Template:
+    def opened(template: Skeleton) -> Skeleton:
         if isinstance(template, Compound):
             return replace(template, children=tuple(map(opened, template.children)))
         if isinstance(template, Fixed) and constants:
@@ -303,7 +303,7 @@ def _template(cx: Context, item: Object, constants: bool) -> Template | None:
     return opened(join.opened(item, cx.state.__getitem__)) if _is_storable(cx, item) else None
 
 
-def _covering(cx: Context, items: Sequence[Object]) -> Template | None:
+def _covering(cx: Context, items: Sequence[Object]) -> Skeleton | None:
     """The template that all of `items` join in."""
     first, *others = _distinct(items)
     if isinstance(first, Instance) and not others:  # A choice can only be that very object.
@@ -313,17 +313,17 @@ def _covering(cx: Context, items: Sequence[Object]) -> Template | None:
     return widened if _form(widened) else None
 
 
-def _widened(cx: Context, template: Template, items: Iterable[Object]) -> Template:
+def _widened(cx: Context, template: Skeleton, items: Iterable[Object]) -> Skeleton:
     widen = functools.partial(_join(cx).widen, read=cx.state.__getitem__)
     return functools.reduce(widen, items, template)
 
 
-def _holds(cx: Context, template: Template, items: Sequence[Object]) -> bool:
+def _holds(cx: Context, template: Skeleton, items: Sequence[Object]) -> bool:
     are_storable = all(_is_storable(cx, item) for item in items)
     return are_storable and _widened(cx, template, _distinct(items)) is template
 
 
-def _form(template: Template | None) -> Object:
+def _form(template: Skeleton | None) -> Object:
     """What equal templates have in common; nothing unless all its leaves are holes for numbers."""
     if isinstance(template, Compound):
         children = [_form(child) for child in template.children]

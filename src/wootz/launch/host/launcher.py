@@ -11,7 +11,7 @@ import numpy as np
 
 from wootz.compiler import driver
 from wootz.frontend.captures import Observations
-from wootz.frontend.function import Result, translate_function
+from wootz.frontend.function import Returned, translate_function
 from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import ArrayType, CallSignature
 from wootz.launch.arguments import ArrayArgument, as_words
@@ -34,7 +34,7 @@ _PYTHON_NUMBERS = {"f": host_calls.FLOAT, "i": host_calls.INT, "b": host_calls.B
 
 
 class HostSpecialisation(Specialisation):
-    result: Result
+    result: Returned
 
     def translate(self, signature: CallSignature) -> Translation:
         translation, self.result = translate_function(
@@ -162,7 +162,7 @@ class _HostWriter(Writer):
         )
 
 
-def _boxing(result: Result) -> tuple[int, type | None]:
+def _boxing(result: Returned) -> tuple[int, type | None]:
     if result.is_none:
         return host_calls.NOTHING, None
     if result.number:

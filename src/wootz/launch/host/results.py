@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wootz.dtypes import DType, int64
-from wootz.frontend.function import Decoder
+from wootz.frontend.function import ResultDecoder
 from wootz.launch.arguments import ArrayArgument, array_argument
 from wootz.native import activation
 from wootz.runtime import registry, reports, sharing
@@ -35,7 +35,7 @@ def device_of(arrays: Iterable[Any]) -> Device:
     return registry.device("python" if "python" in homes else "cpu")
 
 
-def receive(make: Decoder, array_class: type[Strided], record: Any, *arguments: Any) -> Any:
+def receive(make: ResultDecoder, array_class: type[Strided], record: Any, *arguments: Any) -> Any:
     """`record` is the call's activation, and `arguments` are the arrays that it was given."""
     words = np.frombuffer(record, np.int64)
     arrays = _Arrays(int(words[activation.KEPT]), array_class, arguments)

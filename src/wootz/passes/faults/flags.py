@@ -91,7 +91,7 @@ class _Lowering(Rewriter):
         if lender:
             self.lender = lender
             self.bind(lender.results, self.unchanged(lender))
-            self.b.effect(ops.store, *self.loan(lender), _element(lender, 0))
+            self.b.effect(ops.store, *self.borrowed_element(lender), _element(lender, 0))
         else:
             self.mailboxes = self.b(ops.allocate, type=Pointer(Space.GROUP, int32), count=2)
             self.mailboxes.name = "fault signals"
@@ -273,7 +273,7 @@ class _Lowering(Rewriter):
             running = b(ops.and_, flags.running, is_quiet)
             self.flags = _Flags(running, running, b(ops.add, flags.turn, 1))
 
-    def loan(self, lender: Op) -> tuple[Value, Value]:
+    def borrowed_element(self, lender: Op) -> tuple[Value, Value]:
         """The address of the borrowed element."""
         return self[lender.result], constant(int32, 0)
 
@@ -282,12 +282,12 @@ class _Lowering(Rewriter):
         b, zero, one = self.b, _element(lender, 0), _element(lender, 1)
 
         def is_zero() -> Value:
-            found = b(ops.eq, b(ops.load, *self.loan(lender)), zero)
+            found = b(ops.eq, b(ops.load, *self.borrowed_element(lender)), zero)
             b.effect(ops.barrier)
             return found
 
         def spoil() -> list[Value]:
-            b.effect(ops.store, *self.loan(lender), b(ops.select, was_zero, one, zero))
+            b.effect(ops.store, *self.borrowed_element(lender), b(ops.select, was_zero, one, zero))
             return []
 
         was_zero = is_zero()

@@ -12,7 +12,7 @@ from wootz.passes.tiles.cpu.places import Place, Position, long_axes, number
 
 
 class ElementEvaluator:
-    """Computes those of `formulas`, each once, and reads the others at their `places`.
+    """Computes those of `lazy`, each once, and reads the others at their `places`.
 
     `current` gives the new value of what is no tile.
     """
@@ -20,12 +20,12 @@ class ElementEvaluator:
     def __init__(
         self,
         b: Builder,
-        formulas: Container[Op],
+        lazy: Container[Op],
         places: Mapping[Value, Place],
         current: Callable[[Value], Value],
     ) -> None:
         self.b = b
-        self.formulas = formulas
+        self.lazy = lazy
         self.places = places
         self.current = current
         self.known: dict[tuple[Value, Position], Value] = {}
@@ -39,7 +39,7 @@ class ElementEvaluator:
             op = value.op
             self.known[value, at] = (
                 self.computed(op, at)
-                if op and op in self.formulas
+                if op and op in self.lazy
                 else self.places[value].read(self.b, at)
             )
         return self.known[value, at]

@@ -126,7 +126,7 @@ def plan_lookahead(function: Function, plan: StoragePlan) -> dict[Op, Lookahead]
         (body,) = loop.regions
         if any(map(_repeats_tiles, body.walk())):
             continue
-        steps = [op for op in body.walk() if not op.regions and op not in plan.formulas]
+        steps = [op for op in body.walk() if not op.regions and op not in plan.lazy]
         following = dict(zip(body.arguments, body.results[1:], strict=True))
         ahead = Lookahead([], defined_in(body), following)
         ahead.accesses.extend(filter(ahead.foresees, steps))
@@ -149,5 +149,5 @@ def _work(op: Op, plan: StoragePlan) -> int:
     pending, fused = [op] * (can and tiles.involves_tiles(op)), set()
     while pending:
         fused.add(each := pending.pop())
-        pending += (v.op for v in each.operands if v.op in plan.formulas and v.op not in fused)
+        pending += (v.op for v in each.operands if v.op in plan.lazy and v.op not in fused)
     return sum(map(cost_of_one, fused))

@@ -74,7 +74,7 @@ class _Lowering(Rewriter):
         self.busy: list[Slot] = []
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if op in self.plan.formulas:
+        if op in self.plan.lazy:
             return op.results
         if not tiles.involves_tiles(op):
             return super().rewrite(op)
@@ -116,7 +116,7 @@ class _Lowering(Rewriter):
 
     def found_at(self, tile: Value) -> Place | None:
         """Where `tile` can be read without any work."""
-        while tile.op in self.plan.formulas and tile.op.kind is tiles.broadcast:
+        while tile.op in self.plan.lazy and tile.op.kind is tiles.broadcast:
             if not keeps_positions(tile.op):
                 return None
             tile = tile.op.operands[0]
@@ -135,7 +135,7 @@ class _Lowering(Rewriter):
     # Formulas
 
     def elements(self, b: Builder) -> ElementEvaluator:
-        return ElementEvaluator(b, self.plan.formulas, self.places, self.__getitem__)
+        return ElementEvaluator(b, self.plan.lazy, self.places, self.__getitem__)
 
     def lazy(self, tile: Value) -> LazyTile:
         return lambda b, at: self.elements(b).of(tile, tuple(at))

@@ -35,7 +35,7 @@ def keeps_positions(op: Op) -> bool:
     return isinstance(op.operands[0].type, Tile) and named == long_axes(op.operands[0].type)
 
 
-def _has_formula(op: Op) -> bool:
+def _can_be_lazy(op: Op) -> bool:
     is_local = op.kind.elementwise or op.kind in (tiles.arange, tiles.broadcast, tiles.slice_)
     return is_local and isinstance(op.result.type, Tile) and not transposes(op)
 
@@ -45,7 +45,7 @@ def _tiles_among(values: Iterable[Value]) -> list[Value]:
 
 
 class StoragePlan:
-    """`formulas` has the operations whose results are not stored.
+    """`lazy` has the operations whose results are not stored.
 
     `live` has, for each other operation, the stored tiles that are needed after it; and for each
     loop's region, those from outside that are needed in or after the loop. The `lent` tiles are
@@ -53,7 +53,7 @@ class StoragePlan:
     """
 
     def __init__(self, function: Function) -> None:
-        self.formulas = _choose_formulas(function.body)
+        self.lazy = _choose_lazy(function.body)
         self._sources: dict[Value, dict[Value, bool]] = {}
         self.live: dict[Op | Region, frozenset[Value]] = {}
         self.lent = {
@@ -67,7 +67,7 @@ class StoragePlan:
         """The stored tiles that `value` reads, and for each whether only at its own position."""
         if not _tiles_among([value]):
             return {}
-        if value.op is None or value.op not in self.formulas:
+        if value.op is None or value.op not in self.lazy:
             return {value: True}
         if value not in self._sources:
             self._sources[value] = self.inputs(value.op)
@@ -93,7 +93,7 @@ class StoragePlan:
         """What is needed before `region`, given what is needed after it."""
         live |= self.read_by(region.results)
         for op in reversed(region.ops):
-            if op in self.formulas:
+            if op in self.lazy:
                 continue
             self.live[op] = live = live.difference(op.results)
             if op.kind is ops.if_:
@@ -120,8 +120,8 @@ def _changed_spaces(op: Op) -> Collection[Space]:
     return [pointer_of(op.operands[0].type).space] if writes else []
 
 
-def _choose_formulas(body: Region) -> set[Op]:
-    cheap, crowded, formulas = _cheap(body), _crowded(body), set()
+def _choose_lazy(body: Region) -> set[Op]:
+    cheap, crowded, lazy = _cheap(body), _crowded(body), set()
     # For each tile, the loops that want its elements, each with its region. None wants them often.
     wanted: defaultdict[Value, set[tuple[object, Region | None]]] = defaultdict(set)
 
@@ -131,26 +131,26 @@ def _choose_formulas(body: Region) -> set[Op]:
         for op in reversed(region.ops):
             for inner in op.regions:
                 visit(inner)
-            users = wanted[op.result] if _has_formula(op) and op not in crowded else set()
+            users = wanted[op.result] if _can_be_lazy(op) and op not in crowded else set()
             if users and (op in cheap or [where for _, where in users] == [region]):
-                formulas.add(op)
+                lazy.add(op)
                 for operand in op.operands:
                     wanted[operand] |= users if keeps_positions(op) else {(op, None)}
             else:
-                repeats = _has_formula(op) and not keeps_positions(op)
+                repeats = _can_be_lazy(op) and not keeps_positions(op)
                 for position, operand in enumerate(op.operands):
                     is_apart = op.regions or op.kind in (tiles.concat, tiles.dot)
                     user = (op, position) if is_apart else op
                     wanted[operand].add((user, None if repeats else region))
 
     visit(body)
-    return formulas
+    return lazy
 
 
 def _crowded(body: Region) -> set[Op]:
     """The operations at which a chain is cut, so that no loop reads many tiles."""
     found, sources = set(), dict[Value, set[Value]]()
-    for op in filter(_has_formula, body.walk()):
+    for op in filter(_can_be_lazy, body.walk()):
         read = {each for tile in _tiles_among(op.operands) for each in sources.get(tile, [tile])}
         if len(read) > _MAX_SOURCES:
             found.add(op)
@@ -165,7 +165,7 @@ def _cheap(body: Region) -> set[Op]:
     A product of floats may not: it might fuse into a sum in one loop and be rounded in another.
     """
     costs: dict[Op, int] = {}
-    for op in filter(_has_formula, body.walk()):
+    for op in filter(_can_be_lazy, body.walk()):
         rounds = op.kind is ops.mul and dtype_of(op.result.type).is_float
         if not op.kind.elementwise:
             costs[op] = max((costs.get(v.op, 0) for v in op.operands[:1] if v.op), default=0)
@@ -178,4 +178,4 @@ def _cheap(body: Region) -> set[Op]:
 
 def _is_open(value: Value) -> bool:
     """Whether `value` would have to be stored if it were used twice, and else need not be."""
-    return value.op is not None and _has_formula(value.op)
+    return value.op is not None and _can_be_lazy(value.op)
