@@ -72,11 +72,14 @@ def counted(run):
 
 
 def figures(counts):
-    """Arguments, and a thread's own arrays, count as instructions but not as accesses."""
+    """Arguments, and a thread's own arrays, count as instructions but not as accesses.
+
+    A barrier counts once for each SIMD-group that waits at it, whatever the size of the groups.
+    """
     accesses = counts.loads + counts.stores
     return {
         "accesses": sum(n for (space, _), n in accesses.items() if space in ("device", "group")),
-        "barriers": counts.barriers.total(),
+        "barriers": counts.instructions["barrier"],
         "weighted instructions": sum(WEIGHTS[kind] * n for kind, n in counts.instructions.items()),
     }
 

@@ -116,7 +116,7 @@ def counted_reductions(device):
         by_row,
         exact.sum(1),
         {
-            "kernel": lambda: _row_sums(x, by_row, groups=len(x), group_size=128),
+            "kernel": lambda: _row_sums(x, by_row, groups=len(x), group_size=64),
             "array": lambda: x.sum(1),
         },
     )

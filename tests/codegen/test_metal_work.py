@@ -68,6 +68,44 @@ def test_division_by_an_argument_is_exact(device):
         np.testing.assert_array_equal(out.numpy().T, divmod(host, n))
 
 
+@wz.kernel
+def scale_rows(x, divisors, out):
+    i, j = wz.index(2)
+    out[i, j] = x[j] / divisors[i]
+
+
+def test_division_by_a_shared_float_is_correctly_rounded(device):
+    rng = np.random.default_rng(0)
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 3.4e38, 2e-38, 3, 2 - 2**-23, 2**30, 2**-78]
+    x, divisors = (
+        np.float32([*special, *rng.uniform(-2, 2, n) * 2.0 ** rng.integers(-most, most, n)])
+        for n, most in ((389, 120), (90, 35))
+    )
+    out = np.empty((len(divisors), len(x)), np.float32)
+    scale_rows(x, divisors, out, grid=out.shape, device=device)
+    with np.errstate(all="ignore"):
+        expected = x / divisors[:, None]
+    is_normal = (abs(expected) >= 2.0**-126) | (expected == 0)
+    np.testing.assert_array_equal(out[is_normal].view("u4"), expected[is_normal].view("u4"))
+    assert np.isnan(out[np.isnan(expected)]).all()
+
+
+@wz.fuse
+def softmax(x):
+    weights = wz.exp(x - x.max(1, keepdims=True))
+    total = weights.sum(1, keepdims=True)
+    return weights / total, total
+
+
+@pytest.mark.parametrize("length", [17, 102, 1027, 8199])
+def test_fused_rows_count_each_element_once_whatever_their_length(device, length):
+    host = np.random.default_rng(0).standard_normal((3, length + 1), np.float32)
+    found, total = softmax(wz.asarray(host, device=device)[:, 1:])
+    weights = np.exp(host[:, 1:] - host[:, 1:].max(1, keepdims=True), dtype=float)
+    np.testing.assert_allclose(total.numpy(), weights.sum(1, keepdims=True), rtol=1e-5)
+    np.testing.assert_allclose(found.numpy(), weights / weights.sum(1, keepdims=True), rtol=1e-5)
+
+
 @pytest.mark.parametrize("dtype", [wz.int8, wz.bfloat16, wz.float32])
 def test_a_thread_moves_four_elements_at_a_time_and_does_not_divide(emulator, dtype):
     x = wz.ones((5, 41), dtype, device=emulator)[:, 1:]

@@ -61,6 +61,7 @@ class StructuredWriter(ABC):
         self._users: dict[Value, _Use] = {}
         self._writes_before: dict[Op, int] = {}
         self._exits: dict[Region, _Exit] = {}
+        self._loops: dict[Region, Op | None] = {}
         self._tails: set[Op] = set()
         self._reading: set[Value] = set()
         self._is_located = False
@@ -94,10 +95,10 @@ class StructuredWriter(ABC):
 
     # What to write in line
 
-    def _plan(self, region: Region, exit: _Exit) -> bool:
+    def _plan(self, region: Region, exit: _Exit, loop: Op | None = None) -> bool:
         """Count the uses in `region`, and give whether it writes."""
         writes, last = 0, region.ops[-1] if region.ops else None
-        self._exits[region] = exit
+        self._exits[region], self._loops[region] = exit, loop
         for op in region.ops:
             self._writes_before[op] = writes
             if op.kind is not ops.assume:
@@ -107,7 +108,8 @@ class StructuredWriter(ABC):
             exits = self._tail_exits(op, exit) if op is last else None
             if exits:
                 self._tails.add(op)
-            inner = list(map(self._plan, op.regions, exits or _exits_of(op)))
+            around = itertools.repeat(op if op.kind in ops.LOOPS else loop)
+            inner = list(map(self._plan, op.regions, exits or _exits_of(op), around))
             writes += any(inner) or bool(op.kind.effects & Effect.WRITES)
         if last not in self._tails:
             self._use([*exit.values, exit.again], _Use(None, region, writes))
@@ -138,7 +140,7 @@ class StructuredWriter(ABC):
 
     def _is_inlined(self, op: Op, region: Region, text: str) -> bool:
         value, use = op.result, self._users.get(op.result)
-        if not use or self.uses[value] > 1 or use.region is not region:
+        if not use or self.uses[value] > 1 or self._loops[use.region] is not self._loops[region]:
             return False
         user = use.op.kind if use.op else None
         if op.kind.effects & ~Effect.READS or isinstance(value.type, Pointer | Lanes):
@@ -153,14 +155,19 @@ class StructuredWriter(ABC):
         is_product = op.kind is ops.mul and dtype_of(value.type).is_float
         if is_product and user in (ops.add, ops.sub, ops.neg):
             return False
-        is_on_line = (
-            use.op
-            and user is not ops.insert
-            and _line(use.op.span or self.span) == _line(self.span)
-        )
-        return value not in self._reading or (
-            bool(is_on_line or not use.op) and (use.writes == self._writes_before[op])
-        )
+        if value not in self._reading:
+            return True
+        is_on_line = not use.op or _line(use.op.span or self.span) == _line(self.span)
+        is_unchanged = (use.region, use.writes) == (region, self._writes_before[op])
+        return is_on_line and is_unchanged and user is not ops.insert
+
+    def _destination(self, result: Value) -> Expression | None:
+        """The variable of an outer branch, if to be yielded to that is all the use of `result`."""
+        use = self._users.get(result)
+        if not use or use.op or self.uses[result] > 1 or result.op not in use.region.ops:
+            return None
+        pairs = zip(*self._exits[use.region][:2], strict=False)
+        return next((self.value(to) for to, value in pairs if value is result and to.op), None)
 
     # Statements
 
@@ -270,13 +277,13 @@ class StructuredWriter(ABC):
         if self._depth >= _DEEPEST_BRANCH:
             for arm in range(2):
                 condition = c.unary("!", condition) if arm else condition
-                test, condition = (
-                    c.binary(outer, "&&", condition) if outer else condition,
-                    self.fresh(),
-                )
+                test = c.binary(outer, "&&", condition) if outer else condition
+                condition = self.fresh()
                 self.statements.append(Simple(f"bool {condition} = {test}", span))
                 guards[arm] = condition
-        variables = [] if is_tail else list(map(self.name, op.results))
+        given = {r: to for r in op.results if not is_tail and (to := self._destination(r))}
+        self.expressions |= given
+        variables = [] if is_tail else [given.get(r) or self.name(r) for r in op.results]
         then, otherwise = map(self._block, op.regions, guards)
         if len(variables) == 1 and not (then or otherwise or guards[0]):
             a, b = (arm.results[0] for arm in op.regions)
@@ -284,10 +291,11 @@ class StructuredWriter(ABC):
                 self._is_located = bool(span or self._reading & {a, b})
                 return c.choice(condition, self.value(a), self.value(b))
         has_defaults = not (is_tail or op.regions[1].ops or guards[0])
-        for position, variable in enumerate(variables):
-            declaration = f"{self.type(op.results[position].type)} {variable}"
-            default = self.value(op.regions[1].results[position]) if has_defaults else None
-            self.statements.append(Simple(f"{declaration} = {default}" if default else declaration))
+        for variable, (result, _, default) in zip(variables, ops.merged(op), strict=False):
+            place = variable if result in given else f"{self.type(result.type)} {variable}"
+            if has_defaults or result not in given:
+                text = f"{place} = {self.value(default)}" if has_defaults else place
+                self.statements.append(Simple(text))
         then += self._ending(op.regions[0], guards[0])
         otherwise += [] if has_defaults else self._ending(op.regions[1], guards[1])
         if guards[0]:
@@ -333,7 +341,5 @@ def _line(span: Span | None) -> object:
 
 def _hint(op: Op) -> str:
     """A name for a value that has none, after what it is read from."""
-    source = op.operands[0] if op.operands else None
-    if source and source.name and op.kind in (ops.load, ops.load_lanes):
-        return f"{source.name}_item" + "s" * (op.kind is ops.load_lanes)
-    return source.name if source and op.kind is ops.convert and not source.op else ""
+    array = op.operands[0].name if op.kind in (ops.load, ops.load_lanes) else ""
+    return array and f"{array}_item" + "s" * (op.kind is ops.load_lanes)

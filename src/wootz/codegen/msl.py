@@ -17,6 +17,7 @@ from wootz.dtypes import DType, bool_
 from wootz.errors import InternalError
 from wootz.integers import cdiv
 from wootz.ir import ops
+from wootz.ir.analyses.intervals import narrow_parameters
 from wootz.ir.core import Constant, Function, Op, Value, literal
 from wootz.ir.module import callee_of
 from wootz.ir.types import Lanes, Pointer, Space, Type, dtype_of, pointer_of
@@ -98,6 +99,8 @@ class _Writer(StructuredWriter):
         self.matrices: dict[tuple[Value, Value], tuple[object, Expression]] = {}
         self.builtins: set[str] = set()
         self.lanes: dict[Value, dict[int, Expression]] = {}
+        self.narrow = dict.fromkeys(narrow_parameters(function), Expression(""))
+        """Those of 64 bits that are declared as the 32 in which they fit, and their fields."""
         fenced = metal.is_fenced(function)
         self.device_qualifiers = "volatile " * overlapping + "coherent(device) " * fenced
 
@@ -105,10 +108,12 @@ class _Writer(StructuredWriter):
         words = metal.parameters(self.function, Namer())
         parameters = ["constant Arguments& arguments [[buffer(0)]]"]
         for value, name, slot in words:
-            self.expressions[value] = (
-                self.name(value, "v") if slot else Expression(f"arguments.{name}")
-            )
+            field = Expression(f"arguments.{name}")
+            self.expressions[value] = c.call("long", field) if value in self.narrow else field
+            if value in self.narrow:
+                self.narrow[value] = field
             if slot:
+                self.name(value, "v")
                 parameters.append(f"{self.type(value.type)} {self.value(value)} [[buffer({slot})]]")
         body = c.lines(self.body(self.function.body))
         builtins = (pair for pair in metal.BUILTINS.items() if pair[0] in self.builtins)
@@ -135,8 +140,11 @@ class _Writer(StructuredWriter):
             if self.uses[word.value] and not word.slot:
                 if gap := metal.WORD * position - end:
                     fields.append(f"char gap{next(gaps)}[{gap}];")
-                fields.append(f"{self.type(word.value.type)} {word.name};")
-                end = metal.WORD * (position + 1) - word.padding
+                type = dtypes.int32 if word.value in self.narrow else word.value.type
+                fields.append(f"{self.type(type)} {word.name};")
+                end = metal.WORD * position + (
+                    type.itemsize if isinstance(type, DType) else metal.WORD
+                )
         return fields or ["char gap;"]
 
     # Types and values
@@ -236,8 +244,13 @@ class _Writer(StructuredWriter):
     def write_select(self, op: Op, *operands: Expression) -> Expression:
         return c.choice(*operands)
 
-    def write_convert(self, op: Op, x: Expression) -> Expression:
+    def write_convert(self, op: Op, x: Expression) -> Expression | None:
         source, target = dtype_of(op.operands[0].type), dtype_of(op.result.type)
+        if (field := self.narrow.get(op.operands[0])) and target.is_integer:
+            self.expressions[op.result] = (
+                field if target is dtypes.int32 else c.call(self.type(target), field)
+            )
+            return None
         if source.bits == target.bits and source.kind + target.kind == "ui":
             return self.signed(target, x)
         is_back = source.bits == target.bits and target.kind == "u"

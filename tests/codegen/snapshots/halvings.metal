@@ -2,7 +2,7 @@
 using namespace metal;
 
 struct Arguments {
-    long grid0_;
+    int grid0_;
 };
 
 [[kernel, max_total_threads_per_threadgroup(64)]]
@@ -15,7 +15,7 @@ void halvings_(
 {
     int t1 = position.x;
     int t2 = int(group.x) * 64 + t1;
-    if (t2 < int(arguments.grid0_)) {
+    if (t2 < arguments.grid0_) {
         float value_ = x_[t2];
         float value_1_ = value_;
         while (value_1_ > 1.0f) {

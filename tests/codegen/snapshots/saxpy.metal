@@ -2,7 +2,7 @@
 using namespace metal;
 
 struct Arguments {
-    long grid0_;
+    int grid0_;
 };
 
 [[kernel, max_total_threads_per_threadgroup(64)]]
@@ -14,5 +14,5 @@ void saxpy_(
     uint3 position [[thread_position_in_threadgroup]])
 {
     int i_ = int(group.x) * 64 + int(position.x);
-    if (i_ < int(arguments.grid0_)) y_[i_] = fma(x_[i_], 2.0f, y_[i_]);
+    if (i_ < arguments.grid0_) y_[i_] = fma(x_[i_], 2.0f, y_[i_]);
 }

@@ -21,6 +21,7 @@ from wootz.integers import powers_below, round_up
 from wootz.language import group, simd
 from wootz.language.threads import cdiv, index
 from wootz.launch.kernel import Kernel
+from wootz.launch.specialise import target_of
 from wootz.operands import Number, ScalarFunction
 from wootz.runtime.base import Device
 
@@ -32,6 +33,11 @@ _FEW = 16
 def kind_of(device: Device) -> str:
     """The key of what is tuned for it."""
     return "cpu" if device.name == "cpu" else "gpu"
+
+
+def packs(device: Device) -> bool:
+    """Whether a thread moves 4 neighbours at once, even if they are not aligned."""
+    return not device.is_host and target_of(device).has_packed_accesses
 
 
 class Spread(NamedTuple):
@@ -95,7 +101,9 @@ class Split(NamedTuple):
 def split_among(team: int, lead: Spread, device: Device, tiles: int) -> Split:
     """A GPU's thread reads 16 bytes at once, and the CPU's lanes one element each."""
     is_wide = team > 1 and kind_of(device) == "gpu"
-    runs, width = (4, 8 if lead.dtype.itemsize < 4 else 4) if is_wide else (8, 1)
+    runs, width = (
+        (4, 8 if lead.dtype.itemsize < 4 and not packs(device) else 4) if is_wide else (8, 1)
+    )
     return Split(team, runs, width, team * runs * width * tiles)
 
 
@@ -132,7 +140,8 @@ class Lines:
                 self._templates.append((k, Template(device, *whole.along(kept))))
 
         chunks, count = split.chunks(length), math.prod(sizes)
-        size = max(split.team, simd.size if kind_of(device) == "cpu" else GROUP_SIZE)
+        usual = simd.size if kind_of(device) == "cpu" else GROUP_SIZE
+        size = split.team if split.team > simd.size else usual
         if split.team == 1:
             self._grid: Any = (count // sizes[-1] * chunks, sizes[-1])
         else:

@@ -25,12 +25,14 @@ from wootz.language import simd
 from wootz.language.elementwise import Elementwise
 from wootz.language.graph import Domain, Element, Function, Step, evaluated, value_of
 from wootz.language.threads import cdiv
+from wootz.passes.accesses.widen import PACKED
 from wootz.runtime.base import Device
 
 _MAX_TERMS = 2048
 """That one thread adds in turn. More would lose accuracy."""
 _MAX_HELD = 16
 """Elements of each operand that a GPU's thread keeps in registers, to read a row only once."""
+_LARGEST_TEAM = 512
 _MAX_STEPS = 2048
 """That a kernel's code holds, counting each pass and each held element."""
 _SMALL = 1 << 16
@@ -40,6 +42,10 @@ _ENOUGH_THREADS = {True: 1 << 7, False: 1 << 14}
 
 Output = tuple[int, DType, bool]
 """A result's number in the program, its type, and whether it has just one element for a row."""
+
+
+_Run = tuple[int, int, list[list[Element]]]
+"""Where a thread's run should start, where it does, and the operands of each of its elements."""
 
 
 class RowsSetup(NamedTuple):
@@ -81,16 +87,21 @@ def _plan(program: KernelProgram, outputs: tuple[Output, ...], domain: Domain) -
     *outer, length = lead.shape
     team = _team(length, device) if lines.has_long_runs(lead) else 1
     each, count = cdiv(length, team), math.prod(outer)
-    is_idle = count * team < _ENOUGH_THREADS[device.is_host] and count * length > _SMALL
+    width = PACKED if lines.packs(device) and team > 1 else 1
+    enough = _ENOUGH_THREADS[device.is_host]
+    if width > 1:  # Its threads are kept busy, since to share a total costs as much as 8 elements.
+        team = min(max(ceil_power(cdiv(length, _MAX_HELD)), 2), _LARGEST_TEAM)
+        each, enough = cdiv(length, team * width) * width, enough // width
+    is_idle = count * team < enough and count * length > _SMALL
     length_of_code = len(steps) + sum(k for k, step in enumerate(steps) if step[2] is not None)
     if each > _MAX_TERMS or is_idle or length_of_code > _MAX_STEPS:
         return None
     is_held = each <= _MAX_HELD and team > 1 and not device.is_host
     is_held &= length_of_code * ceil_power(each) <= _MAX_STEPS
     parked = _parking(program, outputs) if device.is_host else None
-    setup = RowsSetup(steps, outputs, ceil_power(each) if is_held else 0, parked)
+    setup = RowsSetup(steps, outputs, (each if width > 1 else ceil_power(each)) * is_held, parked)
     family = id(device), *[getattr(x, "dtype", type(x)) for x in operands]
-    launch = Lines(_fused, setup, Split(team, 1, 1, None), spreads, lead, device, family)
+    launch = Lines(_fused, setup, Split(team, 1, width, None), spreads, lead, device, family)
 
     def run(given: Sequence[object]) -> list[Array]:
         results = [template.new() for template in templates]
@@ -155,28 +166,47 @@ def _as_rows(values: Sequence[Any], domain: Domain) -> list[Spread | None] | Non
 def _fused(setup: RowsSetup, place: Chunk, functions: object, *values: lines.Along) -> None:
     (steps, outputs, held, parked), team, length = setup, place.split.team, place.count
     operands, targets = values[: -len(outputs)], values[-len(outputs) :]
-    places = [place.member + k * team for k in range(held)]
-    kept = [[x.get(min(j, length - 1)) for x in operands] for j in places]
+    width = place.split.width
 
-    def elements() -> Iterator[tuple[int, list[Element]]]:
-        for j, items in zip(places, kept, strict=True):
-            if j < length:
-                yield j, items
+    def read(first: int, may_overrun: bool = True) -> _Run:
+        """A run that would pass the row's end is moved back, onto elements of the one before."""
+        start = min(first, length - width) if may_overrun else first
+        start = max(start, 0) if width > 1 else start
+        return first, start, [[x.get(start + k) for x in operands] for k in range(width)]
+
+    count = held // width
+    is_whole = [width > 1 and n < count - 1 for n in range(count)]
+    kept = [read((place.member + n * team) * width, not is_whole[n]) for n in range(count)]
+
+    def elements(stores: bool) -> Iterator[tuple[int, list[Element], bool]]:
+        """Each with whether it is new. One that is not may be stored again, but not counted."""
+        for (first, start, run), whole in zip(kept, is_whole, strict=True):
+            # With no branch around a pass, the next can use what it has computed.
+            if whole or (width > 1 and not stores) or first < length:
+                for k, items in enumerate(run):
+                    yield (
+                        (start if width > 1 else first) + k,
+                        items,
+                        whole or width == 1 or start + k >= first,
+                    )
         if not held:
-            for j in range(place.member, length, team):
-                yield j, [x.get(j) for x in operands]
+            for first in range(place.member * width, length, team * width):
+                _, start, run = read(first, width > 1)
+                for k, items in enumerate(run):
+                    yield start + k, items, width == 1 or start + k >= first
 
     totals: tuple[Element, ...] = ()
     for k, (op, inputs, identity) in enumerate(steps):
         if identity is not None:
             total = identity
-            for j, items in elements():
+            for j, items, is_new in elements(stores=False):
                 found = evaluated(steps[:k], items, totals)
-                total = op(total, value_of(inputs[0], found, items))
+                term = value_of(inputs[0], found, items)
+                total = op(total, term) if is_new else total
                 if parked and k == _last_reduction(steps):
                     targets[parked[1]].set(j, found[parked[0]])
             totals = (*totals, _shared(op, total, team))
-    for j, items in elements():
+    for j, items, _ in elements(stores=True):
         known = (parked[0], targets[parked[1]].get(j)) if parked else (None, None)
         found = evaluated(steps, items, totals, known)
         for target, (number, _, is_small) in zip(targets, outputs, strict=True):

@@ -169,6 +169,18 @@ class Intervals:
         return max(0, high - low + 1)
 
 
+def narrow_parameters(function: Function) -> list[Value]:
+    """Those that the launch guarantees to be `SMALL`."""
+    promises = (op for op in function.body.ops if op.kind is ops.assume and "low" in op.attributes)
+    return [
+        op.operands[0]
+        for op in promises
+        if SMALL[0] <= op.attributes["low"]
+        and op.attributes["high"] <= SMALL[1]
+        and not op.operands[0].op
+    ]
+
+
 def exact_result(op: Op, operands: Sequence[Interval]) -> Interval | None:
     """The interval of what `op` makes of integers, if it is known and cannot have wrapped."""
     if op.kind not in _TRANSFER or not (found := _TRANSFER[op.kind](op, *operands)):

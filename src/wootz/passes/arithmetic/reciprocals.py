@@ -12,6 +12,7 @@ from typing import NamedTuple
 from wootz.dtypes import int32, uint32
 from wootz.integers import cdiv
 from wootz.ir import ops
+from wootz.ir.analyses.intervals import narrow_parameters
 from wootz.ir.core import Function, Op, Role, Value, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of, is_integer
@@ -51,13 +52,7 @@ def _uncast(value: Value) -> Value:
 class _Reducer(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
-        low, high = int32.limits
-        fitting = {
-            op.operands[0]
-            for op in function.body.ops
-            if op.kind is ops.assume
-            and low <= op.attributes.get("low", 2 * low) <= op.attributes["high"] <= high // 2
-        }
+        fitting = set(narrow_parameters(function))
         self.parameters = list(function.parameters)
         self.positions = {
             p: position

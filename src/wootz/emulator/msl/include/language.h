@@ -65,6 +65,12 @@ template <class T, int N> struct packed_vec;
             if constexpr (N != 3) return *(const __unaligned *)this;                    \
             else return {x, y, (&x)[2]};                                                \
         }                                                                               \
+        template <class U> __INLINE void operator=(vec<U, N> lanes) volatile {          \
+            *const_cast<packed_vec *>(this) = lanes;                                    \
+        }                                                                               \
+        __INLINE operator vec<T, N>() const volatile {                                  \
+            return *const_cast<const packed_vec *>(this);                               \
+        }                                                                               \
         __INLINE T &operator[](int k) { return (&x)[k]; }                               \
         __INLINE T operator[](int k) const { return (&x)[k]; }                          \
     };
