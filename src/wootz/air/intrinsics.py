@@ -194,14 +194,7 @@ def _atomics(space: int, tail: tuple[Type, ...], since: Version, until: Version)
         r"\.xchg\.([if]32)": update,
         r"\.load\.([if]32)": lambda t: (t, Pointer(t, space), *tail),
         r"\.store\.([if]32)": lambda t: (VOID, Pointer(t, space), t, *tail),
-        r"\.cmpxchg\.weak\.([if]32)": lambda t: (
-            t,
-            Pointer(t, space),
-            Pointer(t),
-            t,
-            I32,
-            *tail,
-        ),
+        r"\.cmpxchg\.weak\.([if]32)": lambda t: (t, Pointer(t, space), Pointer(t), t, I32, *tail),
     }
     if space == 1 or since >= (2, 9):
         shapes[r"\.(?:add|sub)\.(f32)"] = update

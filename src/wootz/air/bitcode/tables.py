@@ -13,17 +13,7 @@ from collections.abc import Sequence
 from wootz.air.bitcode.stream import Bitstream, signed
 from wootz.native.module import Constant, InlineAssembly, LLVMFunction, Value
 from wootz.native.text import float_bits, unquote
-from wootz.native.types import (
-    Array,
-    Float,
-    FunctionType,
-    Int,
-    Pointer,
-    Struct,
-    Type,
-    Vector,
-    Void,
-)
+from wootz.native.types import Array, Float, FunctionType, Int, Pointer, Struct, Type, Vector, Void
 
 _FLOAT_CODES = {"float": 3, "double": 4, "half": 10, "bfloat": 23}
 
