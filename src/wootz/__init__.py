@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from wootz.array.mapping import Ref as Ref
     from wootz.interop import mlx as mlx
     from wootz.interop import torch as torch
+    from wootz.interop.shapes import ShapeDtype as ShapeDtype
     from wootz.language import atomic as atomic
     from wootz.language import group as group
     from wootz.language import simd as simd
@@ -120,13 +121,14 @@ _EAGER = [
 ]
 _MODULES = {
     **{name: name for name in ("fft", "linalg", "metal", "random", "testing", "tile")},
-    **{name: f"interop.{name}" for name in ("mlx", "torch")},
+    **{name: f"interop.{name}" for name in ("jax", "mlx", "torch")},
     **{name: f"language.{name}" for name in ("atomic", "group", "simd")},
 }
 _LAZY = {
     "array.fusion": "fuse",
     "array.inspection": "__array_namespace_info__ can_cast finfo iinfo isdtype result_type",
     "array.mapping": "Ref",
+    "interop.shapes": "ShapeDtype",
     "launch.autotune": "autotune",
     "profiling": "Profile Timing benchmark profile",
     "recording": "Recording record",
@@ -148,7 +150,7 @@ if not TYPE_CHECKING:
             found = getattr(module, name)
         elif name == "__all__":
             every = {*_EAGER, *_MODULES, *_HOMES, *_array_functions()}
-            found = sorted(every - {"mlx", "testing", "torch"})
+            found = sorted(every - {"jax", "mlx", "testing", "torch"})
         elif name[0] != "_" and name in _array_functions():
             _publish(__name__, [found := _array_functions()[name]])
         else:

@@ -36,7 +36,9 @@ def test_tangents_are_those_of_mlx():
     assert_close(ours[0], theirs[0])
 
 
-def test_a_second_derivative_is_an_error_and_not_zero():
-    slope = mx.grad(lambda x: wave_op(x, POINT[1], 1).sum())
-    with pytest.raises(RuntimeError, match="differentiated again"):
-        mx.grad(lambda x: slope(x).sum())(POINT[0])
+def test_second_derivatives_are_those_of_mlx():
+    def curvature(f):
+        slope = mx.grad(lambda x: f(x, POINT[1], 1.5).sum())
+        return mx.grad(lambda x: slope(x).sum())(POINT[0])
+
+    assert_close(curvature(wave_op), curvature(reference))

@@ -32,6 +32,7 @@ class StandIn:
 
     def __init__(self):
         self.launches, self.blocks, self.handles = [], {}, [None]
+        self.queued, self.captures, self.destructors = [], {}, {}
         self.context, self.failure = 0, SUCCESS
 
     def library(self):
@@ -88,6 +89,29 @@ class StandIn:
         self.blocks[start] = block
         return put(address, start)
 
+    def cuMemHostAlloc(self, address, size):
+        self.handles.append(block := ctypes.create_string_buffer(size))
+        put(address, ctypes.addressof(block))
+
+    def cuStreamGetCaptureInfo_v2(self, stream, state, _, graph):
+        put(state, stream in self.captures)
+        put(graph, self.captures.get(stream, 0))
+
+    def cuEventCreate(self, event):
+        self._give(event, None)
+
+    def cuEventRecord(self, event, stream):
+        self.handles[event] = stream
+
+    def cuStreamWaitEvent(self, stream, event):
+        self.queued.append((stream, "waits for", self.handles[event]))
+
+    def cuUserObjectCreate(self, made, argument, destroy):
+        self._give(made, lambda: ctypes.CFUNCTYPE(None, WORD)(destroy)(argument))
+
+    def cuGraphRetainUserObject(self, graph, made):
+        self.destructors[graph] = self.handles[made]
+
     def cuMemFree_v2(self, address):
         del self.blocks[address]
 
@@ -115,6 +139,7 @@ class StandIn:
 
     def cuLaunchKernel(self, function, groups, _y, _z, size, _b, _c, memory, stream, places):
         self.launches.append(self._launched(function, groups, size, memory, places))
+        self.queued.append((stream, "launches in", self.context))
 
     def cuGraphCreate(self, graph):
         self._give(graph, [])

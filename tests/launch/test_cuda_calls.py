@@ -93,3 +93,35 @@ def test_ctrl_c_ends_a_wait_for_work_that_does_not(gpu, driver, wait):
         wait(x)
     driver.failure = SUCCESS
     assert x.tolist() == [1, 2]
+
+
+def test_a_thread_with_no_context_is_left_with_none(gpu, driver):
+    kernel, x = wz.kernel(scale), wz.empty(8, wz.int64, device=gpu)
+    for _ in range(2):
+        kernel(x, 2, grid=8)
+    assert driver.context == 0 and driver.queued == [(0, "launches in", gpu.context)] * 2
+
+
+def test_work_on_another_stream_stays_in_order_with_the_default_one(gpu, driver):
+    kernel, x = wz.kernel(scale), wz.empty(8, wz.int64, device=gpu)
+    with gpu.working_on([77]):
+        for _ in range(2):
+            kernel(x, 2, grid=8)
+    kernel(x, 2, grid=8)
+    launch = "launches in", gpu.context
+    there, back = (77, "waits for", 0), (0, "waits for", 77)
+    assert driver.queued == [there, (77, *launch), (77, *launch), back, (0, *launch)]
+
+
+def test_a_captured_graph_keeps_its_memory_until_it_is_destroyed(gpu, driver):
+    driver.captures[77] = graph = 5
+    with gpu.working_on([77]):
+        wz.kernel(scale)(wz.empty(2**10, wz.int64, device=gpu), 2, grid=8)
+        with pytest.raises(RuntimeError, match="wait for the GPU, which a CUDA graph cannot"):
+            gpu.wait()
+    assert driver.queued == [(77, "launches in", gpu.context)]
+    gpu.wait()
+    held = gpu.memory().used
+    driver.destructors[graph]()
+    gpu.wait()
+    assert held - gpu.memory().used == 2**13

@@ -1,5 +1,6 @@
 """Other libraries' arrays on an NVIDIA GPU. Each test needs the GPU and its library."""
 
+import contextlib
 import gc
 
 import numpy as np
@@ -161,3 +162,65 @@ def test_jax_arrays_are_read_in_place_and_never_written(gpu, monkeypatch):
     for frozen in (x, wz.from_dlpack(x)):
         with pytest.raises(ValueError, match="read-only"):
             add(frozen, 1, grid=N)
+
+
+@wz.kernel
+def pick(x, places, out):
+    out[wz.index()] = x[places[wz.index()]] ** 2
+
+
+def test_a_launch_does_not_wait_behind_the_default_stream():
+    library = Torch()
+    torch, x, stream = library.module, library.full(0), library.module.cuda.Stream()
+    for is_stalled in False, True:
+        library.synchronize()
+        if is_stalled:
+            torch.cuda._sleep(500 * SLOW)
+        with torch.cuda.stream(stream):
+            add(x, 1, grid=N)
+        stream.synchronize()
+    assert not torch.cuda.default_stream().query()
+    assert set(x.tolist()) == {2}
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_launches_and_both_passes_of_an_operator_are_captured(gpu, is_warm):
+    torch = Torch().module
+    own = wz.kernel(pick.__wrapped__)
+    op = wz.torch.function(own, {"out": lambda x, places: places.shape})
+    x, places = torch.ones(4, device="cuda"), torch.tensor([3, 3, 0], device="cuda")
+
+    def step():
+        add(x, 1, grid=4)
+        every_other = torch.stack([x, x], 1)[:, 0].requires_grad_()  # Its shadow is Wootz's.
+        return torch.autograd.grad(op(every_other, places).sum(), every_other)[0]
+
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(2 * is_warm):
+            step()
+        x.fill_(0)
+    with torch.cuda.graph(graph, stream=stream):
+        slopes = step()
+    for value in 1, 2, 3:
+        graph.replay()
+        assert slopes.tolist() == [2 * value, 0, 0, 4 * value]
+    places.fill_(4)
+    graph.replay()
+    torch.cuda.synchronize()
+    with pytest.raises(IndexError):
+        gpu.synchronize()
+
+
+@pytest.mark.parametrize("on_a_side", [False, True])
+def test_a_fault_spoils_the_outputs_and_arrives_at_the_next_call(on_a_side):
+    library = Torch()
+    torch, op = library.module, wz.torch.function(pick, {"out": lambda x, places: places.shape})
+    with library.side_stream() if on_a_side else contextlib.nullcontext():
+        x, good, bad = library.full(3), *(torch.tensor([0, k], device="cuda") for k in (1, N))
+        for _ in range(3):
+            assert op(x, good).tolist() == [9, 9]
+            assert op(x, bad).isnan().all()
+            with pytest.raises(IndexError, match="in thread 1 of `pick`"):
+                op(x, good)

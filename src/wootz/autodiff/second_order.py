@@ -37,7 +37,9 @@ def refuse_higher(name: str) -> NoReturn:
 def _carrier(kernel: Kernel) -> Kernel:
     if kernel._function is with_tangents:
         refuse_higher(kernel.__name__)
-    return Kernel(with_tangents, group_size=kernel._group_size, **kernel._options)
+    return Kernel(with_tangents, group_size=kernel._group_size, **kernel._options)._seeing(
+        kernel._seen
+    )
 
 
 class Derivatives(NamedTuple):

@@ -331,7 +331,7 @@ LOWERING: tuple[Step, ...] = (
     # It reads the alignments, and needs the neighbours that unguarding has brought together.
     Pass(widen_accesses, lambda c: [c.target.packs_in], when=widens),
     # A vector's lanes report one at a time, so reports are expanded only now.
-    Pass(lower_reports, cleans=True),
+    Pass(lower_reports, lambda c: [c.target.has_alarm], cleans=True),
     # The rest is for LLVM on the CPU, and comes last so that no other pass meets it.
     Pass(hide_periodic_indices, when=left_to_llvm),
     Pass(insert_safepoints, when=lambda c: not simt(c) and may_run_long(c)),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wootz import dtypes
 from wootz.dtypes import DType, float32, float64, int64
 from wootz.errors import CompileError, Span
-from wootz.frontend.captures import Guard
+from wootz.frontend.captures import Guard, Observations
 from wootz.frontend.context import Context, GridFacts, NeedsConstant, Unreachable
 from wootz.frontend.operations import numbers, views
 from wootz.frontend.operations.overflow.pruning import prune_checks
@@ -57,14 +57,24 @@ class Translation(NamedTuple):
 
 
 def translate_kernel(
-    kernel: FunctionType, signature: CallSignature, *, boundscheck: bool, fastmath: bool = False
+    kernel: FunctionType,
+    signature: CallSignature,
+    *,
+    boundscheck: bool,
+    fastmath: bool = False,
+    seen: Observations | None = None,
 ) -> Translation:
-    """With `fastmath`, threads hold weak floats in float32, unless some argument is a double."""
+    """With `fastmath`, threads hold weak floats in float32, unless some argument is a double.
+
+    The host's objects that have been `seen` are taken to be as they were then.
+    """
     doubles = any(holds_doubles(type) for _, type in signature.arguments)
     body = Region()
     held = float32 if fastmath and not doubles else float64
     cx = Interpreter(kernel, body, held, boundscheck=boundscheck)
     cx.invariants = Invariants(body.arguments)
+    if seen:
+        cx.captures.assume(seen)
     limit, group_size = SMALL if signature.small_grid else _LARGE, signature.group_size
     threads = [_integer(cx, f"grid{axis}", 1, limit) for axis in range(signature.rank)]
     cx.grid = grid = GridFacts(threads, group_size)

@@ -8,66 +8,75 @@ from typing import Any
 import mlx.core as mx
 
 from wootz.array.creation import from_dlpack
-from wootz.interop.operation import Application, CustomOperator, Outputs
+from wootz.interop.applications import Application, OwnArrays
+from wootz.interop.operators import Backward, Definition, Outputs, one_or_all
+from wootz.interop.trees import ARRAY
 from wootz.launch.kernel import Kernel
 
 __all__ = ["function"]
 
 
-def function(kernel: Kernel, outputs: Outputs, **launch: Any) -> Callable[..., Any]:
-    """`kernel` as a function of MLX's arrays, which returns its outputs and has a gradient.
+def function(
+    kernel: Kernel, outputs: Outputs, *, backward: Backward | None = None, **launch: Any
+) -> Callable[..., Any]:
+    """`kernel` as a function of MLX's arrays, which returns its outputs and has derivatives.
 
     The parameters are those of `wz.torch.function`. A call evaluates its arguments, so it cannot
     be part of `mx.compile` or `mx.vmap`.
     """
-    operation = CustomOperator(kernel, outputs, launch, lambda value: isinstance(value, mx.array))
+    definition = Definition(kernel, outputs, backward, launch, _kind_of)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        application = Application(operation, arguments, keywords)
-
-        def forward(*arrays: mx.array) -> tuple[mx.array, ...]:
-            return _theirs(application.forward(_ours(arrays)))
-
-        def backward(primals: Any, cotangents: Any, _: Any) -> Any:
-            arrays = _several(primals)
-            found = application.backward(
-                _ours(arrays), _ours(_several(cotangents)), range(len(arrays))
-            )
-            return _first_order(_theirs(found), (*arrays, *_several(cotangents)))
-
-        def push(primals: Any, tangents: Any) -> Any:
-            arrays, changes = _several(primals), _several(tangents)
-            found = application.tangents(_ours(arrays), _ours(changes))
-            return _first_order(_theirs(found), (*arrays, *(t for t in changes if t is not None)))
-
-        differentiable = mx.custom_function(forward)
-        differentiable.vjp(backward)
-        differentiable.jvp(push)
-        results: Any = differentiable(*application.theirs.values())
-        return results[0] if len(results) == 1 else results
+        return one_or_all(_call(definition, *definition.apply(arguments, keywords)))
 
     return call
 
 
-def _first_order(results: tuple[mx.array, ...], sources: Sequence[mx.array]) -> Any:
-    """`results`, tied to their sources by a rule that raises, lest they pass for constants."""
+def _kind_of(value: Any) -> str | None:
+    return ARRAY if isinstance(value, mx.array) else None
 
-    def refuse(*_: Any) -> None:
-        raise RuntimeError("a kernel's derivative cannot be differentiated again by MLX")
 
-    tied = mx.custom_function(lambda *_: results)
-    tied.vjp(refuse)
-    tied.jvp(refuse)
-    return tied(*sources)
+def _call(definition: Definition, application: Application, arrays: Sequence[Any]) -> Any:
+    def forward(*given: mx.array) -> tuple[mx.array, ...]:
+        ours = [from_dlpack(array, device=application.form.device) for array in given]
+        results = application.evaluate(OwnArrays(), ours)
+        return tuple(mx.from_dlpack(result.to_device("cpu")) for result in results)
+
+    def backward(primals: Any, cotangents: Any, results: Any) -> Any:
+        primals, cotangents, results = map(_several, (primals, cotangents, results))
+        if definition.backward and not application.derivatives:
+            found = dict(enumerate(definition.pull_back(application, primals, results, cotangents)))
+        else:
+            inputs, outputs = _inexact(primals), _inexact(results)
+            seeds = [cotangents[k] for k in outputs]
+            derived = application.derived(True, inputs, outputs)
+            found = dict(zip(inputs, _call(definition, derived, [*primals, *seeds]), strict=True))
+        return _or_zeros(found, primals)
+
+    def push(primals: Any, tangents: Any) -> Any:
+        primals, tangents = _several(primals), _several(tangents)
+        types = application.results([array.shape for array in primals])
+        results = [mx.zeros(shape, getattr(mx, dtype.name, mx.bool_)) for shape, dtype in types]
+        inputs, outputs = _inexact(tangents), _inexact(results)
+        derived = application.derived(False, inputs, outputs)
+        found = _call(definition, derived, [*primals, *[tangents[k] for k in inputs]])
+        return _or_zeros(dict(zip(outputs, found, strict=True)), results)
+
+    differentiable = mx.custom_function(forward)
+    differentiable.vjp(backward)
+    differentiable.jvp(push)
+    return differentiable(*arrays)
+
+
+def _inexact(arrays: Sequence[Any]) -> list[int]:
+    return [k for k, x in enumerate(arrays) if x is not None and mx.issubdtype(x.dtype, mx.inexact)]
+
+
+def _or_zeros(found: dict[int, Any], models: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(
+        mx.zeros_like(x) if found.get(k) is None else found[k] for k, x in enumerate(models)
+    )
 
 
 def _several(arrays: Any) -> tuple[Any, ...]:
     return (arrays,) if isinstance(arrays, mx.array) else tuple(arrays)
-
-
-def _ours(arrays: Sequence[mx.array | None]) -> list[Any]:
-    return [None if array is None else from_dlpack(array) for array in arrays]
-
-
-def _theirs(arrays: Sequence[Any]) -> tuple[mx.array, ...]:
-    return tuple(mx.from_dlpack(array) for array in arrays)

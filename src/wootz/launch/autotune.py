@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from wootz.launch.kernel import Kernel
@@ -14,6 +14,7 @@ from wootz.native import locks
 from wootz.provenance import host_only
 
 if TYPE_CHECKING:
+    from wootz.frontend.captures import Observations
     from wootz.launch.tuning.tuner import Tuner
 
 Config: TypeAlias = dict[str, Any]
@@ -85,11 +86,15 @@ class TunedKernel(Kernel):
     def _tuner(self) -> Tuner:
         from wootz.launch.tuning.tuner import Tuner
 
-        plain = Kernel(self._function, group_size=self._group_size, **self._options)
-        return Tuner(plain, self._configs, self._key)
+        return Tuner(super()._seeing(self._seen), self._configs, self._key)
+
+    def _seeing(self, seen: Observations | None) -> Kernel:
+        tuned = TunedKernel(super()._seeing(None), self._configs, self._key)
+        tuned._seen = seen
+        return tuned
 
     def _first_call(self, /, *arguments: Any, **keywords: Any) -> None:
-        object.__setattr__(self, "__call__", self._tuner.launch)
+        self._entry = self._tuner.launch
         self._tuner.launch(*arguments, **keywords)
 
     def inspect(
@@ -108,17 +113,9 @@ class TunedKernel(Kernel):
         query = {"target": target, "after": after, "arch": arch, "derivative": derivative}
         return self._tuner.inspect(query, arguments, launch)
 
-    def vjp(self, /, *arguments: Any, **launch: Any) -> None:
-        """As a kernel's, with the fastest configuration whose derivative fits."""
-        self._tuner.differentiate("vjp", arguments, launch)
-
-    def backward(self, /, *arguments: Any, **launch: Any) -> None:
-        """As a kernel's, with the fastest configuration whose derivative fits."""
-        self._tuner.differentiate("backward", arguments, launch)
-
-    def jvp(self, /, *arguments: Any, **launch: Any) -> None:
-        """As a kernel's, with the fastest configuration whose derivative fits."""
-        self._tuner.differentiate("jvp", arguments, launch)
+    def _launch_derivative(self, name: str, arguments: Sequence[Any], launch: Any) -> None:
+        """With the fastest configuration whose derivative fits."""
+        self._tuner.differentiate(name, arguments, launch)
 
 
 _BY_NAME = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY

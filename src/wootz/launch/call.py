@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar, cast
 
+from wootz.errors import Span
 from wootz.frontend.signature import SMALL, CallSignature, StaticType
 from wootz.integers import cdiv
 from wootz.ir.core import Geometry
@@ -36,6 +38,9 @@ class Invocation(NamedTuple):
         """With its arrays on `device`."""
         staging = Staging(device, self.arrays, in_place=True)
         return staging, Call(self, staging.views, wants_alignment=device.wants_alignment)
+
+    def on_their_streams(self, device: Device) -> AbstractContextManager[None]:
+        return dlpack.on_their_streams(device, (array.given for array in self.arrays.values()))
 
     def in_place(self, *, wants_alignment: bool) -> Call:
         return Call(
@@ -112,8 +117,7 @@ class Call:
         for position, span in specialisation.written.items():
             array = arrays[self.arrays[position]]
             if not array.view._writable:
-                lines = span.describe("note", "it is written here") if span else []
-                raise ValueError("\n".join([f"the array `{array.name}` is read-only", *lines]))
+                raise read_only(array.name, span)
         return [self.arrays[position] for position in specialisation.written]
 
     def may_alias(self, specialisation: Specialisation) -> bool:
@@ -137,6 +141,11 @@ class Call:
         device.launch(Launch(specialisation.name, variant.program, words, first_site, *sizes))
 
 
+def read_only(name: str, span: Span | None) -> ValueError:
+    lines = span.describe("note", "it is written here") if span else []
+    return ValueError("\n".join([f"the array `{name}` is read-only", *lines]))
+
+
 def finish(
     device: Any, arrays: Mapping[int, ArrayArgument], staging: Staging, written: Sequence[int]
 ) -> None:
@@ -144,15 +153,8 @@ def finish(
     foreign = [array for array in arrays.values() if not isinstance(array.given, Strided)]
     if device.is_on_foreign_queue() and not staging.moved:
         return
-    streams = {
-        dlpack.current_stream(array.given) if device.is_cuda and not array.is_host else None
-        for array in foreign
-    }
-    if None in streams:
+    if any(not device.is_cuda or dlpack.current_stream(array.given) is None for array in foreign):
         try:
             device.synchronize_implicitly()
         finally:
             staging.bring_back(written)
-    else:
-        for stream in streams.difference([0, dlpack.LEGACY_STREAM]):
-            device.precede(stream)

@@ -6,12 +6,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
+from wootz.launch import pytorch
 from wootz.launch.compiled import Compiled
 from wootz.launch.grid import read_group_size
 from wootz.native import locks
 from wootz.provenance import host_only
 
 if TYPE_CHECKING:
+    from wootz.frontend.captures import Observations
     from wootz.launch.derivatives.launcher import DerivativeLauncher
     from wootz.launch.kernel_launcher import KernelLauncher
     from wootz.runtime.registry import DeviceLike
@@ -27,6 +29,7 @@ class Kernel(Compiled):
     """
 
     is_kernel = True
+    _seen: Observations | None = None
 
     if TYPE_CHECKING:
 
@@ -57,7 +60,14 @@ class Kernel(Compiled):
         from wootz.launch.kernel_launcher import KernelLauncher
         from wootz.launch.specialise import Options
 
-        return KernelLauncher(self._function, Options(**self._options), self._group_size)
+        options = Options(**self._options, seen=self._seen)
+        return KernelLauncher(self._function, options, self._group_size)
+
+    def _seeing(self, seen: Observations | None) -> Kernel:
+        """A kernel like it, for which what it captures stays as it was `seen`."""
+        kernel = Kernel(self._function, group_size=self._group_size, **self._options)
+        kernel._seen = seen
+        return kernel
 
     @overload
     def inspect(self, /, *arguments: Any, target: Literal["metallib"], **launch: Any) -> bytes: ...
@@ -96,18 +106,27 @@ class Kernel(Compiled):
         The shadow of each `wz.Dual` turns from the gradient by its array after the launch into
         that by its array before.
         """
-        self._vjp.plans.entry(*arguments, **launch)
+        self._differentiate("vjp", arguments, launch)
 
     def backward(self, /, *arguments: Any, **launch: Any) -> None:
         """`vjp` without its launch.
 
         Given the arrays as they were before one, it updates the shadows and changes nothing else.
         """
-        self._backward.plans.entry(*arguments, **launch)
+        self._differentiate("backward", arguments, launch)
 
     def jvp(self, /, *arguments: Any, **launch: Any) -> None:
         """Launch the kernel, and carry the tangent in the shadow of each `wz.Dual` along."""
-        self._jvp.plans.entry(*arguments, **launch)
+        self._differentiate("jvp", arguments, launch)
+
+    def _differentiate(self, name: str, arguments: Sequence[Any], launch: dict[str, Any]) -> None:
+        if pytorch.is_traced():
+            pytorch.untraced(self._launch_derivative, (name, arguments, launch), {})
+        else:
+            self._launch_derivative(name, arguments, launch)
+
+    def _launch_derivative(self, name: str, arguments: Sequence[Any], launch: Any) -> None:
+        getattr(self, f"_{name}").plans.entry(*arguments, **launch)
 
     @locks.once
     def _vjp(self) -> DerivativeLauncher:
@@ -125,7 +144,7 @@ class Kernel(Compiled):
         from wootz.launch.derivatives.launcher import DerivativeLauncher
         from wootz.launch.specialise import Options
 
-        options = Options(**self._options)
+        options = Options(**self._options, seen=self._seen)
         return DerivativeLauncher(self._function, options, self._group_size, name=name)
 
 

@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wootz.launch.call import finish
+from wootz.frontend.captures import Guard
+from wootz.launch.call import Invocation, finish, read_only
 from wootz.launch.inspection import Example, Query
 from wootz.launch.launcher import Launcher
+from wootz.launch.parameters import Bound
 from wootz.launch.specialise import Specialisation
 from wootz.launch.staging import choose_device
+from wootz.passes.derivatives.memory import arrays_read
 from wootz.provenance import is_ours
+from wootz.runtime import registry
+from wootz.runtime.base import Device
 from wootz.runtime.view import Strided
 
 
@@ -22,19 +27,33 @@ class Preview(NamedTuple):
     compile: Callable[[], object]
 
 
+class Footprint(NamedTuple):
+    """The identities of the arrays that a launch may read, and of those that it may write, each
+    with the error for one that must not be; and what it reads of the host.
+    """
+
+    bound: list[Bound]
+    read: set[int]
+    written: dict[int, ValueError]
+    guards: tuple[Guard, ...]
+
+
 class KernelLauncher(Launcher[Specialisation]):
     specialisation_class = Specialisation
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
         given = self._bind(arguments, keywords)
-        arrays = given.arrays
-        device = choose_device(keywords.get("device"), arrays.values())
+        device = choose_device(keywords.get("device"), given.arrays.values())
         if device.name == "python" and not is_ours(self._function):
             from wootz.launch import cpython
 
             cpython.launch(self._function, given, device, boundscheck=self._options.boundscheck)
             return
-        staging, call = given.staged(device)
+        with given.on_their_streams(device):
+            self._launch(given, device, len(arguments), keywords)
+
+    def _launch(self, given: Invocation, device: Device, count: int, keywords: Any) -> None:
+        arrays, (staging, call) = given.arrays, given.staged(device)
         if 0 in given.grid.threads:
             return
         specialisation = call.fitting(self._specialisation(device, call.signature))
@@ -47,7 +66,7 @@ class KernelLauncher(Launcher[Specialisation]):
             variant = specialisation.variant(device, call.numbers, overlapping=overlapping)
             if not staging.moved and (arrays or keywords.get("device")):
                 parts = call, arrays, device, specialisation, variant
-                self.plans.add(len(arguments), keywords, *parts)
+                self.plans.add(count, keywords, *parts)
             call.run(device, specialisation, variant)
 
         if not (grows := specialisation.requirements.grows):
@@ -72,6 +91,19 @@ class KernelLauncher(Launcher[Specialisation]):
             found.prints,
             lambda: found.variant(device, [*call.numbers, *hidden], overlapping=overlapping),
         )
+
+    def footprint(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Footprint:
+        """Takes arrays on the CPU, of which only the types matter."""
+        given = self._bind(arguments, keywords)
+        call = given.in_place(wants_alignment=False)
+        found = self._specialisation(registry.device("cpu"), call.signature)
+        read = arrays_read(found.translation.function) & call.arrays.keys()
+        written = {
+            (key := call.arrays[position]): read_only(given.arrays[key].name, span)
+            for position, span in found.written.items()
+        }
+        keys = {call.arrays[position] for position in read}
+        return Footprint(given.bound, keys, written, found.translation.guards)
 
     def _example(
         self, query: Query, arguments: Sequence[Any], keywords: Mapping[str, Any]

@@ -16,6 +16,7 @@ from wootz.language.tracing import open_tracer, tracers
 from wootz.launch import inspection, log, renaming
 from wootz.launch.arguments import find_arrays
 from wootz.launch.call import Invocation
+from wootz.launch.compiled import Compiled
 from wootz.launch.derivatives.capacity import TapeCapacity
 from wootz.launch.dispatch.plans import Plans
 from wootz.launch.grid import Grid, read_grid, read_group_size
@@ -36,7 +37,7 @@ class Launcher(ABC, Generic[S]):
 
     keywords: ClassVar[tuple[str, ...]] = LAUNCH_KEYWORDS
     specialisation_class: type[S]
-    owner: object
+    owner: Compiled | None = None
     """The kernel or host function, once it has been called."""
 
     def __init__(
@@ -52,6 +53,8 @@ class Launcher(ABC, Generic[S]):
 
     def enter(self, /, *arguments: Any, **keywords: Any) -> Any:
         """`launch`, unless a derivative is following the thread's launches."""
+        if self.owner and self.owner._regains_frame([*arguments, *keywords.values()]):
+            return self.owner(*arguments, **keywords)
         if tracers and (tracer := open_tracer()):
             return tracer.handle(Launcher.enter, (self, *arguments), keywords)
         for other in list(tracers.values()):

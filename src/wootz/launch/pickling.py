@@ -51,17 +51,22 @@ _CLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 def reduce_compiled(kernel: Compiled) -> str | tuple[Any, ...]:
     if _is_importable(kernel):
         return kernel.__qualname__
-    stream = io.BytesIO()
     options: dict[str, Any] = {**kernel._options, "decorator": kernel._decorator}
     if isinstance(kernel, Kernel):
         options["group_size"] = kernel._group_size
     if isinstance(kernel, TunedKernel):
         options["tuning"] = kernel._configs, kernel._key
+    return reduce_call(kernel._function, options)
+
+
+def reduce_call(function: Any, options: dict[str, Any]) -> tuple[Any, ...]:
+    """For what a "decorator", the public name that is among the `options`, makes of `function`."""
+    stream = io.BytesIO()
     try:
-        _Pickler(stream, _PROTOCOL).dump((kernel._function, options))
+        _Pickler(stream, _PROTOCOL).dump((function, options))
     except (CompileError, TypeError, pickle.PicklingError) as error:
         raise pickle.PicklingError(
-            f"the kernel `{kernel.__name__}` cannot be pickled with what it captures: {error}"
+            f"the kernel `{function.__name__}` cannot be pickled with what it captures: {error}"
         ) from error
     return restore, (FORMAT_VERSION, stream.getvalue())
 

@@ -17,7 +17,7 @@ from wootz.compiler.driver import Binary, KernelInfo
 from wootz.compiler.targets import Cpu, Cuda, Metal, Target
 from wootz.dtypes import float32
 from wootz.errors import Span
-from wootz.frontend.captures import Guard
+from wootz.frontend.captures import Guard, Observations
 from wootz.frontend.kernel import Translation, translate_kernel
 from wootz.frontend.signature import CallSignature
 from wootz.ir import ops, tiles
@@ -46,6 +46,7 @@ _OTHER_OVERLAP = "whether the arrays overlap has changed"
 class Options(NamedTuple):
     boundscheck: bool
     fastmath: bool
+    seen: Observations | None = None
 
 
 class Specialised(NamedTuple):
@@ -133,8 +134,7 @@ class Specialisation:
 
     def interpret(self, signature: CallSignature) -> Translation:
         """What the front end makes of the kernel."""
-        boundscheck, fastmath = self.options
-        found = translate_kernel(self.kernel, signature, boundscheck=boundscheck, fastmath=fastmath)
+        found = translate_kernel(self.kernel, signature, **self.options._asdict())
         return carry_tangents(found, signature) if self.kernel is with_tangents else found
 
     def translate(self, signature: CallSignature) -> Translation:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from wootz import dtypes
+from wootz.launch import pytorch
 from wootz.launch.arguments import ArrayArgument
 from wootz.runtime import dlpack, registry, sharing, watching
 from wootz.runtime.base import Device, Pointer
@@ -79,6 +80,8 @@ class Staging:
     def validate(self, written: Collection[int]) -> None:
         """Refuse a launch that could tell that arrays which shared memory no longer do."""
         note_footprint(self._arrays, written)
+        for key in written:
+            pytorch.note_write(self._arrays[key].name, self._arrays[key].given)
         for pair in self._parted:
             if any(key in written for key in pair):
                 first, second = (self._arrays[key].name for key in pair)

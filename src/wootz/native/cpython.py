@@ -38,6 +38,7 @@ error_matches = Foreign("PyErr_ExceptionMatches", "i", "w")
 run_signal_handlers = Foreign("PyErr_CheckSignals", "i", "")
 no_memory = Foreign("PyErr_NoMemory", "w", "")
 
+thread_value = Foreign("PyThread_tss_get", "w", "w")
 is_initialized = Foreign("Py_IsInitialized", "i", "")
 release_gil = Foreign("PyEval_SaveThread", "w", "")
 retake_gil = Foreign("PyEval_RestoreThread", "v", "w")

@@ -22,7 +22,9 @@ DROPPED = 2
 FAULT_RECORD = 4
 PRINT_RECORDS = 1024
 PRINT_CAPACITY = 1 << 18
-SIZE = 4 * (PRINT_RECORDS + PRINT_CAPACITY)
+ALARM = PRINT_RECORDS + PRINT_CAPACITY
+"""Two words, with the bytes from the buffer's start to one that a fault also sets."""
+SIZE = 4 * (ALARM + 2)
 
 
 class Site(NamedTuple):

@@ -17,7 +17,7 @@ from wootz.dtypes import DType, float32, float64
 from wootz.errors import DeviceError
 from wootz.native import locks, status
 from wootz.runtime import reports
-from wootz.runtime.watching import Interval, Work, watched
+from wootz.runtime.watching import Interval, Work, hidden, watched
 
 Bytes: TypeAlias = NDArray[np.uint8]
 """Host memory: a contiguous array of one axis."""
@@ -173,10 +173,10 @@ class Device(ABC):
     def trim(self) -> None:  # noqa: B027
         """Give the memory that is only cached back to the system, for other libraries to use."""
 
-    def borrow(self, address: int, size: int, owner: object, stream: int | None = None) -> Buffer:
+    def borrow(self, address: int, size: int, owner: object, is_ordered: bool = False) -> Buffer:
         """Memory on this device that belongs to `owner`, another library's object.
 
-        `stream` is the CUDA stream in whose order that library reuses memory, if it is known.
+        It `is_ordered` if that library reuses it only after the work that we queue on it.
         """
         raise DeviceError(f"{self.name} cannot share another library's memory")
 
@@ -187,6 +187,14 @@ class Device(ABC):
     def is_on_foreign_queue(self) -> bool:
         """Whether its unfinished work is all in another library's queue, with nothing to report."""
         return False
+
+    def working_on(self, streams: Sequence[int]) -> contextlib.AbstractContextManager[None]:
+        """Within this, the thread's work goes on the first of other libraries' `streams`."""
+        return contextlib.nullcontext()
+
+    def new_alarm(self) -> NDArray[np.int64] | None:
+        """A zero in the host's memory that kernels can write, if they can."""
+        return None
 
     @locks.once
     def status(self) -> StatusBuffer:
@@ -267,7 +275,11 @@ class Device(ABC):
 
 
 class StatusBuffer:
-    """Where a device's kernels report. `touched[0]` is set after each launch that may have."""
+    """Where a device's kernels report. `touched[0]` counts the launches that may have.
+
+    On some devices a fault also sets `alarm[0]`, which the host sees without waiting, and after
+    launches that it knows nothing of, such as those in another library's graph.
+    """
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -275,22 +287,29 @@ class StatusBuffer:
         self.touched = np.zeros(1, np.int64)
         self.lock = locks.new()
         device.fill(self.pointer, 0, status.SIZE)
+        alarm = device.new_alarm()
+        self.alarm = np.zeros(1, np.int64) if alarm is None else alarm
+        if alarm is not None:
+            distance = np.array([alarm.ctypes.data - self.pointer.address], np.int64).view(np.uint8)
+            with hidden():
+                device.upload(self.pointer._replace(offset=4 * status.ALARM), distance)
 
     def launch(self, launch: Launch) -> None:
         """Launch a program that reports."""
         with self.lock:
             launch.program.launch(launch.words(self.device), launch.groups, launch.group_size)
-            self.touched[0] = 1
+            self.touched[0] += 1
 
     def collect(self) -> BaseException | None:
         with self.lock:
-            if not self.touched[0]:
+            if not (self.touched[0] or self.alarm[0]):
                 return None
-            self.touched[0] = 0
+            self.touched[0] = self.alarm[0] = 0
             if not (count := reports.words_used(self._read(status.FAULT_RECORD))):
                 return None
             words = self._read(count)
             self.device.fill(self.pointer, 0, words.nbytes)
+            self.device.wait()  # The next launch may be on another stream.
         return reports.deliver(words)
 
     def _read(self, count: int) -> NDArray[np.uint32]:

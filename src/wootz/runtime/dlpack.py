@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import sys
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -103,11 +106,17 @@ def is_on_metal(producer: Any) -> bool:
 
 
 def borrow(
-    producer: Any, cls: type[S], wanted: DeviceLike | None = None, *, is_kept: bool = False
+    producer: Any,
+    cls: type[S],
+    wanted: DeviceLike | None = None,
+    *,
+    is_kept: bool = False,
+    stream: int | None = None,
 ) -> S:
     """A view of `producer`'s memory. On a GPU, our work will wait for the producer's.
 
-    Several devices can reach a Mac's memory: `dlpack_metal.imported` has the other parameters.
+    On CUDA, a view that `is_kept` is for our own stream. Any other is for the producer's, if that
+    is the `stream` or can be found: see `on_their_streams`. On a Mac, see `dlpack_metal.imported`.
     """
     kind, ordinal = producer.__dlpack_device__()
     if kind == METAL:
@@ -125,11 +134,20 @@ def borrow(
         raise BufferError("this tensor is negated lazily; pass `tensor.resolve_neg()`")
     if getattr(producer, "requires_grad", False):
         producer = producer.detach()
-    stream = {"stream": LEGACY_STREAM} if kind in (CUDA, CUDA_MANAGED) else {}
-    try:
-        given = producer.__dlpack__(max_version=(1, 0), **stream)
-    except TypeError:
-        given = producer.__dlpack__(**stream)
+    device: Any = device_at(kind, ordinal)
+    options, is_ordered = {}, False
+    if device.is_cuda:
+        theirs = current_stream(producer) if stream is None else stream
+        used = device.streams.current if is_kept or theirs is None else theirs
+        options, is_ordered = (
+            {"stream": used or LEGACY_STREAM},
+            used == theirs and not (is_kept and used),
+        )
+    with _on_its_device(producer) if options else contextlib.nullcontext():
+        try:
+            given = producer.__dlpack__(max_version=(1, 0), **options)
+        except TypeError:
+            given = producer.__dlpack__(**options)
     versioned = bool(_is_valid(given, _NAMES[True]))
     address = capsule_pointer(given, _NAMES[versioned])
     managed = (_Versioned if versioned else _Managed).from_address(address)
@@ -150,17 +168,33 @@ def borrow(
         place = tensor.data, tensor.byte_offset
         start = dlpack_metal.imported(producer, *place, owner, wanted, is_kept=is_kept)
     else:
-        device = registry.device(f"cuda:{ordinal}" if stream else "cpu")
         low, high = extent(shape, strides, dtype.itemsize)
-        reused_on = current_stream(producer) if stream else None
         address = tensor.data + tensor.byte_offset + low
-        start = Pointer(device.borrow(address, high - low, owner, reused_on), -low)
+        start = Pointer(device.borrow(address, high - low, owner, is_ordered), -low)
     # JAX's arrays must never change, though its capsules have no way to say so.
     frozen = (versioned and managed.flags & _READ_ONLY) or library(producer) in ("jax", "jaxlib")
     view = cls(*start, dtype, shape, strides, not frozen)
     if not start.buffer.device.is_host and not is_addressable(view):
         raise BufferError("the elements of this array on a GPU are not aligned; pass a copy")
     return view
+
+
+def device_at(kind: int, ordinal: int) -> Device:
+    """The device that works on such memory, where that is not a Mac's."""
+    return registry.device(f"cuda:{ordinal}" if kind in (CUDA, CUDA_MANAGED) else "cpu")
+
+
+def _on_its_device(producer: Any) -> Any:
+    """PyTorch exports only what lies on its current GPU."""
+    if (torch := sys.modules.get("torch")) and isinstance(producer, torch.Tensor):
+        return torch.cuda.device(producer.device)
+    return contextlib.nullcontext()
+
+
+def on_their_streams(device: Device, arrays: Iterable[Any]) -> AbstractContextManager[None]:
+    """Within this, the work on `device` goes on the current stream of the arrays' library."""
+    streams = [s for s in map(current_stream, arrays) if s is not None] if device.is_cuda else ()
+    return device.working_on(streams) if streams else contextlib.nullcontext()
 
 
 def library(producer: Any) -> str:
@@ -171,7 +205,7 @@ def library(producer: Any) -> str:
 def current_stream(producer: Any) -> int | None:
     """The CUDA stream on which `producer`'s library will next work, if it can be found."""
     if (torch := sys.modules.get("torch")) and isinstance(producer, torch.Tensor):
-        return int(torch.cuda.current_stream(producer.device).cuda_stream)
+        return torch.cuda.current_stream(producer.device).cuda_stream if producer.is_cuda else None
     if (cupy := sys.modules.get("cupy")) and isinstance(producer, cupy.ndarray):
         with producer.device:
             return int(cupy.cuda.get_current_stream().ptr)

@@ -40,6 +40,8 @@ class Target:
     is_simt: ClassVar[bool] = True
     """Whether the hardware runs groups of threads. If not, they become loops and vector lanes."""
     has_simd_reductions: ClassVar[bool] = False
+    has_alarm: ClassVar[bool] = False
+    """Whether a fault also writes to the host's memory, as `native/status.py` says."""
     needs_member_masks: ClassVar[bool] = False
     """Whether an operation of a SIMD-group must name the lanes that take part."""
     has_wide_accesses: ClassVar[bool] = False

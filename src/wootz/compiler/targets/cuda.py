@@ -24,6 +24,7 @@ class Cuda(Target):
     title = "CUDA"
     group_memory = 48 * 1024
     forms = ("ptx",)
+    has_alarm = True
     needs_member_masks = True
     has_wide_accesses = True
     has_few_predicates = True

@@ -16,7 +16,6 @@ from wootz.compiler.targets import Target
 from wootz.dtypes import int32
 from wootz.frontend.kernel import Translation
 from wootz.frontend.signature import SMALL, ArgumentType, CallSignature, CompoundType
-from wootz.ir.analyses.pointers import Origins
 from wootz.ir.core import Function, Role
 from wootz.ir.types import dtype_of, shape_of
 from wootz.language.derivatives import Dual
@@ -37,7 +36,7 @@ from wootz.native.status import Site
 from wootz.passes.derivatives import launches
 from wootz.passes.derivatives.gathers import Reach, widened
 from wootz.passes.derivatives.launches import Request, TapeRequest
-from wootz.passes.derivatives.memory import element_of, reads
+from wootz.passes.derivatives.memory import arrays_read, element_of
 from wootz.passes.derivatives.stencils import MAX_SHIFT
 from wootz.properties import cached_property
 from wootz.runtime.base import Device, Pointer
@@ -90,10 +89,7 @@ class _Derivative(Specialisation):
     @cached_property
     def read(self) -> set[int]:
         """The positions of the arrays that it may read."""
-        function = (self.counting if self.is_measured else self).translation.function
-        origins = Origins(function)
-        found = {array for pointer in reads(function.body.walk()) for array in origins[pointer]}
-        return {position for position, p in enumerate(function.parameters) if p in found}
+        return arrays_read((self.counting if self.is_measured else self).translation.function)
 
     @cached_property
     def scratch(self) -> set[int]:
@@ -194,8 +190,20 @@ class DerivativeLauncher(Launcher[_Derivative]):
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
         invocation, given, whole = self._bind_duals(arguments, keywords)
+        device = choose_device(keywords.get("device"), invocation.arrays.values())
+        with invocation.on_their_streams(device):
+            self._launch(invocation, given, whole, device, len(arguments), keywords)
+
+    def _launch(
+        self,
+        invocation: Invocation,
+        given: dict[str, Dual],
+        whole: list[Bound],
+        device: Device,
+        count: int,
+        keywords: Any,
+    ) -> None:
         grid, arrays = invocation.grid, invocation.arrays
-        device = choose_device(keywords.get("device"), arrays.values())
         staging = Staging(device, arrays, in_place=True)
         views, repeating = _plain(staging.views, given)
         call = Call(invocation, views, wants_alignment=device.wants_alignment)
@@ -223,9 +231,7 @@ class DerivativeLauncher(Launcher[_Derivative]):
             elif (variant := run.launch()) and not (staging.moved or repeating):
                 call.bound = whole
                 writer = functools.partial(_Writer, run, given)
-                self.plans.add(
-                    len(arguments), keywords, call, arrays, device, compiled, variant, writer
-                )
+                self.plans.add(count, keywords, call, arrays, device, compiled, variant, writer)
         finally:
             finish(device, arrays, staging, changing)
 

@@ -231,7 +231,7 @@ def take_array(code: int, given: int, operands: int, state: int) -> int:
     ):
         return 0
     data = word[tensor] + word[tensor, 5]
-    if word[stream] or data % itemsize:
+    if word[stream] != word[operands, 7] or data % itemsize:
         return 0
     return unpack_array(data, word[tensor, 3], word[tensor, 4], itemsize, operands, state)
 
@@ -298,6 +298,8 @@ def test(code: int, operands: int, state: int) -> int:
         for k in range(word[operands, 2]):
             differences |= word[state + WORD_LIST, a + k] ^ word[state + WORD_LIST, b + k]
         return differences == 0
+    if code == steps.ZERO:
+        return word[a] == 0
     if code == steps.KEEP_WORDS:
         word[state + WORDS] = a
         return 1

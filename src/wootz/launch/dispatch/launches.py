@@ -11,6 +11,7 @@ from wootz.native.cpython import (
     new_bytes,
     release_gil,
     retake_gil,
+    thread_value,
 )
 from wootz.native.ptx import MAX_MAPS
 from wootz.native.words import Foreign, int32, routine, stack, word
@@ -20,10 +21,11 @@ from wootz.runtime.cuda.tensor_maps import SPACE, describe
 # The operands of each step. They end with the sizes that `count_groups` reads.
 NONE = 0
 RUN, POOL, ENTRY, COST, RECEIVER, FIRST_SITE, CPU_SIZES = range(1, 8)
-GET_CONTEXT, LAUNCH, CONTEXT, FUNCTION, GROUP_SIZE, TOUCHED, MEMORY, MAPS, CUDA_SIZES = range(1, 10)
+GET_CONTEXT, SET_CONTEXT, LAUNCH, CONTEXT, STREAM_KEY, STREAM = range(1, 7)
+FUNCTION, GROUP_SIZE, TOUCHED, MEMORY, MAPS, CUDA_SIZES = range(7, 13)
 
 run_on_pool = Foreign("", "w", "wwwww")
-current_context = Foreign("", "i", "w")
+on_context = Foreign("", "i", "w")
 launch_on_gpu = Foreign("", "i", "wiiiiiiiwww")
 
 
@@ -71,14 +73,29 @@ def on_cpu(operands: int, state: int) -> int:
 
 @routine
 def on_cuda(operands: int, state: int) -> int:
-    """A kernel that may report has the word `TOUCHED` to set. The general way explains failures."""
-    groups, places = count_groups(operands + 8 * CUDA_SIZES, state), stack(MAX_WORDS + MAX_MAPS + 2)
-    if (
-        groups > MAX_GROUPS
-        or current_context(word[operands, GET_CONTEXT], places)
-        or word[places] != word[operands, CONTEXT]
-    ):
+    """The thread's context is as before afterwards. The general way explains failures."""
+    other = stack(1)
+    if on_context(word[operands, GET_CONTEXT], other):
         return MISS
+    if word[other] == word[operands, CONTEXT]:
+        return on_stream(operands, state)
+    if on_context(word[operands, SET_CONTEXT], word[operands, CONTEXT]):
+        return MISS
+    result = on_stream(operands, state)
+    on_context(word[operands, SET_CONTEXT], word[other])
+    return result
+
+
+@routine
+def on_stream(operands: int, state: int) -> int:
+    """That is the thread's if there is a `STREAM_KEY`. A kernel that may report has the word
+    `TOUCHED` to count it in.
+    """
+    groups, places = count_groups(operands + 8 * CUDA_SIZES, state), stack(MAX_WORDS + MAX_MAPS + 2)
+    if groups > MAX_GROUPS:
+        return MISS
+    key = word[operands, STREAM_KEY]
+    stream = thread_value(key) if key else word[operands, STREAM]
     for k in range(word[state + WORDS]):
         word[places, k] = state + WORD_LIST + 8 * k
     size, memory, table = word[operands, GROUP_SIZE], word[operands, MEMORY], word[operands, MAPS]
@@ -96,7 +113,7 @@ def on_cuda(operands: int, state: int) -> int:
         1,
         1,
         memory,
-        0,
+        stream,
         places,
         0,
     )
@@ -104,6 +121,6 @@ def on_cuda(operands: int, state: int) -> int:
     if failed:
         return MISS
     if word[operands, TOUCHED]:
-        word[word[operands, TOUCHED]] = 1
+        word[word[operands, TOUCHED]] += 1
     incref(word[operands, NONE])
     return word[operands, NONE]

@@ -16,6 +16,7 @@ from wootz.dtypes import DType
 from wootz.frontend.captures import MISSING, Guard, HostRead
 from wootz.frontend.signature import ArgumentType, ArrayType, CompoundType, ScalarType
 from wootz.language.matrices import MatrixValue
+from wootz.launch import pytorch
 from wootz.launch.arguments import array_type, members
 from wootz.launch.call import Call
 from wootz.launch.dispatch import steps
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 _MAX_COMPARED = 32
 """A longer constant tuple must be the same object."""
 _DESCRIBE_TENSOR, _FIND_STREAM = 5, 6
+_CUDA_CALLS = "cuCtxGetCurrent", "cuCtxSetCurrent", "cuLaunchKernel"
 _NOTHING: dict[str, Any] = {}
 
 
@@ -299,10 +301,12 @@ class Writer:
         if type.dtype.kind in "fc" and type.dtype.package == "numpy":
             is_lazy = cls.is_conj if type.dtype.kind == "c" else cls.is_neg
             self.step(steps.DENIES, number, self.address(is_lazy))
+        if id(tensor) in self.written:
+            self.step(steps.DENIES, number, self.address(pytorch.refuses_write))
         kind, ordinal = dlpack.device_of(self.device)
         expected = type.ndim | dlpack.type_code(type.dtype) << 32, kind | ordinal << 32
-        find_stream = table[_FIND_STREAM] if kind == dlpack.CUDA else 0
-        return *expected, table[_DESCRIBE_TENSOR], find_stream
+        stream = (table[_FIND_STREAM], dlpack.current_stream(tensor) or 0)
+        return *expected, table[_DESCRIBE_TENSOR], *(stream if kind == dlpack.CUDA else (0, 0))
 
     def guard(self, guard: Guard) -> None:
         holds = self.address(Guard.holds), self.address(guard)
@@ -362,12 +366,13 @@ class Writer:
             self.step(steps.NUMBER, first_site)
         touched = device.status.touched.ctypes.data if info.reports else 0
         if isinstance(device, CudaDevice) and isinstance(program, CudaProgram):
-            calls = map(device.driver.address, ("cuCtxGetCurrent", "cuLaunchKernel"))
+            stream = self.for_cuda(device)
             self.step(
                 steps.ON_CUDA,
                 id(None),
-                *calls,
+                *map(device.driver.address, _CUDA_CALLS),
                 device.context,
+                *stream,
                 program.handle,
                 info.group_size,
                 touched,
@@ -377,6 +382,17 @@ class Writer:
             )
         else:
             self.step(steps.ON_METAL, touched, *self.for_metal(call, variant), *sizes)
+
+    def for_cuda(self, device: CudaDevice) -> tuple[int, int]:
+        """Where the stream is found. Only the general way orders two streams with each other."""
+        are_ours = [isinstance(array, view.Strided) for _, array in self.given_arrays]
+        if all(are_ours):
+            return device.streams.key, 0
+        if (stream := device.streams.current) and any(are_ours):
+            raise NoPlan
+        device.streams.others.add(stream)
+        self.step(steps.ZERO, device.status.alarm.ctypes.data)
+        return 0, stream
 
     def for_metal(self, call: Call, variant: Variant) -> list[int]:
         """Metal binds buffers, so each pointer must be that of one of Wootz's own arrays."""

@@ -22,6 +22,8 @@ class Settings(dict[str, Any]):
         return self._others[name]
 
     def __getattr__(self, name: str) -> Any:
+        if name == "_others" or name.startswith("__"):
+            raise AttributeError(name)
         try:
             return self[name]
         except KeyError:
@@ -50,6 +52,19 @@ def sizes(function: Callable[..., Any], consts: Mapping[str, Any], given: Mappin
     if len(form.required) == 1 and form.required[0] not in consts and not form.takes_keywords:
         return function(Settings(consts, given))
     return _by_name(function, form, consts, given)
+
+
+def is_of_config(function: Any, tuned: Collection[str], arguments: int) -> Sequence[str] | None:
+    """For an operator's `grid=` or `groups=` that is no function of its so many `arguments`: the
+    names that it takes of a configuration, or none if it takes a mapping.
+    """
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_flags & inspect.CO_VARARGS:
+        return None
+    names = code.co_varnames[: code.co_argcount - len(function.__defaults__ or ())]
+    if any(name in tuned for name in names):
+        return tuple(names)
+    return () if len(names) == 1 < arguments else None
 
 
 def key(function: Callable[..., Any], arguments: Sequence[Any], given: Mapping[str, Any]) -> Any:

@@ -20,7 +20,7 @@ from wootz.launch.tuning.cases import SHAPES, TYPES, VALUES, described, outline
 from wootz.launch.tuning.results import ResultFile
 from wootz.launch.tuning.trials import Candidate, Trials
 from wootz.native import locks
-from wootz.runtime import watching
+from wootz.runtime import dlpack, watching
 
 Names: TypeAlias = dict[str, Any]
 
@@ -169,7 +169,8 @@ class TuningRun:
             return self.candidates
         entries = [Candidate(_label(c), self.launch.completed(c)) for c in self.candidates]
         title = f"`{self.kernel.__name__}` on {self.device}" + f" for {self.case}" * bool(self.case)
-        with watching.hidden():
+        given = [array.given for array in self.arrays.values()]
+        with watching.hidden(), dlpack.on_their_streams(self.device, given):
             trials = Trials(self.kernel._launcher, self.device, self.arrays, self.launch.arguments)
             times = trials.rank(title, entries)
         self.file.write([(k, entries[k].label, seconds) for k, seconds in times.items()])

@@ -13,7 +13,7 @@ from wootz.dtypes import DType, float32, int64, promote
 from wootz.ir import ops, tiles
 from wootz.ir.analyses import pointers
 from wootz.ir.builder import FALSE, TRUE, Builder
-from wootz.ir.core import Effect, Geometry, Op, Region, Value, constant
+from wootz.ir.core import Effect, Function, Geometry, Op, Region, Value, constant
 from wootz.ir.types import Pointer, Space, Tile, Type, dtype_of, pointer_of
 from wootz.passes.derivatives import places
 from wootz.passes.derivatives.collectives import flat_thread
@@ -158,6 +158,13 @@ def when(b: Builder, condition: Value, *actions: Callable[[], None]) -> None:
 
 def reads(operations: Iterable[Op]) -> Iterator[Value]:
     return (op.operands[0] for op in operations if is_read(op))
+
+
+def arrays_read(function: Function) -> set[int]:
+    """The positions of the parameters through which it may read."""
+    origins = pointers.Origins(function)
+    found = {array for pointer in reads(function.body.walk()) for array in origins[pointer]}
+    return {position for position, p in enumerate(function.parameters) if p in found}
 
 
 def writes(operations: Iterable[Op]) -> Iterator[Value]:

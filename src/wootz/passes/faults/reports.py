@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wootz import dtypes
-from wootz.dtypes import int32, uint32
+from wootz.dtypes import int32, int64, uint32
 from wootz.ir import ops
 from wootz.ir.builder import Builder
 from wootz.ir.core import Function, Op, Role, Value, constant
@@ -18,13 +18,13 @@ def has_reports(function: Function) -> bool:
     return function.body.has(ops.report, ops.has_faulted)
 
 
-def lower_reports(function: Function) -> Function:
+def lower_reports(function: Function, has_alarm: bool = False) -> Function:
     """Requires: no `check`, and threads are placed. Ensures: no `report` or `has_faulted`. If there
-    was one, it takes the `STATUS`.
+    was one, it takes the `STATUS`; and if that `has_alarm`, a fault sets it.
     """
     if not has_reports(function):
         return function
-    lowering = _Lowering()
+    lowering = _Lowering(has_alarm)
     lowered = lowering.function(function)
     lowered.add_parameters(Role.STATUS, [lowering.buffer, lowering.first_site])
     return lowered
@@ -49,8 +49,9 @@ def from_words(b: Builder, words: Sequence[Value], dtype: dtypes.DType) -> Value
 
 
 class _Lowering(Rewriter):
-    def __init__(self) -> None:
+    def __init__(self, has_alarm: bool) -> None:
         super().__init__()
+        self.has_alarm = has_alarm
         self.buffer = Value(Pointer(Space.DEVICE, uint32), "status")
         self.first_site = Value(uint32, "first_site")
 
@@ -85,9 +86,18 @@ class _Lowering(Rewriter):
                 b(ops.le, start, status.PRINT_CAPACITY - len(record)), lambda: write(place), drop
             )
 
+        def fault() -> Sequence[Value]:
+            write(constant(int32, status.FAULT_RECORD))
+            if self.has_alarm:
+                places = [constant(int32, status.ALARM + k) for k in (0, 1)]
+                distance = from_words(b, [b(ops.load, self.buffer, at) for at in places], int64)
+                alarm = b(ops.alias, self.buffer, distance, type=self.buffer.type, offset=0)
+                b.effect(ops.store, alarm, constant(int32, 0), self.first_site)
+            return ()
+
         if op.attributes["fault"]:
             is_first = b(ops.eq, self.atomic("exchange", status.FAULTED, self.first_site), 0)
-            return b.if_(is_first, lambda: write(constant(int32, status.FAULT_RECORD)))
+            return b.if_(is_first, fault)
         # Looking first keeps the count from wrapping round, however much is printed.
         return b.if_(
             b(ops.lt, self.atomic("load", status.PRINTED), status.PRINT_CAPACITY), claim, drop

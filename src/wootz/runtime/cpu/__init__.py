@@ -199,9 +199,7 @@ class CpuDevice(Device):
     def trim(self) -> None:
         self._small.purge()
 
-    def borrow(
-        self, address: int, size: int, owner: object, stream: int | None = None
-    ) -> CpuBuffer:
+    def borrow(self, address: int, size: int, owner: object, is_ordered: bool = False) -> CpuBuffer:
         return CpuBuffer(self, address, size, owner)
 
     def upload(self, destination: Pointer, source: Bytes) -> None:

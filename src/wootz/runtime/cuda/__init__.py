@@ -1,8 +1,8 @@
 """NVIDIA GPUs.
 
-All work goes on the default stream of the GPU's primary context, as PyTorch's and CuPy's does
-unless they are told otherwise. One stream makes reuse safe: a freed block can be handed out at
-once, since whatever uses it next runs after whatever used it last.
+Work on Wootz's own arrays goes on the default stream of the GPU's primary context. One stream makes
+reuse safe: a freed block can be handed out at once, since whatever uses it next runs after whatever
+used it last. `streams.py` keeps that true of work on another library's stream.
 """
 
 from __future__ import annotations
@@ -15,6 +15,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from wootz.errors import DeviceError
 from wootz.native.ptx import MAX_MAPS, Needs
 from wootz.properties import cached_property
@@ -24,16 +27,16 @@ from wootz.runtime.cuda import tensor_maps
 from wootz.runtime.cuda.clock import Clock
 from wootz.runtime.cuda.driver import NOT_READY, OUT_OF_MEMORY, driver
 from wootz.runtime.cuda.graphs import Graphs
+from wootz.runtime.cuda.streams import DEFAULT_STREAM, Streams
 from wootz.runtime.watching import Interval, Work
 
 __all__ = ["CudaDevice", "CudaProgram"]
 
 MIN_CAPABILITY = 75
 MAX_GROUPS = (1 << 31) - 1
-DEFAULT_STREAM = 0
 
 _MAJOR, _MINOR = 75, 76
-_EVENT_WITHOUT_TIMING = 2
+_MAPPED_FOR_ALL_CONTEXTS = 3
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
 _MOST_MEMORY = 8
 _MAX_BORROWED = 256
@@ -43,7 +46,7 @@ _SPIN_SECONDS = 0.02
 
 class BorrowedBuffer(Buffer):
     """Another library's memory. Its `owner` is let go only when our queued work has finished,
-    unless it `is_ordered`: its library reuses memory in the order of our own stream.
+    unless it `is_ordered`: its library reuses memory in the order of the stream that we use it on.
     """
 
     __slots__ = ("dropped", "is_ordered", "owner")
@@ -83,7 +86,8 @@ class CudaProgram(Program):
     ) -> Callable[[], None]:
         """What this gives needs the device to be `current`."""
         *sizes, places = self.configure(arguments, groups, group_size)
-        return self.device.driver.bound("cuLaunchKernel", *sizes, DEFAULT_STREAM, places, 0)
+        stream = self.device.streams.current
+        return self.device.driver.bound("cuLaunchKernel", *sizes, stream, places, 0)
 
     def configure(
         self, arguments: Sequence[int | Pointer], groups: int, group_size: int
@@ -141,17 +145,20 @@ class CudaDevice(Device):
         self.unused: deque[tuple[str, int]] = deque()
         self._retained: deque[tuple[int, list[object]]] = deque()
         self._retaining = threading.RLock()
+        self.streams = Streams(self)
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
-        """Make this GPU the thread's, without taking the thread from another library's GPU."""
+        """Make this GPU the thread's for a while. A thread with no context means the first GPU to
+        other libraries, so that one may stay.
+        """
         other = self.driver.get("cuCtxGetCurrent")
         if other != self.context:
             self.driver.call("cuCtxSetCurrent", self.context)
         try:
             yield
         finally:
-            if other not in (0, self.context):
+            if other != self.context and (other or self.ordinal):
                 self.driver.call("cuCtxSetCurrent", other)
 
     def call(self, name: str, *arguments: object) -> None:
@@ -180,24 +187,35 @@ class CudaDevice(Device):
                 f"{self.name} has no room for {size:,} bytes: Wootz holds "
                 f"{self.pool.usage()[0]:,} of its {self._capacity:,}"
             )
+        if visit := self.streams.thread.visit:
+            visit.held.append(buffer)
         return buffer
+
+    def new_alarm(self) -> NDArray[np.int64]:
+        with self.current():
+            address = self.driver.get("cuMemHostAlloc", 8, _MAPPED_FOR_ALL_CONTEXTS)
+        alarm = np.ctypeslib.as_array((ctypes.c_int64 * 1).from_address(address))
+        alarm[0] = 0
+        return alarm
 
     def trim(self) -> None:
         self.pool.purge()
 
     def borrow(
-        self, address: int, size: int, owner: object, stream: int | None = None
+        self, address: int, size: int, owner: object, is_ordered: bool = False
     ) -> BorrowedBuffer:
-        self.release_borrowed()
-        return BorrowedBuffer(self, address, size, owner, is_ordered=stream == DEFAULT_STREAM)
+        if not is_ordered:
+            self.release_borrowed()
+        return BorrowedBuffer(self, address, size, owner, is_ordered=is_ordered)
 
     def release_borrowed(self) -> None:
         """Let go of other libraries' memory that no queued work can still be using."""
-        if not (self.dropped or self._retained):
+        self.streams.release_graphs()
+        if not (self.dropped or self._retained) or self.streams.is_capturing:
             return
         with self._retaining, self.current():
             if owners := [self.dropped.popleft() for _ in range(len(self.dropped))]:
-                self._retained.append((self._event(), owners))
+                self._retained.append((self.streams.event(self.streams.current), owners))
             if len(self._retained) > _MAX_BORROWED:
                 self.driver.call("cuEventSynchronize", self._retained[0][0])
             while (
@@ -216,48 +234,60 @@ class CudaDevice(Device):
 
     # The stream
 
-    def _event(self) -> int:
-        event = self.driver.get("cuEventCreate", _EVENT_WITHOUT_TIMING)
-        self.driver.call("cuEventRecord", event, DEFAULT_STREAM)
-        return event
+    def working_on(self, streams: Sequence[int]) -> contextlib.AbstractContextManager[None]:
+        return self.streams.visiting(streams)
 
     def precede(self, stream: int) -> None:
         """Make another stream wait for the work that is queued here."""
         with self.current():
-            event = self._event()
-            self.driver.call("cuStreamWaitEvent", stream, event, 0)
-            self.driver.call("cuEventDestroy_v2", event)
+            self.streams.order(self.streams.current, stream)
 
     def upload(self, destination: Pointer, source: Bytes) -> None:
+        self.streams.require_no_capture("copy from the host")
+        if stream := self.streams.current:
+            self.drain(stream)
         # The call returns once it has read the source, whether or not that is pinned.
         self.call("cuMemcpyHtoD_v2", destination.address, source.ctypes.data, len(source))
+        if stream:
+            self.drain(DEFAULT_STREAM)
 
     def download(self, destination: Bytes, source: Pointer) -> None:
-        self._drain()
+        self._drain_all()
         self.call("cuMemcpyDtoH_v2", destination.ctypes.data, source.address, len(destination))
 
     def copy(self, destination: Pointer, source: Pointer, size: int) -> None:
-        self.call("cuMemcpyDtoDAsync_v2", destination.address, source.address, size, DEFAULT_STREAM)
+        addresses = destination.address, source.address
+        self.call("cuMemcpyDtoDAsync_v2", *addresses, size, self.streams.current)
 
     def fill(self, destination: Pointer, byte: int, size: int) -> None:
-        self.call("cuMemsetD8Async", destination.address, byte, size, DEFAULT_STREAM)
+        self.call("cuMemsetD8Async", destination.address, byte, size, self.streams.current)
 
     def wait(self) -> None:
         self.release_borrowed()
-        self._drain()
+        self._drain_all()
         self.release_borrowed()
 
-    def _drain(self) -> None:
+    def _drain_all(self) -> None:
+        streams = self.streams
+        streams.require_no_capture("wait for the GPU")
+        with self.current():
+            for stream in {DEFAULT_STREAM, streams.current, *streams.others}:
+                if stream == streams.current or streams.is_free(stream):
+                    self.drain(stream)
+
+    def drain(self, stream: int) -> None:
         """The driver's own waits are deaf to Ctrl-C, so this asks until the stream is empty."""
         with self.current():
             start = time.monotonic()
-            while (status := self.driver.attempt("cuStreamQuery", DEFAULT_STREAM)) == NOT_READY:
+            while (status := self.driver.attempt("cuStreamQuery", stream)) == NOT_READY:
                 if (waited := time.monotonic() - start) > _SPIN_SECONDS:
                     time.sleep(min(waited / 200, _SPIN_SECONDS))
             self.driver.check("cuStreamQuery", status)
 
     def destroy_unused(self) -> None:
         """Give modules, graphs and events back to the driver, each by the function beside it."""
+        if self.streams.is_capturing:
+            return
         with self._retaining:
             if unused := [self.unused.popleft() for _ in range(len(self.unused))]:
                 self.wait()

@@ -22,7 +22,7 @@ class _Event:
         self.device = device
         self.handle = 0
         self.handle = device.driver.get("cuEventCreate", 0)
-        self.record = device.driver.bound("cuEventRecord", self.handle, 0)
+        self.record = device.driver.bound("cuEventRecord", self.handle, device.streams.current)
 
     def since(self, earlier: _Event) -> float:
         milliseconds = ctypes.c_float()
