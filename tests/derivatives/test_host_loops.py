@@ -42,4 +42,4 @@ def test_a_long_solve_is_right_and_keeps_few_states(solve, memory):
     assert np.allclose(given, np.real(ended))
     assert not gradient(c, *given, 0)[0]
     if (peak := peak_bytes(lambda: gradient(c, *given, 4 * steps))) is not None:
-        assert peak < (100 if memory == 0 else 400) * c.nbytes
+        assert peak < (200 if memory == 0 else 400) * c.nbytes

@@ -85,6 +85,29 @@ def test_a_further_step_is_one_launch_each_way_with_no_copy_or_fill(point, buffe
 
 
 @wz.kernel
+def turn(points, angles, keys):
+    p = wz.index()
+    x, y = wz.load(points[p], 2)
+    points[p] = wz.vec(x - angles[keys[p]] * y, y + angles[keys[p]] * x)
+
+
+def test_a_launch_copies_the_rows_that_it_overwrites(device):
+    def f(xp, points, angles, keys=(2, 0, 2, 1)):
+        points = points.copy()
+        for _ in range(5):
+            if xp is wz:
+                turn(points, angles, wz.array(keys, wz.int32, device=device), grid=3)
+            else:
+                points[:3] += angles[list(keys[:3]), None] * points[:3, ::-1] * (-1, 1)
+        return points
+
+    with out_of_place_at_once(moves=False), wz.profile() as profile:
+        check_gradient(f, (SPEEDS[:, :2].copy(), FIRST[0]), device, forwards=False)
+    names = [event.name for event in profile.events if event.kind in ("kernel", "copy")]
+    assert names[names.index("turn") :].count("copy") < 3
+
+
+@wz.kernel
 def square(x, factors, t):
     i = wz.index()
     x[i] *= x[i] * factors[t]
@@ -105,7 +128,8 @@ def test_an_array_with_another_name_stays_where_it_is(alias):
     assert np.allclose(gradient.numpy(), 4 * 0.9**32 * 2.0 ** np.arange(4, -1, -1))
 
 
-def test_a_late_fault_is_the_kernels_own_and_spoils_no_element(device):
+@pytest.mark.parametrize("moves", [True, False])
+def test_a_late_fault_is_the_kernels_own_and_spoils_no_element(device, moves):
     state = wz.full(4, 0.9, wz.float32, device=device)
 
     def f(factors):
@@ -113,6 +137,7 @@ def test_a_late_fault_is_the_kernels_own_and_spoils_no_element(device):
             square(state, factors, t, grid=4)
         return state.sum()
 
-    with pytest.raises(IndexError, match=r"(?s)index 4 .* of `square`"):
+    fault = pytest.raises(IndexError, match=r"(?s)index 4 .* of `square`")
+    with out_of_place_at_once(moves=moves), fault:
         wz.grad(f)(wz.ones(4, wz.float32, device=device)).numpy()
     assert np.allclose(state.numpy(), 0.9**16)

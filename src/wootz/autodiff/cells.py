@@ -14,7 +14,7 @@ from wootz.array.memo import remember
 from wootz.dtypes import DType, real_part
 from wootz.language.tracing import tracers
 from wootz.launch.derivatives.shadows import repeats_elements
-from wootz.runtime.base import Buffer, Pointer
+from wootz.runtime.base import Buffer
 from wootz.runtime.view import extent
 
 
@@ -31,8 +31,8 @@ class Form:
         self.at = Template(x.device, x.dtype, x.shape, x.strides, x.storage).at
 
 
-_ALIGNMENT, _LARGEST_SLAB = 256, 8 << 20
-LARGEST_IN_SLAB = _LARGEST_SLAB // 4
+_ALIGNMENT, _LARGEST_SLAB = 256, 16 << 20
+LARGEST_IN_SLAB = 2 << 20
 _forms: dict[Hashable, Form] = {}
 
 
@@ -45,7 +45,7 @@ def form_of(x: Array) -> Form:
 class Saved:
     """An array as it was when it was read: the view itself, until something overwrites that.
 
-    One that `is_apart` has been left the buffer, and needs no copy.
+    One that `is_apart` has memory of its own already, and needs no copy.
     """
 
     __slots__ = ("array", "high", "is_apart", "low")
@@ -65,18 +65,23 @@ class Slabs:
         self._home: object = None
 
     def copy(self, x: Array) -> Array:
-        form, slab = form_of(x), self._slab
+        form = form_of(x)
         if tracers or not (form.is_packed and form.nbytes):
             return x.copy()
-        size = form.nbytes + -form.nbytes % _ALIGNMENT
+        copy = self.room(form)
+        form.device.copy(copy._pointer, x._pointer, form.nbytes)
+        return copy
+
+    def room(self, form: Form) -> Array:
+        """An array that holds anything, of a form that is packed."""
+        size, slab = form.nbytes + -form.nbytes % _ALIGNMENT, self._slab
         if not (
             slab and self._home == (form.device, form.storage) and self._used + size <= slab.size
         ):
-            if (spare := min(self._spare(), _LARGEST_SLAB)) < 4 * size:
-                return x.copy()
+            if size > LARGEST_IN_SLAB or (spare := min(self._spare(), _LARGEST_SLAB)) < 4 * size:
+                return form.at(form.device.allocate(form.nbytes, form.storage), 0, True)
             slab = self._slab = form.device.allocate(1 << spare.bit_length() - 1, form.storage)
             self._used, self._home = 0, (form.device, form.storage)
-        form.device.copy(Pointer(slab, self._used), x._pointer, form.nbytes)
         self._used += size
         return form.at(slab, self._used - size, True)
 
@@ -140,6 +145,9 @@ class Cell:
             saved = self.readers[key] = Saved(x, x._offset + form.low, x._offset + form.high)
             self.low, self.high = min(self.low, saved.low), max(self.high, saved.high)
         return saved
+
+    def has_reader(self, x: Array) -> bool:
+        return bool(self.readers) and (x._offset, form_of(x)) in self.readers
 
     def overwrite(self, low: float = 0, high: float = math.inf) -> None:
         """Call this before these bytes change."""

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +21,12 @@ from wootz.autodiff.host_calls import call_host_function
 from wootz.autodiff.refusals import refuse
 from wootz.autodiff.second_order import Derivatives, refuse_higher
 from wootz.autodiff.shadows import BufferShadows, zeros
-from wootz.autodiff.storage import Storage, are_plain, move
+from wootz.autodiff.storage import Forward, Storage, are_plain
 from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace, handles
 from wootz.dtypes import float32
 from wootz.errors import CompileError
-from wootz.frontend.captures import Guard
+from wootz.frontend.captures import Guard, Observations
 from wootz.language.derivatives import Dual
 from wootz.language.tracing import tracers
 from wootz.launch.arguments import is_array
@@ -129,7 +128,7 @@ class _Launch(Operation):
         self.numbers: dict[int, float] = {}
         self.joined: dict[int, int] = {}
         self.storage: Storage | None = None
-        self._instead: Callable[[], None] | None = None
+        self._instead: Forward | None = None
 
     def _leaves(self, values: Sequence[Any]) -> list[Any]:
         leaves = list(values[: self.count])
@@ -139,26 +138,19 @@ class _Launch(Operation):
 
     def run(self, *values: Any) -> None:
         if self._instead:
-            self._instead()
+            self._instead.code(*self._instead.values)
         else:
             self.call.make(self.kernel.__call__, self._leaves(values))
 
     def note(self, trace: Trace, values: Sequence[Any]) -> None:
         """As `Trace.note`, but out of place where that spares the tape a copy."""
-        found = self.storage and self.storage.forward(trace, values, self.writes, self.reads)
-        if not found:
-            trace.note(self, values)
-            return
-        code, moved = found
-        olds: list[Array] = []
+        if self.storage:
+            self._instead = self.storage.forward(trace, values, self.writes, self.reads)
         try:
-            for k in moved:
-                olds.append(move(trace, values[k], is_read=k in self.reads))
-            self._instead = functools.partial(code, *values, *olds)
             trace.note(self, values)
         except BaseException:
-            for k, old in zip(moved, olds, strict=False):
-                values[k][...] = old
+            if self._instead:
+                self._instead.abandon()
             raise
         finally:
             self._instead = None
@@ -179,7 +171,7 @@ class _Launch(Operation):
             return
         own = [zeros(place.form) if place.form.repeats else shadows.view(place) for place in duals]
         self._derivatives.backward(leaves, own)
-        for place, shadow in zip(duals, own, strict=True):
+        for place, shadow in zip(duals, own, strict=True) if not self.storage else ():
             if place.form.repeats:
                 shadows.add(place, shadow)
 
@@ -200,7 +192,7 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
     key = _key_of(trace, launcher, arguments, keywords)
     if known := trace.launches.get(key):
         launch, guards, padding = known
-        if all(map(Guard.holds, guards)):
+        if guards.hold():
             return trace.outside(launch.note, trace, arguments + padding)
     call = FlatCall(launcher, arguments, keywords)
     leaves, call.leaves = call.leaves, []
@@ -242,7 +234,7 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
             and min(call.consts, default=call.count) >= call.count
         )
         if key and has_only_constants and not (numbers or launch.joined):
-            trace.launches[key] = launch, effects.guards, (None,) * len(call.names)
+            trace.launches[key] = launch, Observations(effects.guards), (None,) * len(call.names)
         if not (
             trace.outer or numbers or leaves[roles.index(True)].device.name == "python"
         ) and are_plain(leaves):

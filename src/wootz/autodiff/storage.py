@@ -1,8 +1,9 @@
 """Runs the launches of a loop out of place, where that spares a copy or a pass over memory.
 
 Going forwards, an array that the tape needs is not copied before it is overwritten. It moves to a
-new buffer, which the launch fills, and the tape keeps the old one. Going backwards, shadows move
-likewise, and those that are zero have no memory.
+new buffer, which the launch fills, and the tape keeps the old one; or if it is small or has other
+names, the launch itself copies it. Going backwards, shadows move, and those that are zero have no
+memory.
 """
 
 from __future__ import annotations
@@ -13,12 +14,13 @@ import sys
 import weakref
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from wootz.array.core import Array
 from wootz.array.deferral import fusions
+from wootz.autodiff import cells
 from wootz.autodiff.calls import FlatCall, called
-from wootz.autodiff.cells import LARGEST_IN_SLAB, Cell, CellView, form_of
+from wootz.autodiff.cells import Cell, CellView, form_of
 from wootz.autodiff.shadows import BufferShadows
 from wootz.autodiff.trace import Trace
 from wootz.launch.derivatives.out_of_place import OutOfPlace, Request
@@ -26,13 +28,26 @@ from wootz.launch.kernel import Kernel
 from wootz.launch.specialise import Options
 from wootz.passes.derivatives.out_of_place import Fact, Mode
 from wootz.runtime import sharing, watching
-from wootz.runtime.base import Buffer
 from wootz.runtime.view import row_major
 
 _REPEATS = 3
 """The times that a launch is made in one way before that way is worth compiling."""
 _MOST_EXCESS = 2
 """An array that moves is written whole, so it has at most this many elements for each thread."""
+_LONGEST_ROW, _LEAST_BYTES = 16, 1 << 14
+"""The elements that a thread copies of one array, and the size below which a copy is cheap."""
+
+
+class Forward(NamedTuple):
+    """A launch that is ready to run. It fills each of the `pairs`' first from the second."""
+
+    code: OutOfPlace
+    values: list[Any]
+    pairs: list[tuple[Array, Array]]
+
+    def abandon(self) -> None:
+        for unfilled, full in self.pairs:
+            unfilled[...] = full
 
 
 class Storage:
@@ -53,20 +68,23 @@ class Storage:
         self.grid = kernel._launcher._grid(call.fixed)
         self._chosen: dict[Hashable, OutOfPlace | None] = {}
         self._asked = Counter[Hashable]()
-        self.uses = 0
+        self.uses = self._misses = 0
 
-    def _code(
-        self, values: Sequence[Any], facts: dict[int, Fact], *, backward: bool
-    ) -> OutOfPlace | None:
-        key = self.grid, backward, *facts.items()
+    def _code(self, values: Sequence[Any], backward: bool, *arrays: Any) -> OutOfPlace | None:
+        """`arrays` are the last fields of a `Request`."""
+        key = self.grid, backward, *arrays
         if key not in self._known:
             kernel, count = self._kernel, len(values)
             body = functools.partial(called, kernel._function, self._call.plan(count))
-            request = Request(
-                kernel.__name__, body, count, backward, *zip(*facts.items(), strict=True)
-            )
+            request = Request(kernel.__name__, body, count, backward, *arrays)
             device = values[request.places[0]].device
-            parts = request, Options(**kernel._options), self.grid, device, values
+            parts = (
+                request,
+                Options(**kernel._options, seen=kernel._seen),
+                self.grid,
+                device,
+                values,
+            )
             self._known[key] = OutOfPlace.of(*parts)
         return self._known[key]
 
@@ -79,25 +97,58 @@ class Storage:
 
     def forward(
         self, trace: Trace, values: Sequence[Any], writes: Sequence[int], reads: Sequence[int]
-    ) -> tuple[OutOfPlace, tuple[int, ...]] | None:
-        """The code for a launch, and the arrays that must move for it; or `None` for none."""
+    ) -> Forward | None:
+        """Give the tape what it needs of the arrays at `writes`, if the launch can see to that."""
         self.uses += 1
-        large = [k for k in writes if values[k]._buffer.size > LARGEST_IN_SLAB]
-        if not (large and self.uses >= _REPEATS and trace.tape and trace.tape.keeps):
+        if self.uses < _REPEATS or not (trace.tape and trace.tape.keeps):
             return None
-        if fusions or watching.is_recording():  # They know arrays by their buffers.
+        kept: dict[int, Cell] = {}
+        moves = not fusions  # Those know arrays by their buffers, as recordings do.
+        for k in writes:
+            x = values[k]
+            if not ((cell := trace.cells.get(id(x._buffer))) and cell.is_tracked):
+                return None
+            if cell.size >= _LEAST_BYTES and (k in reads or cell.has_reader(x)):
+                kept[k] = cell
+                moves = moves and cell.size > cells.LARGEST_IN_SLAB and _is_alone(x, cell)
+        if not kept:
             return None
-        cells = [trace.cell_of(values[k]) for k in large]
-        moved = tuple(
-            k
-            for k, cell in zip(large, cells, strict=True)
-            if cell and (cell.readers or k in reads) and _can_move(values[k], cell)
-        )
-        if moved not in self._chosen:
-            facts = {k: Fact.KEPT | self._extent(values[k]) for k in moved}
-            self._chosen[moved] = self._code(values, facts, backward=False) if moved else None
-        code = self._chosen[moved]
-        return (code, moved) if code and code.suits(values) else None
+        if (key := (moves and not watching.is_recording(), *kept)) not in self._chosen:
+            self._chosen[key] = self._keeping(values, tuple(kept), moves=key[0])
+        if not ((code := self._chosen[key]) and code.suits(values)):
+            return None
+        launch = Forward(code, list(values), [])
+        try:
+            for k, mode in zip(code.places, code.modes, strict=True):
+                source = x = values[k]
+                if mode is not Mode.IN_PLACE:
+                    cell, form = kept[k], form_of(x)
+                    saved, source = cell.save(x, form), cell.slabs.room(form)
+                    if mode is Mode.MOVED:
+                        _exchange(trace, x, source)
+                    saved.array, saved.is_apart = source, True
+                    launch.pairs.append((x, source) if mode is Mode.MOVED else (source, x))
+                launch.values.append(source)
+        except BaseException:
+            launch.abandon()
+            raise
+        return launch
+
+    def _keeping(
+        self, values: Sequence[Any], kept: tuple[int, ...], *, moves: bool
+    ) -> OutOfPlace | None:
+        facts = tuple(Fact.KEPT | self._extent(values[k]) for k in kept)
+        if moves and (code := self._code(values, False, kept, facts)):
+            return code
+        rank, threads = len(self.grid.threads), math.prod(self.grid.threads)
+        rows = {
+            k: shape[rank:]
+            for k in kept
+            if len(shape := values[k].shape) >= rank and values[k].dtype.kind != "c"
+            if math.prod(shape[:rank]) <= _MOST_EXCESS * threads
+            and math.prod(shape[rank:]) <= _LONGEST_ROW
+        }
+        return self._code(values, False, tuple(rows), (), tuple(rows.values())) if rows else None
 
     def backward(
         self,
@@ -107,23 +158,25 @@ class Storage:
         places: Sequence[CellView],
     ) -> bool:
         """Gives whether it has carried the gradients back."""
-        if self.uses < _REPEATS:
+        if self.uses < _REPEATS or self._misses >= _REPEATS:
             return False
         wholes = tuple([place.is_whole for place in places])
         zeros = tuple([place.cell not in shadows.buffers for place in places])
-        if (wholes, zeros) not in self._chosen:
+        if not (is_settled := (wholes, zeros) in self._chosen):
             self._asked[zeros] += 1
             if self._asked[zeros] < _REPEATS:
                 zeros = (False,) * len(zeros)
         if (wholes, zeros) not in self._chosen:
-            facts = {
-                k: (self._extent(leaves[k]) if is_whole else Fact(0))
+            facts = tuple(
+                (self._extent(leaves[k]) if is_whole else Fact(0))
                 | (Fact.ZERO if is_zero else Fact(0))
                 | (Fact.DEAD if k in self._dead else Fact(0))
                 for k, is_whole, is_zero in zip(duals, wholes, zeros, strict=True)
-            }
-            self._chosen[wholes, zeros] = self._code(leaves, facts, backward=True)
-        if not ((code := self._chosen[wholes, zeros]) and code.suits(leaves)):
+            )
+            self._chosen[wholes, zeros] = self._code(leaves, True, tuple(duals), facts)
+        code = self._chosen[wholes, zeros]
+        self._misses = 0 if code else self._misses + is_settled
+        if not (code and code.suits(leaves)):
             return False
         sources = [leaves[k] for k in duals]
         targets = list(sources)
@@ -149,11 +202,10 @@ def are_plain(leaves: Sequence[Any]) -> bool:
     )
 
 
-def _can_move(x: Array, cell: Cell) -> bool:
+def _is_alone(x: Array, cell: Cell) -> bool:
     """Whether `x` is all of its buffer, and the only way to it."""
     return (
-        cell.is_tracked
-        and x.nbytes == cell.size
+        x.nbytes == cell.size
         and all(saved.array is x for saved in cell.readers.values())
         and sys.getrefcount(x._buffer) == 2
         and weakref.getweakrefcount(x._buffer) == 1
@@ -161,20 +213,10 @@ def _can_move(x: Array, cell: Cell) -> bool:
     )
 
 
-def move(trace: Trace, x: Array, *, is_read: bool) -> Array:
-    """Give `x` a new buffer, which holds anything. Gives the old one, which the tape keeps."""
-    cell, form = trace.cells[id(x._buffer)], form_of(x)
-    old, new = form.at(x._buffer, 0, True), form.device.allocate(cell.size, form.storage)
-    if is_read:
-        cell.save(x, form)
-    for saved in cell.readers.values():
-        saved.array, saved.is_apart = old, True
-    rebind(trace, x, new)
-    return old
-
-
-def rebind(trace: Trace, x: Array, buffer: Buffer) -> None:
-    """Make `x`, and its cell, those of another buffer."""
-    cell = trace.cells[id(buffer)] = trace.cells.pop(id(x._buffer))
-    cell.owner = weakref.ref(buffer, functools.partial(trace._freed, id(buffer)))
-    x._buffer, x._words = buffer, form_of(x).at(buffer, 0, True)._words
+def _exchange(trace: Trace, x: Array, other: Array) -> None:
+    """Exchange the memory of two arrays that are alike. The cell of `x` goes with it."""
+    key = id(other._buffer)
+    cell = trace.cells[key] = trace.cells.pop(id(x._buffer))
+    cell.owner = weakref.ref(other._buffer, functools.partial(trace._freed, key))
+    x._buffer, other._buffer = other._buffer, x._buffer
+    x._words, other._words = other._words, x._words

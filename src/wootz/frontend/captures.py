@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 import struct
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from enum import IntEnum
+from types import CellType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,9 +53,21 @@ class Observations:
 
     def __init__(self, guards: tuple[Guard, ...]) -> None:
         self.guards = guards
+        self._expected = [guard.expected for guard in guards]
+        self._readers = [_reader(*guard[:3]) for guard in guards]
 
     def hold(self) -> bool:
-        return all(guard.holds() for guard in self.guards)
+        """Usually each is the very object that it was, which takes no Python to see."""
+        are_same = map(operator.is_, map(operator.call, self._readers), self._expected)
+        return all(are_same) or all(guard.holds() for guard in self.guards)
+
+
+def _reader(read: HostRead, holder: Any, key: Any) -> Callable[[], Any]:
+    if read is HostRead.ENTRY:
+        return functools.partial(dict.get, holder, key, MISSING)
+    if read is HostRead.ATTRIBUTE and not isinstance(holder, CellType):
+        return functools.partial(getattr, holder, key, MISSING)
+    return functools.partial(observe, read, holder, key)
 
 
 def observe(read: HostRead, holder: Any, key: Any) -> Any:

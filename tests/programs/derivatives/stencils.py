@@ -93,7 +93,7 @@ def _check_program(step, point, arrays, weights, grid, seed, device):
     moved = (x + _STEP * 1j * d for x, d in zip(arrays, directions, strict=False))
     expected = loss(np, *moved, weights).imag / _STEP
     ours = [wz.array(x, device=device) for x in (*arrays[:3], weights)]
-    with out_of_place_at_once():
+    with out_of_place_at_once(moves=seed % 4 < 3):
         found = wz.grad(functools.partial(loss, wz), (0, 1, 2))(*ours)
     terms = np.array([x.numpy() for x in found]) * directions
     assert abs(terms.sum() - expected) <= 1e-5 * (1 + abs(terms).sum()), seed

@@ -29,7 +29,7 @@ from wootz.passes.collisions.overlaps import decide_overlaps
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives import launches, memory
 from wootz.passes.derivatives.gathers import widened
-from wootz.passes.derivatives.out_of_place import Fact, Mode, Renamed, rename
+from wootz.passes.derivatives.out_of_place import Fact, Renamed, copy_on_write, rename
 from wootz.passes.derivatives.stencils import sites_of
 from wootz.passes.derivatives.straightening import is_solitary, promote
 from wootz.passes.ranges.polynomial import Polynomial
@@ -38,7 +38,7 @@ from wootz.runtime.base import Device
 
 class Request(NamedTuple):
     """`body` takes a tuple of `length` values. `facts` are of the arrays at `places` among those,
-    or if `backward`, of their shadows.
+    or if `backward`, of their shadows. With `rows` for them in place of facts, they are copied.
     """
 
     name: str
@@ -46,7 +46,8 @@ class Request(NamedTuple):
     length: int
     backward: bool
     places: tuple[int, ...]
-    facts: tuple[Fact, ...]
+    facts: tuple[Fact, ...] = ()
+    rows: tuple[tuple[int, ...], ...] = ()
 
 
 def _out_of_place(body: Const, count: Const, request: Const, *values: Any) -> None:
@@ -82,7 +83,7 @@ class _Renaming(Specialisation):
             targets = sources[len(arrays) :]
             function, arrays = _backward(kernel, arrays, targets), targets
         else:
-            function = promote(remove_dead_code(decide_overlaps(function, lambda *_: True)), arrays)
+            function = remove_dead_code(decide_overlaps(function, lambda *_: True))
         self.renamed = _renamed(function, request, arrays, sources)
         self.renamed.function.add_parameters(Role.DESCENDS, [Value(bool_, "descends")])
         self.modes = [self.renamed.modes[array] for array in arrays]
@@ -108,10 +109,16 @@ def _renamed(
     origins, layouts = dict(zip(arrays, sources, strict=False)), function.signature.arrays
     alike = {source: layouts[array] for array, source in origins.items()}
     function.signature = function.signature._replace(arrays={**layouts, **alike})
-    sites = sites_of(function, arrays) if request.backward else {}
-    if renamed := rename(function, sites, dict(zip(arrays, request.facts, strict=True)), origins):
-        return renamed
-    raise _NoGain
+    facts = dict(zip(arrays, request.facts, strict=False))
+    if request.rows:
+        renamed = copy_on_write(function, dict(zip(arrays, request.rows, strict=True)), origins)
+    elif request.backward:
+        renamed = rename(function, sites_of(function, arrays), facts, origins)
+    else:
+        renamed = rename(promote(function, arrays), {}, facts, origins)
+    if not renamed:
+        raise _NoGain
+    return renamed
 
 
 class _Launcher(KernelLauncher):
@@ -121,8 +128,9 @@ class _Launcher(KernelLauncher):
 class OutOfPlace:
     """Launches of one `request`, with one grid and arrays of the same shapes.
 
-    `modes` says what becomes of each array. What was proved of the first launch holds for each that
-    `suits`: going forwards, that it cannot fault or print, and so leaves no element unwritten.
+    `modes` says what becomes of the array at each of `places`. What was proved of the first launch
+    holds for each that `suits`. So one that moves an array cannot fault, which would leave elements
+    unwritten; nor can one whose threads have other numbers than the author's.
     """
 
     def __init__(
@@ -136,14 +144,15 @@ class OutOfPlace:
         call = launcher._bind(arguments, {"grid": grid.threads}).staged(device)[1]
         found = launcher._specialisation(device, call.signature)
         assert isinstance(found, _Renaming)
-        self.modes: list[Mode] = found.modes
+        self.places, self.modes = request.places, found.modes
         shifted = map(operator.add, grid.threads, found.renamed.shift)
         wider = widened(grid.threads, found.renamed.reaches, call.numbers)
         self._grid = tuple(map(max, shifted, wider))
         self._numbers = [*self._grid, *call.numbers[len(wider) :]]
         function, _, answers = found.specialised(self._numbers)
-        may_report = function.body.has(ops.check, ops.report)
-        if math.prod(self._grid) >= SMALL or (may_report and not request.backward):
+        may_fault = request.backward or (request.rows and not any(found.renamed.shift))
+        is_faulty = function.body.has(ops.check, ops.report) and not may_fault
+        if is_faulty or math.prod(self._grid) >= SMALL:
             raise _NoGain
         self._has_strays = any(
             op.kind is ops.atomic and "rare" in op.attributes for op in function.body.walk()
@@ -180,6 +189,6 @@ class OutOfPlace:
     def __call__(self, *values: Any) -> None:
         """Takes the kernel's values, the sources and any targets. For one unused, its array."""
         self._descends = not self._descends
-        for is_first in (True, False)[: 1 + self._has_strays]:
-            tail = is_first, *self._threads, self._descends
-            self._launch(*self._head, *values, *tail, grid=self._grid)
+        self._launch(*self._head, *values, True, *self._threads, self._descends, grid=self._grid)
+        if self._has_strays:
+            self._launch(*self._head, *values, False, *self._threads, False, grid=self._grid)

@@ -2,7 +2,8 @@
 
 A program's tape then keeps a state by keeping its buffer, with no copy. And a stencil's reverse is
 one pass, since nothing overwrites the gradients that it gathers. Gradients that are known to be
-zero are not read, and those that nothing will read are not written.
+zero are not read, and those that nothing will read are not written. Where an array cannot move,
+each thread can still copy out what it is about to overwrite.
 
 The new kernel has a thread for each element of the arrays that it fills, which carries over what
 the author's threads leave alone. It has the parameters of `gathers.py`, but its second phase adds
@@ -12,14 +13,16 @@ only what the gathers miss, and so is seldom needed.
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, Flag, auto
 from typing import NamedTuple
 
+from wootz.dtypes import int64
 from wootz.ir import ops
 from wootz.ir.analyses.liveness import needed
-from wootz.ir.analyses.pointers import is_write
+from wootz.ir.analyses.pointers import Origins, is_write
 from wootz.ir.builder import FALSE, TRUE, Builder
 from wootz.ir.core import Function, Op, Role, Value, constant, literal, undefined
 from wootz.ir.types import Space
@@ -49,6 +52,8 @@ class Mode(Enum):
     """It is read from its source, and all of it is written."""
     FILLED = auto()
     """It is taken to be zero, and all of it is written."""
+    COPIED = auto()
+    """It is changed in place, and all of its source is written with what it held."""
     DROPPED = auto()
     """It is only read, from its source. Afterwards it would be zero, or dead."""
 
@@ -104,6 +109,27 @@ def rename(
     return _Renamer(function, sites, modes, sources, shift).build(finals)
 
 
+def copy_on_write(
+    function: Function, rows: Mapping[Value, Sequence[int]], sources: Mapping[Value, Value]
+) -> Renamed | None:
+    """Have each thread copy to the `sources` the elements that only it may write.
+
+    Requires what `rename` does, but for `promote`. The arrays are whole, and `rows` has the sizes
+    of their axes past the grid's. Gives `None` if that holds of none of them.
+    """
+    origins, shifts = Origins(function), {array: set[Shift | None]() for array in rows}
+    for op in filter(is_write, function.body.walk()):
+        for array in filter(rows.__contains__, origins[op.operands[0]]):
+            shifts[array].add(own_shift(function, op, rows[array]))
+    own = {x: shift for x, found in shifts.items() if len(found) == 1 and (shift := found.pop())}
+    if not own:
+        return None
+    shift = next(iter(own.values()))
+    modes = {x: Mode.COPIED if own.get(x) == shift else Mode.IN_PLACE for x in rows}
+    renamer = _Renamer(function, {}, modes, sources, shift)
+    return renamer.finish(functools.partial(renamer.copy, rows))
+
+
 def _own_elements(
     function: Function, finals: Collection[FinalStore]
 ) -> dict[Value, tuple[Shift, FinalStore]]:
@@ -130,26 +156,30 @@ class _Renamer:
         self.b = self.phases.b
 
     def build(self, finals: Mapping[Op, FinalStore]) -> Renamed:
-        phases, function, modes = self.phases, self.function, self.modes
+        function, modes = self.function, self.modes
         function.body.ops = [op for op in function.body.ops if op not in finals]
         for op in filter(memory.is_read, function.body.walk()):
             if modes.get(array := op.operands[0]) in (Mode.MOVED, Mode.DROPPED):
                 op.operands[0] = self.sources[array]
         stores = [f for f in finals.values() if modes[f.op.operands[0]] is not Mode.DROPPED]
+        return self.finish(functools.partial(self.first, stores))
+
+    def finish(self, first: Callable[[], None]) -> Renamed:
+        phases, function, modes = self.phases, self.function, self.modes
         strays = _Strays(self.b, phases.own, phases.sites, phases.is_plain)
         position, layouts = function.parameters.index, function.signature.arrays
         reaches = [
             Reach(axis, sys.maxsize, position(size))
             for array, mode in modes.items()
-            if mode in (Mode.MOVED, Mode.FILLED)
-            for axis, (size, _) in enumerate(layouts[array].axes)
+            if mode in (Mode.MOVED, Mode.FILLED, Mode.COPIED)
+            for axis, (size, _) in enumerate(layouts[array].axes[: len(self.shift)])
         ]
 
         def second() -> None:
             if phases.sites:
                 phases.run(strays)
 
-        renamed = phases.finish(functools.partial(self.first, stores), second)
+        renamed = phases.finish(first, second)
         return Renamed(renamed, modes, self.shift, [*phases.reaches(), *reaches])
 
     def first(self, finals: Sequence[FinalStore]) -> None:
@@ -167,8 +197,28 @@ class _Renamer:
                 stores.append((has_changed, array, offset, value))
             else:
                 stores.append(self.carried(array, has_changed, value))
+        self.store(stores)
+
+    def copy(self, rows: Mapping[Value, Sequence[int]]) -> None:
+        b, phases = self.b, self.phases
+
+        def old(array: Value, place: Sequence[int]) -> Sequence[Value]:
+            subscripts = *range(len(self.shift)), *(constant(int64, k) for k in place)
+            is_inside, offset = phases.element_of(Target(array, subscripts))
+            nothing = [undefined(memory.element_of(array))]
+            (value,) = b.if_(is_inside, lambda: [b(ops.load, array, offset)], lambda: nothing)
+            return is_inside, self.sources[array], offset, value
+
+        copied = (array for array in rows if self.modes[array] is Mode.COPIED)
+        stores = [
+            old(x, place) for x in copied for place in itertools.product(*map(range, rows[x]))
+        ]
+        phases.run(Thread(b, phases.position(self.shift), {}))
+        self.store(stores)
+
+    def store(self, stores: Sequence[Sequence[Value]]) -> None:
         for condition, *operands in stores:
-            memory.when(b, condition, functools.partial(b.effect, ops.store, *operands))
+            memory.when(self.b, condition, functools.partial(self.b.effect, ops.store, *operands))
 
     def gathered(self, target: Target) -> Sequence[Value]:
         """A store: its condition and its operands."""

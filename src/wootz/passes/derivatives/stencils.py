@@ -61,17 +61,25 @@ def sites_of(function: Function, shadows: Collection[Value]) -> dict[Op, Site]:
     return {op: site for array in shadows for op, site in _sites(function, array).items()}
 
 
-def own_shift(function: Function, access: Op) -> Shift | None:
-    """How far the element lies past the thread's position, if it surely does by a constant."""
-    shift = []
-    for axis, subscript in enumerate(subscripts_of(function, access) or ()):
+def own_shift(function: Function, access: Op, row: Sequence[int] = ()) -> Shift | None:
+    """How far the element lies past the thread's position, if it surely does by a constant.
+
+    The array has the grid's axes, and then those of the shape `row`.
+    """
+    shift, subscripts = [], subscripts_of(function, access) or []
+    rank = len(function.having(Role.GRID))
+    if len(subscripts) != rank + len(row):
+        return None
+    for axis, subscript in enumerate(subscripts[:rank]):
         subscript = (subscript.made_by(ops.wrap) or [subscript])[0]
         index, step = subscript.made_by(ops.add) or (subscript, ZERO)
         is_own = index.op and index.op.kind is ops.index and index.op.attributes["axis"] == axis
         if not is_own or literal(step) not in range(MAX_SHIFT + 1):
             return None
         shift.append(literal(step))
-    return tuple(shift) if len(shift) == len(function.having(Role.GRID)) else None
+    pairs = zip(subscripts[rank:], row, strict=True)
+    is_in_row = all(x.made_by(ops.wrap) or literal(x) in range(size) for x, size in pairs)
+    return tuple(shift) if is_in_row else None
 
 
 def _sites(function: Function, array: Value) -> dict[Op, Site]:

@@ -123,8 +123,8 @@ class _Straightener(Copier):
 
 
 def _elements(function: Function, array: Value) -> list[Op]:
-    """All the accesses to `array`, if they are outside loops, and reach a few elements that lie at
-    constant distances; and else none.
+    """All the accesses to `array`, if they are outside loops, and reach a few elements that the
+    thread knows from the start; and else none.
     """
     body = function.body
     own = [op for op in body.walk() if array in op.operands and op.kind is not ops.assume]
@@ -134,14 +134,20 @@ def _elements(function: Function, array: Value) -> list[Op]:
         return []
     repeated = {op for loop in memory.loops(body) for op in loop.regions[0].walk()}
     offsets = _offsets(Builder(Region()), body, own)
-    is_few = len({_base(offset) for offset in offsets}) == 1 and len({*offsets}) <= _MOST_ELEMENTS
-    return own if is_few and repeated.isdisjoint(own) else []
+    return own if 0 < len({*offsets}) <= _MOST_ELEMENTS and repeated.isdisjoint(own) else []
 
 
 def _offsets(b: Builder, body: Region, accesses: Sequence[Op]) -> list[Value]:
     """Theirs, computed from the parameters alone; or none."""
     offsets = [op.operands[1] for op in accesses]
     return heap.early(b, body, offsets, given=body.arguments) or []
+
+
+def _are_apart(b: Builder, *offsets: Value) -> Value:
+    """Range analysis answers this for the elements of one row."""
+    if len({*map(_base, offsets)}) == 1:
+        return FALSE if offsets[0] is offsets[1] else TRUE
+    return b(ops.specialise_on, b(ops.or_, b(ops.lt, *offsets), b(ops.lt, *offsets[::-1])))
 
 
 def _base(offset: Value) -> Value | None:
@@ -159,6 +165,7 @@ class _Promoter(Copier):
     def __init__(self, function: Function, accesses: Sequence[Op]) -> None:
         super().__init__()
         self.body, self.accesses = function.body, accesses
+        self.offsets: list[Value] = []
         self.places: dict[Op, _Place] = {}
         self.held: dict[_Place, tuple[Value, Value]] = {}
 
@@ -167,8 +174,8 @@ class _Promoter(Copier):
             facts = [op for op in operations if op.kind is ops.assume]
             super().run(facts)
             operations = [op for op in operations if op.kind is not ops.assume]
-            offsets = _offsets(self.b, self.body, self.accesses)
-            for op, offset in zip(self.accesses, offsets, strict=True):
+            self.offsets = _offsets(self.b, self.body, self.accesses)
+            for op, offset in zip(self.accesses, self.offsets, strict=True):
                 self.places[op] = op.operands[0], offset
                 self.held[self.places[op]] = FALSE, undefined(memory.element_of(op.operands[0]))
         super().run(operations)
@@ -180,7 +187,11 @@ class _Promoter(Copier):
         if not (place := self.places.get(op)):
             return super().rewrite(op)
         if op.kind is ops.store:
-            self.held[place] = TRUE, self[op.operands[2]]
+            for other in [other for other in self.held if other[0] is place[0]]:
+                is_apart = _are_apart(b, *sorted((other[1], place[1]), key=self.offsets.index))
+                pairs = zip(self.held[other], (TRUE, self[op.operands[2]]), strict=True)
+                has_changed, value = (b(ops.select, is_apart, *pair) for pair in pairs)
+                self.held[other] = has_changed, value
             return []
         has_changed, value = self.held[place]
         return b.if_(has_changed, lambda: [value], lambda: [b(ops.load, *place)])

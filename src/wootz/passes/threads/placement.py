@@ -91,6 +91,9 @@ def place_on_gpu(
         return value
 
     item = b(ops.launched_group, type=work.integer)
+    for descends in function.having(Role.DESCENDS):
+        last = work.divide(b(ops.sub, work.count, 1), constant(work.integer, group_size))
+        item = b(ops.select, descends, b(ops.sub, last, item), item)
     if geometry.cooperative:
         at_most(item, math.prod(geometry.group_shape))
     else:

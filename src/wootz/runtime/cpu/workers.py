@@ -49,7 +49,7 @@ CLAIMS_LOCK, CLAIMS = 7 * LINE, 7 * LINE + 8
 NEXT = 8 * LINE
 """For each share, a line with the next item that nobody has claimed."""
 
-SPIN = 50_000
+SPIN = 120_000
 """Nanoseconds. A count would not do: a pause takes ten times as long on one CPU as on another."""
 PAUSES_PER_LOOK = 64
 WORTH_SHARING = 10_000
