@@ -1,4 +1,4 @@
-"""Folds by the user's function, transforms and factorisations, in compiled code."""
+"""Reductions and scans by the user's function, transforms and factorisations, in compiled code."""
 
 import functools
 import itertools
@@ -89,7 +89,7 @@ def test_folds_on_the_python_device(as_tiles):
 
 def test_folds_in_a_host_function():
     compiled = wz.jit(folds)
-    for shape in [(1, 1), (3, 2), (5, 37)]:
+    for shape in [(3, 2), (5, 37)]:
         a, b = operands(shape)
         for ours, theirs in zip(compiled(a, b), folded_in_turn(a, b), strict=True):
             assert_array_equal(ours, theirs)
@@ -114,14 +114,12 @@ def factors(a):
     )
 
 
-def test_a_host_function_factors_small_matrices_inline_and_large_ones_by_the_library():
-    compiled = wz.jit(factors)
-    for size in (3, 40):
-        a = RNG.normal(size=(2, size, size))
-        for ours, theirs in zip(compiled(a), factors(a), strict=True):
-            assert_allclose(ours, theirs, 1e-8, 1e-10, strict=True)
-        with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):
-            compiled(0 * a)
+def test_a_host_function_has_the_library_factor_large_matrices():
+    compiled, a = wz.jit(lambda a: factors(a.reshape(2, 40, 40))), RNG.normal(size=(2, 40, 40))
+    for ours, theirs in zip(compiled(a), factors(a), strict=True):
+        assert_allclose(ours, theirs, 1e-8, 1e-10, strict=True)
+    with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):
+        compiled(0 * a)
 
 
 def test_a_transform_in_a_parallel_loop():

@@ -85,8 +85,8 @@ TABLE = {
         xp.linalg.det(xp.stack([s, s * s[0, 0]]))
     """,
     "factors": """
-        xp.linalg.cholesky(xp.outer(z, z.conj()) + s.T @ s, upper=True); xp.linalg.slogdet(s).sign
-        xp.linalg.slogdet(s * z)[1]; xp.linalg.svdvals(m); xp.linalg.matrix_rank(m[:, :1] * v)
+        xp.linalg.cholesky(xp.outer(z, z.conj()) + s.T @ s, upper=True); xp.linalg.svdvals(m)
+        xp.stack(xp.linalg.slogdet(s)); xp.linalg.matrix_rank(m[:2, :1] * v)
     """,
     "transforms": """
         xp.fft.fft(m); xp.fft.ifft(z, 5, norm="ortho"); xp.fft.rfft(m, axis=0); xp.fft.irfft(z, 5)

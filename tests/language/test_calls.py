@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import operator
+import typing
 from dataclasses import InitVar, dataclass, field
 from typing import NamedTuple
 
@@ -365,6 +366,11 @@ def questions_about_types(n):
         getattr(v, "z", None) is None,
     )
     return sum(answer << k for k, answer in enumerate(answers))
+
+
+def test_an_array_is_both_numpys_and_ours():
+    ask = wz.jit(lambda x: (isinstance(x, np.ndarray), isinstance(typing.cast(int, x), wz.Array)))
+    assert ask(np.zeros(1)) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,6 @@ from wootz.operands import Tensor
 MAX_SWEEPS = 60
 """Convergence is quadratic, and takes about ten."""
 
-_HEAVY = 64
-"""Elements, from which on a host function calls the library."""
-
 
 def tolerance_of(x: Tensor) -> float:
     """The cosine of two rows that count as orthogonal."""
@@ -38,7 +35,7 @@ def orthogonalised(x: Tensor, /) -> Tensor:
     All the pairs of a round turn at once. The lengths are stationary in the angles, so those have
     no part in a derivative.
     """
-    if has_library(x) and x.size >= _HEAVY:
+    if has_library(x):
         return by_library(orthogonalised, x.shape, (as_dtype(x.dtype),), x)[0]
     count, tolerance = x.shape[-2], tolerance_of(x)
     own = iota(x, count)

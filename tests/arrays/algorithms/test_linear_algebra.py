@@ -138,12 +138,12 @@ def test_mistakes_name_the_shapes(device):
         wz.linalg.matrix_norm(x, ord=3)
 
 
-def test_a_kernel_is_told_that_it_cannot_call_an_array_function():
+def test_a_kernel_is_told_that_it_cannot_call_a_function_of_the_host():
     @wz.kernel
     def factor(x):
-        x[0] = wz.linalg.cholesky(wz.load(x[0], (2, 2)))
+        x[0] = wz.from_dlpack(x[0])
 
-    with pytest.raises(wz.CompileError, match="`cholesky` cannot be called in a kernel"):
+    with pytest.raises(wz.CompileError, match="`from_dlpack` cannot be called in a kernel"):
         factor(np.ones((1, 2, 2)), grid=1)
 
 
