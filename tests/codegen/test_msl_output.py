@@ -59,7 +59,7 @@ def test_renaming_a_group_array_changes_nothing_but_its_name():
 
 
 def test_a_statement_stands_under_its_python_line():
-    assert re.search(r'#line 4 ".*"\n.* y_\[', msl_of(KERNELS["saxpy"]))
+    assert re.search(r'(?s)#line 4 "[^\n]*"\n.*#line 4\n +y_\[', msl_of(KERNELS["saxpy"]))
 
 
 def test_branches_deeper_than_clang_allows_are_written_flat():

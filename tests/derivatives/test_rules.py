@@ -25,6 +25,7 @@ MADE_BY_LATER_PASSES = """
     permute reduce_lanes mask_bits load_lanes store_lanes gather scatter has_faulted parallel
     release_gil volatile_load safepoint likely service atomic_lanes acquire collect release
     add_lanes copy prefetch scratch shuffle no_unroll opaque call coherent mul_high
+    launched_thread
 """
 
 

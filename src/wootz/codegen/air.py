@@ -304,6 +304,9 @@ class _AirEmitter(Emitter):
         rows = self.binary("mul", self.builtin(op, "group", 1), self.builtin(op, "groups"))
         return self.binary("add", rows, column)
 
+    def emit_launched_thread(self, op: Op) -> Value:
+        return self.builtin(op, "launched")
+
     def emit_thread_index(self, op: Op, size: Value) -> Value:
         return self.builtin(op, "position")
 

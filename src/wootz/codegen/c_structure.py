@@ -101,8 +101,9 @@ class StructuredWriter(ABC):
         self._exits[region], self._loops[region] = exit, loop
         for op in region.ops:
             self._writes_before[op] = writes
-            if op.kind is not ops.assume:
-                self._use(op.operands, _Use(op, region, writes))
+            if op.kind is ops.assume:
+                continue
+            self._use(op.operands, _Use(op, region, writes))
             if op.kind is ops.for_:
                 self.uses.update(op.operands[1:3])  # Each iteration reads them.
             exits = self._tail_exits(op, exit) if op is last else None
@@ -209,6 +210,8 @@ class StructuredWriter(ABC):
             write: Callable[..., str | None] = self.write
             if op.regions:
                 write = self._branch if op.kind is ops.if_ else self._loop
+            if op.kind is ops.launched_group and not self.uses[op.result]:
+                continue  # Only a promise has kept it.
             if not (text := write(op, *map(self.value, op.operands))):
                 continue
             if not (op.results and self.uses[op.result]):

@@ -22,6 +22,7 @@ BUILTINS = {
     "group": "threadgroup_position_in_grid",
     "groups": "threadgroups_per_grid",
     "position": "thread_position_in_threadgroup",
+    "launched": "thread_position_in_grid",
 }
 """The parameters after the buffers. Each is a `uint3`, since Metal wants them all of one width."""
 

@@ -266,12 +266,15 @@ class _Writer(StructuredWriter):
         type = (op.results or op.operands)[-1].type
         if not isinstance(type, Lanes):
             return Expression(f"{pointer.within(Precedence.PRIMARY)}[{index}]")
-        vector = "packed_" * (op.attributes["align"] < type.width) + self.type(type)
+        vector = "uint4" if _is_long(type) else self.type(type)
+        vector = "packed_" * (op.attributes["align"] < type.width) + vector
         cast = self.pointer_to(pointer_of(op.operands[0].type).space, vector)
         return Expression(f"*({cast})({c.binary(pointer, '+', index)})", Precedence.UNARY)
 
     def write_load(self, op: Op, pointer: Expression, index: Expression, *_: str) -> Expression:
         found = self.element(op, pointer, index)
+        if _is_long(op.result.type):
+            return c.call(f"as_type<{self.type(op.result.type)}>", c.call("uint4", found))
         return c.binary(found, "!=", Expression("0")) if op.result.type is bool_ else found
 
     write_load_lanes = write_load
@@ -304,6 +307,7 @@ class _Writer(StructuredWriter):
             words = (c.call(name, *parts[k : k + each]) for k in range(0, type.width, each))
             parts = [c.call("as_type<uint>", word) for word in words]
         place, vector = self.element(op, pointer, index), c.call(self.type(type), *parts)
+        vector = c.call("as_type<uint4>", vector) if _is_long(type) else vector
         return f"{place} = {vector}" if len(place + vector) < 80 else f"{place} =\n{vector}"
 
     def write_allocate(self, op: Op) -> None:
@@ -370,6 +374,9 @@ class _Writer(StructuredWriter):
         rows = c.binary(self.builtin(op, "group", "y"), "*", self.builtin(op, "groups"))
         return c.binary(rows, "+", self.builtin(op, "group"))
 
+    def write_launched_thread(self, op: Op) -> Expression:
+        return self.builtin(op, "launched")
+
     def write_thread_index(self, op: Op, size: str) -> Expression:
         return self.builtin(op, "position")
 
@@ -422,6 +429,11 @@ class _Writer(StructuredWriter):
         sums = self.define(type, self.fresh("sums"), product.format(",\n".join(slots)))
         for n, result in enumerate(op.results):
             self.expressions[result] = Expression(f"{sums}[{n}]")
+
+
+def _is_long(type: Type) -> bool:
+    """Such lanes move as words, since Metal has not always had packed vectors of them."""
+    return isinstance(type, Lanes) and dtype_of(type).bits == 64
 
 
 def _flags(op: Op) -> str:

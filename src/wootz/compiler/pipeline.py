@@ -22,12 +22,14 @@ from wootz.ir.core import Effect, Function, Geometry, Role
 from wootz.ir.derivatives import REQUESTS
 from wootz.ir.tiles import has_tiles
 from wootz.passes.accesses.align import align_accesses
+from wootz.passes.accesses.offsets import separate_offsets
 from wootz.passes.accesses.periodic import hide_periodic_indices
 from wootz.passes.accesses.prefetch import ONE_PASS, SEVERAL_PASSES, insert_prefetches
 from wootz.passes.accesses.redundant_loads import remove_redundant_loads
 from wootz.passes.accesses.unguard import unguard_loads
 from wootz.passes.accesses.widen import widen_accesses
 from wootz.passes.arithmetic.division import work_around_divisions
+from wootz.passes.arithmetic.divisors import share_divisors
 from wootz.passes.arithmetic.fuse import fuse_multiply_add
 from wootz.passes.arithmetic.halves import narrow_to_halves
 from wootz.passes.arithmetic.inlining import inline_calls, outline_routines
@@ -64,6 +66,7 @@ from wootz.passes.ranges.speculate import speculate_on_indices
 from wootz.passes.safepoints import insert_safepoints
 from wootz.passes.scalarise import scalarise
 from wootz.passes.threads.interior import split_interior
+from wootz.passes.threads.numbering import use_launched_threads
 from wootz.passes.threads.placement import place_on_gpu, place_on_workers
 from wootz.passes.tiles.cpu.barrier_insertion import insert_barriers_at_tiles
 from wootz.passes.tiles.cpu.lowering import lower_tiles_to_loops
@@ -255,7 +258,7 @@ LOWERING: tuple[Step, ...] = (
     ),
     # Cooperation. Collectives count as barriers for faults, and what they become is not masked.
     Pass(lower_faults, lambda c: [c.geometry, c.group_memory]),
-    Pass(lower_group_operations, lambda c: [c.geometry, routine]),
+    Pass(lower_group_operations, lambda c: [c.geometry, routine, c.target.has_simd_reductions]),
     # Each of these makes operations that the next one lowers.
     Pass(aggregate_atomics, lambda c: [c.geometry, c.group_size], when=simt),
     Pass(
@@ -311,12 +314,19 @@ LOWERING: tuple[Step, ...] = (
     Pass(
         scalarise, when=lambda c: c.target.has_packed_accesses and c.vectors.lanes > 1, cleans=True
     ),
+    Pass(
+        use_launched_threads,
+        lambda c: [c.group_size],
+        when=lambda c: c.target.numbers_launched_threads,
+    ),
     # Placing threads is what divides most often.
     Pass(
         divide_by_reciprocals,
         when=lambda c: c.target.divides_slowly,
         keeps=Compilation.keep_divisors,
     ),
+    # A thread's lanes often have one divisor.
+    Pass(share_divisors, when=lambda c: c.target.divides_slowly),
     # The status buffer, which is only reached by atomics, is not among the arrays yet.
     Pass(
         scope_barriers,
@@ -327,9 +337,12 @@ LOWERING: tuple[Step, ...] = (
     Pass(add_member_masks, lambda c: [c.group_size], when=lambda c: c.target.needs_member_masks),
     # A tile's loads have such a path already.
     Pass(unguard_loads, when=lambda c: c.target.has_few_predicates and not c.is_tiled),
+    Pass(separate_offsets, when=lambda c: c.target.has_packed_accesses),
     Pass(align_accesses, when=widens),
     # It reads the alignments, and needs the neighbours that unguarding has brought together.
-    Pass(widen_accesses, lambda c: [c.target.packs_in], when=widens),
+    Pass(
+        widen_accesses, lambda c: [c.target.has_packed_accesses, c.target.has_overlap], when=widens
+    ),
     # A vector's lanes report one at a time, so reports are expanded only now.
     Pass(lower_reports, lambda c: [c.target.has_alarm], cleans=True),
     # The rest is for LLVM on the CPU, and comes last so that no other pass meets it.

@@ -450,6 +450,8 @@ thread_index = define("thread_index", _is_position, result=_first)
 """The thread's flat number in its group."""
 launched_group = define("launched_group", lambda op: op.result.type in (int32, int64))
 """The group's number in the flat launch that a GPU really makes."""
+launched_thread = define("launched_thread", lambda op: op.result.type is int32)
+"""The thread's number in that launch."""
 
 _GROUP = Effect.WRITES | Effect.SYNCHRONISES
 _SIMD = Effect.CONVERGES

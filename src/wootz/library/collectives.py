@@ -56,15 +56,18 @@ def _simd_groups() -> Any:
     return (group.size() + simd.size - 1) // simd.size
 
 
-def group_reduce(value: Any, operator: str) -> Any:
-    """Every SIMD-group combines the partial results in one order, so all get the same bits."""
+def group_reduce(value: Any, operator: str, few: int) -> Any:
+    """Every SIMD-group combines the partial results in one order, so all get the same bits.
+
+    If there are `few`, each thread reads them all, which costs less than a SIMD-group's reduction.
+    """
     reduce, count = _IN_SIMD_GROUP[operator], _simd_groups()
     partials = group.array(count, value.dtype)
     partial = reduce(value)
     if simd.lane() == 0:
         partials[simd.index()] = partial
     group.barrier()
-    if operator in _COMBINE and (count <= 8 or group.size() % simd.size):
+    if operator in _COMBINE and (count <= few or group.size() % simd.size):
         return in_pairs(_COMBINE[operator], tuple(partials))
     if group.size() % simd.size:
         return (all if operator == "and" else any)(partials)

@@ -10,18 +10,18 @@ void halvings_(
     constant Arguments& arguments [[buffer(0)]],
     device float* x_ [[buffer(1)]],
     device float* y_ [[buffer(2)]],
-    uint3 group [[threadgroup_position_in_grid]],
-    uint3 position [[thread_position_in_threadgroup]])
+    uint3 position [[thread_position_in_threadgroup]],
+    uint3 launched [[thread_position_in_grid]])
 {
-    int t1 = position.x;
-    int t2 = int(group.x) * 64 + t1;
-    if (t2 < arguments.grid0_) {
-        float value_ = x_[t2];
+    int t1 = launched.x;
+    int t2 = position.x;
+    if (t1 < arguments.grid0_) {
+        float value_ = x_[t1];
         float value_1_ = value_;
         while (value_1_ > 1.0f) {
             uint t3 = uint(simd_vote::vote_t(simd_ballot(true)));
             float t4 = simd_sum(1.0f);
-            if ((t1 & 31) == int(ctz(t3))) {
+            if ((t2 & 31) == int(ctz(t3))) {
                 atomic_fetch_add_explicit((device atomic_float*)(y_ + 0), t4, memory_order_relaxed);
             }
             value_1_ *= 0.5f;

@@ -10,15 +10,15 @@ void mirror_(
     constant Arguments& arguments [[buffer(0)]],
     device float* x_ [[buffer(1)]],
     device float* y_ [[buffer(2)]],
-    uint3 group [[threadgroup_position_in_grid]],
-    uint3 position [[thread_position_in_threadgroup]])
+    uint3 position [[thread_position_in_threadgroup]],
+    uint3 launched [[thread_position_in_grid]])
 {
     threadgroup uint4 memory_[8];
+    int t1 = launched.x;
     threadgroup half* tile_ = (threadgroup half*)memory_;
     int t_ = position.x;
-    int t1 = int(group.x) * 64 + t_;
     tile_[t_] = half(x_[t1]);
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float t2 = simd_sum(float(tile_[63 - t_]));
+    float t2 = simd_sum(float(tile_[0 - t_ + 63]));
     y_[t1] = t2;
 }

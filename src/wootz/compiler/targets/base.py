@@ -54,8 +54,10 @@ class Target:
     """Whether a barrier names the memory that it orders."""
     has_shuffle_patterns: ClassVar[bool] = False
     """Whether a shuffle by one distance for all lanes costs less than any other."""
+    numbers_launched_threads: ClassVar[bool] = False
+    """Whether a thread is told its number in the whole launch."""
     divides_slowly: ClassVar[bool] = False
-    """Whether dividing by an argument is worth a reciprocal from the launch."""
+    """Whether a division is worth avoiding by a reciprocal, where the divisor does not change."""
     computes_in_halves: ClassVar[bool] = False
     """Whether float16 has sums and products of its own, in half a register."""
     has_few_predicates: ClassVar[bool] = False
@@ -92,11 +94,6 @@ class Target:
     def has_overlap(self) -> bool:
         """Whether a written array may share memory with another."""
         return True
-
-    @property
-    def packs_in(self) -> tuple[Space, ...]:
-        """The memory in which it `has_packed_accesses`."""
-        return ()
 
     @property
     def for_tiles(self) -> Hardware:

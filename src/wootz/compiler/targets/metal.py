@@ -51,6 +51,7 @@ class Metal(Target):
     keeps_structure = True
     has_scoped_barriers = True
     has_shuffle_patterns = True
+    numbers_launched_threads = True
     divides_slowly = True
     miscompiles_divisions = True
     assumes_no_aliasing = True
@@ -63,11 +64,6 @@ class Metal(Target):
     @property
     def has_overlap(self) -> bool:
         return self.overlapping
-
-    @property
-    def packs_in(self) -> tuple[Space, ...]:
-        """Arrays that overlap are volatile in MSL, which a packed vector cannot be."""
-        return (Space.GROUP, Space.CONSTANT, *[Space.DEVICE] * (not self.overlapping))
 
     @property
     def converts(self) -> tuple[DType, ...]:

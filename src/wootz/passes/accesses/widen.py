@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wootz.dtypes import bool_, int32
@@ -16,7 +16,7 @@ from wootz.ir.types import Lanes, Space, dtype_of, like, pointer_of
 WIDEST = 16
 """Bytes that one access can move."""
 PACKED = 4
-"""The elements, of up to 32 bits, that a packed vector has. It is aligned only as they are."""
+"""The most elements that a packed vector has. It is aligned only as they are."""
 
 
 class _Run(NamedTuple):
@@ -28,14 +28,14 @@ class _Run(NamedTuple):
     align: int
 
 
-def widen_accesses(function: Function, packs_in: Collection[Space] = ()) -> Function:
+def widen_accesses(function: Function, packs: bool = False, overlapping: bool = True) -> Function:
     """Requires: `align` is set. Ensures: aligned neighbours that follow one another, with no effect
     between, are one access of lanes.
 
-    With `packs_in`, only those spaces are widened. There a packed vector needs no alignment, and
-    its accesses may be gathered past those of other arrays, which must not overlap.
+    If the target `packs` them, they need no alignment, and are gathered past other loads. Unless
+    arrays may be `overlapping`, they also pass any access to another array.
     """
-    finder = _Finder(function, packs_in)
+    finder = _Finder(function, packs, overlapping)
     found = (run for region in function.body.nested() for run in finder.runs(region))
     runs = {op: run for run in found for op in run.lanes}
     return _Widener(runs).function(function) if runs else function
@@ -49,10 +49,11 @@ def _place(op: Op) -> tuple[Value | None, int]:
 
 
 class _Finder:
-    def __init__(self, function: Function, packs_in: Collection[Space]) -> None:
+    def __init__(self, function: Function, packs: bool, overlapping: bool) -> None:
         self.origins = Origins(function)
-        self.packs = bool(packs_in)
-        self.spaces = set(packs_in or Space) - {Space.THREAD}
+        self.packs = packs
+        self.overlapping = overlapping
+        self.spaces = set(Space) - {Space.THREAD}
         if self.packs and function.body.has(ops.fence):  # Such accesses must be coherent.
             self.spaces.discard(Space.DEVICE)
 
@@ -79,8 +80,10 @@ class _Finder:
         if chain.kind is op.kind is ops.load:
             return False
         a, b = chain.operands[0], op.operands[0]
+        if (space := pointer_of(a.type).space) is not pointer_of(b.type).space:
+            return False
         is_apart = set(self.origins[a]).isdisjoint(self.origins[b])
-        return not is_apart or pointer_of(a.type).space is pointer_of(b.type).space is Space.GROUP
+        return not is_apart or (self.overlapping and space is Space.DEVICE)
 
     def split(self, chain: Sequence[Op]) -> Iterator[_Run]:
         space, element = pointer_of(chain[0].operands[0].type)
@@ -96,7 +99,7 @@ class _Finder:
             if start not in at:
                 continue
             aligned = min(at[start][0].attributes["align"] or WIDEST, WIDEST // size)
-            most = max(aligned, PACKED) if self.packs and size * PACKED <= WIDEST else aligned
+            most = max(aligned, min(PACKED, WIDEST // size) * self.packs)
             count = floor_power(next((k for k in range(most) if start + k not in at), most))
             if self.packs and PACKED < count < WIDEST // size:
                 count = PACKED  # A longer vector is four words.

@@ -17,14 +17,14 @@ _GROUP = (ops.group_reduce, ops.group_scan, ops.group_broadcast)
 
 
 def lower_group_operations(
-    function: Function, geometry: Geometry, library: RoutineLookup
+    function: Function, geometry: Geometry, library: RoutineLookup, has_reductions: bool
 ) -> Function:
     """Requires: `lower_faults`. Ensures, of a cooperative kernel: no `index`, and no group
     operation but `barrier`.
     """
     if not geometry.cooperative:
         return function
-    return _GroupLowering(geometry.group_shape, library).function(function)
+    return _GroupLowering(geometry.group_shape, library, has_reductions).function(function)
 
 
 def lower_simd_operations(
@@ -40,10 +40,13 @@ def lower_simd_operations(
 
 
 class _Lowering(Rewriter):
-    def __init__(self, shape: tuple[int, ...], library: RoutineLookup) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], library: RoutineLookup, has_reductions: bool
+    ) -> None:
         super().__init__()
         self.shape = shape
         self.library = library
+        self.has_reductions = has_reductions
 
     def call(self, op: Op, *options: object) -> list[Value]:
         """The library's routine of the same name as `op`."""
@@ -59,7 +62,8 @@ class _GroupLowering(_Lowering):
     def rewrite(self, op: Op) -> Sequence[Value]:
         b = self.b
         if op.kind in _GROUP:
-            results = self.call(op)
+            is_native = self.has_reductions and dtype_of(op.result.type).bits == 32
+            results = self.call(op, *[4 if is_native else 8] * (op.kind is ops.group_reduce))
             if self.loops:  # The next iteration must not write the scratch while this one reads it.
                 b.effect(ops.barrier)
             return results
@@ -78,12 +82,6 @@ class _GroupLowering(_Lowering):
 
 
 class _SimdLowering(_Lowering):
-    def __init__(
-        self, shape: tuple[int, ...], library: RoutineLookup, has_reductions: bool
-    ) -> None:
-        super().__init__(shape, library)
-        self.has_reductions = has_reductions
-
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.kind not in (ops.simd_shuffle, ops.simd_reduce, ops.simd_scan):
             return super().rewrite(op)

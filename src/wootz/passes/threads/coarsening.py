@@ -24,7 +24,7 @@ def lanes_for_wide_access(function: Function, geometry: Geometry) -> int:
 
     That pays where a kernel is bound by memory and every access is consecutive or uniform.
     """
-    if not _may_coarsen(function.body, geometry):
+    if geometry.group_size or not _may_coarsen(function.body, geometry):
         return 1
     strides, sizes = Uniformity.along_last_axis(function.body, geometry.rank), []
     assumed = {op.operands[0]: op.attributes for op in function.body.ops if op.kind is ops.assume}
@@ -74,7 +74,7 @@ def within_edges(body: Region, rank: int) -> Interior:
 
 
 def _may_coarsen(body: Region, geometry: Geometry) -> bool:
-    is_free = not (geometry.cooperative or geometry.group_size)
+    is_free = not geometry.cooperative
     return is_free and not any(
         op.kind in _SERIAL or op.attributes.get("outlined") for op in body.walk()
     )
