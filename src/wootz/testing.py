@@ -137,7 +137,7 @@ class _Launch:
         return {name: state[name] for name in self.point if name in self.arrays}
 
     def derive(self, mode: Callable[..., None], seeds: State) -> State:
-        """The shadows after a launch. A number's is float32, which every device has, or better."""
+        """The shadows after a launch. A number's is float32, or float64 if the arrays' are."""
         held = min((seeds[name].real.dtype for name in self.arrays & seeds.keys()), default=None)
         shadows = {
             name: seed.copy()

@@ -70,24 +70,24 @@ def scatter_sines(x, places, k, out):
 
 
 def gradients(x, places):
-    def loss(x, k):
+    def loss(x, k, c):
         out = wz.zeros(3, x.dtype, device=x.device)
         scatter_sines(x, places, k, out, grid=len(x))
-        return (out * k / (places[:3] + 1)).sum()
+        return (out * c / (places[:3] + 1)).sum()
 
-    return wz.grad(loss, (0, 1))(x, 0.1)
+    return wz.grad(loss, (0, 1, 2))(x, 0.1, 0.1)
 
 
 def assert_gradients(device, dtype, tolerance):
     x, places = normal(70, dtype=dtype), np.arange(70, dtype=np.int32) % 3
-    by_x, by_k = gradients(*(wz.asarray(each, device=device) for each in (x, places)))
+    by_x, *by_numbers = gradients(*(wz.asarray(each, device=device) for each in (x, places)))
     sines, cosines = (f(0.1 * x.astype("d")) / (places + 1) for f in (np.sin, np.cos))
     np.testing.assert_allclose(by_x.numpy(), (0.01 * cosines).astype(dtype), tolerance, strict=True)
-    assert by_k == pytest.approx((sines + 0.1 * x * cosines).sum(), rel=tolerance)
+    assert by_numbers == pytest.approx([0.1 * (x * cosines).sum(), sines.sum()], rel=tolerance)
 
 
 def test_gradients_through_colliding_updates(device):
-    assert_gradients(device, "d", 1e-7)
+    assert_gradients(device, "d", 1e-13)
 
 
 @pytest.fixture
