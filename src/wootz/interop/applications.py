@@ -13,14 +13,17 @@ from typing import Any, NamedTuple, Protocol
 
 from wootz import dtypes
 from wootz.array.core import Array
+from wootz.array.memo import remember
 from wootz.dtypes import DType
-from wootz.interop.forms import Form
+from wootz.interop.forms import Filler, Form
 from wootz.language.derivatives import Dual, jvp, vjp
 from wootz.numpy.creation import zeros
 from wootz.runtime import dlpack
 
 Work = Callable[..., None]
 """It takes the arrays that it only reads, and then those that it writes."""
+
+_MOST_PLANS = 256
 
 
 class Library(Protocol):
@@ -92,72 +95,14 @@ class Application(NamedTuple):
         return given
 
     def evaluate(self, library: Library, arrays: Sequence[Any]) -> list[Any]:
-        if not self.derivatives:
-            return self._forward(library, arrays)
-        if len(self.derivatives) == 1:
-            return self._first_order(library, arrays)
-        types = self.results([array.shape for array in arrays])
-        results = [library.new(shape, dtype, arrays[0], False) for shape, dtype in types]
-        return self._perform(library, self._higher_order, [*arrays], results)
+        """Its numbers must be Python's own."""
+        form, ints, floats, derivatives, batch = self
+        key = (*ints, repr(floats) if floats else "", derivatives, batch)
+        if (plan := form.plans.get(key)) is None:
+            remember(form.plans, key, plan := Plan(self), most=_MOST_PLANS)
+        return plan.evaluate(library, arrays)  # type: ignore[no-any-return]
 
-    def _perform(
-        self, library: Library, work: Work, read: list[Any], written: list[Any]
-    ) -> list[Any]:
-        if self.batch:
-            work = functools.partial(_for_each, work, self.batch)
-        return library.perform(self.form, work, read, written)
-
-    def _places(self, library: Library, arrays: Sequence[Any], *, launches: bool) -> dict[int, Any]:
-        """The array for each place. If it `launches` the kernel, that can write the outputs."""
-        form, like = self.form, arrays[0]
-        found = dict(zip(form.given, arrays, strict=False))
-        for place in form.outputs if launches else ():
-            if place in found:
-                found[place] = library.copy(found[place], form.dtypes[place])
-        for place, shape in zip(form.new, form.shapes(self.ints, self.floats), strict=True):
-            whole = (*like.shape[: self.batch], *shape) if self.batch else shape
-            is_zero = launches or place in form.read
-            found[place] = library.new(whole, form.dtypes[place], like, is_zero)
-        return found
-
-    def _launch(
-        self, method: str, places: Sequence[int], duals: Sequence[int], *arrays: Any
-    ) -> None:
-        """`arrays` has one for each of `places`, and then a shadow for each of `duals`."""
-        own = dict(zip(places, arrays, strict=False))
-        for place, shadow in zip(duals, arrays[len(places) :], strict=True):
-            own[place] = Dual(own[place], shadow)
-        form = self.form
-        arguments, keywords = form.filled([own[k] for k in range(len(own))], self.ints, self.floats)
-        getattr(form.kernel, method)(*arguments, **keywords)
-
-    def _forward(self, library: Library, arrays: Sequence[Any]) -> list[Any]:
-        found, outputs = self._places(library, arrays, launches=True), self.form.outputs
-        written = [found.pop(place) for place in outputs]
-        work = functools.partial(self._launch, "__call__", [*found, *outputs], ())
-        return self._perform(library, work, [*found.values()], written)
-
-    def _first_order(self, library: Library, arrays: Sequence[Any]) -> list[Any]:
-        """Shadows of 16-bit arrays are float32, as the kernel's derivative wants them."""
-        form, ((is_reverse, inputs, outputs),) = self.form, self.derivatives
-        found = self._places(library, arrays, launches=not is_reverse)
-        by, of = [form.given[k] for k in inputs], [form.outputs[k] for k in outputs]
-        seeded, wanted = (of, by) if is_reverse else (by, of)
-        seeds = zip(seeded, arrays[len(form.given) :], strict=True)
-        shadows = {place: library.copy(seed, _wide(form.dtypes[place])) for place, seed in seeds}
-        for place in wanted:
-            if place not in shadows:
-                shadows[place] = library.zeros_like(found[place], _wide(form.dtypes[place]))
-        written = {place: found.pop(place) for place in (() if is_reverse else form.outputs)}
-        method = "backward" if is_reverse else "jvp"
-        work = functools.partial(self._launch, method, [*found, *written], [*shadows])
-        after = self._perform(
-            library, work, [*found.values()], [*written.values(), *shadows.values()]
-        )
-        shadows = dict(zip(shadows, after[len(written) :], strict=True))
-        return [library.convert(shadows[place], form.dtypes[place]) for place in wanted]
-
-    def _higher_order(self, *arrays: Any) -> None:
+    def differentiate(self, *arrays: Any) -> None:
         """Wootz differentiates the launch as it would in any program."""
         count = len(self.form.given) + sum(derivative.seeds for derivative in self.derivatives)
         with dlpack.on_their_streams(dlpack.device_at(*arrays[0].__dlpack_device__()), arrays):
@@ -169,7 +114,7 @@ class Application(NamedTuple):
 
     def _on_arrays(self, *arrays: Array) -> tuple[Array, ...]:
         if not self.derivatives:
-            return tuple(self._replace(batch=0)._forward(OwnArrays(), arrays))
+            return tuple(self._replace(batch=0).evaluate(OwnArrays(), arrays))
         is_reverse, inputs, outputs = last = self.derivatives[-1]
         point, seeds = arrays[: -last.seeds], arrays[-last.seeds :]
 
@@ -182,6 +127,114 @@ class Application(NamedTuple):
         return tuple(
             vjp(inner, *primals)[1](seeds) if is_reverse else jvp(inner, primals, seeds)[1]
         )
+
+
+Maker = Callable[[Library, Sequence[Any], list[Any]], Any]
+"""Gives an array for the work, from those that the application takes and those made so far."""
+
+
+class Plan:
+    """How an application is evaluated: the arrays to make, the work on them, and the results."""
+
+    def __init__(self, application: Application) -> None:
+        self.application, self.form = application, application.form
+        self.makers: list[Maker] = []
+        self.results: list[tuple[int, DType | None]]
+        self.work: Work
+        if len(application.derivatives) > 1:
+            self._of_higher_order()
+        else:
+            self._of_launch(*application.derivatives)
+        if application.batch:
+            self.work = functools.partial(_for_each, self.work, application.batch)
+
+    def evaluate(self, library: Library, arrays: Sequence[Any]) -> list[Any]:
+        made: list[Any] = []
+        for make in self.makers:
+            made.append(make(library, arrays, made))
+        count = self.count_read
+        made[count:] = library.perform(self.form, self.work, made[:count], made[count:])
+        return [library.convert(made[k], dtype) if dtype else made[k] for k, dtype in self.results]
+
+    def _of_higher_order(self) -> None:
+        application = self.application
+
+        def result(k: int, library: Library, arrays: Sequence[Any], _: list[Any]) -> Any:
+            shape, dtype = application.results([array.shape for array in arrays])[k]
+            return library.new(shape, dtype, arrays[0], False)
+
+        last = application.derivatives[-1]
+        count = len(last.inputs if last.is_reverse else last.outputs)
+        self.count_read = len(self.form.given) + sum(d.seeds for d in application.derivatives)
+        self.makers = [*map(_taken, range(self.count_read))]
+        self.makers += [functools.partial(result, k) for k in range(count)]
+        self.results = [(self.count_read + k, None) for k in range(count)]
+        self.work = application.differentiate
+
+    def _of_launch(self, derivative: Derivative | None = None) -> None:
+        """Shadows of 16-bit arrays are float32, as the kernel's derivative wants them."""
+        form, (_, ints, floats, _, batch) = self.form, self.application
+        is_reverse, inputs, outputs = derivative or (False, (), ())
+        written = [] if is_reverse else form.outputs
+        places = [*(place for place in range(len(form.dtypes)) if place not in written), *written]
+        shapes = dict(zip(form.new, form.shapes(ints, floats), strict=True))
+        for place in places:
+            dtype = form.dtypes[place]
+            if place in shapes:
+                is_zero = place in written or place in form.read
+                self.makers.append(_new(tuple(shapes[place]), batch, dtype, is_zero))
+            else:
+                k = form.given.index(place)
+                self.makers.append(_copied(k, dtype) if place in written else _taken(k))
+
+        by, of = [form.given[k] for k in inputs], [form.outputs[k] for k in outputs]
+        seeded, wanted = (of, by) if is_reverse else (by, of)
+        duals = list(dict.fromkeys([*seeded, *wanted]))
+        for k, place in enumerate(duals):
+            dtype = _wide(form.dtypes[place])
+            seed = _copied(len(form.given) + k, dtype)
+            self.makers.append(seed if place in seeded else _zeros_like(places.index(place), dtype))
+
+        self.count_read = len(places) - len(written)
+        self.results = [(len(places) + duals.index(k), form.dtypes[k]) for k in wanted]
+        self.results = self.results or [(places.index(place), None) for place in written]
+        method = derivative and ("backward" if is_reverse else "jvp")
+        self.work = functools.partial(
+            _launch, form, method, form.filler(places, ints, floats), duals, places
+        )
+
+
+def _taken(k: int) -> Maker:
+    return lambda library, arrays, made: arrays[k]
+
+
+def _copied(k: int, dtype: DType) -> Maker:
+    return lambda library, arrays, made: library.copy(arrays[k], dtype)
+
+
+def _zeros_like(k: int, dtype: DType) -> Maker:
+    return lambda library, arrays, made: library.zeros_like(made[k], dtype)
+
+
+def _new(shape: tuple[Any, ...], batch: int, dtype: DType, is_zero: bool) -> Maker:
+    return lambda library, arrays, made: library.new(
+        (*arrays[0].shape[:batch], *shape) if batch else shape, dtype, arrays[0], is_zero
+    )
+
+
+def _launch(
+    form: Form, method: str | None, fill: Filler, duals: list[int], places: list[int], *arrays: Any
+) -> None:
+    """`arrays` has one for each of `places`, and then a shadow for each of `duals`."""
+    if method is None:
+        arguments, keywords = fill(arrays)
+        form.kernel._entry(*arguments, **keywords)
+        return
+    paired = list(arrays)
+    for place, shadow in zip(duals, arrays[len(places) :], strict=True):
+        k = places.index(place)
+        paired[k] = Dual(paired[k], shadow)
+    form.kernel._launch_derivative(method, *fill(paired))
 
 
 def _wide(dtype: DType) -> DType:

@@ -27,6 +27,8 @@ from wootz.runtime import registry
 ArrayTypes = tuple[tuple[Any, int], ...]
 """The element type and rank of each array that is given."""
 
+Filler = Callable[[Sequence[Any]], tuple[list[Any], dict[str, Any]]]
+
 _MANY = 1 << 10
 
 
@@ -46,6 +48,7 @@ class Form:
         types: ArrayTypes,
     ) -> None:
         self.source, self.skeleton, self.constants, self.types = kernel, skeleton, constants, types
+        self.plans: dict[Hashable, Any] = {}
         self.given: list[int] = []
         self.new: list[int] = []
         self.dtypes: list[DType] = []
@@ -92,6 +95,24 @@ class Form:
         found: list[ShapeDtype | None] = []
         Builder(found.append, ints, floats, self.constants).call(self.skeleton)
         return [new.shape for new in found if new is not None]
+
+    def filler(self, places: Sequence[int], ints: Sequence[Any], floats: Sequence[Any]) -> Filler:
+        """`filled` for these numbers, and for arrays that come in the order of `places`."""
+        order = [places.index(place) for place in range(len(places))]
+        holes = [object() for _ in places]
+        example, keywords = self.filled([holes[k] for k in order], ints, floats)
+        found = {id(value): position for position, value in enumerate(example)}
+        if not all(id(hole) in found for hole in holes):
+            return lambda arrays: self.filled([arrays[k] for k in order], ints, floats)
+        positions = [found[id(hole)] for hole in holes]
+
+        def fill(arrays: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+            arguments = example.copy()
+            for position, array in zip(positions, arrays):  # noqa: B905  A keyword would be slow.
+                arguments[position] = array
+            return arguments, keywords
+
+        return fill
 
     def filled(
         self, arrays: Sequence[Any], ints: Sequence[Any], floats: Sequence[Any]

@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from wootz.array.memo import remember
 from wootz.interop.applications import Application
 from wootz.interop.forms import Form, Forms
 from wootz.interop.shapes import ShapeDtype
-from wootz.interop.trees import Choices, Leaves, Node, skeleton_of
+from wootz.interop.trees import ARRAY, Choices, Leaves, Node, skeleton_of
 from wootz.launch.arguments import members
 from wootz.launch.autotune import TunedKernel
 from wootz.launch.kernel import Kernel
@@ -24,6 +25,8 @@ from wootz.launch.tuning.callbacks import Settings, is_of_config
 Outputs: TypeAlias = str | int | Sequence[str | int] | Mapping[str, Callable[..., Any]]
 Backward: TypeAlias = Callable[[tuple[Any, ...], Any, Any], Any]
 
+_PLAIN = frozenset([int, float, bool, str, type(None)])
+_MOST_RECALLED = 256
 _BY_POSITION = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
 
 
@@ -69,6 +72,9 @@ class Definition:
         self._taken = [parameter.name for parameter in taken]
         self._consts = frozenset(const_parameters(kernel._function))
         self._configs = kernel.configs if isinstance(kernel, TunedKernel) else []
+        self._functions = [f for f in (*self.makers.values(), *launch.values()) if callable(f)]
+        self._recalls = self._is_plain and not self._configs
+        self._applications: dict[Any, Application] = {}
 
     def flatten(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Node, Leaves]:
         """The kernel's launch, for a call with these arguments."""
@@ -99,10 +105,38 @@ class Definition:
 
     def apply(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Application, Any]:
         """What a call with these arguments does, and to which arrays."""
+        key, arrays = (None, []) if keywords or not self._recalls else self._key(arguments)
+        if (known := self._applications.get(key)) and known.form.seen.hold():
+            return known, arrays
         skeleton, leaves = self.flatten(arguments, keywords)
         types = tuple([(array.dtype, array.ndim) for array in leaves.arrays])
         form = self.forms.find(skeleton, leaves.constants, types)
-        return Application(form, leaves.ints, leaves.floats), leaves.arrays
+        application = Application(form, tuple(leaves.ints), tuple(leaves.floats))
+        if key and len(arrays) == len(leaves.arrays):
+            remember(self._applications, key, application, most=_MOST_RECALLED)
+        elif key:
+            self._recalls = False  # A function gave an array to start from.
+        return application, leaves.arrays
+
+    def _key(self, arguments: Sequence[Any]) -> tuple[Any, list[Any]]:
+        """Equal for calls that do the same, if their arguments are only arrays and plain values."""
+        key, arrays = [], []
+        for value in arguments:
+            cls = type(value)
+            if cls in _PLAIN:
+                key.append((cls, value or repr(value)))
+            elif self.kind_of(value) == ARRAY:
+                key.append((value.dtype, value.ndim))
+                arrays.append(value)
+            else:
+                return None, arrays
+        if len(arguments) != len(self._taken):
+            return None, arrays
+        try:
+            hash(found := (*key, *[function(*arguments) for function in self._functions]))
+        except TypeError:  # A size is symbolic, or in a list.
+            return None, arrays
+        return found, arrays
 
     def _output(self, made: Any) -> Any:
         shape, dtype = (made.shape, made.dtype) if type(made) is ShapeDtype else (made, None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class ShapeDtype:
     """An output of an operator, which starts as zeros. The `dtype` is Wootz's, NumPy's or that of
     the operator's library; by default it is that of the first argument of floats.

@@ -28,10 +28,7 @@ class Operator(torch._ops.OpOverload):  # type: ignore[misc]
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if pytorch.is_compiled(torch):
-            return pytorch.untraced(self._call, arguments, keywords)
-        return self._call(*arguments, **keywords)
-
-    def _call(self, /, *arguments: Any, **keywords: Any) -> Any:
+            return pytorch.untraced(self, arguments, keywords)
         application, tensors = self._definition.apply(arguments, keywords)
         return one_or_all(registration.call(self._definition, application, tensors))
 

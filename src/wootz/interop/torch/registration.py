@@ -15,7 +15,7 @@ from torch._C import _functorch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from wootz.interop.applications import Application
+from wootz.interop.applications import Application, Plan
 from wootz.interop.operators import Definition
 from wootz.interop.torch import keys
 from wootz.interop.torch.tensors import Shapes, Tensors
@@ -154,7 +154,7 @@ def _on_device(key: str, tensors: list[Any], ints: Any, floats: Any) -> list[Any
 
 def _fake(key: str, tensors: list[Any], ints: Any, floats: Any) -> list[Any]:
     with torch.no_grad():
-        return keys.find(key, ints, floats)[1].evaluate(_SHAPES, tensors)
+        return Plan(keys.find(key, ints, floats)[1]).evaluate(_SHAPES, tensors)
 
 
 def _vmap(info: Any, axes: Any, key: str, tensors: list[Any], ints: Any, floats: Any) -> Any:
