@@ -290,7 +290,10 @@ class _Writer:
 
     def gathered(self, shape, depth):
         shapes = self.rng.sample([shape, self.broadcastable(shape)], 2)
-        i, j = (self.tile(own, depth).cast("int32", 30).text for own in shapes)
+        # The oracle's int8 inputs are floats, and so are their products.
+        i, j = (
+            f"{self.tile(own, depth).cast('int32', 30).text}.astype(wz.int32)" for own in shapes
+        )
         array, dtype = self.rng.choice([("shared", "float16"), ("c[g]", "float32")])
         return Term(f"wz.tile.gather({array}, ({i} + 3, {j} + 3), fill=2)", dtype, SMALL)
 
