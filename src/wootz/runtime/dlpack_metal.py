@@ -60,7 +60,7 @@ class _TorchQueue:
         """It binds a list of ints as 64-bit words, and a tensor as its buffer and offset."""
         if isinstance(binding, bytes):
             return memoryview(binding).cast("q").tolist()
-        assert binding
+        assert isinstance(binding, tuple)
         buffer, offset = binding
         whole = Strided(buffer, 0, dtypes.uint8, (buffer.capacity,), (1,))
         identity = _metal(buffer.device).foreign.identity(buffer)

@@ -12,6 +12,7 @@ from wootz.native.cpython import (
     TUPLE_ITEMS,
     call_python,
     decref,
+    get_attribute,
     incref,
     new_bytes,
     new_int,
@@ -21,8 +22,8 @@ from wootz.native.words import routine, stack, word
 
 # The step's operands: a word to set if the kernel may report; objects; where an array keeps its
 # attributes; and numbers. Then come the arrays, and the sizes that `count_groups` reads.
-TOUCHED, DISPATCH, PIPELINE, GROUP, ZERO, ONE, AT_WORDS, AT_BUFFER, AT_OFFSET = range(9)
-GROUP_SIZE, WAVE, MOST_GROUPS, OVERLAPPING, COUNT, ARRAYS = range(9, 15)
+TOUCHED, DISPATCH, PIPELINE, GROUP, ZERO, ONE, ADDRESS, AT_WORDS, AT_BUFFER, AT_OFFSET = range(10)
+BINDS_ADDRESSES, GROUP_SIZE, WAVE, MOST_GROUPS, OVERLAPPING, COUNT, ARRAYS = range(10, 17)
 # What the plan says of an array, and what is worked out from that: the bytes that it spans.
 OBJECT, RANK, ITEMSIZE, IS_WRITTEN, ARRAY_WORDS = range(5)
 LOW, HIGH, WRITES, SPAN_WORDS = range(4)
@@ -54,17 +55,26 @@ def on_metal(operands: int, state: int) -> int:
 @routine
 def pack_bindings(operands: int, state: int, spans: int, results: int) -> None:
     """Make two `results`: what each slot is bound to, and the buffers."""
-    count, place = word[operands, COUNT], stack(2)
-    bindings, buffers = stack(MAX_OBJECTS), stack(MAX_OBJECTS)
+    count, bindings, buffers = word[operands, COUNT], stack(MAX_OBJECTS), stack(MAX_OBJECTS)
     word[bindings] = new_bytes(state + WORD_LIST, 8 * word[state + WORDS])
     for k in range(count):
         array = word[state + OBJECT_LIST, word[operands, ARRAYS + ARRAY_WORDS * k + OBJECT]]
-        buffer, offset = word[array + word[operands, AT_BUFFER]], word[operands, ZERO]
-        if word[spans, SPAN_WORDS * k + HIGH]:  # An empty view may start outside its buffer.
-            offset = word[array + word[operands, AT_OFFSET]]
-        word[buffers, k], word[place], word[place, 1] = held(buffer), held(buffer), held(offset)
-        word[bindings, 1 + k] = tuple_of(place, 2)
+        word[buffers, k] = held(word[array + word[operands, AT_BUFFER]])
+        word[bindings, 1 + k] = binding(operands, array, not word[spans, SPAN_WORDS * k + HIGH])
     word[results], word[results, 1] = tuple_of(bindings, 1 + count), tuple_of(buffers, count)
+
+
+@routine
+def binding(operands: int, array: int, is_empty: int) -> int:
+    """An empty view may start outside its buffer, so the buffer's own start is bound."""
+    buffer, place = word[array + word[operands, AT_BUFFER]], stack(2)
+    if word[operands, BINDS_ADDRESSES]:
+        if is_empty:
+            return get_attribute(buffer, word[operands, ADDRESS])
+        return new_int(word[word[array + word[operands, AT_WORDS]] + BYTES_DATA, 2])
+    offset = word[operands, ZERO] if is_empty else word[array + word[operands, AT_OFFSET]]
+    word[place], word[place, 1] = held(buffer), held(offset)
+    return tuple_of(place, 2)
 
 
 @routine

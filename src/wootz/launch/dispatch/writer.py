@@ -397,6 +397,7 @@ class Writer:
     def for_metal(self, call: Call, variant: Variant) -> list[int]:
         """Metal binds buffers, so each pointer must be that of one of Wootz's own arrays."""
         program, size = cast("MetalProgram", variant.program), variant.info.group_size
+        queue = program.queue
         arrays = self.given_arrays[: sum(isinstance(n, Pointer) for n in call.numbers)]
         if not all(isinstance(array, view.Strided) for _, array in self.given_arrays):
             raise NoPlan
@@ -411,9 +412,9 @@ class Writer:
         if not (most_groups := program.most_groups(words, len(arrays), size)):
             raise NoPlan
         operands = [
-            *map(self.address, (program.queue.dispatch, program.pipeline, (size, 1, 1), 0, 1)),
+            *map(self.address, (queue.dispatch, program.pipeline, (size, 1, 1), 0, 1, "address")),
             *map(_offset_of, ("_words", "_buffer", "_offset")),
-            *(size, program.wave, most_groups, overlapping, len(arrays)),
+            *(queue.binds_addresses, size, program.wave, most_groups, overlapping, len(arrays)),
         ]
         for number, array in arrays:
             operands += [

@@ -78,7 +78,7 @@ class Blitter:
         return functools.partial(
             self._queue.dispatch,
             pipeline,
-            [struct.pack("<QQ", size, byte), *places],
+            [struct.pack("<QQ", size, byte), *map(self._queue.binding, places)],
             [buffer for buffer, _ in places],
             fold_groups(cdiv(size, _GROUP_SIZE * _BYTES_PER_THREAD), _GROUP_SIZE),
             (_GROUP_SIZE, 1, 1),

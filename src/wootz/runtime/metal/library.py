@@ -67,6 +67,7 @@ class MetalLibrary:
         bound = [self._binding(slot, binding) for slot, binding in enumerate(bindings)]
         if all(grid):
             buffers = [binding[0] for binding in bound if isinstance(binding, tuple)]
+            bound = [self._queue.binding(b) if isinstance(b, tuple) else b for b in bound]
             sizes = grid, group, cdiv(math.prod(extent), WAVE)
             self._queue.dispatch(pipeline, bound, buffers, *sizes, exact=groups is None)
 

@@ -50,7 +50,7 @@ class MetalProgram(Program):
             if isinstance(argument, Pointer):
                 place = buffer, offset = bindable(device, argument)
                 words.append(buffer.address + offset)
-                bindings.append(place)
+                bindings.append(self.queue.binding(place))
                 buffers.append(buffer)
             else:
                 words.append(argument)
@@ -64,7 +64,7 @@ class MetalProgram(Program):
         bindings[0] = block = struct.pack(f"<{len(words)}q", *words) or bytes(8)
         if len(block) > INLINE_LIMIT:
             buffers.append(staged(device, block))
-            bindings[0] = buffers[-1], 0
+            bindings[0] = self.queue.binding((buffers[-1], 0))
         waves = cdiv(groups * group_size, WAVE)
         launch = self.pipeline, bindings, buffers, grid, (group_size, 1, 1), waves
         return functools.partial(self.queue.dispatch, *launch, False, unbound)

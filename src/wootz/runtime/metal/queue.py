@@ -40,7 +40,8 @@ if TYPE_CHECKING:
     from wootz.runtime.metal.memory import MetalBuffer
 
 Place: TypeAlias = "tuple[MetalBuffer, int]"
-Binding: TypeAlias = "Place | bytes | None"
+Binding: TypeAlias = "Place | int | bytes | None"
+"""What a slot is set to: `Queue.binding` of a place, some bytes, or nothing."""
 Bindings: TypeAlias = "Sequence[Binding]"
 Buffers: TypeAlias = "Sequence[MetalBuffer]"
 
@@ -86,6 +87,31 @@ class Batch(ABC):
 class Queue(ABC):
     """Batches, retention and waits. A subclass encodes the commands. Any thread may call it."""
 
+    # CPython is slower to find the attributes of an object that has 30 or more in its dictionary.
+    __slots__ = (
+        "_autorelease_pool",
+        "_begun",
+        "_borrowed",
+        "_bound",
+        "_compute",
+        "_event",
+        "_failure",
+        "_finished",
+        "_gathers_after",
+        "_in_flight",
+        "_lent",
+        "_lent_size",
+        "_open",
+        "_pipeline",
+        "_process",
+        "_times",
+        "foreign",
+        "lock",
+        "patience",
+    )
+
+    binds_addresses = False
+
     def __init__(self, frameworks: Frameworks, device: Handle) -> None:
         self.lock = locks.new()
         self.patience = math.inf
@@ -109,6 +135,9 @@ class Queue(ABC):
         self._failure: Exception | None = None
         self._gathers_after = sys.maxsize
         self._times: list[float] | None = None
+
+    def binding(self, place: Place) -> Binding:
+        return place[0].address + place[1] if self.binds_addresses else place
 
     def dispatch(
         self,
@@ -159,7 +188,9 @@ class Queue(ABC):
         That library reuses its memory in the order of its queue, so only ours need be held.
         """
         foreign, *others = {queue for buffer in buffers for queue in buffer.foreign}
-        if others or not pipeline.code or any(b.is_borrowed and not b.foreign for b in buffers):
+        if others or not pipeline.code or type(block := bindings[0]) is not bytes:
+            return False
+        if any(buffer.is_borrowed and not buffer.foreign for buffer in buffers):
             return False
         if foreign not in pipeline.foreign:
             pipeline.foreign[foreign] = foreign.load(pipeline)
@@ -172,7 +203,9 @@ class Queue(ABC):
             if not buffer.is_borrowed and buffer not in self._lent:
                 self._lent.add(buffer)
                 self._lent_size += max(buffer.capacity, _BATCH_BYTES // _GATHERED_COMMANDS)
-        kernel(bindings, grid, group)
+        pairs = zip(buffers, bindings[1:], strict=True)
+        places = [(buffer, b - buffer.address) if type(b) is int else b for buffer, b in pairs]
+        kernel([block, *places], grid, group)
         return True
 
     def _take_back(self) -> None:

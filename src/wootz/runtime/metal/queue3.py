@@ -69,7 +69,7 @@ class Metal3Queue(Queue):
             if type(binding) is tuple:
                 if binding != before[slot]:
                     encoder.setBuffer_offset_atIndex_(binding[0].handle, binding[1], slot)
-            elif binding:
+            elif type(binding) is bytes:
                 encoder.setBytes_length_atIndex_(binding, len(binding), slot)
             else:
                 encoder.setBuffer_offset_atIndex_(None, 0, slot)

@@ -11,7 +11,7 @@ from typing import Any
 
 from wootz.runtime.metal.frameworks import INLINE_LIMIT, SLOTS, Frameworks, Handle, made
 from wootz.runtime.metal.memory import MetalBuffer
-from wootz.runtime.metal.queue import BATCHES, UNKNOWN_BINDINGS, Batch, Bindings, Buffers, Queue
+from wootz.runtime.metal.queue import BATCHES, Batch, Bindings, Buffers, Queue
 
 _ALIGNMENT = 64
 _MOST_PER_DISPATCH = SLOTS * (INLINE_LIMIT + _ALIGNMENT)
@@ -60,6 +60,8 @@ class _Ring:
 
 class Metal4Queue(Queue):
     """One compute encoder for each batch, with a barrier between commands that share a buffer."""
+
+    binds_addresses = True
 
     def __init__(self, frameworks: Frameworks, device: Handle) -> None:
         super().__init__(frameworks, device)
@@ -145,8 +147,7 @@ class Metal4Queue(Queue):
             if type(binding) is bytes:
                 table.setAddress_atIndex_(self._ring.put(binding, batch), slot)
             elif binding != before[slot]:
-                address = binding[0].address + binding[1] if type(binding) is tuple else 0
-                table.setAddress_atIndex_(address, slot)
+                table.setAddress_atIndex_(binding or 0, slot)
         self._follow_earlier_commands(buffers)
 
     def _submit(self, batch: Batch) -> None:
@@ -154,7 +155,6 @@ class Metal4Queue(Queue):
         self._compute.endEncoding()
         self._latest = ()
         self._earlier.clear()
-        self._bound = UNKNOWN_BINDINGS[: len(self._bound)]  # The table stays; its buffers may go.
         self._commands.endCommandBuffer()
         if self._admitted:
             self._residency.commit()
