@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import math
+import pickle
 import threading
 import types
 
@@ -235,6 +236,44 @@ def into_numpy(x):
     return (x * copy).sum()
 
 
+def through_a_list(x):
+    seen = []
+    seen.append(x.sum().item())
+    return (x * x).sum() * (2 * seen[0])
+
+
+def through_out(x):
+    np.sqrt(np.asarray(x), roots := np.zeros(2))
+    return (x * roots).sum()
+
+
+def through_an_earlier_array(x, factors=np.ones(2)):  # noqa: B008
+    factors[...] += x.tolist()
+    return (x * factors).sum()
+
+
+def through_a_kernel(x):
+    factor = float(x[0])
+    wz.kernel(lambda y: wz.atomic.add(y, 0, factor))(y := wz.zeros_like(x), grid=1)
+    return (x * y).sum()
+
+
+class Buffers:
+    def __init__(self):
+        self.memory = {"state": np.zeros(2)}
+
+    def lend(self):
+        return wz.asarray(self.memory["state"], device="cpu")
+
+    def total(self):
+        return self.memory["state"].sum()
+
+
+def through_an_object(x):
+    (buffers := Buffers()).lend()[...] = x
+    return x.sum() * buffers.total()
+
+
 def replays(x):
     with wz.record() as steps:
         x *= x
@@ -270,6 +309,14 @@ def in_a_thread(x, f=lambda x: x * x):
         (lambda x: wz.asarray(np.asarray(x)).sum(), "leaves for Python"),
         (lambda x: wz.asarray(np.from_dlpack(x)).sum(), "leaves for Python"),
         (into_numpy, "leaves for Python"),
+        (through_a_list, "leaves for Python"),
+        (through_out, "leaves for Python"),
+        (through_an_earlier_array, "leaves for Python"),
+        (through_a_kernel, "leaves for Python"),
+        (lambda x: wz.array([1.0, x[0]], device="cpu").sum(), "leaves for Python"),
+        (lambda x: pickle.loads(pickle.dumps(x)).sum(), "leaves for Python"),
+        (lambda x: x.sum().item(), "leaves for Python"),
+        (through_an_object, "an array that `buffers` leads to"),
         (replays, "cannot follow"),
         (through_a_name, "leaves for Python"),
         (lambda x: (x.view(wz.int64) + 1).view(wz.float64).sum(), "bits"),
@@ -281,6 +328,32 @@ def in_a_thread(x, f=lambda x: x * x):
 )
 def test_a_derivative_is_never_lost_in_silence(f, cause):
     with pytest.raises(wz.CompileError, match=f"(?s)test_whole_programs.py.*{cause}"):
+        wz.grad(f)(on_cpu(1.0, 2.0))
+
+
+def test_a_value_that_does_not_come_back_may_leave(device):
+    history, weights = [], np.array([1.0, 2.0], np.float32)
+
+    def note(value):
+        history.append(value.item())
+        return history[-1]
+
+    def f(x):
+        while note(x.sum()) < 10:
+            x = 2.0 * x * weights
+        return x[[0, 1]].sum()
+
+    assert wz.grad(f)(wz.ones(2, wz.float32, device=device)).tolist() == [4, 16]
+    assert history == [2, 6, 20]
+
+
+def test_numpy_cannot_write_through_what_it_looks_at():
+    def f(x):
+        seen = np.asarray(x)
+        seen *= 2
+        return x.sum()
+
+    with pytest.raises(ValueError, match="read-only"):
         wz.grad(f)(on_cpu(1.0, 2.0))
 
 

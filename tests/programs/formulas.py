@@ -15,6 +15,8 @@ import wootz as wz
 _SHAPES = {"x": (2, 3, 4), "w": (4, 3), "b": (4,)}
 _CONSTANTS = {"k": (3, 4), "m": (3, 3)}
 _LARGEST = 200
+_BOUNDS = None, None, 1 << 40, 1 << 40, 30_000
+"""With a bound, a pure function is traced and not staged."""
 
 
 def _values(rng):
@@ -122,7 +124,7 @@ def source(seed, device):
 
 def disagreement(source, seed, device):
     """How `device` departs from NumPy, if it does."""
-    rng, memory = np.random.default_rng(seed), random.Random(seed).choice([None] * 4 + [30_000])
+    rng, memory = np.random.default_rng(seed), random.Random(seed).choice(_BOUNDS)
     dtype, tolerance = (np.float64, 1e-5) if device.has_doubles and seed % 4 else (np.float32, 3e-3)
     in_numpy, in_wootz = (wz.from_source(source, {"xp": xp}) for xp in (np, wz))
     gradient = wz.value_and_grad(in_wootz, (0, 1, 2), memory=memory)

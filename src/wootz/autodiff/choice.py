@@ -27,6 +27,7 @@ from wootz.language import derivatives
 from wootz.language.tracing import open_tracer
 from wootz.launch.arguments import is_array
 from wootz.launch.kernel import Kernel
+from wootz.provenance import is_users
 from wootz.runtime import registry, watching
 from wootz.runtime.base import Device
 
@@ -34,8 +35,10 @@ Differentiable = Callable[..., Any]
 
 _MAX_CAPTURES = 1 << 12
 _SCALAR_NAMES = ("batch", "math", "vec", "mat", "load", "local_array")
+_PRODUCTS = ("@", "matmul", "dot", "einsum")
 _PASSABLE = Array, np.ndarray, float, int, complex, np.generic, str, type(None), np.dtype
 _refused: dict[Hashable, bool] = {}
+_are_scalar: dict[CodeType, bool] = {}
 
 
 def derive(
@@ -127,20 +130,29 @@ def _is_for_host(f: Differentiable, devices: list[Device]) -> bool:
     if not all(device.is_host for device in devices) or watching.is_recording() or open_tracer():
         return False
     f = _wrapped(f)
-    return (
-        _is_scalar(f.__code__) if isinstance(f, FunctionType) else isinstance(f, host.HostFunction)
-    )
+    if not isinstance(f, FunctionType):
+        return isinstance(f, host.HostFunction)
+    if (known := _are_scalar.get(f.__code__)) is None:
+        remember(_are_scalar, f.__code__, known := _is_scalar(f))
+    return known
 
 
-@functools.lru_cache(256)
-def _is_scalar(code: CodeType) -> bool:
+def _is_scalar(f: FunctionType) -> bool:
     """Whether it seems to work on elements, one at a time. A wrong guess costs only time."""
-    names, instructions = set(names_in(code)), list(dis.get_instructions(code))
+    names = set(names_in(f.__code__))
     if not names.isdisjoint(_SCALAR_NAMES):
         return True
-    has_products = any(own.argrepr == "@" for own in instructions)
-    indexes = any("SUBSCR" in own.opname or own.argrepr == "[]" for own in instructions)
-    return "range" in names and indexes and not has_products
+    steps = dis.get_instructions(f.__code__)
+    if "range" not in names or not any(
+        "SUBSCR" in own.opname or own.argrepr == "[]" for own in steps
+    ):
+        return False
+    helpers = [
+        x.__code__ for x in reached([f], _MAX_CAPTURES) if type(x) is FunctionType and is_users(x)
+    ]
+    return not any(
+        own.argrepr in _PRODUCTS for code in helpers for own in dis.get_instructions(code)
+    )
 
 
 def _is_program(f: Differentiable, leaves: list[Any]) -> bool:

@@ -52,23 +52,23 @@ class Variable(Placeholder):
 
     def arrays(self) -> dict[int, tuple[Array, Variable]]:
         """By position, the operands that are arrays, and the values that they are views of."""
-        return {k: (x, _value(x)) for k, x in enumerate(self.operands) if type(x) is Array}
+        return {k: (x, variable_of(x)) for k, x in enumerate(self.operands) if type(x) is Array}
 
     def can_inline(self, x: Array) -> bool:
         """Whether its kernel could compute this operand, rather than load it."""
-        source = _value(x)
+        source = variable_of(x)
         is_fusable = self.kind and self.kind.function and source.kind and source.kind.function
         return bool(is_fusable) and _axes(x) is not None
 
 
-def _value(x: Array) -> Variable:
+def variable_of(x: Array) -> Variable:
     assert isinstance(x._buffer, Variable)
     return x._buffer
 
 
 def _axes(view: Array) -> tuple[int | None, ...] | None:
     """Each axis' own in the whole value, if the view only repeats that or adds and drops units."""
-    form = _value(view).form
+    form = variable_of(view).form
     axes = [k for k, size in enumerate(form.shape) if size > 1]
     own = [k for k, size in enumerate(view.shape) if size > 1 and view.strides[k]]
     if view._offset or [(view.shape[k], view.strides[k]) for k in own] != [
@@ -147,7 +147,7 @@ def residuals(
 ) -> set[Variable]:
     """The values and inputs of `forward` that are kept, for `backward` to make the `gradients`."""
     needed, loaded = set[Variable](), set[Variable]()
-    for value in (live := _clusters(backward, set(map(_value, gradients)), False)):
+    for value in (live := _clusters(backward, set(map(variable_of, gradients)), False)):
         for x, source in value.arrays().values():
             if source not in live:
                 (needed if fuses and value.can_inline(x) else loaded).add(source)
@@ -175,9 +175,9 @@ def plan(
     `values`, and unless that is given, inline all else.
     """
     replay = Replay([x.sample if type(x) is Number else x for x in given])
-    memory = {_value(x): x for x in given if type(x) is Array}
+    memory = {variable_of(x): x for x in given if type(x) is Array}
     planner = _ReplayWriter(replay, memory)
-    found = _clusters([v for v in values if v not in memory], set(map(_value, results)), fuses)
+    found = _clusters([v for v in values if v not in memory], set(map(variable_of, results)), fuses)
     for cluster in sorted(set(found.values()), key=lambda cluster: cluster.time):
         planner.add(cluster)
     replay.close(tuple(map(planner.in_memory, results)))
@@ -197,7 +197,7 @@ class _ReplayWriter(Schedule):
     def in_memory(self, x: Any) -> Any:
         if type(x) is not Array:
             return x.sample if type(x) is Number else x
-        return form_of(x).at(self._memory[_value(x)]._buffer, x._offset, True)
+        return form_of(x).at(self._memory[variable_of(x)]._buffer, x._offset, True)
 
     def add(self, cluster: _Cluster) -> None:
         root = cluster.root
@@ -223,7 +223,7 @@ class _ReplayWriter(Schedule):
     def _node(self, x: Any) -> Any:
         if type(x) is not Array:
             return self.in_memory(x)
-        value = _value(x)
+        value = variable_of(x)
         if not (node := self._nodes.get(key := (value, x._offset, x._form))):
             if value in self._memory:
                 (node := Deferred(x.shape, x.dtype)).become_leaf(self.in_memory(x))

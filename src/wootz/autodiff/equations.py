@@ -6,7 +6,6 @@ The way back is found by running the usual rules on arrays that have no memory.
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -17,7 +16,7 @@ from wootz.array.fusion.replay import Replay
 from wootz.array.memo import remember
 from wootz.autodiff import clusters
 from wootz.autodiff.cells import Cell, CellView, Form, Slabs, form_of
-from wootz.autodiff.clusters import Number, Variable
+from wootz.autodiff.clusters import Number, Variable, variable_of
 from wootz.autodiff.lazy import Deferrable, Describe
 from wootz.autodiff.operations import Pure
 from wootz.autodiff.shadows import BufferShadows, fitted
@@ -25,6 +24,7 @@ from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace
 from wootz.language.tracing import open_tracer, tracers
 from wootz.numpy.shapes import permuted
+from wootz.runtime.base import Device
 from wootz.runtime.view import is_row_major
 
 _FEW, _SMALL = 8, 1 << 14
@@ -47,23 +47,12 @@ earlier equation and an offset in its result.
 """
 
 
-class _Graph(Trace):
-    """Makes a `Variable` of each operation. `inputs` are arrays on their own, and numbers."""
+class Graph(Trace):
+    """Makes a `Variable` of each operation."""
 
-    def __init__(self, equations: Sequence[Equation], inputs: Sequence[Any]) -> None:
-        super().__init__(equations[0][0].kind.form.device, None)
-        self.inputs = list(map(_symbol, inputs))
+    def __init__(self, device: Device) -> None:
+        super().__init__(device, None)
         self.values: list[Variable] = []
-        for signature, *sources in equations:
-            operands = [
-                self.inputs[own] if type(own) is int else form.at(self.values[own[0]], own[1], True)
-                for own, form in zip(sources, signature.forms, strict=True)
-            ]
-            self.add(signature.kind, operands).is_active = signature.is_active
-            for x, is_active in zip(operands, signature.actives, strict=True):
-                if is_active:
-                    x._buffer.is_active = True
-        self.forward, self.values = self.values, []
 
     def add(self, kind: Deferrable, operands: Sequence[Any]) -> Variable:
         self.values.append(value := Variable(kind.form, kind, operands))
@@ -74,37 +63,30 @@ class _Graph(Trace):
     ) -> Array:
         kind = describe(*fixed, *[x.sample if type(x) is Number else x for x in operands])
         assert kind and out is None
-        given = list(operands)
-        for k, convert in kind.conversions:
-            given[k] = given[k] if type(given[k]) is Number else convert(given[k])
-        return self.add(kind, given).array
+        return self.add(kind, kind.converted(operands)).array
 
     def outside(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise AssertionError("the rule of a deferred operation may use only such operations")
 
-    def reverse(self, seeds: dict[Variable, Array]) -> dict[int, Array]:
-        """The gradients of the inputs, by position, from those of some values."""
+    def reverse(self, seeds: dict[Variable, Array], inputs: Sequence[Any]) -> dict[int, Array]:
+        """The gradients of `inputs`, by position. The way back takes the place of the `values`."""
         terms = {value: [(value.array, seed)] for value, seed in seeds.items()}
+        forward, self.values = self.values, []
         with self:
-            for value in reversed(self.forward):
-                if value in terms:
+            for value in reversed(forward):
+                if value in terms and value.is_active:
                     assert value.kind
-                    arrays = value.arrays()
+                    arrays, pull = value.arrays(), value.kind.operation.pull
                     wanted = [k for k, (_, source) in arrays.items() if source.is_active]
                     given = self._total(value, terms.pop(value)), *value.operands, value.array
-                    for k, term in zip(
-                        wanted, value.kind.operation.pull(wanted, *given), strict=True
-                    ):
+                    for k, term in zip(wanted, pull(wanted, *given), strict=True):
                         if term is not None:
                             x, source = arrays[k]
                             terms.setdefault(source, []).append((x, fitted(term, form_of(x))))
-            return {
-                k: self._total(x._buffer, terms[x._buffer])
-                for k, x in enumerate(self.inputs)
-                if type(x) is Array and x._buffer in terms
-            }
+            sources = {k: variable_of(x) for k, x in enumerate(inputs) if type(x) is Array}
+            return {k: self._total(own, terms[own]) for k, own in sources.items() if own in terms}
 
-    def _total(self, value: Any, terms: list[tuple[Array, Array]]) -> Array:
+    def _total(self, value: Variable, terms: list[tuple[Array, Array]]) -> Array:
         """The gradient of `value`, from those of views of it."""
         unviewed = [_unviewed(value.array, *pair) for pair in terms]
         whole = [x for x in unviewed if x is not None]
@@ -118,10 +100,30 @@ class _Graph(Trace):
 def unfused(run: Callable[..., Array], like: Array, *operands: Array) -> Array:
     """For a deferred rule: `run(*operands)`, a new array of the shape and type of `like`."""
     graph = open_tracer()
-    assert isinstance(graph, _Graph)
+    assert isinstance(graph, Graph)
     return graph.add(
         Deferrable(Pure(run, NotImplemented), like, like.shape, like.dtype), operands
     ).array
+
+
+def is_worth_fusing(values: Sequence[Variable]) -> bool:
+    sizes = (x.size for value in values for x, _ in value.arrays().values())
+    return len(values) >= _FEW or (len(values) > 1 and max(sizes) >= _SMALL)
+
+
+def _graph(equations: Sequence[Equation], given: Sequence[Any]) -> tuple[Graph, list[Any]]:
+    """That of a segment; and its inputs, as arrays on variables of their own, and numbers."""
+    graph, inputs = Graph(equations[0][0].kind.form.device), list(map(_symbol, given))
+    for signature, *sources in equations:
+        operands = [
+            inputs[own] if type(own) is int else form.at(graph.values[own[0]], own[1], True)
+            for own, form in zip(sources, signature.forms, strict=True)
+        ]
+        graph.add(signature.kind, operands).is_active = signature.is_active
+        for x, is_active in zip(operands, signature.actives, strict=True):
+            if is_active:
+                variable_of(x).is_active = True
+    return graph, inputs
 
 
 def _symbol(x: Any) -> Any:
@@ -158,15 +160,17 @@ class FusedSegment(Operation):
         self, equations: tuple[Equation, ...], outputs: tuple[int, ...], inputs: Sequence[Any]
     ) -> None:
         self._equations, self._outputs, self._count = equations, outputs, len(inputs)
-        graph = _Graph(equations, inputs)
-        largest = max(math.prod(x.shape) for v in graph.forward for x, _ in v.arrays().values())
-        self._fuses = len(equations) >= _FEW or (largest >= _SMALL and len(equations) > 1)
-        results = [graph.forward[number] for number in outputs]
-        found = graph.reverse({v: Variable(v.form).array for v in results if v.is_active})
-        kept = clusters.residuals(graph.forward, results, graph.values, found.values(), self._fuses)
-        self._made = [*outputs, *(k for k, v in enumerate(graph.forward) if v in kept - {*results})]
-        self._kept = [k for k, number in enumerate(self._made) if graph.forward[number] in kept]
-        self.reads = [k for k, x in enumerate(graph.inputs) if getattr(x, "_buffer", 0) in kept]
+        graph, symbols = _graph(equations, inputs)
+        forward, results = graph.values, [graph.values[number] for number in outputs]
+        self._fuses = is_worth_fusing(forward)
+        found = graph.reverse({v: Variable(v.form).array for v in results if v.is_active}, symbols)
+        kept = clusters.residuals(forward, results, graph.values, found.values(), self._fuses)
+        self._made = [
+            *outputs,
+            *(k for k, v in enumerate(forward) if v in kept and v not in results),
+        ]
+        self._kept = [k for k, number in enumerate(self._made) if forward[number] in kept]
+        self.reads = [k for k, x in enumerate(symbols) if getattr(x, "_buffer", 0) in kept]
         self.residuals = len(self._made) - len(outputs)
         self.constant_results = {k for k, value in enumerate(results) if not value.is_active}
         self._arrays = [k for k, x in enumerate(inputs) if type(x) is Array]
@@ -179,9 +183,9 @@ class FusedSegment(Operation):
     def run(self, *values: Any) -> Any:
         key = _is_watched(), *[values[k]._form for k in self._arrays]
         if not (replay := self._forwards.get(key)):
-            graph = _Graph(self._equations, values)
-            results = [graph.forward[number].array for number in self._made]
-            replay = clusters.plan(graph.inputs, graph.forward, results, self._fuses > key[0])
+            graph, inputs = _graph(self._equations, values)
+            results = [graph.values[number].array for number in self._made]
+            replay = clusters.plan(inputs, graph.values, results, self._fuses > key[0])
             self._forwards[key] = replay
         return replay.run(values)
 
@@ -197,18 +201,18 @@ class FusedSegment(Operation):
     def _plan_back(
         self, values: list[Any], gradients: list[Array | None], is_watched: bool
     ) -> tuple[Replay, list[int]]:
-        graph = _Graph(self._equations, values[: self._count])
-        made = [graph.forward[number] for number in self._made]
+        graph, inputs = _graph(self._equations, values[: self._count])
+        forward, made = graph.values, [graph.values[number] for number in self._made]
         seeds = {
             v: Variable(v.form).array
             for v, x in zip(made, gradients, strict=False)
             if x is not None
         }
-        found = graph.reverse(seeds)
+        found = graph.reverse(seeds, inputs)
         saved = [value.array if k in self._kept else None for k, value in enumerate(made)]
-        given = [*graph.inputs, *saved, *map(seeds.get, made[: len(gradients)])]
+        given = [*inputs, *saved, *map(seeds.get, made[: len(gradients)])]
         fuses = self._fuses > is_watched
-        every = graph.values if fuses else graph.forward + graph.values
+        every = graph.values if fuses else forward + graph.values
         return clusters.plan(given, every, [*found.values()], fuses), [*found]
 
 

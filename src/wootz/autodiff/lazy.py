@@ -46,6 +46,17 @@ class Deferrable:
         self.template = Template.packed(model.device, dtype, shape, model.storage)
         self.form = form_of(self.template.at(Placeholder(model), 0, True))
 
+    @property
+    def is_differentiable(self) -> bool:
+        return self.operation.is_differentiable and self.form.is_inexact
+
+    def converted(self, operands: Sequence[Any]) -> list[Any]:
+        given = list(operands)
+        for k, convert in self.conversions:
+            if type(given[k]) in (int, float):
+                given[k] = convert(given[k])
+        return given
+
 
 Describe = Callable[..., Deferrable | None]
 """Takes an operation's fixed arguments and then its operands, whose elements it must not read."""
@@ -59,8 +70,17 @@ class Placeholder(Buffer):
         self.storage = model.storage
 
 
-def stand_in(form: Form) -> Array:
-    return form.at(Placeholder(form), 0, True)
+def described(
+    describe: Describe, fixed: tuple[Any, ...], operands: Sequence[Any]
+) -> Deferrable | None:
+    """The operation, unless it has an array that is empty, complex or private."""
+    forms = {k: form_of(x) for k, x in enumerate(operands) if isinstance(x, Array)}
+    blanks = {k: form.at(Placeholder(form), 0, True) for k, form in forms.items()}
+    kind = describe(*fixed, *[blanks.get(k, x) for k, x in enumerate(operands)]) if forms else None
+    for form in (*forms.values(), kind.form) if kind else ():
+        if not form.nbytes or form.dtype.kind == "c" or form.storage == "private":
+            return None
+    return kind
 
 
 class Owner(Protocol):

@@ -11,6 +11,9 @@ from typing import Any
 from wootz.frontend.source import nested_code
 from wootz.provenance import is_ours, is_users
 
+_WRAPPED = "_function", "function", "__wrapped__", "value"
+"""Where one of Wootz's objects may hold one of the user's."""
+
 
 def reached(roots: Iterable[object], most: int | None = None) -> list[Any]:
     """The `roots`, what they hold and what the user's functions among that name; nearest first."""
@@ -45,8 +48,7 @@ def _parts(thing: Any) -> Iterable[object]:
     if isinstance(thing, ModuleType | FrameType):
         return ()
     if is_ours(type(thing)) and not isinstance(thing, tuple):
-        own = getattr(thing, "__dict__", {})
-        return [own[name] for name in ("_function", "function", "__wrapped__") if name in own]
+        return [getattr(thing, name, None) for name in _WRAPPED]
     return thing if type(thing) in (list, tuple) else gc.get_referents(thing)
 
 

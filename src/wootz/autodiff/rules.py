@@ -20,7 +20,7 @@ from wootz.array.indexing import IndexedAccess
 from wootz.array.layouts import broadcast
 from wootz.autodiff.cells import form_of
 from wootz.autodiff.equations import unfused
-from wootz.autodiff.lazy import Deferrable, Lazy, ReducedAxes
+from wootz.autodiff.lazy import Deferrable, ReducedAxes
 from wootz.autodiff.maps import conjugate, times
 from wootz.autodiff.operations import Gather, Pure, Scatter
 from wootz.autodiff.refusals import is_only_looked_at
@@ -40,7 +40,6 @@ from wootz.numpy.joining import concat
 from wootz.numpy.primitives import Places, full
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import moveaxis, permuted
-from wootz.runtime import view
 
 
 def _by_source(tuned: Callable[..., Any], source: Callable[..., Any]) -> None:
@@ -177,25 +176,11 @@ def _scan(trace: Trace, x: Array, name: str, axis: int, dtype: DType | None) -> 
 
 @handles(IndexedAccess.read)
 def _gather(trace: Trace, access: IndexedAccess) -> Any:
-    """Of an array that has memory, the gradient is added to just the elements that are read."""
     operands, fields = (access.source, *access.indices), (access.shape, *access[3:])
-    may_wait = type(access.source) is Lazy and _has_no_early_error(access)
+    may_wait = trace.may_gather(access.source, access.indices, access.axes)
     if may_wait and (lazy := trace.defer(_deferred_gather, fields, operands)) is not None:
         return lazy
     return trace.apply(Gather(access), *operands)
-
-
-def _has_no_early_error(access: IndexedAccess) -> bool:
-    """The CPU reports a bad index at its own line."""
-    if not access.source.device.is_host:
-        return True
-    for index, axis in zip(access.indices, access.axes, strict=True):
-        if type(index) is not Array or not index.size:
-            return False
-        numbers, size = view.as_numpy(index), access.source.shape[axis]
-        if numbers.min() < -size or numbers.max() >= size:
-            return False
-    return True
 
 
 def _deferred_gather(

@@ -20,7 +20,7 @@ from wootz.array.memo import remember
 from wootz.autodiff import trees
 from wootz.autodiff.cells import form_of
 from wootz.autodiff.equations import Equation, TypedOperation, fused
-from wootz.autodiff.lazy import Deferrable, Describe, Lazy, stand_in
+from wootz.autodiff.lazy import Deferrable, Describe, Lazy, described
 from wootz.autodiff.refusals import refuse_other_thread
 from wootz.autodiff.tape import Operation, Tape
 from wootz.autodiff.trace import Trace
@@ -28,6 +28,7 @@ from wootz.language.tracing import open_tracer
 from wootz.launch.launcher import Launcher
 from wootz.runtime import sharing
 from wootz.runtime.base import Buffer, Device
+from wootz.runtime.view import as_numpy
 
 _LONG = 256
 """Equations. A longer segment ends where the next may begin alike, as those of a loop should."""
@@ -106,9 +107,7 @@ class DeferringTrace(Trace):
             self.flush()
             return self.defer(describe, fixed, operands, out)
         if kind.conversions:
-            operands = list(operands)
-            for k, convert in kind.conversions:
-                operands[k] = convert(operands[k])
+            operands = kind.converted(operands)
         equation: list[Any] = [signature]
         for x in operands:
             if type(x) is Lazy:
@@ -124,6 +123,20 @@ class DeferringTrace(Trace):
             return segment.lazy(pending, kind.template, 0, True)
         out._pending = pending
         return out  # type: ignore[no-any-return]
+
+    def may_gather(self, source: Array, indices: Sequence[Array], axes: Sequence[int]) -> bool:
+        """From an array that has memory, a plain step adds a gradient to just what was read. And
+        the CPU reports a bad index at its own line.
+        """
+        if type(source) is not Lazy:
+            return False
+        for index, axis in zip(indices, axes, strict=True) if source.device.is_host else ():
+            if type(index) is not Array or not index.size:
+                return False
+            numbers = as_numpy(index)
+            if numbers.min() < -source.shape[axis] or numbers.max() >= source.shape[axis]:
+                return False
+        return True
 
     def _is_plain(self, x: Array) -> bool:
         """Whether a tracked array is what it seems, and changes only by what the trace sees."""
@@ -230,13 +243,8 @@ class DeferringTrace(Trace):
 def _signature(
     describe: Describe, fixed: tuple[Any, ...], operands: Sequence[Any], key: list[Any]
 ) -> TypedOperation | None:
-    forms = [form_of(x) if isinstance(x, Array) else None for x in operands]
-    given = [stand_in(form) if form else x for form, x in zip(forms, operands, strict=True)]
-    if not (kind := describe(*fixed, *given)):
+    if not (kind := described(describe, fixed, operands)):
         return None
-    for form in filter(None, (*forms, kind.form)):
-        if not form.nbytes or form.dtype.kind == "c" or form.storage == "private":
-            return None
+    forms = [form_of(x) if isinstance(x, Array) else None for x in operands]
     actives = [bool(form and flag) for form, flag in zip(forms, key[3::2], strict=True)]
-    is_active = any(actives) and kind.operation.is_differentiable and kind.form.is_inexact
-    return TypedOperation(kind, forms, actives, is_active)
+    return TypedOperation(kind, forms, actives, any(actives) and kind.is_differentiable)

@@ -90,6 +90,11 @@ class Trace:
             self.escape.admit((*arguments, *keywords.values()))
         return self.handlers[function](self, *arguments, **keywords)
 
+    def see(self, work: watching.Work) -> None:
+        """The function gives a device work that no primitive has accounted for."""
+        if self.escape and work.kind == "upload":
+            raise self.escape.error()
+
     def let_out(self, cause: str, hint: str) -> None:
         """A value that has a derivative is about to leave. It is an error if that comes back."""
         if not self.escape:
@@ -156,6 +161,10 @@ class Trace:
     ) -> Array | None:
         """The result of a pure operation, if that is put off. See `segments.py`."""
         return None
+
+    def may_gather(self, source: Array, indices: Sequence[Array], axes: Sequence[int]) -> bool:
+        """Whether a gather along these axes may be put off."""
+        return False
 
     def stop_deferring(self) -> None:
         """Do what has been put off, and put off no more."""
@@ -369,11 +378,8 @@ class _Watcher(watching.Watcher):
         words = given[0].arguments if given and isinstance(given[0], Launch) else given
         for thread, innermost in list(tracers.items()):
             assert isinstance(innermost, Trace)
-            for trace in (
-                innermost.nest() if work.kind == "upload" and thread == get_ident() else ()
-            ):
-                if trace.escape:
-                    raise trace.escape.error()
+            for trace in innermost.nest() if thread == get_ident() else ():
+                trace.see(work)
             for buffer in [word.buffer for word in words if isinstance(word, Pointer)]:
                 cells = [trace.cells.get(id(buffer)) for trace in innermost.nest()]
                 if any(cell and cell.is_active for cell in cells):

@@ -17,6 +17,7 @@ from wootz.autodiff.operations import Inputs
 from wootz.autodiff.refusals import refuse
 from wootz.autodiff.segments import DeferringTrace
 from wootz.autodiff.shadows import BufferShadows, zeros
+from wootz.autodiff.staging import staged_gradient
 from wootz.autodiff.tape import Tape
 from wootz.autodiff.trace import Trace
 from wootz.language.tracing import open_tracer
@@ -179,6 +180,10 @@ def derive(f: Differentiable, options: Any, arguments: Any, keywords: Any, devic
     for x in primals:
         if getattr(getattr(x, "dtype", None), "kind", "f") in "biu":
             raise TypeError(f"only floats have derivatives, but an argument is of {x.dtype}")
+
+    is_plain = is_gradient and memory is None and not (keywords or open_tracer())
+    if is_plain and (staged := staged_gradient(f, arguments, positions, has_aux)):
+        return staged[0], staged[1][0] if is_one else staged[1]
 
     def call(*chosen: Any) -> Any:
         changed = dict(enumerate(arguments)) | dict(zip(positions, chosen, strict=True))

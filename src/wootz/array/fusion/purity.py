@@ -25,11 +25,13 @@ from wootz.launch.guarded import Guarded
 from wootz.numpy import axes
 from wootz.operands import ScalarFunction
 from wootz.provenance import HOST_ONLY, is_foreign, is_ours
+from wootz.runtime.base import Device
 
 _PURE = {
     *np.sctypeDict.values(),
     *(abs, all, any, bool, complex, divmod, enumerate, float, int, isinstance, len, list, max, min),
-    *(pow, range, reversed, round, slice, sum, tuple, zip),
+    *(dict, map, pow, range, reversed, round, slice, sorted, sum, tuple, zip),
+    *(np.arange, np.eye, np.full, np.ones, np.tri, np.tril, np.triu, np.zeros),
     *(function for function in vars(math).values() if callable(function)),
     *(creation.asarray, creation.from_dlpack, inspection.can_cast, inspection.result_type),
     axes.broadcast_shapes,
@@ -97,7 +99,11 @@ class Purity:
         self.is_current = Guarded(function, guards, None).is_current
 
     def _value(self, thing: object) -> None:
-        if id(thing) in self._seen or key_of(thing) or isinstance(thing, Generic | np.ufunc):
+        if (
+            id(thing) in self._seen
+            or key_of(thing)
+            or isinstance(thing, Generic | np.ufunc | Device)
+        ):
             return
         self._seen.add(id(thing))
         if type(thing) is Array:

@@ -19,14 +19,13 @@ from wootz.runtime import reports
 from wootz.runtime.allocator import AddressPool
 from wootz.runtime.base import Buffer, Bytes, Device, Launch, Pointer, Program, StatusBuffer
 from wootz.runtime.cpu import host
+from wootz.runtime.cpu.memory import LargeBlocks, aligned
 from wootz.runtime.cpu.pool import WorkerPool
 from wootz.runtime.watching import Interval, Work
 
 __all__ = ["CpuBuffer", "CpuDevice", "CpuProgram", "PythonDevice"]
 
-_ALIGNMENT = 64
 _LARGEST_POOLED, _MOST_IDLE = 1 << 18, 1 << 25
-"""Larger blocks go back to the system at once, since no one is told when a host runs short."""
 _STRETCH_SECONDS = 0.02
 """A replay comes back to Python about this often, so that Ctrl-C works."""
 
@@ -166,7 +165,7 @@ class CpuDevice(Device):
         self.machine = host.machine()
         self.threads = host.thread_count()
         self.description = f"{self.machine.cpu}, {self.threads} thread{'s' * (self.threads > 1)}"
-        self._sizes: dict[int, int] = {}
+        self._large = LargeBlocks()
         self._blocks: dict[int, Bytes] = {}
         self._small = AddressPool(self._create, self._blocks.__delitem__, self.wait, _MOST_IDLE)
 
@@ -183,21 +182,22 @@ class CpuDevice(Device):
             raise ValueError("only Metal and the emulator have kinds of storage")
         if 0 <= size <= _LARGEST_POOLED and (buffer := self._small.allocate(self, size)):
             return buffer
-        if not (found := _aligned(size)):
+        if not (owner := self._large.take(size)):
             gc.collect()
             self.trim()
-        if not (found := found or _aligned(size)):
+        if not (owner := owner or self._large.take(size)):
             raise MemoryError(f"the cpu has no room for {size:,} bytes")
-        return CpuBuffer(self, found[0], size, _Counted(found[1], size, self._sizes))
+        return CpuBuffer(self, owner.address, size, owner)
 
     def _create(self, size: int) -> int | None:
-        if not (found := _aligned(size)):
+        if not (found := aligned(size)):
             return None
         self._blocks[found[0]] = found[1]
         return found[0]
 
     def trim(self) -> None:
         self._small.purge()
+        self._large.kept.clear()
 
     def borrow(self, address: int, size: int, owner: object, is_ordered: bool = False) -> CpuBuffer:
         return CpuBuffer(self, address, size, owner)
@@ -234,8 +234,8 @@ class CpuDevice(Device):
         return None, lambda: interval
 
     def bytes_held(self) -> tuple[int, int]:
-        used, idle = self._small.usage()
-        return used + sum(self._sizes.copy().values()), idle
+        small, large = self._small.usage(), self._large.usage()
+        return small[0] + large[0], small[1] + large[1]
 
 
 class PythonDevice(CpuDevice):
@@ -251,24 +251,3 @@ class PythonDevice(CpuDevice):
     @locks.once
     def pool(self) -> WorkerPool:
         return self._cpu.pool
-
-
-def _aligned(size: int) -> tuple[int, Bytes] | None:
-    """An address, and the memory that it lies in; `None` if there is no room."""
-    try:
-        memory = np.empty(size + _ALIGNMENT, np.uint8)
-    except (MemoryError, ValueError):
-        return None
-    start = memory.__array_interface__["data"][0]
-    return start + -start % _ALIGNMENT, memory
-
-
-class _Counted:
-    """Memory that is listed in `sizes` for as long as it lives."""
-
-    def __init__(self, memory: Bytes, size: int, sizes: dict[int, int]) -> None:
-        self.memory, self.sizes = memory, sizes
-        sizes[id(self)] = size
-
-    def __del__(self) -> None:
-        del self.sizes[id(self)]
