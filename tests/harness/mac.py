@@ -229,7 +229,7 @@ class Mlx(Stream):
 
         super().__init__()
         self.buffers, self.received = {}, []
-        export, consume, evaluate = mx.array.__dlpack__, mx.from_dlpack, mx.eval
+        export, consume, evaluate = mx.array.__dlpack__, mx.asarray, mx.eval
 
         def exported(array, **options):
             inner = described(capsule := export(array, **options))
@@ -240,20 +240,22 @@ class Mlx(Stream):
             inner.device_type = METAL
             return capsule
 
-        def consumed(lent):
+        def consumed(lent, dtype=None):
             """It asks for nothing. What it is given is its own from then on."""
             capsule = lent.__dlpack__() if hasattr(lent, "__dlpack__") else lent
             inner = described(capsule)
             kind = inner.device_type
             if kind == METAL:
+                assert dtype is None or dtype != mx.float64
                 mac.to_host(capsule)
             self.received.append((kind, inner.data + inner.byte_offset))
-            return consume(capsule)
+            return consume(capsule, dtype)
 
         patch = mac.patch.setattr
         patch(mx.array, "__dlpack__", exported)
         patch(mx.array, "__dlpack_device__", lambda array: (METAL, 0))
         patch(mx, "from_dlpack", consumed)
+        patch(mx, "asarray", consumed)
         patch(mx, "eval", lambda *arrays: (self.synchronize(), evaluate(*arrays))[1])
         patch(mx, "synchronize", None)  # It keeps the GIL, which a completion handler may need.
         patch(mx.metal, "is_available", lambda: True)

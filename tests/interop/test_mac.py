@@ -62,8 +62,7 @@ def memory(x):
 
 
 def kinds(profile):
-    work = ("kernel", "upload", "download", "copy")
-    return [(event.kind, event.device) for event in profile.events if event.kind in work]
+    return [(e.kind, e.device) for e in profile.events if e.kind in ("kernel", "copy")]
 
 
 @pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32"])
@@ -329,10 +328,15 @@ def test_an_operator_of_pytorch_runs_in_its_queue(mps):
     assert mps.launches and {device for _, device in kinds(p)} == {"metal"}
 
 
-def test_an_operation_of_mlx_runs_on_metal(mac):
-    Mlx(mac)
+def test_an_operation_of_mlx_gives_it_metals_buffers(mac):
+    stream = Mlx(mac)
     operation = wz.mlx.function(square, outputs={"out": lambda x: x.shape})
     with wz.profile() as p:
         slope = mx.grad(lambda x: operation(x).sum())(mx.arange(4.0))
     assert slope.tolist() == [0, 2, 4, 6]
+    assert [kind for kind, _ in stream.received] == [METAL, METAL]
+    assert not {"upload", "download"} & {event.name for event in p.events}
     assert {device for _, device in kinds(p)} == {"metal"}
+    assert mx.vmap(operation)(mx.arange(4.0).reshape(2, 2)).tolist() == [[0, 1], [4, 9]]
+    with mx.stream(mx.cpu):
+        assert operation(mx.array([0.1], mx.float64)).tolist() == [0.1**2]
