@@ -258,6 +258,11 @@ def through_a_kernel(x):
     return (x * y).sum()
 
 
+def through_a_launch(x):
+    step(x, x, out := np.zeros(2), grid=2)
+    return out.sum()
+
+
 class Buffers:
     def __init__(self):
         self.memory = {"state": np.zeros(2)}
@@ -320,7 +325,8 @@ def in_a_thread(x, f=lambda x: x * x):
         (replays, "cannot follow"),
         (through_a_name, "leaves for Python"),
         (lambda x: (x.view(wz.int64) + 1).view(wz.float64).sum(), "bits"),
-        (lambda x: step(x, x, np.zeros(2), grid=2), "writes to an array of NumPy's"),
+        (through_a_launch, "writes to an array of NumPy's"),
+        (lambda x: waves(wz, x, np.ones(2)).sum(), "writes to an array of NumPy's"),
         (in_a_thread, "another thread"),
         (lambda x: in_a_thread(x, wz.jit(lambda x: x.sum())), "another thread"),
         (through_shared_memory, "NumPy's `memory`"),
@@ -345,6 +351,22 @@ def test_a_value_that_does_not_come_back_may_leave(device):
 
     assert wz.grad(f)(wz.ones(2, wz.float32, device=device)).tolist() == [4, 16]
     assert history == [2, 6, 20]
+
+
+def test_a_launch_may_leave_notes_in_numpys_arrays(device):
+    @wz.kernel
+    def square(x, signs, old):
+        i = wz.index()
+        signs[i] += x[i] > 0
+        old[i], x[i] = x[i], x[i] ** 2
+
+    def f(x):
+        square(x, signs, old, grid=2, device=device)
+        return (x * signs).sum()
+
+    signs, old = np.ones(2, np.int32), np.zeros(2, np.float32)
+    assert wz.grad(f)(wz.array([3.0, -1.0], wz.float32, device=device)).tolist() == [12, -2]
+    assert signs.tolist() == [2, 1] and old.tolist() == [3, -1]
 
 
 def test_numpy_cannot_write_through_what_it_looks_at():
@@ -425,6 +447,59 @@ def test_a_jacobian_through_launches():
     found = wz.jacobian(lambda speeds: waves(wz, speeds, first))(SPEEDS)
     expected = [differences(lambda x, k=k: waves(np, x, FIRST)[k], [SPEEDS])[0] for k in range(6)]
     np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_a_tall_jacobian_takes_a_run_for_each_input():
+    @wz.custom_jvp
+    def doubled(x):
+        return 2 * x
+
+    doubled.defjvp(lambda primals, tangents: (2 * primals[0], 2 * tangents[0]))
+    times = np.linspace(0, 1, 100_000)
+
+    def f(rates, factor):
+        y = wz.exp(rates[0] * times) + rates[1] * wz.stop_gradient(rates[1])
+        scale(y, factor, grid=len(y))
+        y[0] = 1
+        return doubled(y[::-1]), rates
+
+    (by_rates, by_factor), (identity, nothing) = wz.jacobian(f, (0, 1))(on_cpu(0.5, 2.0), 3.0)
+    y, is_kept = np.exp(0.5 * times) + 4, times > 0
+    expected = np.stack([12 * y * times * (y - 4), 24 * y, 2 * y * y], -1) * is_kept[:, None]
+    np.testing.assert_allclose(np.c_[by_rates.numpy(), by_factor], expected[::-1])
+    assert identity.tolist() == [[1, 0], [0, 1]] and nothing.tolist() == [0, 0]
+
+
+def test_second_derivatives_by_a_number_and_by_one_array_twice(device):
+    @wz.kernel
+    def times(x, y, factor):
+        y[wz.index()] *= x[wz.index()] * factor * factor
+
+    def f(x, factor):
+        times(x, x, factor, grid=2)
+        return x.sum()
+
+    x = wz.array([1.0, 2.0], wz.float32, device=device)
+    (twice, mixed), (_, by_factor) = wz.hessian(f, (0, 1))(x, 3.0)
+    assert twice.tolist() == [[18, 0], [0, 18]] and mixed.tolist() == [12, 24] and by_factor == 10
+
+
+def test_a_host_function_may_take_one_array_twice():
+    @wz.jit
+    def running_product(x, out):
+        for i in range(1, len(x)):
+            out[i] = x[i] * x[i - 1]
+
+    def f(x):
+        running_product(x, x)
+        return x[2]
+
+    assert wz.grad(f, memory=1000)(on_cpu(2.0, 3.0, 5.0)).tolist() == [15, 10, 6]
+    assert wz.hessian(f, memory=1000)(on_cpu(2.0, 3.0, 5.0)).tolist() == [
+        [0, 5, 3],
+        [5, 0, 2],
+        [3, 2, 0],
+    ]
 
 
 @pytest.mark.parametrize("order", ["forward over reverse", "reverse twice", "reverse over forward"])

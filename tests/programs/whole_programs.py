@@ -60,7 +60,6 @@ class _Writer(Writer):
         super().__init__(random.Random(seed))
         self.derive = self.rng.choice([_gradient] * 6 + [_second_pullback, _tangent, _curvature])
         self.memory = self.pick(*_BOUNDS)
-        # Only a kernel has second derivatives, and not by a number.
         self.is_first = self.derive is not _curvature
         self.ways = ["launch"] * 5 + ["on_host"] * (device.is_host and self.is_first)
 
@@ -97,13 +96,12 @@ class _Writer(Writer):
 
     def launch(self):
         rule, (own, *others) = self.rng.choice(_RULES), self.rng.sample(_MATRICES, 4)
-        way, factor = self.pick(*self.ways), self.pick(0.5, *"t" * self.is_first)
-        may_share = self.is_first and way == "launch"  # The others refuse arguments that may meet.
-        if may_share and self.chance(0.3):
+        way, factor = self.pick(*self.ways), self.pick(0.5, "t")
+        if self.chance(0.3):
             views = [f"{own}[{row}]" for row in self.rng.sample(range(_SIDE), 3)]
         else:
             views = [self.line(name) for name in (own, others[0], self.pick(*others[1:], "k"))]
-        if may_share and rule in _ELEMENTWISE and self.chance(0.4):
+        if rule in _ELEMENTWISE and self.chance(0.4):
             views[self.pick(1, 2)] = views[0]
         elif self.chance(0.15):
             views = ["v", *(f"xp.sin({self.value(1, 1)})" for _ in range(2))]

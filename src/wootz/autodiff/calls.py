@@ -31,16 +31,26 @@ class FlatCall:
         is_flat = FLAT.issuperset([type(x) for x in given if x is not None])
         self.skeleton = None if is_flat else trees.skeleton(given)
         self.leaves = given if is_flat else [_as_array(x) for x in trees.leaves(given)]
+        self.twins: dict[int, int] = {}
+
+    def merge(self, leaves: list[Any]) -> None:
+        """Leave `None` for each array that is the same view as an earlier one, its twin."""
+        first: dict[tuple[object, bytes], int] = {}
+        for k, x in enumerate(leaves):
+            if isinstance(x, Array) and (twin := first.setdefault((x._buffer, x._words), k)) < k:
+                self.twins[k], leaves[k] = twin, None
 
     def whole(self, leaves: Sequence[Any]) -> list[Any]:
         """The arguments, and then the values of the keywords."""
+        if self.twins:
+            leaves = [leaves[self.twins.get(k, k)] for k in range(len(leaves))]
         given = list(leaves) if self.skeleton is None else trees.refilled(self.skeleton, leaves)
         for k, value in self.consts.items():
             given[k] = value
         return given
 
     def make(self, function: Callable[..., Any], leaves: Sequence[Any]) -> Any:
-        if not (self.names or self.consts or self.skeleton):
+        if not (self.names or self.consts or self.skeleton or self.twins):
             return function(*leaves, **self.fixed)
         given = self.whole(leaves)
         named = dict(zip(self.names, given[self.count :], strict=True))
@@ -48,7 +58,8 @@ class FlatCall:
 
     def plan(self, count: int) -> Any:
         """For `called`, when there are `count` leaves."""
-        places = trees.refilled(self.skeleton or [None] * count, range(count))
+        numbers = [self.twins.get(k, k) for k in range(count)]
+        places = trees.refilled(self.skeleton or [None] * count, numbers)
         parts = [(self.consts[k],) if k in self.consts else _plan(x) for k, x in enumerate(places)]
         return tuple(parts[: self.count]), tuple(zip(self.names, parts[self.count :], strict=True))
 

@@ -125,6 +125,7 @@ def _with_pullback(
         return [y.copy() for y in values[last:]]
 
     operation = Pure(run, pull, range(first, last))
+    operation.is_linear = False
     made = trace.apply(operation, *given, *residuals, *[items[k] for k in arrays])
     new = dict(enumerate(items)) | dict(zip(arrays, made, strict=True))
     return trees.refilled(skeletons[2], new.values())

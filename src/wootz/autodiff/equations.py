@@ -18,7 +18,7 @@ from wootz.autodiff import clusters
 from wootz.autodiff.cells import Cell, CellView, Form, Slabs, form_of
 from wootz.autodiff.clusters import Number, Variable, variable_of
 from wootz.autodiff.lazy import Deferrable, Describe
-from wootz.autodiff.operations import Pure
+from wootz.autodiff.operations import Inputs, Pure, active_among
 from wootz.autodiff.shadows import BufferShadows, fitted
 from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace
@@ -197,6 +197,22 @@ class FusedSegment(Operation):
         replay, positions = known
         for k, term in zip(positions, replay.run(values + gradients), strict=True):
             shadows.add(step.operands[k], term)
+
+    def forward(self, shadows: BufferShadows, places: list[Any], values: Sequence[Any]) -> Any:
+        tangents = {k: x for k in active_among(places) if (x := shadows.get(places[k])) is not None}
+        trace = Trace(self._equations[0][0].kind.form.device, None)
+        try:
+            copies = trace.note(Inputs([*tangents.values()]), [values[k] for k in tangents], True)
+            with trace:
+                results = self.run(
+                    *(dict(enumerate(values)) | dict(zip(tangents, copies, strict=True))).values()
+                )
+            found = [(own := trace.place_of(y)) and trace.tangents.get(own) for y in results]
+        finally:
+            trace.close(is_kept=False)
+        for k in tangents:
+            shadows.share(places[k].cell, found)
+        return results, found
 
     def _plan_back(
         self, values: list[Any], gradients: list[Array | None], is_watched: bool

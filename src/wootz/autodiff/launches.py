@@ -19,7 +19,7 @@ from wootz.autodiff.calls import FLAT, FlatCall, is_foreign
 from wootz.autodiff.cells import CellView, form_of
 from wootz.autodiff.host_calls import call_host_function
 from wootz.autodiff.refusals import refuse
-from wootz.autodiff.second_order import Derivatives, refuse_higher
+from wootz.autodiff.second_order import Derivatives, launch_loading, refuse_higher
 from wootz.autodiff.shadows import BufferShadows, zeros
 from wootz.autodiff.storage import Forward, Storage, are_plain
 from wootz.autodiff.tape import Operation, Step
@@ -200,12 +200,14 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
         return _of_derivative(trace, launcher, call, leaves)
     if not any(trace.cell_of(x) for x in leaves) and not trace.has_shared:
         return trace.outside(call.make, launcher.plans.entry, leaves)
+    if trace.outer or not isinstance(launcher.owner, Kernel):
+        call.merge(leaves)
     roles = [trace.is_active(x) for x in leaves]
     numbers = {}
     if trace.has_numbers:
         numbers = {k: x for k, x in enumerate(leaves) if trace.is_number(x)}
         if trace.outer and trace.outer.is_active_anywhere(*numbers.values()):
-            refuse_higher(launcher._function.__name__)
+            return launch_loading(launcher, call, leaves, tuple(numbers))
         numbers = {k: trace.outside(float, x) for k, x in numbers.items()}
         if not any(is_double(x) for k, x in enumerate(leaves) if k not in numbers):
             for k in numbers:  # Their gradients are summed in the type of their arrays.
@@ -214,11 +216,13 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
     effects = trace.outside(_effects_of, launcher, call, roles, given)
     kernel, foreign = launcher.owner, call.skeleton and [*filter(is_foreign, leaves)]
     if not any(roles) and (foreign or not isinstance(kernel, Kernel)):
-        written = [leaves[k] for k in effects.writes if isinstance(leaves[k], Array)]
+        arrays = [leaves[k] for k in effects.writes if isinstance(leaves[k], Array)]
         ours = [from_dlpack(x) for x in foreign or () if trace.has_shared]
-        return trace.untraced(written, lambda *_: call.make(launcher.plans.entry, given), *ours)
+        return trace.untraced(arrays, lambda *_: call.make(launcher.plans.entry, given), *ours)
+    if written := [k for k in effects.writes if is_foreign(leaves[k])] if foreign else []:
+        return _on_copies(trace, launcher, call, leaves, written)
     if foreign:
-        leaves = _brought(launcher, call, leaves, effects.writes)
+        leaves = _brought(call, leaves)
     if effects.guards and trace.is_tracked(*leaves):
         trace.guards[id(effects.guards)] = launcher._function.__name__, effects.guards
     if not isinstance(kernel, Kernel):
@@ -270,16 +274,32 @@ def _key_of(
     return tuple(key) if len(set(buffers)) == len(buffers) else None
 
 
-def _brought(
-    launcher: Launcher[Any], call: FlatCall, leaves: list[Any], writes: list[int]
-) -> list[Any]:
+def _on_copies(
+    trace: Trace, launcher: Launcher[Any], call: FlatCall, leaves: list[Any], written: list[int]
+) -> Any:
+    """Make a call that writes NumPy's arrays. What it stores in one of floats has left."""
+    cause = (
+        f"`{launcher._function.__name__}` writes to an array of NumPy's or another library's, "
+        "where a derivative would be lost"
+    )
+    hint = "make that array with `wz.zeros`, `wz.array` or the like"
+    theirs = {k: x for k, x in enumerate(leaves) if isinstance(x, np.ndarray)}
+    pairs = [(k, j) for k in written for j in theirs if j != k]
+    if set(written) - set(theirs) or any(np.shares_memory(theirs[k], theirs[j]) for k, j in pairs):
+        refuse(cause, hint)
+    device = call.fixed.get("device") or device_of(leaves)
+    copies = {k: asarray(theirs[k], device=device, copy=True) for k in written}
+    result = call.make(launcher.enter, [copies.get(k, x) for k, x in enumerate(leaves)])
+    for k, copy in copies.items():
+        for own in trace.nest():
+            if own.is_active(copy):
+                own.let_out(cause, hint)
+        theirs[k][...] = copy.numpy()
+    return result
+
+
+def _brought(call: FlatCall, leaves: list[Any]) -> list[Any]:
     """The leaves, with other libraries' arrays as ours."""
-    if any(is_foreign(leaves[k]) for k in writes):
-        refuse(
-            f"`{launcher._function.__name__}` writes to an array of NumPy's or another library's, "
-            "where a derivative would be lost",
-            "make that array with `wz.zeros`, `wz.array` or the like",
-        )
     device = call.fixed.get("device")
     return [
         (asarray(x, device=device) if device else from_dlpack(x)) if is_foreign(x) else x

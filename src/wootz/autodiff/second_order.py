@@ -20,17 +20,42 @@ from wootz.autodiff.shadows import BufferShadows, zeros
 from wootz.autodiff.tape import Operation, Step
 from wootz.autodiff.trace import Trace
 from wootz.language.derivatives import Dual
+from wootz.language.threads import Const
 from wootz.language.tracing import open_tracer, tracers
 from wootz.launch.derivatives.tangents import with_tangents
 from wootz.launch.kernel import Kernel
+from wootz.launch.launcher import Launcher
 
 
 def refuse_higher(name: str) -> NoReturn:
     refuse(
         f"this call of `{name}` has no derivative of this order",
-        "a launch has second derivatives by arrays that do not overlap, and array operations and "
-        "`wz.map` have any",
+        "a launch has second derivatives if its arrays do not partly overlap, and array operations "
+        "and `wz.map` have any",
     )
+
+
+def launch_loading(
+    launcher: Launcher[Any], call: FlatCall, leaves: list[Any], numbers: tuple[int, ...]
+) -> None:
+    """Launch a kernel that loads the floats at `numbers` itself, from the arrays that stand for
+    them, since only arrays have second derivatives.
+    """
+    if not isinstance(kernel := launcher.owner, Kernel):
+        refuse_higher(launcher._function.__name__)
+    body = functools.partial(called, kernel._function, call.plan(len(leaves)))
+    _loader(kernel)(
+        body, numbers, *[x[None] if k in numbers else x for k, x in enumerate(leaves)], **call.fixed
+    )
+
+
+@functools.lru_cache(256)
+def _loader(kernel: Kernel) -> Kernel:
+    def loading(body: Const, numbers: Const, *leaves: Any) -> None:
+        body(tuple([float(x[0]) if k in numbers else x for k, x in enumerate(leaves)]))
+
+    loading.__name__ = kernel.__name__
+    return Kernel(loading, group_size=kernel._group_size, **kernel._options)
 
 
 @functools.lru_cache(256)

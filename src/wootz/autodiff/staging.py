@@ -15,9 +15,10 @@ from typing import Any, NoReturn
 
 from wootz.array.core import Array
 from wootz.array.creation import filled, imported
+from wootz.array.elementwise import gathered
 from wootz.array.fusion.purity import Purity, Transparent, key_of
 from wootz.array.layouts import Iota
-from wootz.array.mapping import apply
+from wootz.array.mapping import apply, is_number
 from wootz.array.memo import remember
 from wootz.autodiff import clusters, trees
 from wootz.autodiff.cells import form_of
@@ -65,14 +66,14 @@ class _Staging(Graph):
     ) -> Any:
         """What depends on no array is made now, and nothing ever writes to it."""
         if function is imported:
-            return self._made(Trace.outside(self, imported, *arguments[:3], True)[0]), True
+            return self._counted(Trace.outside(self, imported, *arguments[:3], True)[0]), True
         if (function is filled and not isinstance(arguments[2], Array)) or (
             function is apply and _is_pattern(arguments[1])
         ):
-            return self._made(Trace.outside(self, function, *arguments, **keywords))
+            return self._counted(Trace.outside(self, function, *arguments, **keywords))
         return super().handle(function, arguments, keywords)
 
-    def _made(self, x: Array) -> Array:
+    def _counted(self, x: Array) -> Array:
         self._made_bytes += x.nbytes
         return x if self._made_bytes <= _MAX_CONSTANT_BYTES else self.outside()
 
@@ -82,10 +83,12 @@ class _Staging(Graph):
 
     def defer(
         self, describe: Describe, fixed: tuple[Any, ...], operands: Sequence[Any], out: Any = None
-    ) -> Array | None:
+    ) -> Array:
+        if not all(isinstance(x, Array) or is_number(x) for x in operands):
+            operands = gathered(operands, None)[1]
         kind = None if out is not None else described(describe, fixed, operands)
         if not kind or len(self.values) >= _MAX_VARIABLES:
-            return None
+            self.outside()
         value = self.add(kind, kind.converted(list(map(self.symbol, operands))))
         depends = any(source.is_active for _, source in value.arrays().values())
         value.is_active = depends and kind.is_differentiable
@@ -188,7 +191,7 @@ def _key(tree: Any, arrays: list[Array]) -> Hashable:
     elif type(tree) is dict:
         keys = [dict, *map(key_of, tree), *[_key(x, arrays) for x in tree.values()]]
     else:
-        return key_of(tree)  # type: ignore[no-any-return]
+        return key_of(tree)
     return None if None in keys else tuple(keys)
 
 

@@ -39,6 +39,8 @@ class Operation:
     keeps_results = False
     residuals = 0
     is_differentiable = True
+    is_linear = True
+    """Whether its way back is sure to be linear, and so to agree with forward mode."""
     constant_results: Collection[int] = ()
 
     def kept_results(self, count: int) -> Sequence[int]:
@@ -100,6 +102,24 @@ class Step:
                 if keeps:
                     self.saved[first + k] = Saved(results[k], 0, 0)
         return weight
+
+    def give(self, tangents: Sequence[Array | None], shadows: BufferShadows) -> None:
+        """These are the tangents of its results."""
+        for place, tangent in zip(self.results, tangents, strict=False):
+            if tangent is not None and place.is_active:
+                shadows.add(place, tangent)
+
+    def advance(
+        self, state: dict[Cell, Buffer], results: Sequence[Array], position: int
+    ) -> list[Cell]:
+        """Put its results in the `state` of a replay. Gives the cells that leave that for good."""
+        for place, x in zip(self.results, results, strict=False):
+            state[place.cell] = x._buffer
+        places = (*self.operands, *self.results)
+        dead = [x.cell for x in places if type(x) is CellView and x.cell.last == position]
+        for cell in dead:
+            state.pop(cell, None)
+        return dead
 
     def back(self, shadows: BufferShadows) -> None:
         operands = self.operands
@@ -197,6 +217,20 @@ class Tape:
         finally:
             self._progress.clear()
 
+    def carry(self, shadows: BufferShadows, kept: Collection[Cell]) -> None:
+        """Run the steps again, with the inputs' tangents. `shadows` ends with those of `kept`."""
+        state: dict[Cell, Buffer] = {}
+        for position, step in enumerate(self.steps):
+            values = [_value(x, state) for x in step.operands]
+            if step.is_active:
+                result, tangents = step.operation.forward(shadows, step.operands, values)
+                step.give(tangents, shadows)
+            else:
+                result = step.operation.run(*values)
+            for cell in step.advance(state, arrays_in(result), position):
+                if cell not in kept:
+                    shadows.drop(cell)
+
     def _back(self, shadows: BufferShadows, start: int, end: int, releases: bool) -> None:
         steps = self.steps
         for position in range(end - 1, start - 1, -1):
@@ -258,13 +292,9 @@ class Tape:
                 if keeps:
                     step.before(values, keeps)
                 results = arrays_in(step.operation.run(*values))
-                for place, x in zip(step.results, results, strict=False):
-                    state[place.cell] = x._buffer
                 step.after(results, keeps)
-                for place in (*step.operands, *step.results):
-                    if type(place) is CellView and place.cell.last == position:
-                        state.pop(place.cell, None)
-                        place.cell.forget_readers()
+                for cell in step.advance(state, results, position):
+                    cell.forget_readers()
         finally:
             for cell in state:
                 cell.forget_readers()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wootz.array.core import Array, allocate
-from wootz.array.creation import asarray
+from wootz.array.creation import asarray, filled
 from wootz.array.mapping import apply, itself
 from wootz.autodiff import custom, launches, rules, trees  # noqa: F401  They register handlers.
 from wootz.autodiff.cells import CellView, Form, form_of
@@ -20,6 +21,7 @@ from wootz.autodiff.shadows import BufferShadows, zeros
 from wootz.autodiff.staging import staged_gradient
 from wootz.autodiff.tape import Tape
 from wootz.autodiff.trace import Trace
+from wootz.errors import CompileError
 from wootz.language.tracing import open_tracer
 from wootz.launch.arguments import is_array
 from wootz.numpy.joining import stack
@@ -29,6 +31,8 @@ Differentiable = Callable[..., Any]
 
 _HOST_VALUES = float, complex, np.inexact, np.ndarray
 _WHOLE = int, np.integer
+_COLUMN_COST = 8
+"""In ways back. Forward mode transposes their rules anew, and fuses nothing."""
 
 
 class _Run:
@@ -193,7 +197,10 @@ def derive(f: Differentiable, options: Any, arguments: Any, keywords: Any, devic
     if is_gradient:
         found = run.as_given(run.pull([_one(run.output)]))
         return run.result, found[0] if is_one else found
-    blocks = [_rows(run, k, y) for k, y in enumerate(trees.leaves(run.output))]
+    outputs = trees.leaves(run.output)
+    if any(place and place.dtype.kind == "c" for place in run.outputs):
+        refuse("the result to differentiate must be made of real floats", "take its parts")
+    blocks = _by_columns(run, outputs) or [_rows(run, k, y) for k, y in enumerate(outputs)]
     return run.result, trees.refilled(run.output, [x[0] if is_one else x for x in blocks])
 
 
@@ -210,13 +217,45 @@ def _one(y: Any) -> Any:
     return apply(itself, [y.dtype(1)], allocate((), y.dtype, y.device, y.storage))
 
 
+def _by_columns(run: _Run, outputs: list[Any]) -> list[Any] | None:
+    """What `_rows` gives for each output, from one more run for each number of the inputs; unless
+    that would take longer.
+    """
+    assert run.tape
+    forms, places = list(run.forms.values()), run.outputs
+    sizes = [math.prod(form.shape) for form in forms]
+    is_tall = _COLUMN_COST * sum(sizes) < sum(math.prod(place.shape) for place in places if place)
+    is_linear = all(step.operation.is_linear for step in run.tape.steps)
+    if run.trace.outer or not (
+        is_tall and is_linear and all(sizes) and all(x.dtype.is_float for x in forms)
+    ):
+        return None
+    blocks: list[list[Array]] = [[] for _ in outputs]
+    for n, form in enumerate(forms):
+        columns = []
+        for at in np.ndindex(form.shape):
+            (unit := zeros(form))[at], shadows = 1, BufferShadows()
+            run.inputs.tangents = [unit if k == n else None for k in range(len(forms))]
+            try:
+                run.tape.carry(shadows, {place.cell for place in places if place})
+            except CompileError:  # A kernel has a rule for reverse mode alone.
+                return None
+            columns.append([place and shadows.get(place) for place in places])
+        for block, y, parts in zip(blocks, outputs, zip(*columns, strict=True), strict=True):
+            block.append(
+                whole := filled(None, (*np.shape(y), *form.shape), 0, form.dtype, form.device)
+            )
+            for at, part in zip(np.ndindex(form.shape), parts, strict=True):
+                if part is not None:
+                    whole[(..., *at)] = part
+    return list(map(run.as_given, blocks))
+
+
 def _rows(run: _Run, k: int, y: Any) -> Any:
     """The derivatives of the output's leaf `k` by each input, from one way back for each number."""
     shape, rows, weights = np.shape(y), [], [None] * len(run.outputs)
     for at in np.ndindex(shape):
         if place := run.outputs[k]:
-            if place.dtype.kind == "c":
-                refuse("the result to differentiate must be made of real floats", "take its parts")
             weights[k] = weight = zeros(place.form)  # type: ignore[call-overload]
             weight[at] = 1
         rows.append(run.pull(weights))
