@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
+from weakref import WeakSet
 
 from wootz.dtypes import DType
 from wootz.errors import InternalError
@@ -24,6 +25,9 @@ _TYPE = operator.attrgetter("type")
 _well_typed: set[tuple[object, ...]] = set()
 """The forms of arithmetic that have passed. Its typing rules look at nothing but types."""
 
+_sound_callees: WeakSet[Function] = WeakSet()
+"""Callers share them, so no pass changes one in place."""
+
 
 class _Malformed(Exception):
     pass
@@ -37,8 +41,10 @@ def verify(function: Function, stage: str = "the IR") -> None:
             _check_signature(member)
             (verifier := _Verifier()).region(member.body)
             for callee in named_in(member) if verifier.has_calls else ():
-                _check_callee(callee, member)
-                members += [callee] * (callee not in members)
+                if callee not in _sound_callees:
+                    _check_callee(callee, member)
+                    members += [callee] * (callee not in members)
+        _sound_callees.update(members[1:])
     except _Malformed as problem:
         raise InternalError(stage, str(problem), function_text(function)) from None
 
@@ -82,23 +88,28 @@ class _Verifier:
         self.block(region)
 
     def block(self, region: Region) -> None:
-        own, scopes = list(region.arguments), []
+        """Tests run this after every pass, so it spells out `use` and `define` for arithmetic."""
+        own, scopes, visible, defined = list(region.arguments), [], self.visible, self.defined
         for position, op in enumerate(region.ops):
-            kind = op.kind
-            self.use(op.operands, kind.name)
-            if kind.arity and not op.regions:
-                form = kind, len(op.operands), *map(_TYPE, op.operands), *map(_TYPE, op.results)
-                if form not in _well_typed:
-                    self.type_check(op)
-                    _well_typed.add(form)
-            else:
-                self.type_check(op)
-                self.within(op)
-                self.has_calls |= kind is ops.call
-                if kind is ops.acquire:
-                    scopes.append(position)
-            self.define(op.results, op)
-            own += op.results
+            kind, operands, results = op.kind, op.operands, op.results
+            if not visible.issuperset(operands):
+                self.use(operands, kind.name)
+            own += results
+            form = kind.arity and (kind, len(operands), *map(_TYPE, operands + results))
+            if form in _well_typed and not op.regions:
+                (value,) = results
+                if value.op is op and value not in defined:
+                    defined.add(value)
+                    visible.add(value)
+                    continue
+            self.type_check(op)
+            self.within(op)
+            self.define(results, op)
+            self.has_calls |= kind is ops.call
+            if kind is ops.acquire:
+                scopes.append(position)
+            if form and len(results) == 1:
+                _well_typed.add(form)
         self.use(region.results, "yield")
         for position in scopes:
             _check_released(region.ops[position].result, region.ops[position + 1 :])
@@ -124,7 +135,9 @@ class _Verifier:
 
     def use(self, values: Sequence[Value], user: str) -> None:
         for value in values:
-            if value not in self.visible and not isinstance(value, Constant):
+            if isinstance(value, Constant):
+                self.visible.add(value)
+            elif value not in self.visible:
                 raise _Malformed(f"`{user}` uses a value outside its scope")
 
     def type_check(self, op: Op) -> None:
