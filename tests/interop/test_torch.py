@@ -291,6 +291,43 @@ def test_autograd_knows_of_a_plain_launchs_writes(write):
         assert y.item() == 10
 
 
+@pytest.mark.parametrize(
+    ("body", "launch", "fills"),
+    [
+        ("i, j = wz.index(2); out[i, j] = 1", {"grid": (4, 6)}, True),
+        ("i, j = wz.index(2); out.T[i, j] = 1", {"grid": (6, 4)}, True),
+        ("i, j = wz.index(2); out[i, j] = 1", {"grid": (4, 5)}, False),
+        ("i, j = wz.index(2); out[i, i] = 1", {"grid": (4, 6)}, False),
+        ("i, j = wz.index(2); out[i, j] += 1", {"grid": (4, 6)}, False),
+        ("i, j = wz.index(2); out[i, j // 2] = 1", {"grid": (4, 6)}, False),
+        ("i, j, _ = wz.index(3); out[i, j] = 1", {"grid": (4, 6, 0)}, False),
+        ("i, j = wz.index(2)\n if x[j] > 0: out[i, j] = 1", {"grid": (4, 6)}, False),
+        ("i, j = wz.index(2)\n if j > 3: return\n out[i, j] = 1", {"grid": (4, 6)}, False),
+        ("for j in range(len(x)): out[wz.index(), j] = 1", {"grid": 4}, True),
+        ("for j in range(len(x) - 1): out[wz.index(), j] = 1", {"grid": 4}, False),
+        ("for j in range(0, len(x), 2): out[wz.index(), j] = 1", {"grid": 4}, False),
+        ("for j in range(6):\n  out[wz.index(), j] = 1\n  if x[j] < 1: break", {"grid": 4}, False),
+        ("store(out, (wz.group.index() * 2, 0), full((2, 8), 1))", {"groups": 2}, True),
+        ("store(out[wz.group.index()], 0, full(8, 1))", {"groups": 4}, True),
+        ("store(out, (wz.group.index() * 2, 0), full((2, 4), 1))", {"groups": 2}, False),
+        ("store(out, (wz.group.index() * 2, 0), full((1, 8), 1))", {"groups": 2}, False),
+        ("store(out[:3], (wz.group.index() * 2, 0), full((2, 8), 1))", {"groups": 2}, False),
+    ],
+)
+def test_an_output_starts_as_zeros_unless_it_is_filled(monkeypatch, body, launch, fills):
+    names = {"store": wz.tile.store, "full": wz.tile.full}
+    kernel, x = wz.from_source(f"@wz.kernel\ndef k(x, out):\n {body}", names), torch.zeros(6)
+    kernel(x, expected := torch.zeros(4, 6), **launch)
+    made = []
+    monkeypatch.setattr(
+        torch.Tensor,
+        "new_empty",
+        lambda _, shape, dtype: made.append(shape) or torch.full(shape, 7, dtype=dtype),
+    )
+    assert torch.equal(wz.torch.function(kernel, {"out": lambda x: (4, 6)}, **launch)(x), expected)
+    assert bool(made) == fills
+
+
 def test_tensors_may_come_in_tuples():
     @wz.kernel
     def product(pair, *, out):

@@ -221,6 +221,7 @@ def test_a_fault_spoils_the_outputs_and_arrives_at_the_next_call(on_a_side):
         x, good, bad = library.full(3), *(torch.tensor([0, k], device="cuda") for k in (1, N))
         for _ in range(3):
             assert op(x, good).tolist() == [9, 9]
+            library.stall()  # Or that very call might raise.
             assert op(x, bad).isnan().all()
             with pytest.raises(IndexError, match="in thread 1 of `pick`"):
                 op(x, good)

@@ -97,9 +97,10 @@ class Application(NamedTuple):
     def evaluate(self, library: Library, arrays: Sequence[Any]) -> list[Any]:
         """Its numbers must be Python's own."""
         form, ints, floats, derivatives, batch = self
-        key = (*ints, repr(floats) if floats else "", derivatives, batch)
+        shapes = [array.shape for array in arrays]
+        key = (*ints, repr(floats) if floats else "", derivatives, batch, *shapes)
         if (plan := form.plans.get(key)) is None:
-            remember(form.plans, key, plan := Plan(self), most=_MOST_PLANS)
+            remember(form.plans, key, plan := Plan(self, shapes), most=_MOST_PLANS)
         return plan.evaluate(library, arrays)  # type: ignore[no-any-return]
 
     def differentiate(self, *arrays: Any) -> None:
@@ -134,10 +135,13 @@ Maker = Callable[[Library, Sequence[Any], list[Any]], Any]
 
 
 class Plan:
-    """How an application is evaluated: the arrays to make, the work on them, and the results."""
+    """How an application is evaluated: the arrays to make, the work on them, and the results.
 
-    def __init__(self, application: Application) -> None:
-        self.application, self.form = application, application.form
+    With the `shapes` of the arrays that it takes, it clears no output that the kernel fills.
+    """
+
+    def __init__(self, application: Application, shapes: Sequence[Any] | None = None) -> None:
+        self.application, self.form, self.shapes = application, application.form, shapes
         self.makers: list[Maker] = []
         self.results: list[tuple[int, DType | None]]
         self.work: Work
@@ -178,10 +182,14 @@ class Plan:
         written = [] if is_reverse else form.outputs
         places = [*(place for place in range(len(form.dtypes)) if place not in written), *written]
         shapes = dict(zip(form.new, form.shapes(ints, floats), strict=True))
+        to_clear = set(written)
+        if written and self.shapes:
+            given = [shape[batch:] for shape in self.shapes[: len(form.given)]]
+            to_clear -= form.covered(given, ints, floats)
         for place in places:
             dtype = form.dtypes[place]
             if place in shapes:
-                is_zero = place in written or place in form.read
+                is_zero = place in to_clear or place in form.read
                 self.makers.append(_new(tuple(shapes[place]), batch, dtype, is_zero))
             else:
                 k = form.given.index(place)

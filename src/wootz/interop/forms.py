@@ -74,6 +74,7 @@ class Form:
                     f"`{array.name}` must be one array of the library that makes the call; "
                     "those of others could change unseen"
                 )
+        self._places, self._filled = places, found.filled
         self.read = {places[key] for key in found.read}
         self.outputs = sorted(places[key] for key in found.written)
         if outputs is not None:
@@ -95,6 +96,19 @@ class Form:
         found: list[ShapeDtype | None] = []
         Builder(found.append, ints, floats, self.constants).call(self.skeleton)
         return [new.shape for new in found if new is not None]
+
+    def covered(
+        self, shapes: Sequence[Any], ints: Sequence[Any], floats: Sequence[Any]
+    ) -> set[int]:
+        """The places that a launch writes whole, if the given arrays have these shapes."""
+        if isinstance(self.source, TunedKernel):
+            return set()
+        own = dict(
+            zip([*self.given, *self.new], [*shapes, *self.shapes(ints, floats)], strict=True)
+        )
+        keywords = self.filled([None] * len(own), ints, floats)[1]
+        keys = self._filled(keywords, {key: own[place] for key, place in self._places.items()})
+        return {self._places[key] for key in keys}
 
     def filler(self, places: Sequence[int], ints: Sequence[Any], floats: Sequence[Any]) -> Filler:
         """`filled` for these numbers, and for arrays that come in the order of `places`."""

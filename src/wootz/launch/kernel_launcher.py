@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wootz.frontend.captures import Guard
+from wootz.ir.analyses.coverage import covers
 from wootz.launch.call import Invocation, finish, read_only
 from wootz.launch.inspection import Example, Query
 from wootz.launch.launcher import Launcher
@@ -30,12 +31,16 @@ class Preview(NamedTuple):
 class Footprint(NamedTuple):
     """The identities of the arrays that a launch may read, and of those that it may write, each
     with the error for one that must not be; and what it reads of the host.
+
+    `filled` takes a launch's keywords and the shapes of its arrays, and gives those of which it
+    writes every element.
     """
 
     bound: list[Bound]
     read: set[int]
     written: dict[int, ValueError]
     guards: tuple[Guard, ...]
+    filled: Callable[[Mapping[str, Any], Mapping[int, Sequence[int]]], set[int]]
 
 
 class KernelLauncher(Launcher[Specialisation]):
@@ -97,13 +102,28 @@ class KernelLauncher(Launcher[Specialisation]):
         given = self._bind(arguments, keywords)
         call = given.in_place(wants_alignment=False)
         found = self._specialisation(registry.device("cpu"), call.signature)
-        read = arrays_read(found.translation.function) & call.arrays.keys()
+        function = found.translation.function
+        read, reaches = arrays_read(function) & call.arrays.keys(), covers(function)
         written = {
             (key := call.arrays[position]): read_only(given.arrays[key].name, span)
             for position, span in found.written.items()
         }
         keys = {call.arrays[position] for position in read}
-        return Footprint(given.bound, keys, written, found.translation.guards)
+
+        def filled(launch: Mapping[str, Any], shapes: Mapping[int, Sequence[int]]) -> set[int]:
+            threads, parameters = self._grid(launch).threads, function.parameters
+            known = dict(zip(parameters, threads, strict=False))
+            for position, key in call.arrays.items():
+                known.update(zip(parameters[position + 1 :], shapes[key], strict=False))
+            return {
+                key
+                for position, key in call.arrays.items()
+                if (own := reaches.get(parameters[position])) is not None
+                and all(threads)
+                and all(reach.suffices(known) for reach in own)
+            }
+
+        return Footprint(given.bound, keys, written, found.translation.guards, filled)
 
     def _example(
         self, query: Query, arguments: Sequence[Any], keywords: Mapping[str, Any]

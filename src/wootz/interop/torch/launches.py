@@ -11,6 +11,7 @@ import torch
 from wootz.interop.applications import Application
 from wootz.interop.forms import ArrayTypes, Forms
 from wootz.interop.torch import keys
+from wootz.interop.torch.dynamo import packed, unpacked
 from wootz.interop.torch.registration import library
 from wootz.interop.torch.tensors import kind_of
 from wootz.interop.trees import Leaves, Node, skeleton_of
@@ -31,7 +32,7 @@ def launch(compiled: Any, arguments: Sequence[Any], keywords: dict[str, Any]) ->
     is_given_up = not torch.compiler.is_dynamo_compiling() and pytorch.is_compiled(torch)
     if is_given_up or not isinstance(compiled, Kernel):
         return pytorch.untraced(compiled._entry, arguments, keywords)
-    names, consts = _parameters(compiled, len(arguments))
+    names, consts = _parameters(packed(compiled), len(arguments))
     leaves = Leaves(kind_of)
     skeleton = skeleton_of(leaves, list(zip(names, arguments, strict=True)), keywords, consts)
     tensors = leaves.arrays
@@ -39,7 +40,7 @@ def launch(compiled: Any, arguments: Sequence[Any], keywords: dict[str, Any]) ->
     if not is_fit or callable(keywords.get("grid")) or callable(keywords.get("groups")):
         return pytorch.untraced(compiled._entry, arguments, keywords)
     types = tuple([(tensor.dtype, tensor.ndim) for tensor in tensors])
-    key, outputs = _key(compiled, skeleton, types, *leaves.constants)
+    key, outputs = _key(skeleton, types, packed((compiled, *leaves.constants)))
     written = [tensors[k] for k in outputs]
     if torch.is_grad_enabled() and any(t.requires_grad and not t.is_leaf for t in written):
         raise RuntimeError(pytorch.IN_THE_GRAPH.format("an argument"))
@@ -50,8 +51,9 @@ def launch(compiled: Any, arguments: Sequence[Any], keywords: dict[str, Any]) ->
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _parameters(kernel: Kernel, count: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _parameters(given: Any, count: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The names of those that so many arguments go to, and of those that are `Const`."""
+    kernel = unpacked(given)
     code = kernel._function.__code__
     rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :][:1] or ("",)
     names = (code.co_varnames[: code.co_argcount] + rest * count)[:count]
@@ -64,7 +66,8 @@ def _forms(kernel: Kernel) -> Forms:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _key(kernel: Kernel, skeleton: Node, types: ArrayTypes, *constants: Any) -> tuple[str, Any]:
+def _key(skeleton: Node, types: ArrayTypes, objects: Any) -> tuple[str, Any]:
+    kernel, *constants = unpacked(objects)
     form = _forms(kernel).find(skeleton, constants, types)
     return keys.key_of(None, Application(form, (), ())), tuple(form.outputs)
 
