@@ -20,6 +20,10 @@ from wootz.runtime.view import extent
 
 CPU, METAL = 1, 8
 
+_Describe = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
+_FOR_EVER = []
+"""Kernels keep their plans, which have the addresses of these."""
+
 
 def described(capsule):
     """The `DLTensor` in a capsule that nobody has consumed."""
@@ -99,6 +103,8 @@ class Mps(Stream):
     that add a view's offset to the buffer's address.
     """
 
+    current = None
+
     def __init__(self, mac, old=False):
         import torch
 
@@ -128,7 +134,9 @@ class Mps(Stream):
         patch = mac.patch.setattr
         patch(torch.Tensor, "__dlpack__", exported)
         patch(torch.Tensor, "__dlpack_device__", lambda tensor: (METAL, 0))
-        patch(torch.Tensor, "__dlpack_c_exchange_api__", None)
+        patch(torch.Tensor, "__dlpack_c_exchange_api__", None if old else self._exchange(torch))
+        patch(torch.Tensor, "is_cpu", False)
+        patch(Mps, "current", self)
         patch(torch._C, "_from_dlpack", consumed)
         patch(
             torch._C,
@@ -140,6 +148,26 @@ class Mps(Stream):
         if not old:
             patch(torch._C, "_mps_compileShader", self._compile, raising=False)
             patch(torch._C, "_mps_loadMetalllib", self._open, raising=False)
+
+    def _exchange(self, torch):
+        """DLPack's table of C functions. As in 2.13, it adds an offset to the buffer's address."""
+        name, me = b"dlpack_exchange_api", weakref.ref(self)
+        real = dlpack.capsule_pointer(torch.Tensor.__dlpack_c_exchange_api__, name)
+        table = (ctypes.c_int64 * 7)(*(ctypes.c_int64 * 7).from_address(real))
+        describe = _Describe(table[5])
+
+        def on_mps(tensor, address):
+            if Mps.current is None or Mps.current is not me() or describe(tensor, address):
+                return -1
+            inner, buffer = dlpack._Tensor.from_address(address), me().buffer_of(tensor)
+            identity = me().mac.objc.pyobjc_id(buffer) if buffer else 0
+            inner.data = identity + tensor.storage_offset() * tensor.element_size()
+            inner.device_type = METAL
+            return 0
+
+        _FOR_EVER.append((table, name, callback := _Describe(on_mps)))
+        table[5] = ctypes.cast(callback, ctypes.c_void_p).value
+        return dlpack._new_capsule(ctypes.addressof(table), name, None)
 
     def buffer_of(self, tensor):
         """Its length is rounded up, as a heap's buffers are."""

@@ -11,6 +11,7 @@ from harness.launches import Foreign
 from harness.mac import CPU, METAL, Mac, Mlx, Mps, described
 
 import wootz as wz
+from wootz.runtime import dlpack
 from wootz.tools.checks import libraries
 
 
@@ -190,6 +191,51 @@ def test_kernels_on_tensors_go_to_pytorchs_queue_and_nothing_waits(mps):
     assert out.tolist() == [7, 6, 5, 4]
 
 
+def test_later_launches_on_tensors_are_native_unless_their_arrays_may_meet(mac, mps, monkeypatch):
+    @wz.kernel
+    def shift(source, target, amount):
+        for i in range(3):
+            target[i] = source[i] + amount
+
+    general, borrow = [], dlpack.borrow
+    monkeypatch.setattr(dlpack, "borrow", lambda *a, **k: general.append(1) or borrow(*a, **k))
+
+    def shifted(source, target):
+        general.clear()
+        shift(source, target, 10, grid=1)
+        return target.tolist(), bool(general)
+
+    ours = wz.arange(3, device=mac.device)
+    for source in (torch.arange(3), ours):
+        shifted(source, torch.arange(3))
+    x = torch.arange(8)
+    assert shifted(x[1:4], x[5:]) == ([11, 12, 13], False)
+    assert shifted(x[:3], torch.arange(9)[1:4]) == ([10, 11, 12], False)
+    assert shifted(ours + 1, torch.arange(3)) == ([11, 12, 13], False)
+    assert shifted(x[:3], x[1:4]) == ([10, 20, 30], True)
+    x = torch.arange(8)
+    assert shifted(wz.from_dlpack(x)[:3], x[1:4]) == ([10, 20, 30], True)
+
+    def gradient(value):
+        x, slope = torch.full((2,), value), torch.zeros(2)
+        general.clear()
+        square.backward(wz.Dual(x, slope), wz.Dual(torch.zeros(2), torch.ones(2)), grid=2)
+        return slope.tolist(), bool(general)
+
+    assert [gradient(1.0), gradient(3.0)] == [([2, 2], True), ([6, 6], False)]
+
+
+def test_the_outputs_of_an_operator_that_faulted_are_not_taken_for_results(mps):
+    operation = wz.torch.function(gather, outputs={"out": lambda x, indices: indices.shape})
+    for _ in range(2):
+        assert operation(torch.arange(3.0), torch.tensor([2, 1])).tolist() == [2, 1]
+    with mps.held():
+        out = operation(torch.arange(3.0), torch.tensor([2, 9]))
+    assert out.isnan().all()
+    with pytest.raises(IndexError, match="9"):
+        operation(torch.arange(3.0), torch.tensor([2, 1]))
+
+
 def test_fast_maths_in_pytorch_is_not_used(mac, mps, monkeypatch):
     monkeypatch.setenv("PYTORCH_MPS_FAST_MATH", "1")
     add(x := torch.zeros(2), 1, grid=2)
@@ -322,10 +368,16 @@ def test_the_self_tests_checks(mac, mps, monkeypatch):
 def test_an_operator_of_pytorch_runs_in_its_queue(mps):
     operation = wz.torch.function(square, outputs={"out": lambda x: x.shape})
     x = torch.arange(4.0, requires_grad=True)
+    operation(x)
     with wz.profile() as p:
         operation(x).sum().backward()
     assert x.grad.tolist() == [0, 2, 4, 6]
-    assert mps.launches and {device for _, device in kinds(p)} == {"metal"}
+    assert mps.launches and set(kinds(p)) == {("kernel", "metal")}
+    waits, x.grad = mps.waits, None
+    operation(x).sum().backward()
+    assert (x.grad.tolist(), mps.waits) == ([0, 2, 4, 6], waits)
+    (slope,) = torch.autograd.grad(operation(x).sum(), x, create_graph=True)
+    assert torch.autograd.grad(slope.sum(), x)[0].tolist() == [2] * 4
 
 
 def test_an_operation_of_mlx_gives_it_metals_buffers(mac):

@@ -18,7 +18,7 @@ from wootz.interop.applications import Work
 from wootz.language.threads import grid_size, index
 from wootz.launch.kernel import kernel
 from wootz.native import status
-from wootz.runtime import registry
+from wootz.runtime.base import Device
 
 _THREADS = 1024
 
@@ -37,10 +37,10 @@ def _spoil(report: Any, output: Any) -> None:
 
 
 class Watch:
-    """`lend` makes an array of the library whose stream the work is on."""
+    """`lend` makes an array of the library whose stream the work is on, if launches need one."""
 
-    def __init__(self, ordinal: int, lend: Callable[[Array], Any]) -> None:
-        own = registry.device(f"cuda:{ordinal}").status
+    def __init__(self, device: Device, lend: Callable[[Array], Any] = lambda array: array) -> None:
+        own = device.status
         self._launches = own.touched.data
         self._report = lend(Array(own.pointer.buffer, 0, int32, (1,), (int32.itemsize,)))
 

@@ -124,11 +124,7 @@ def _called_back(work: Work, count: int, context: Any, results: Any, *operands: 
         device.synchronize()
     else:
         with device.working_on([stream]):
-            faults.watch(device.ordinal, _itself).run(work, read, written)
-
-
-def _itself(array: Array) -> Array:
-    return array
+            faults.watch(device).run(work, read, written)
 
 
 def _lowered(*arrays: Any, application: Application) -> Any:

@@ -157,7 +157,8 @@ def _given_away(result: Array) -> Any:
     """Nothing else holds `result`, so MLX may have its memory. Its GPU takes no doubles."""
     stays = dlpack_metal.is_metal(result.device) and dlpack_metal.is_mlx_on_metal()
     place = dlpack.METAL if stays and result.dtype is not dtypes.float64 else dlpack.CPU
-    return mx.asarray(result.__dlpack__(dl_device=(place, 0)), dtype=_their_dtype(result.dtype))
+    capsule: Any = result.__dlpack__(dl_device=(place, 0))
+    return mx.asarray(capsule, dtype=_their_dtype(result.dtype))
 
 
 # Within `mx.vmap` and `mx.compile`, arrays have no values. The first then calls our rule for the

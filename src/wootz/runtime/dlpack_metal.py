@@ -9,6 +9,8 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import weakref
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, cast
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from wootz.runtime.metal.compiler import Pipeline
     from wootz.runtime.metal.foreign import ForeignKernel, ForeignQueue
     from wootz.runtime.metal.frameworks import Size
-    from wootz.runtime.metal.queue import Binding, Bindings
+    from wootz.runtime.metal.program import MetalProgram
 
 mlx_is_only_read = ContextVar("mlx_is_only_read", default=False)
 """While none of MLX's arrays is written, its work in flight need not be waited for."""
@@ -31,6 +33,10 @@ mlx_is_only_read = ContextVar("mlx_is_only_read", default=False)
 
 class _TorchQueue:
     """PyTorch's MPS stream."""
+
+    def __init__(self) -> None:
+        self._tensors: weakref.WeakKeyDictionary[MetalBuffer, Any] = weakref.WeakKeyDictionary()
+        """Each buffer's bytes, by which it can be bound."""
 
     def synchronize(self) -> None:
         sys.modules["torch"].mps.synchronize()
@@ -52,19 +58,22 @@ class _TorchQueue:
             return None
         return functools.partial(self._launch, library, kernel)
 
-    def _launch(self, _: object, kernel: Any, bindings: Bindings, grid: Size, group: Size) -> None:
-        threads = [count * size for count, size in zip(grid, group, strict=True)]
-        kernel(*map(self._argument, bindings), threads=threads, group_size=group)
-
-    def _argument(self, binding: Binding) -> object:
+    def _launch(
+        self, _: object, kernel: Any, words: bytes, arrays: Sequence[Any], grid: Size, group: Size
+    ) -> None:
         """It binds a list of ints as 64-bit words, and a tensor as its buffer and offset."""
-        if isinstance(binding, bytes):
-            return memoryview(binding).cast("q").tolist()
-        assert isinstance(binding, tuple)
-        buffer, offset = binding
-        whole = Strided(buffer, 0, dtypes.uint8, (buffer.capacity,), (1,))
-        identity = _metal(buffer.device).foreign.identity(buffer)
-        return sys.modules["torch"].from_dlpack(dlpack.capsule(whole, (identity, 0)))[offset:]
+        tensors = [self._tensor(*array) if type(array) is tuple else array for array in arrays]
+        threads = grid[0] * group[0], grid[1] * group[1], grid[2] * group[2]
+        kernel(memoryview(words).cast("q").tolist(), *tensors, threads=threads, group_size=group)
+
+    def _tensor(self, buffer: MetalBuffer, offset: int) -> object:
+        if (tensor := self._tensors.get(buffer)) is None:
+            memory = Buffer(buffer.device, buffer.address, buffer.capacity)
+            whole = Strided(memory, 0, dtypes.uint8, (memory.size,), (1,))
+            place = _metal(buffer.device).foreign.identity(buffer), 0
+            capsule = dlpack.capsule(whole, place, buffer.handle)
+            tensor = self._tensors[buffer] = sys.modules["torch"].from_dlpack(capsule)
+        return tensor[offset:] if offset else tensor
 
 
 class _MlxQueue:
@@ -89,6 +98,40 @@ def queue_of(producer: object) -> ForeignQueue | None:
         if isinstance(producer, getattr(sys.modules.get(module), cls, ())):
             return queue
     return None
+
+
+def tensor_launcher(
+    device: Device, program: MetalProgram, group_size: int, *, reports: bool
+) -> Callable[..., object]:
+    """What the native dispatcher calls for a launch on MPS tensors, and perhaps on our arrays.
+
+    It gives `NotImplemented` for one that must go the general way.
+    """
+    queue, pipeline, group = program.queue, program.pipeline, (group_size, 1, 1)
+    status = [device.status.pointer] if reports else []
+
+    def launch(words: bytes, groups: int, *given: Any) -> object:
+        arrays, buffers = [*given, *status], []
+        for k, array in enumerate(arrays):
+            if isinstance(array, Strided):
+                if 0 in array._shape:
+                    return NotImplemented
+                array = array._pointer
+            if type(array) is Pointer:
+                arrays[k] = tuple(array)
+                buffers.append(buffer := cast("MetalBuffer", array.buffer))
+                if buffer.foreign:  # A tensor may have the same memory, and the plan cannot tell.
+                    return NotImplemented
+        with queue.lock:
+            if not queue.hand_over(_TORCH, pipeline, words, arrays, buffers, (groups, 1, 1), group):
+                return NotImplemented
+            if reports:
+                device.status.touched[0] += 1
+        if not device.is_on_foreign_queue():
+            device.synchronize()
+        return None
+
+    return launch
 
 
 def is_metal(device: Device) -> bool:

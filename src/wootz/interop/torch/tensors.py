@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from wootz.interop import faults
 from wootz.interop.applications import Work
 from wootz.interop.forms import Form
 from wootz.interop.trees import ARRAY, FLOAT, INT
-from wootz.runtime import registry
+from wootz.runtime import dlpack_metal, registry
 
 _DTYPES = {dtype: getattr(torch, dtype.name, None) for dtype in dtypes.ALL}
 _SHARED = ("cpu", "cuda", "mps")
@@ -54,9 +55,9 @@ class Tensors(Shapes):
             work(*[tensor.cpu() for tensor in read], *moved)
             return [tensor.copy_(own) for tensor, own in zip(written, moved, strict=True)]
         elif first.is_cuda:
-            faults.watch(first.get_device(), torch.from_dlpack).run(work, read, written)
+            _watch_on_cuda(first.get_device()).run(work, read, written)
         else:
-            work(*read, *written)
+            faults.watch(registry.device(form.device or "metal")).run(work, read, written)
         return written
 
 
@@ -64,4 +65,12 @@ def _can_run(theirs: torch.device, wanted: Any) -> bool:
     """Whether the launch can have the tensors where they are."""
     if wanted is None:
         return theirs.type in _SHARED
-    return theirs.type == "mps" or (theirs.type == "cuda" and registry.device(wanted).is_cuda)
+    device = registry.device(wanted)
+    if theirs.type == "mps":
+        return dlpack_metal.is_metal(device)
+    return theirs.type == "cuda" and device.is_cuda
+
+
+@functools.cache
+def _watch_on_cuda(ordinal: int) -> faults.Watch:
+    return faults.Watch(registry.device(f"cuda:{ordinal}"), torch.from_dlpack)

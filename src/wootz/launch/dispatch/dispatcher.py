@@ -13,6 +13,7 @@ from wootz.launch.dispatch.disjoint import are_apart
 from wootz.launch.dispatch.host_calls import on_host
 from wootz.launch.dispatch.launches import on_cpu, on_cuda
 from wootz.launch.dispatch.metal import on_metal
+from wootz.launch.dispatch.mps import on_mps, virtual_address
 from wootz.launch.dispatch.steps import (
     MISS,
     OBJECT_LIST,
@@ -133,6 +134,8 @@ def attempt(step: int, state: int, arguments: int, count: int, keywords: int) ->
 def launch(step: int, state: int) -> int:
     if word[step] == steps.ON_CPU:
         return on_cpu(step + 16, state)
+    if word[step] == steps.ON_MPS:
+        return on_mps(step + 16, state)
     return on_cuda(step + 16, state) if word[step] == steps.ON_CUDA else on_metal(step + 16, state)
 
 
@@ -231,6 +234,10 @@ def take_array(code: int, given: int, operands: int, state: int) -> int:
     ):
         return 0
     data = word[tensor] + word[tensor, 5]
+    if word[operands, 8]:
+        data = virtual_address(given, tensor, word[operands, 8], itemsize)
+        if not data:
+            return 0
     if word[stream] != word[operands, 7] or data % itemsize:
         return 0
     return unpack_array(data, word[tensor, 3], word[tensor, 4], itemsize, operands, state)

@@ -25,7 +25,7 @@ from wootz.launch.prologue import Prologue
 from wootz.launch.specialise import Specialisation, Variant
 from wootz.native.cpython import HEAD, fields
 from wootz.passes.ranges.polynomial import Divisibility
-from wootz.runtime import dlpack, view
+from wootz.runtime import dlpack, dlpack_metal, view
 from wootz.runtime.base import Device, Pointer
 from wootz.runtime.cpu import CpuDevice, CpuProgram
 from wootz.runtime.cuda import CudaDevice, CudaProgram
@@ -305,8 +305,11 @@ class Writer:
             self.step(steps.DENIES, number, self.address(pytorch.refuses_write))
         kind, ordinal = dlpack.device_of(self.device)
         expected = type.ndim | dlpack.type_code(type.dtype) << 32, kind | ordinal << 32
-        stream = (table[_FIND_STREAM], dlpack.current_stream(tensor) or 0)
-        return *expected, table[_DESCRIBE_TENSOR], *(stream if kind == dlpack.CUDA else (0, 0))
+        stream = 0, 0
+        if kind == dlpack.CUDA:
+            stream = table[_FIND_STREAM], dlpack.current_stream(tensor) or 0
+        offset = self.address(cls.storage_offset) if kind == dlpack.METAL else 0
+        return *expected, table[_DESCRIBE_TENSOR], *stream, offset
 
     def guard(self, guard: Guard) -> None:
         holds = self.address(Guard.holds), self.address(guard)
@@ -380,8 +383,10 @@ class Writer:
                 ctypes.addressof(program.maps) if program.maps else 0,
                 *sizes,
             )
-        else:
+        elif all(isinstance(array, view.Strided) for _, array in self.given_arrays):
             self.step(steps.ON_METAL, touched, *self.for_metal(call, variant), *sizes)
+        else:
+            self.step(steps.ON_MPS, *self.for_mps(call, variant), *sizes)
 
     def for_cuda(self, device: CudaDevice) -> tuple[int, int]:
         """Where the stream is found. Only the general way orders two streams with each other."""
@@ -394,13 +399,34 @@ class Writer:
         self.step(steps.ZERO, device.status.alarm.ctypes.data)
         return 0, stream
 
+    def bound_arrays(self, call: Call, variant: Variant) -> tuple[list[tuple[int, Any]], int]:
+        """The arrays that Metal binds, and the most groups that a launch of them may have."""
+        program, info = cast("MetalProgram", variant.program), variant.info
+        arrays = self.given_arrays[: sum(isinstance(n, Pointer) for n in call.numbers)]
+        words = len(call.numbers) + variant.prologue.count + len(info.divisors) + 2
+        if not (most := program.most_groups(words, len(arrays) + info.reports, info.group_size)):
+            raise NoPlan
+        return arrays, most
+
+    def for_mps(self, call: Call, variant: Variant) -> list[int]:
+        """Only arrays that are apart have a plan."""
+        program, info = cast("MetalProgram", variant.program), variant.info
+        arrays, most_groups = self.bound_arrays(call, variant)
+        placed = [self.placed(call, position) for position in call.arrays]
+        pairs = itertools.permutations(placed, 2)
+        if any(a.is_written and view.overlap(a.array, b.array) for a, b in pairs):
+            raise NoPlan
+        self.apart(placed)
+        launch = dlpack_metal.tensor_launcher(
+            self.device, program, info.group_size, reports=info.reports
+        )
+        numbers = [number for number, _ in arrays]
+        return [self.address(launch), id(NotImplemented), most_groups, len(numbers), *numbers]
+
     def for_metal(self, call: Call, variant: Variant) -> list[int]:
-        """Metal binds buffers, so each pointer must be that of one of Wootz's own arrays."""
         program, size = cast("MetalProgram", variant.program), variant.info.group_size
         queue = program.queue
-        arrays = self.given_arrays[: sum(isinstance(n, Pointer) for n in call.numbers)]
-        if not all(isinstance(array, view.Strided) for _, array in self.given_arrays):
-            raise NoPlan
+        arrays, most_groups = self.bound_arrays(call, variant)
         overlapping = any(
             id(a) in self.written and view.overlap(a, b)
             for (_, a), (_, b) in itertools.permutations(arrays, 2)
@@ -408,9 +434,6 @@ class Writer:
         if variant.info.reports:
             status = view.Strided(self.device.status.pointer.buffer, 0, dtypes.uint8, (0,), (1,))
             arrays.append((self.own_object(status), status))
-        words = len(call.numbers) + variant.prologue.count + len(variant.info.divisors) + 2
-        if not (most_groups := program.most_groups(words, len(arrays), size)):
-            raise NoPlan
         operands = [
             *map(self.address, (queue.dispatch, program.pipeline, (size, 1, 1), 0, 1, "address")),
             *map(_offset_of, ("_words", "_buffer", "_offset")),

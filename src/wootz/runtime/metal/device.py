@@ -15,7 +15,8 @@ import numpy as np
 from wootz.errors import CompileError, DeviceError
 from wootz.integers import round_up
 from wootz.native import locks
-from wootz.runtime import reports
+from wootz.native.status import FAULT_RECORD
+from wootz.properties import cached_property
 from wootz.runtime.base import Bytes, Device, Pointer, Program, StatusBuffer
 from wootz.runtime.metal.blitter import Blitter, Step
 from wootz.runtime.metal.capture import capturing
@@ -210,11 +211,13 @@ class MetalDevice(Device):
 
     def is_on_foreign_queue(self) -> bool:
         """Reports are in shared storage, where each shows once its kernel has ended, or sooner."""
-        if not (self._queue.foreign and self.may_report):
-            return bool(self._queue.foreign)
+        return bool(self._queue.foreign) and not (self.may_report and any(self._report_header))
+
+    @cached_property
+    def _report_header(self) -> memoryview:
         report = own(self, self.status.pointer.buffer).contents
         assert report is not None
-        return not reports.words_used(report.view(np.uint32))
+        return report.view(np.uint32)[:FAULT_RECORD].data
 
     def replayer(self, works: Sequence[Work]) -> Callable[[int], None]:
         prepare: dict[str, Callable[..., Iterable[Step]]] = {

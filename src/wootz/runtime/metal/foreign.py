@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from wootz.runtime.base import Device
@@ -17,10 +17,12 @@ from wootz.runtime.metal.memory import MetalBuffer, adopted
 
 if TYPE_CHECKING:
     from wootz.runtime.metal.compiler import Pipeline
-    from wootz.runtime.metal.queue import Bindings, Queue
+    from wootz.runtime.metal.queue import Queue
 
-ForeignKernel: TypeAlias = "Callable[[Bindings, Size, Size], None]"
-"""Queues a kernel, given what its slots are bound to, its groups and their size."""
+ForeignKernel: TypeAlias = Callable[[bytes, Sequence[object], Size, Size], None]
+"""Queues a kernel, given its words, its arrays, its groups and their size. An array is a `Place`,
+or one of that library's own.
+"""
 
 
 class ForeignQueue(Protocol):

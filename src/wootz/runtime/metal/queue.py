@@ -166,9 +166,7 @@ class Queue(ABC):
             with self._autorelease_pool():
                 for buffer in buffers:
                     if buffer.foreign:
-                        if not unbound and self._hand_over(
-                            pipeline, bindings, buffers, grid, group
-                        ):
+                        if not unbound and self._offer(pipeline, bindings, buffers, grid, group):
                             return
                         break
                 self._make_room()
@@ -180,18 +178,33 @@ class Queue(ABC):
                         self._commit()
             self._precede_foreign()
 
-    def _hand_over(
+    def _offer(
         self, pipeline: Pipeline, bindings: Bindings, buffers: Buffers, grid: Size, group: Size
     ) -> bool:
-        """Give a kernel to the one other queue that uses its buffers, if that can run it.
-
-        That library reuses its memory in the order of its queue, so only ours need be held.
-        """
+        """`hand_over`, if just one other queue uses the buffers and none is the host's memory."""
         foreign, *others = {queue for buffer in buffers for queue in buffer.foreign}
         if others or not pipeline.code or type(block := bindings[0]) is not bytes:
             return False
         if any(buffer.is_borrowed and not buffer.foreign for buffer in buffers):
             return False
+        pairs = zip(buffers, bindings[1:], strict=True)
+        places = [(buffer, b - buffer.address) if type(b) is int else b for buffer, b in pairs]
+        return self.hand_over(foreign, pipeline, block, places, buffers, grid, group)
+
+    def hand_over(
+        self,
+        foreign: ForeignQueue,
+        pipeline: Pipeline,
+        block: bytes,
+        arrays: Sequence[object],
+        buffers: Buffers,
+        grid: Size,
+        group: Size,
+    ) -> bool:
+        """Give a kernel to another queue, if that can run it. The caller holds the lock.
+
+        Its library reuses its memory in the order of that queue, so only ours need be held.
+        """
         if foreign not in pipeline.foreign:
             pipeline.foreign[foreign] = foreign.load(pipeline)
         if (kernel := pipeline.foreign[foreign]) is None:
@@ -203,9 +216,7 @@ class Queue(ABC):
             if not buffer.is_borrowed and buffer not in self._lent:
                 self._lent.add(buffer)
                 self._lent_size += max(buffer.capacity, _BATCH_BYTES // _GATHERED_COMMANDS)
-        pairs = zip(buffers, bindings[1:], strict=True)
-        places = [(buffer, b - buffer.address) if type(b) is int else b for buffer, b in pairs]
-        kernel([block, *places], grid, group)
+        kernel(block, arrays, grid, group)
         return True
 
     def _take_back(self) -> None:
