@@ -172,11 +172,13 @@ class Mps(Stream):
     def buffer_of(self, tensor):
         """Its length is rounded up, as a heap's buffers are."""
         storage = tensor.untyped_storage()
-        if storage.nbytes() and id(storage) not in self.buffers:
+        if not storage.nbytes():
+            return None
+        if id(storage) not in self.buffers:
             size = -(-storage.nbytes() // 4) * 4
             self._keep(storage, self.mac.buffer_over(storage.data_ptr(), size, self.old))
             self.buffers[id(storage)].storage = weakref.ref(storage)
-        return self.buffers.get(id(storage))
+        return self.buffers[id(storage)]
 
     def _keep(self, storage, buffer):
         self.buffers[id(storage)] = buffer

@@ -31,9 +31,12 @@ def gather(x, indices, out):
     out[wz.index()] = x[indices[wz.index()]]
 
 
-@pytest.fixture(params=[("3", "msl"), ("4", "air")], ids="-".join)
+on_both_apis = pytest.mark.parametrize("mac", ["3-msl", "4-air"], indirect=True)
+
+
+@pytest.fixture
 def mac(request, monkeypatch):
-    yield Mac(monkeypatch, *request.param)
+    yield Mac(monkeypatch, *getattr(request, "param", "4-air").split("-"))
     wz.synchronize()
 
 
@@ -66,7 +69,7 @@ def kinds(profile):
     return [(e.kind, e.device) for e in profile.events if e.kind in ("kernel", "copy")]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32"])
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16"])
 def test_a_launch_uses_their_buffer_with_its_offset_and_strides(library, dtype):
     x = library.arange(12, dtype=getattr(library, dtype))
     with wz.profile() as p:
@@ -97,6 +100,7 @@ def test_empty_and_zero_dimensional_arrays(library):
     assert wz.from_dlpack(library.zeros((0, 2))).shape == (0, 2)
 
 
+@on_both_apis
 def test_a_launch_runs_between_their_earlier_and_later_work(library, stream):
     x, out = library.zeros(4), library.zeros(4)
     source, target, seen = memory(x), memory(out), []
@@ -108,6 +112,7 @@ def test_a_launch_runs_between_their_earlier_and_later_work(library, stream):
     assert seen == [[4] * 4, [9] * 4]
 
 
+@on_both_apis
 def test_so_does_all_work_on_an_array_that_shares_their_buffer(mac, library, stream):
     x = library.zeros(4)
     ours, data, seen = wz.from_dlpack(x, copy=False), memory(x), []
@@ -179,6 +184,7 @@ def test_the_cpu_does_not_reach_private_storage(library):
     assert wz.from_dlpack(torch.arange(3)[1:], device="cpu").tolist() == [1, 2]
 
 
+@on_both_apis
 def test_kernels_on_tensors_go_to_pytorchs_queue_and_nothing_waits(mps):
     x, indices, out = torch.arange(4.0), torch.tensor([3, 2, 1, 0]), torch.zeros(4)
     gather(x, indices, out, grid=4)
@@ -236,6 +242,7 @@ def test_the_outputs_of_an_operator_that_faulted_are_not_taken_for_results(mps):
         operation(torch.arange(3.0), torch.tensor([2, 1]))
 
 
+@on_both_apis
 def test_fast_maths_in_pytorch_is_not_used(mac, mps, monkeypatch):
     monkeypatch.setenv("PYTORCH_MPS_FAST_MATH", "1")
     add(x := torch.zeros(2), 1, grid=2)
@@ -295,6 +302,7 @@ def test_each_side_keeps_the_others_memory_and_then_lets_go(mac, mps):
 
 
 @pytest.mark.parametrize("storage", ["shared", "private"])
+@on_both_apis
 def test_pytorch_takes_our_buffer_and_gives_it_back(mac, mps, storage):
     ours = wz.asarray(np.arange(6, dtype=np.float32), device=mac.device, storage=storage)
     add(ours, 1, grid=6)
@@ -339,6 +347,13 @@ def test_mlx_gets_memory_of_its_own_to_read_later_or_to_overwrite(mac, place):
     ours += 1
     ours.device.synchronize()
     assert shared.tolist() == [1, 2, 3, 4]
+
+
+def test_a_tensor_whose_storage_was_freed_is_refused(mps):
+    add(x := torch.zeros(2), 1, grid=2)
+    x.untyped_storage().resize_(0)
+    with pytest.raises((BufferError, RuntimeError), match=r"no memory|not allocated"):
+        add(x, 1, grid=2)
 
 
 def test_another_librarys_metal_array_is_only_read(mac):

@@ -166,6 +166,8 @@ def imported(
         identity, offset = identity + offset - start, start
     if 0 in producer.shape:  # It may have no buffer.
         buffer, offset = device.allocate(0), 0
+    elif not identity:
+        raise BufferError("this array has elements but no memory")
     else:
         buffer = device.foreign.adopt(device, identity, owner, queue)
     if device is target or buffer.contents is None or (is_kept and queue is _TORCH):

@@ -19,7 +19,7 @@ OBJECT_ALIGNMENT_BITS, BUFFER_MASK, OFFSET_BITS = 4, (1 << 22) - 1, 38
 @routine
 def virtual_address(tensor: int, described: int, storage_offset: int, itemsize: int) -> int:
     """One at which tensors meet if they share memory, and seldom otherwise. It is 0 on failure, and
-    for an empty tensor, which may have nothing to bind.
+    for a tensor that may have nothing to bind.
 
     The `DLTensor` may have added the offset to its `id<MTLBuffer>`, so `storage_offset` is called.
     """
@@ -34,6 +34,8 @@ def virtual_address(tensor: int, described: int, storage_offset: int, itemsize: 
     offset = as_long(elements, scratch) * itemsize
     decref(elements)
     identity = word[described] + word[described, 5] - offset
+    if not identity:
+        return 0
     return ((identity >> OBJECT_ALIGNMENT_BITS & BUFFER_MASK) + 1 << OFFSET_BITS) + offset
 
 

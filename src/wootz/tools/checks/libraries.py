@@ -130,3 +130,5 @@ def check_an_operation_of_mlx(device: wz.Device) -> None:
     operation = wz.mlx.function(sines, outputs={"out": lambda x: x.shape}, device=device)
     slope = mx.grad(lambda x: operation(2 * x).sum())(mx.array(data))
     expect(np.array(slope), np.cos(2 * data) * 2 / 3, 1e-5)
+    rows = mx.vmap(operation)(mx.array(data.reshape(4, 25)))
+    expect(np.array(rows).ravel(), np.sin(data) / 3, 1e-5)
