@@ -28,7 +28,8 @@ SECTIONS = {
     "Types": "DType result_type can_cast isdtype finfo iinfo __array_namespace_info__",
     "Host functions": "jit HostFunction batch worker workers threads",
     "Autodiff": "grad value_and_grad jacobian hessian jvp vjp stop_gradient custom_jvp custom_vjp "
-    "Dual testing.check_grads torch.function mlx.function",
+    "Dual testing.check_grads",
+    "Operators": "torch.function jax.function mlx.function ShapeDtype",
     "Arrays": "Array asarray from_dlpack map Ref mapreduce reduce scan fuse",
     "Random numbers": "random",
     "Devices": "device devices synchronize Device",

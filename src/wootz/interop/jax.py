@@ -93,7 +93,7 @@ class _Jax:
     """The `Library`. What a kernel writes is an operand whose buffer XLA gives to the result."""
 
     def new(self, shape: Sequence[Any], dtype: DType, like: Any, is_zero: bool) -> Any:
-        return jnp.zeros(shape, dtype.dtype)
+        return (jnp.zeros if is_zero else jnp.empty)(shape, dtype.dtype)
 
     def zeros_like(self, array: Any, dtype: DType) -> Any:
         return jnp.zeros(array.shape, dtype.dtype)
