@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 
+import cloudpickle
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -192,6 +193,11 @@ def test_compiled_parts_may_come_before_and_after():
 def test_a_fault_is_raised_by_the_call(device):
     with pytest.raises(IndexError, match="`wave`"):
         wave_op(X, PHASE[:2], 1, device=device)
+
+
+def test_a_function_that_has_been_called_can_be_sent_to_a_worker():
+    wave_op(*POINT, 1)
+    agree(lambda f: f(*POINT, 1), cloudpickle.loads(cloudpickle.dumps(wave_op)))
 
 
 def test_a_training_loop_holds_no_memory():

@@ -76,6 +76,11 @@ class Definition:
         self._recalls = self._is_plain and not self._configs
         self._applications: dict[Any, Application] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without what it remembers of calls."""
+        outputs = self.makers or self.outputs
+        return Definition, (self.kernel, outputs, self.backward, self.launch, self.kind_of)
+
     def flatten(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Node, Leaves]:
         """The kernel's launch, for a call with these arguments."""
         settings = dict(self.launch)
