@@ -117,6 +117,25 @@ def test_a_thread_moves_four_elements_at_a_time_and_does_not_divide(emulator, dt
     assert (out.astype(wz.float32).numpy() == 2).all()
 
 
+@pytest.mark.parametrize("statement", ["x[i] = x[i + 1]", "x[i // 2] = i"])
+def test_a_race_between_neighbours_is_not_hidden_in_one_thread(emulator, statement):
+    kernel = wz.kernel(wz.from_source(f"def f(x):\n    i = wz.index()\n    {statement}"))
+    with pytest.raises(wz.RaceError):
+        kernel(np.arange(5, dtype=np.int32), grid=4, device=emulator)
+
+
+def test_a_wide_load_hides_no_element_that_was_never_written(emulator):
+    @wz.kernel(group_size=3)
+    def short(out):
+        shared = wz.group.array(4, wz.int32)
+        shared[wz.group.thread()] = 1
+        wz.group.barrier()
+        out[wz.index()] = shared[0] + shared[1] + shared[2] + shared[3]
+
+    with pytest.raises(wz.RaceError, match=r"shared\[0:4\]"):
+        short(np.zeros(3, np.int32), groups=1, device=emulator)
+
+
 @wz.kernel(group_size=64)
 def totals(x, out):
     shared = wz.group.array(64, x.dtype)

@@ -273,6 +273,8 @@ class _Instrumenter:
             case "load", [_, pointer, alignment]:
                 updates = f"= insertelement {type} {result[:-3]}," in following
                 check = "emulator_load_for_update" if updates else "emulator_load"
+                if lanes(type)[0] and self.place and self.place.is_generated:
+                    check = "emulator_load_joined"
                 return [
                     f"  {temporary} = call ptr @{check}({self.access(pointer, type, alignment)})",
                     f"  {result}load {type}, ptr {temporary}, align 1",

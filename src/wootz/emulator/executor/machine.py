@@ -27,6 +27,7 @@ DECLARATIONS = """
 @emulator_builtins = external global i32
 declare ptr @emulator_load(i32, ptr, i64, i32)
 declare ptr @emulator_load_for_update(i32, ptr, i64, i32)
+declare ptr @emulator_load_joined(i32, ptr, i64, i32)
 declare void @emulator_store(i32, ptr, i64, i32, ptr)
 declare void @emulator_copy(i32, ptr, ptr, i64)
 declare void @emulator_fill(i32, ptr, i32, i64)

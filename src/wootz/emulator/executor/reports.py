@@ -125,6 +125,12 @@ class Report:
             name, offset = self.view.name, offset - self.view.start
             element = self.view.element or self.size
         name = self.as_written(name)
+        if self.is_generated and 0 < element < self.size and not offset % element:
+            # The author wrote single accesses, which a compiler has joined.
+            inside, first = self.highest - self.offset, offset // element
+            if 0 < inside < self.size:
+                return f"{name}[{first + inside // element}]"
+            return f"{name}[{first}:{first + self.size // element}]"
         size = element if self.size > element and offset % self.size else self.size
         if not size or offset % size:
             return f"byte {offset} of {name}"
@@ -132,9 +138,13 @@ class Report:
         return f"{name}[{offset // size}]{note}"
 
     def as_written(self, name: str) -> str:
-        """Generated code, whose lines are another file's, ends each name with an underscore."""
+        """Generated code ends each name with an underscore."""
+        return name.removesuffix("_") if self.is_generated else name
+
+    @property
+    def is_generated(self) -> bool:
         place = self.places[self.culprit.site]
-        return name.removesuffix("_") if place and place.file != SOURCE_NAME else name
+        return bool(place and place.is_generated)
 
     def extent(self) -> str:
         if self.label is None:

@@ -15,14 +15,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wootz.emulator.msl import assembly, clang, rules, source
+from wootz.emulator.msl.assembly import SOURCE_NAME
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 from wootz.emulator.msl.signatures import Signatures
 from wootz.native import disk_cache
 
 __all__ = ["SOURCE_NAME", "to_air"]
-
-SOURCE_NAME = "program_source"
-"""What Metal calls source that came from no file."""
 
 _INCLUDE = Path(__file__).with_name("include")
 _LANGUAGE = """

@@ -13,6 +13,8 @@ from wootz.air.syntax import closing, split
 from wootz.emulator.msl.clang import BuildError, beyond_emulator
 from wootz.native.text import unquote
 
+SOURCE_NAME = "program_source"
+"""What Metal calls source that came from no file."""
 NAME = r"[-\w$.]+"
 _QUOTED = re.compile(r'"([^"\n]*)"(:?)')
 _SPECIAL = re.compile(r"\\\\|\\[0-9A-Fa-f]{2}|[^\w.]")
@@ -116,6 +118,11 @@ class SourceLine(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether a compiler wrote the code for this line, which is in another language."""
+        return self.file != SOURCE_NAME and not self.file.endswith((".metal", ".h"))
 
 
 class Metadata:

@@ -41,7 +41,7 @@ def widen_accesses(function: Function, packs: bool = False, overlapping: bool = 
     return _Widener(runs).function(function) if runs else function
 
 
-def _place(op: Op) -> tuple[Value | None, int]:
+def place_of(op: Op) -> tuple[Value | None, int]:
     """What an index has in common with its neighbours, and the constant that it has not."""
     index = op.operands[1]
     base, offset = index.made_by(ops.add) or (None, index)
@@ -65,7 +65,7 @@ class _Finder:
             if not touches:
                 continue
             is_plain = op.kind in (ops.load, ops.store)
-            key = (op.kind, op.operands[0], _place(op)[0]) if is_plain else None
+            key = (op.kind, op.operands[0], place_of(op)[0]) if is_plain else None
             for other in [k for k, chain in chains.items() if k != key and self.ends(chain[0], op)]:
                 yield from self.split(chains.pop(other))
             if is_plain:
@@ -94,7 +94,7 @@ class _Finder:
         size, order = dtype_of(element).itemsize, {op: n for n, op in enumerate(chain)}
         at: dict[int, list[Op]] = {}
         for op in chain:
-            at.setdefault(_place(op)[1], []).append(op)
+            at.setdefault(place_of(op)[1], []).append(op)
         for start in sorted(at):
             if start not in at:
                 continue
@@ -106,7 +106,7 @@ class _Finder:
             lanes = {op: lane for lane in range(count) for op in at.pop(start + lane)}
             if count > 1:
                 lanes = {op: lanes[op] for op in sorted(lanes, key=order.__getitem__)}
-                yield _Run(lanes, _place(chain[0])[0], start, count if count <= aligned else 1)
+                yield _Run(lanes, place_of(chain[0])[0], start, count if count <= aligned else 1)
 
 
 class _Widener(Rewriter):

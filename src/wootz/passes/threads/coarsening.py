@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from wootz.dtypes import float64
@@ -11,7 +12,7 @@ from wootz.ir.analyses.pointers import ACCESSES
 from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.core import Function, Geometry, Op, Region, Value
 from wootz.ir.types import Space, dtype_of, is_integer, pointer_of
-from wootz.passes.accesses.widen import PACKED, WIDEST
+from wootz.passes.accesses.widen import PACKED, WIDEST, place_of
 from wootz.passes.threads.interior import Interior, interior_of
 
 _SERIAL = (ops.loop, ops.for_, ops.atomic, ops.report, ops.allocate)
@@ -53,6 +54,8 @@ def lanes_for_packed_access(function: Function, geometry: Geometry) -> int:
     indices = {op.operands[1]: _size(op) for op in _varying_accesses(body, strides)}
     if any(strides[index] is None and strides.usual(index) == 1 for index in indices):
         return 1
+    if _may_race(body, strides):  # The emulator would not see it, if both threads became one.
+        return 1
     sizes = [size * step for index, size in indices.items() if (step := strides[index] or 0) > 0]
     return PACKED if sizes and min(sizes) <= WIDEST // 2 else 1
 
@@ -78,6 +81,21 @@ def _may_coarsen(body: Region, geometry: Geometry) -> bool:
     return is_free and not any(
         op.kind in _SERIAL or op.attributes.get("outlined") for op in body.walk()
     )
+
+
+def _may_race(body: Region, strides: Uniformity) -> bool:
+    """Whether a store may reach an element that a neighbouring thread accesses."""
+    accesses = [op for op in body.walk() if op.kind in (ops.load, ops.store)]
+    offsets, steps = defaultdict(list), defaultdict(set)
+    for op in accesses:
+        base, offset = place_of(op)
+        offsets[op.operands[0], base].append(offset)
+        steps[op.operands[0]].add(strides[op.operands[1]])
+    stores = [op for op in accesses if op.kind is ops.store]
+    if any(len(steps[op.operands[0]]) > 1 for op in stores):
+        return True
+    spans = ((offsets[op.operands[0], place_of(op)[0]], strides[op.operands[1]]) for op in stores)
+    return any(max(own) - min(own) >= abs(stride or 0) for own, stride in spans)
 
 
 def _has_accesses(branch: Op) -> bool:

@@ -148,6 +148,14 @@ u8 *emulator_load_for_update(u32 site, u64 pointer, u64 size, u32 alignment) {
     return host;
 }
 
+// A load that a compiler has made of several, each of which the author wrote.
+u8 *emulator_load_joined(u32 site, u64 pointer, u64 size, u32 alignment) {
+    needs_every_byte = true;
+    u8 *host = emulator_load(site, pointer, size, alignment);
+    needs_every_byte = false;
+    return host;
+}
+
 void emulator_store(u32 site, u64 pointer, u64 size, u32 alignment, const u8 *value) {
     u8 *host = reach(pointer, size, alignment, site, ACCESS_WRITE, value);
     if (size == 4) __builtin_memmove(host, value, 4);

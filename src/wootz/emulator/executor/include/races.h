@@ -75,17 +75,21 @@ INLINE bool visit(Page *page, u64 cell, Touch touch, u64 offset, Space space) {
 }
 
 // `recent` holds the page that the last access to the same object used.
+static bool needs_every_byte;
+
 INLINE void watch(Touch touch, Space space, Page **recent) {
     u64 shift = __builtin_ctzll((u64)touch.host | touch.size | 16);
-    bool written = false;
+    bool some = false, all = true;
     Page *page = *recent;
     for (u64 offset = 0; offset < touch.size; offset += 1 << page->shift) {
         u64 address = (u64)touch.host + offset;
         if (!page || page->number != address / PAGE_BYTES || page->shift > shift)
             page = *recent = shadow_page(address / PAGE_BYTES, shift);
-        written |= visit(page, address % PAGE_BYTES >> page->shift, touch, offset, space);
+        bool found = visit(page, address % PAGE_BYTES >> page->shift, touch, offset, space);
+        some |= found, all &= found;
     }
     // One written byte is enough: structs and three-lane vectors are read with their padding.
+    bool written = needs_every_byte ? all : some;
     if (space == GROUP_MEMORY && touch.access & ACCESS_READ && !written && !has_unwritten_read) {
         has_unwritten_read = true;
         unwritten_read = describe(touch.pointer, touch.size);

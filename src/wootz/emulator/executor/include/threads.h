@@ -237,7 +237,7 @@ Outcome emulator_launch(Launch *request) {
     launch = request;
     fuel = FUEL;
     emulator_report = (Report){};
-    has_unwritten_read = false;
+    has_unwritten_read = needs_every_byte = false;
     shadow_clear();
     paused = fresh_stack(stack + sizeof stack, run_grid);
     return emulator_resume();
