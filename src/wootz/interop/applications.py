@@ -101,7 +101,7 @@ class Application(NamedTuple):
         key = (*ints, repr(floats) if floats else "", derivatives, batch, *shapes)
         if (plan := form.plans.get(key)) is None:
             remember(form.plans, key, plan := Plan(self, shapes), most=_MOST_PLANS)
-        return plan.evaluate(library, arrays)  # type: ignore[no-any-return]
+        return plan.evaluate(library, arrays)
 
     def differentiate(self, *arrays: Any) -> None:
         """Wootz differentiates the launch as it would in any program."""

@@ -24,14 +24,14 @@ _ARITHMETIC = {
 
 
 class Reach(NamedTuple):
-    """The subscripts below `count` times `width` are all written, and there are `size`."""
+    """The subscripts below `steps` times `width` are all written, and there are `size`."""
 
     size: Value
-    count: Value | None
+    steps: Value | None
     width: int
 
     def suffices(self, known: Mapping[Value, int]) -> bool:
-        count = 1 if self.count is None else _evaluated(self.count, known)
+        count = 1 if self.steps is None else _evaluated(self.steps, known)
         return count is not None and count > 0 and known[self.size] <= count * self.width
 
 
