@@ -63,7 +63,7 @@ TITLES = {
     "logic": "Comparing",
     "products": "Products",
     "contraction": "Products",
-    "folds": "With your own function",
+    "associative": "With your own function",
 }
 ARGUMENTS = {
     "3": "arange empty eye ones zeros fft.fftfreq fft.rfftfreq",
@@ -99,7 +99,7 @@ def sections():
     found = {}
     for module in catalogue.MODULES:
         found.setdefault(TITLES[module.__name__.rpartition(".")[2]], []).extend(module.__all__)
-    found[TITLES["folds"]].append("map")
+    found[TITLES["associative"]].append("map")
     for module in ("linalg", "fft"):
         names = [name for name in getattr(wz, module).__all__ if name.islower()]
         found[f"`wz.{module}`"] = [f"{module}.{name}" for name in names]

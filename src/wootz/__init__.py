@@ -80,9 +80,9 @@ if TYPE_CHECKING:
     from wootz.language import group as group
     from wootz.language import simd as simd
     from wootz.launch.autotune import autotune as autotune
+    from wootz.numpy.associative import *
     from wootz.numpy.contraction import *
     from wootz.numpy.creation import *
-    from wootz.numpy.folds import *
     from wootz.numpy.indexing import *
     from wootz.numpy.joining import concat as concat
     from wootz.numpy.joining import concatenate as concatenate

@@ -122,6 +122,19 @@ def test_a_host_function_has_the_library_factor_large_matrices():
         compiled(0 * a)
 
 
+@wz.kernel
+def transform_tile(x, N: wz.Const):
+    wz.tile.store(x, (0, 0), np.fft.fft(wz.tile.load(x, (0, 0), (2, N))))
+
+
+@pytest.mark.parametrize(("where", "size"), [("cpu", 18), ("python", 37), ("python", 64)])
+def test_a_long_transform_of_a_tile(where, size):
+    x = RNG.normal(size=(2, size, 2)).view(complex)[..., 0]
+    expected = np.fft.fft(x)
+    transform_tile(x, size, groups=1, group_size=1 if where == "python" else None, device=where)
+    assert_allclose(x, expected, 1e-12, 1e-12)
+
+
 def test_a_transform_in_a_parallel_loop():
     @wz.jit
     def by_rows(x, out):

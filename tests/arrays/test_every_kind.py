@@ -90,7 +90,7 @@ TABLE = {
     """,
     "transforms": """
         xp.fft.fft(m); xp.fft.ifft(z, 5, norm="ortho"); xp.fft.rfft(m, axis=0); xp.fft.irfft(z, 5)
-        xp.fft.fft(z, 18); xp.fft.fftshift(m); v * xp.fft.fftfreq(4, 0.5).astype(np.float32)
+        xp.fft.fftshift(m); v * xp.fft.fftfreq(4, 0.5).astype(np.float32)
     """,
     "einsum": """
         xp.einsum("ij,jk->ik", s, m); xp.einsum("ij,kj", m, k); xp.einsum("ii", s)

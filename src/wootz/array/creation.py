@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import array as typed
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +21,6 @@ from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
 from wootz.runtime.view import as_numpy, is_addressable, view_of_numpy
 from wootz.subclasses import require_plain
-
-Shape: TypeAlias = int | Sequence[int]
 
 
 @host_only

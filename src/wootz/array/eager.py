@@ -29,8 +29,17 @@ from wootz.array.engine import operands
 from wootz.array.inspection import result_type
 from wootz.array.precision import read_dtype
 from wootz.dtypes import DType
+from wootz.numpy import (
+    associative,
+    elements,
+    elimination,
+    logic,
+    primitives,
+    reductions,
+    shapes,
+    sorting,
+)
 from wootz.numpy import creation as making
-from wootz.numpy import elements, elimination, folds, logic, primitives, reductions, shapes, sorting
 from wootz.numpy import fft as transforms
 from wootz.numpy import indexing as selecting
 from wootz.numpy import jacobi as rotating
@@ -100,9 +109,9 @@ TUNED: Implementations = {
     transforms.of_complex: fft.of_complex,
     transforms.from_real: fft.from_real,
     transforms.to_real: fft.to_real,
-    folds.reduce: reduction.reduce,
-    folds.mapreduce: reduction.mapreduce,
-    folds.scan: scanning.running,
+    associative.reduce: reduction.reduce,
+    associative.mapreduce: reduction.mapreduce,
+    associative.scan: scanning.running,
 }
 
 

@@ -9,7 +9,7 @@ from wootz.array.core import Array, Template
 from wootz.autodiff.cells import Form, form_of
 from wootz.autodiff.operations import Pure
 from wootz.dtypes import DType
-from wootz.language.graph import Element, Function
+from wootz.language.graph import Element, StepFunction
 from wootz.runtime.base import Buffer
 
 
@@ -17,8 +17,8 @@ class ReducedAxes(NamedTuple):
     """`op` combines, from `identity`, the elements that `lift` has made into `dtype`."""
 
     axes: tuple[int, ...]
-    lift: Function
-    op: Function
+    lift: StepFunction
+    op: StepFunction
     identity: Element
     dtype: DType
 
@@ -36,7 +36,7 @@ class Deferrable:
         model: Array,
         shape: tuple[int, ...],
         dtype: DType,
-        function: Function | None = None,
+        function: StepFunction | None = None,
         reduction: ReducedAxes | None = None,
         extras: Sequence[object] = (),
         conversions: Sequence[tuple[int, Callable[[Any], Any]]] = (),

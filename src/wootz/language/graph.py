@@ -18,7 +18,7 @@ Memory = TypeVar("Memory")
 Element: TypeAlias = Any
 """A number, or a tuple of them, in whatever form the steps' functions take it."""
 
-Function: TypeAlias = Callable[..., Element]
+StepFunction: TypeAlias = Callable[..., Element]
 
 LoopPlaces: TypeAlias = tuple[int | None, ...] | None
 """For each axis of a value, the loop's axis that it runs along, counted from -1 backwards. An
@@ -55,7 +55,7 @@ class Node(Generic[Size, Memory]):
         self,
         shape: tuple[Size, ...],
         dtype: DType,
-        function: Function | None = None,
+        function: StepFunction | None = None,
         inputs: Sequence[object] = (),
     ) -> None:
         self.shape, self.dtype, self.function, self.inputs = shape, dtype, function, inputs
@@ -92,7 +92,7 @@ def reached(
     return found
 
 
-Step: TypeAlias = tuple[Function, tuple[int, ...], Element]
+Step: TypeAlias = tuple[StepFunction, tuple[int, ...], Element]
 """A function, its inputs, and for a reduction its identity. An input is the number of an earlier
 step, or `~k` for the operand `k`.
 """

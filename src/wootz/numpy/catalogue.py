@@ -12,10 +12,10 @@ import numpy as np
 
 from wootz.language import elementwise
 from wootz.numpy import (
+    associative,
     contraction,
     creation,
     fft,
-    folds,
     indexing,
     joining,
     linalg,
@@ -40,7 +40,7 @@ MODULES = (
     logic,
     products,
     contraction,
-    folds,
+    associative,
 )
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

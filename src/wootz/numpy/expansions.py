@@ -10,9 +10,9 @@ from wootz.dtypes import DType, as_dtype, int64
 from wootz.language.derivatives import stop_gradient
 from wootz.language.elementwise import where
 from wootz.numpy import primitives
+from wootz.numpy.associative import Leaves
 from wootz.numpy.creation import empty
 from wootz.numpy.dispatch import Shape
-from wootz.numpy.folds import Leaves
 from wootz.numpy.indexing import take
 from wootz.numpy.joining import concat_into, stack
 from wootz.numpy.reducers import Combine
@@ -50,9 +50,9 @@ def bitonic_sort(
     return x, int64(order)
 
 
-def on_one(fold: Callable[..., Leaves], x: Tensor, combine: Combine, axis: int) -> Tensor:
-    """One of the ways of `folds.py`, for an accumulator that is one number."""
-    return fold((x,), lambda a, b: (combine(a, b),), axis)[0]
+def on_one(way: Callable[..., Leaves], x: Tensor, combine: Combine, axis: int) -> Tensor:
+    """One of the ways of `associative.py`, for an accumulator that is one number."""
+    return way((x,), lambda a, b: (combine(a, b),), axis)[0]
 
 
 def stacked_products(a: Tensor, b: Tensor, shape: Shape) -> Tensor:

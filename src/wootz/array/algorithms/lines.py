@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from wootz.array import layouts
 from wootz.array.core import Array, Template
-from wootz.array.engine.map_launch import Axes, picked
+from wootz.array.engine.map_launch import LaunchAxes, picked
 from wootz.dtypes import DType
 from wootz.integers import powers_below, round_up
 from wootz.language import group, simd
@@ -129,7 +129,7 @@ class Lines:
         sizes, merged = layouts.collapsed(lead.along(order).shape, given)
         steps = iter(merged if sizes else [(0,)] * len(given))
         sizes = sizes or (1,)
-        axes: list[Axes] = [None] * len(spreads)
+        axes: list[LaunchAxes] = [None] * len(spreads)
         self._templates = []
         for k, value in enumerate(spreads):
             if value:
@@ -176,7 +176,7 @@ class Along(NamedTuple):
     """An argument as the thread's line sees it."""
 
     value: Any
-    axes: Axes
+    axes: LaunchAxes
     line: tuple[int, ...]
 
     def get(self, j: int) -> Any:
@@ -191,7 +191,7 @@ def _kernel(
     body: Callable[..., None],
     setup: Hashable,
     split: Split,
-    axes: tuple[Axes, ...],
+    axes: tuple[LaunchAxes, ...],
     threads: int | None,
     family: Hashable,
 ) -> Kernel:

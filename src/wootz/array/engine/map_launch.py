@@ -26,7 +26,7 @@ from wootz.numpy.dispatch import Shape
 from wootz.operands import Result, ScalarFunction, Tensor
 from wootz.runtime.base import Device
 
-Axes = tuple[int, ...] | None
+LaunchAxes = tuple[int, ...] | None
 """Those of a launch's axes that an operand has; `None` if it is passed whole."""
 
 _GRID_AXES = 3
@@ -38,7 +38,7 @@ _WORTH_STAGING = 1 << 14
 class Addressing(NamedTuple):
     """How a thread finds its element of an operand: by its indices along `axes`."""
 
-    axes: Axes
+    axes: LaunchAxes
     is_iota: bool = False
     is_staged: bool = False
 
@@ -246,7 +246,7 @@ def _store(
         values[k][picked(at, accesses[k].axes)] = member(result, path)
 
 
-def picked(at: tuple[int, ...], axes: Axes) -> tuple[int, ...]:
+def picked(at: tuple[int, ...], axes: LaunchAxes) -> tuple[int, ...]:
     return tuple(at[axis] for axis in axes or ())
 
 

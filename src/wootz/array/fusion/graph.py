@@ -11,7 +11,15 @@ from wootz.array.core import Array
 from wootz.array.layouts import StridedLayout, broadcast
 from wootz.dtypes import DType
 from wootz.language import graph
-from wootz.language.graph import Domain, Element, Function, LoopPlaces, Step, evaluated, value_of
+from wootz.language.graph import (
+    Domain,
+    Element,
+    LoopPlaces,
+    Step,
+    StepFunction,
+    evaluated,
+    value_of,
+)
 from wootz.numpy.axes import broadcast_shapes
 
 Run: TypeAlias = Callable[[Sequence[object]], Sequence[Array]]
@@ -30,7 +38,7 @@ class Deferred(graph.Node[int, Array]):
         self,
         shape: tuple[int, ...],
         dtype: DType,
-        function: Function | None = None,
+        function: StepFunction | None = None,
         inputs: Sequence[object] = (),
     ) -> None:
         super().__init__(shape, dtype, function, inputs)
@@ -42,7 +50,7 @@ class Deferred(graph.Node[int, Array]):
                 if source.stages > self.stages:
                     self.stages = source.stages
 
-    def reduced(self, domain: Domain, op: Function, identity: Element) -> Deferred:
+    def reduced(self, domain: Domain, op: StepFunction, identity: Element) -> Deferred:
         node = Deferred(domain.kept, self.dtype, op, [self])
         node.domain, node.identity, node.stages = domain, self.dtype(identity), self.stages + 1
         return node
@@ -92,14 +100,14 @@ class KernelProgram(graph.StraightLine[int, Array]):
             k, x = arrays.popitem()
             self.operands[k] = x._viewed(broadcast(x._layout, shape))
 
-    def function(self, results: Sequence[int], then: Function | None = None) -> Function:
+    def function(self, results: Sequence[int], then: StepFunction | None = None) -> StepFunction:
         """The scalar function of the operands that gives `results`, or `then` of them."""
         chain = _function(tuple(self.steps), tuple(results))
         return chain if then is None else _composed(chain, then)
 
 
 @functools.lru_cache(1024)
-def _function(steps: tuple[Step, ...], results: tuple[int, ...]) -> Function:
+def _function(steps: tuple[Step, ...], results: tuple[int, ...]) -> StepFunction:
     def fused(*operands: Element) -> Element:
         values = evaluated(steps, operands)
         return tuple([value_of(k, values, operands) for k in results])
@@ -108,10 +116,10 @@ def _function(steps: tuple[Step, ...], results: tuple[int, ...]) -> Function:
 
 
 @functools.lru_cache(1024)
-def _composed(chain: Function, then: Function) -> Function:
+def _composed(chain: StepFunction, then: StepFunction) -> StepFunction:
     """A partial is known again by its parts, so a lambda that is made anew needs no new code."""
     return functools.partial(_followed, chain, then)
 
 
-def _followed(chain: Function, then: Function, *operands: Element) -> Element:
+def _followed(chain: StepFunction, then: StepFunction, *operands: Element) -> Element:
     return then(*chain(*operands))

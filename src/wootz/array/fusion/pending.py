@@ -18,7 +18,7 @@ from wootz.array.fusion.replay import Replay
 from wootz.array.fusion.schedule import MAX_ARRAYS, MAX_NODES, MAX_STAGES, Schedule
 from wootz.array.layouts import StridedLayout
 from wootz.dtypes import DType
-from wootz.language.graph import Domain, Function, reached
+from wootz.language.graph import Domain, StepFunction, reached
 from wootz.launch.arguments import members
 from wootz.numpy.axes import broadcast_shapes, read_axes
 from wootz.numpy.elements import require_castable
@@ -141,7 +141,7 @@ class Fusion(watching.Watcher):
         self,
         shape: tuple[int, ...],
         dtype: DType,
-        function: Function | None,
+        function: StepFunction | None,
         operands: Sequence[object],
     ) -> Deferred:
         self._bit <<= 1
@@ -153,7 +153,9 @@ class Fusion(watching.Watcher):
             return self.node(shape, dtype, function, operands)
         return node
 
-    def elementwise(self, function: Function, operands: Sequence[object], dtype: DType) -> Array:
+    def elementwise(
+        self, function: StepFunction, operands: Sequence[object], dtype: DType
+    ) -> Array:
         """`function`, which is Wootz's own, of numbers and at least one array."""
         arrays = [x for x in operands if isinstance(x, Array)]
         shape = _broadcast_shapes(*[x._shape for x in arrays])
@@ -169,7 +171,7 @@ class Fusion(watching.Watcher):
         return type(x) is Array and x._buffer not in self._trusted and sharing.is_shared(x._buffer)
 
     def replace(
-        self, target: object, function: Function, operands: Sequence[object], dtype: DType
+        self, target: object, function: StepFunction, operands: Sequence[object], dtype: DType
     ) -> bool:
         """Give a pending `target` a new value, if nothing could tell that from a store."""
         if type(target) is not Pending or target._pending[0].is_viewed:
@@ -214,7 +216,7 @@ class Fusion(watching.Watcher):
     def consume(
         self,
         run: Callable[..., T],
-        f: Function,
+        f: StepFunction,
         operands: Sequence[object],
         out: object = None,
         lead: int = 0,

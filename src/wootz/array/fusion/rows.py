@@ -23,7 +23,7 @@ from wootz.integers import ceil_power
 from wootz.ir.ops import MATHS
 from wootz.language import simd
 from wootz.language.elementwise import Elementwise
-from wootz.language.graph import Domain, Element, Function, Step, evaluated, value_of
+from wootz.language.graph import Domain, Element, Step, StepFunction, evaluated, value_of
 from wootz.language.threads import cdiv
 from wootz.passes.accesses.widen import PACKED
 from wootz.runtime.base import Device
@@ -214,7 +214,7 @@ def _fused(setup: RowsSetup, place: Chunk, functions: object, *values: lines.Alo
                 target.set(j, value_of(number, found, items))
 
 
-def _shared(op: Function, total: Element, team: int) -> Element:
+def _shared(op: StepFunction, total: Element, team: int) -> Element:
     """For every thread of a team, all their totals combined."""
     for distance in lines.doublings(min(team, simd.size)):
         total = op(total, simd.shuffle_xor(total, distance))

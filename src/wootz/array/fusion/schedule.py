@@ -22,7 +22,7 @@ from wootz.array.fusion.replay import Replay
 from wootz.array.layouts import StridedLayout
 from wootz.array.mapping import MapPlan, form_of, itself
 from wootz.array.memo import remember
-from wootz.language.graph import CannotFuse, Domain, Function, LoopPlaces
+from wootz.language.graph import CannotFuse, Domain, LoopPlaces, StepFunction
 
 MAX_NODES, MAX_ARRAYS, MAX_STAGES = 128, 32, 6
 """A larger graph is cut, so that a kernel's arguments and its compile time stay small. Its stages
@@ -171,10 +171,10 @@ def _fits(root: Deferred, domain: Domain) -> bool:
 
 
 @functools.lru_cache(256)
-def _pairwise(ops: tuple[Function, ...]) -> Function:
+def _pairwise(ops: tuple[StepFunction, ...]) -> StepFunction:
     return lambda xs, ys: tuple([op(x, y) for op, x, y in zip(ops, xs, ys, strict=True)])
 
 
 @functools.lru_cache(1024)
-def _on_totals(function: Function) -> Function:
+def _on_totals(function: StepFunction) -> StepFunction:
     return lambda totals, *extras: function(*totals, *extras)

@@ -17,7 +17,7 @@ from wootz.ir import ops
 from wootz.ir.builder import TRUE
 from wootz.ir.core import Value
 from wootz.ir.types import Space
-from wootz.numpy import expansions, folds, indexing
+from wootz.numpy import associative, expansions, indexing
 from wootz.numpy.primitives import Places
 from wootz.numpy.reducers import REDUCERS, widened
 
@@ -56,7 +56,7 @@ class HostArrays(StridedKind):
         result = REDUCERS[name].result_type(element_type(self.cx, x).dtype, dtype)
         combine, terms = REDUCERS[name].combiner(result), self._cast(x, result)
         wide = self._cast(terms, widened(result))
-        totals = self.cx.call(expansions.on_one, folds.scan_in_turn, wide, combine, axis)
+        totals = self.cx.call(expansions.on_one, associative.scan_in_turn, wide, combine, axis)
         return self._cast(totals, result)
 
     def matmul(self, a: Object, b: Object, shape: Sizes, dtype: DType) -> Object:

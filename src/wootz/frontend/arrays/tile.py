@@ -16,7 +16,7 @@ from wootz.ir import ops, tiles
 from wootz.ir.core import Value, constant
 from wootz.ir.types import Tile, dtype_of, tile_of
 from wootz.language import group, tile
-from wootz.numpy import expansions, folds, shapes
+from wootz.numpy import associative, expansions, shapes
 from wootz.numpy.primitives import Places, accumulator
 from wootz.numpy.reducers import REDUCERS, widened
 
@@ -51,7 +51,9 @@ class Tiles(ArrayKind):
         for axis in sorted(axes, reverse=True):
             if result.kind == "c" and operator != "add":
                 combine = REDUCERS[name].on_complex
-                total = cx.call(expansions.on_one, folds.reduce_in_pairs, total, combine, axis)
+                total = cx.call(
+                    expansions.on_one, associative.reduce_in_pairs, total, combine, axis
+                )
             else:
                 along = functools.partial(tiles.reduced, cx.b, operator=operator, axis=axis)
                 total = lifting.each_part(expect(total, TileValue), along)
@@ -63,7 +65,7 @@ class Tiles(ArrayKind):
         terms, operator, result = self._terms(expect(x, TileValue), name, dtype)
         if result.kind == "c" and operator != "add":
             combine = REDUCERS[name].on_complex
-            return cx.call(expansions.on_one, folds.scan_by_doubling, terms, combine, axis)
+            return cx.call(expansions.on_one, associative.scan_by_doubling, terms, combine, axis)
         along = functools.partial(cx.b, tiles.scan, operator=operator, axis=axis)
         return lifting.cast(cx, lifting.each_part(terms, along), result)
 
