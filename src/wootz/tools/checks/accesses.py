@@ -54,6 +54,12 @@ def check_vectors_at_any_alignment(device: wz.Device) -> None:
             expect(out, expected)
 
 
+def check_vectors_in_place(device: wz.Device) -> None:
+    x = wz.asarray(host := np.arange(57, dtype=np.float32).reshape(3, 19), device=device, copy=True)
+    add_row(x[1:], x[0], x[1:], grid=(2, 19))
+    expect(x[1:], host[1:] + host[0])
+
+
 def check_positions_and_quotients(device: wz.Device) -> None:
     for shape, divisor in (((3, 7, 13), 11), ((2, 1, 67), 1), ((5, 9, 1), 64)):
         out = wz.zeros(shape, wz.int32, device=device)

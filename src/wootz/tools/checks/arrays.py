@@ -15,6 +15,12 @@ def distance(x: Any, y: Any) -> Any:
     return wz.sum((x - y) ** 2, axis=1)
 
 
+@wz.fuse
+def softmax(x: Any) -> Any:
+    weights = wz.exp(x - wz.max(x, axis=1, keepdims=True))
+    return weights / wz.sum(weights, axis=1, keepdims=True)
+
+
 def check_elementwise_operations(device: wz.Device) -> None:
     host = normal(5, 7)
     x = wz.asarray(host, device=device)
@@ -27,6 +33,12 @@ def check_a_fused_reduction(device: wz.Device) -> None:
     x, y = normal(3, 700), normal(700, seed=1)
     found = distance(wz.asarray(x, device=device), wz.asarray(y, device=device))
     expect(found, ((x - y) ** 2).sum(1), 1e-5)
+
+
+def check_a_row_that_is_kept_in_registers(device: wz.Device) -> None:
+    x = normal(2, 1030)
+    found = softmax(wz.asarray(x, device=device))
+    expect(1000 * found.numpy(), 1000 * np.exp(x) / np.exp(x).sum(1, keepdims=True), 1e-5)
 
 
 def check_a_scan_over_several_groups(device: wz.Device) -> None:

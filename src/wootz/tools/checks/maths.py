@@ -1,4 +1,4 @@
-"""The accuracy of float32 functions, of which a GPU supplies some itself."""
+"""The accuracy of float32 and float16 arithmetic, of which a GPU supplies some itself."""
 
 from __future__ import annotations
 
@@ -26,6 +26,21 @@ def _apply(functions: Any, x: Any, out: Any) -> None:
 
 
 precisely, quickly = wz.kernel(_apply), wz.kernel(_apply, fastmath=True)
+
+
+@wz.kernel
+def quotients(x: Any, y: Any, out: Any) -> None:
+    i = wz.index()
+    for k in range(x.shape[1]):
+        out[i, k] = x[i, k] / y[i]
+
+
+@wz.kernel
+def halves(a: Any, b: Any, words: Any, out: Any) -> None:
+    i = wz.index()
+    out[i, 0], out[i, 1] = a[i] * b[i] + a[i], wz.float16(wz.uint8(words[i])) - 128
+    for k in range(8):
+        out[i, 2 + k] = wz.float16(words[i] >> 4 * k & 15) - 8
 
 
 def _results(kernel: Any, functions: Any, x: Any, device: wz.Device) -> Any:
@@ -56,6 +71,24 @@ def check_accuracy(device: wz.Device) -> None:
             wrong.append(f"{name}({x[worst]!s}) is {found[worst]!s}, not {rounded[worst]!s}")
     if wrong:
         raise AssertionError(f"not within {_ULPS} ulps: {'; '.join(wrong)}")
+
+
+def check_a_shared_divisor(device: wz.Device) -> None:
+    """Its reciprocal gives the rounded quotient only if multiply-adds are left as they are."""
+    rng = np.random.default_rng(0)
+    x, y = (2 ** rng.uniform(-50, 50, shape).astype(np.float32) for shape in ((64, 16), 64))
+    quotients(x, y, out := np.zeros_like(x), grid=len(x), device=device)
+    expect(out, x / y[:, None])
+
+
+def check_halves(device: wz.Device) -> None:
+    """Each operation rounds once, and a small field becomes a half by its bits."""
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(1, 9, (2, 200)).astype(np.float16)
+    words, out = rng.integers(1 << 32, size=200, dtype=np.uint32), np.zeros((200, 10), np.float16)
+    halves(a, b, words, out, grid=len(a), device=device)
+    nibbles = words[:, None] >> 4 * np.arange(8) & 15
+    expect(out, np.column_stack([a * b + a, words % 256 - 128.0, nibbles - 8]))
 
 
 def check_whole_results(device: wz.Device) -> None:

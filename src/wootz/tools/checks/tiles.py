@@ -37,6 +37,23 @@ def softmax(x: Any, out: Any) -> None:
     wz.tile.store(out, corner, weights / wz.sum(weights, axis=1, keepdims=True))
 
 
+@wz.kernel
+def chain(x: Any, packed: Any, v: Any, out: Any) -> None:
+    """A product of 4-bit weights that is a factor of the next, as attention's scores are."""
+    words = wz.tile.load(packed, (0, 0), (32, 16))
+    weights = wz.concat([words & 15, words >> 4], axis=1).astype(wz.float16) - 8
+    scores = wz.tile.load(x, (0, 0), (16, 32)) @ weights.T
+    wz.tile.store(out, (0, 0), scores.astype(wz.float16) @ wz.tile.load(v, (0, 0), (32, 32)))
+
+
+def check_a_chain_of_products(device: wz.Device) -> None:
+    rng, out = np.random.default_rng(0), np.zeros((16, 32), np.float32)
+    x, v = (rng.integers(-2, 3, (rows, 32)).astype(np.float16) for rows in (16, 32))
+    packed = rng.integers(256, size=(32, 16), dtype=np.uint8)
+    chain(x, packed, v, out, groups=1, device=device)
+    expect(out, x @ (np.hstack([packed & 15, packed >> 4]) - 8.0).T @ v)
+
+
 def check_products(device: wz.Device) -> None:
     for dtype in (np.float16, np.float32):
         a, b = normal(37, 17).astype(dtype), normal(17, 35, seed=1).astype(dtype)
