@@ -20,6 +20,7 @@ FAMILIES = {
     "indices": "programs.indices.differential",
     "typed": "programs.typed.differential",
     "loops": "programs.loops",
+    "neighbours": "programs.neighbours",
     "collisions": "programs.collisions",
     "scratch": "programs.scratch",
     "overlaps": "programs.overlaps",

@@ -4,7 +4,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from programs import collisions, formulas, loops, overlaps, scratch, search, whole_programs
+from programs import (
+    collisions,
+    formulas,
+    loops,
+    neighbours,
+    overlaps,
+    scratch,
+    search,
+    whole_programs,
+)
 from programs.indices import differential, generator
 from programs.shrinking import shrunk
 from programs.typed import differential as typed_differential
@@ -15,7 +24,9 @@ import wootz as wz
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize(
-    "family", [differential, typed_differential, loops], ids=["indices", "typed", "loops"]
+    "family",
+    [differential, typed_differential, loops, neighbours],
+    ids=["indices", "typed", "loops", "neighbours"],
 )
 def test_a_random_kernel_does_what_cpython_does(device, family, seed):
     source = family.source(seed, device)
