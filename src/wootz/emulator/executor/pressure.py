@@ -104,7 +104,7 @@ def _holders(
     results = {each.result for each in instructions}
     holders: dict[str, set[str]] = {}
     halves: dict[str, int] = {}
-    shared = set[str]()
+    shared = {each.result for each in instructions if each.opcode == "alloca"}
     for each in instructions:
         if not each.result or each.opcode == "alloca":
             continue
