@@ -348,3 +348,7 @@ def test_wrong_uses_are_refused():
         wz.torch.function(cube, outputs="out")(np.ones(2), x)
     with pytest.raises(TypeError, match="`x` must be one array of the library"):
         wz.torch.function(cube, outputs="out")(wz.ones(2), x)
+    with pytest.raises(RuntimeError, match=r"use `torch\.func\.jacrev`"):
+        torch.autograd.functional.jacobian(cube_op, x, vectorize=True)
+    with pytest.raises(RuntimeError, match=r"use `torch\.export`"):
+        torch.jit.trace(lambda x: cube_op(x), x)

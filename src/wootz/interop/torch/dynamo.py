@@ -46,9 +46,9 @@ def packed(value: Any) -> Any:
         return "value", guard_scalar(value)
     if value is None or isinstance(value, str | type | FunctionType | torch.dtype):
         return "value", value
-    if dataclasses.is_dataclass(value) and not isinstance(value, DType):
+    has_only_fields = dataclasses.is_dataclass(value) and not hasattr(value, "__post_init__")
+    if has_only_fields and not isinstance(value, DType):
         names = [field.name for field in dataclasses.fields(value)]
-        names = list(vars(value)) if hasattr(value, "__dict__") else names
         return (
             "fields",
             type(value),

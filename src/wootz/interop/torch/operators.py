@@ -24,11 +24,14 @@ class Operator(torch._ops.OpOverload):  # type: ignore[misc]
         self._options = {"outputs": outputs, "backward": backward, **launch}
         self._changes = 0
         self.__signature__ = self._definition.inputs
+        self.__name__, self.__doc__ = kernel.__name__, kernel.__doc__
         keys.definitions.add(self._definition)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if pytorch.is_compiled(torch):
             return pytorch.untraced(self, arguments, keywords)
+        if torch._C._is_tracing():
+            raise RuntimeError("`torch.jit.trace` would fix a kernel's grid; use `torch.export`")
         application, tensors = self._definition.apply(arguments, keywords)
         return one_or_all(registration.call(self._definition, application, tensors))
 

@@ -38,7 +38,7 @@ def call(definition: Definition, application: Application, tensors: Sequence[Any
         key = keys.key_of(definition, application)
         return CALL(key, tensors, application.ints, application.floats)  # type: ignore[no-any-return]
     if _is_recorded(tensors):
-        return _Recorded.apply(definition, application, _evaluate, *tensors)  # type: ignore[no-any-return]
+        return WootzCall.apply(definition, application, _evaluate, *tensors)  # type: ignore[no-any-return]
     return application.evaluate(_TENSORS, tensors)
 
 
@@ -53,7 +53,6 @@ def _is_watched(tensors: Sequence[Any]) -> bool:
         torch._C._len_torch_dispatch_stack()
         or torch._C._is_torch_function_mode_enabled()
         or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
         or torch._C._autograd._profiler_enabled()
     )
 
@@ -67,7 +66,9 @@ def _evaluate(application: Application, tensors: Sequence[Any]) -> Sequence[Any]
     return application.evaluate(_TENSORS, tensors)
 
 
-class _Recorded(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+class WootzCall(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+    """A node of autograd's graph. Profiles and `grad_fn` show its name."""
+
     @staticmethod
     def forward(
         ctx: Any, definition: Definition, application: Application, run: Run, *tensors: Any
@@ -105,6 +106,11 @@ def _derivative(ctx: Any, is_reverse: bool, seeds: Any, wanted: list[int]) -> di
     seeded = [k for k, seed in enumerate(seeds) if seed is not None and _is_inexact(seed)]
     if not (seeded and wanted):
         return {}
+    if _functorch.is_legacy_batchedtensor(seeds[seeded[0]]):
+        raise RuntimeError(
+            "a kernel's derivative cannot be vectorised by `vectorize=True` or "
+            "`is_grads_batched=True`; use `torch.func.jacrev`, `jacfwd` or `vmap`"
+        )
     derived = ctx.application.derived(
         is_reverse, *((wanted, seeded) if is_reverse else (seeded, wanted))
     )
@@ -144,7 +150,7 @@ def _autograd(keyset: Any, key: str, tensors: list[Any], ints: Any, floats: Any)
     if not _is_recorded(tensors):
         return list(run(None, tensors))
     with enable_single_level_autograd_function():
-        return list(_Recorded.apply(*keys.find(key, ints, floats), run, *tensors))
+        return list(WootzCall.apply(*keys.find(key, ints, floats), run, *tensors))
 
 
 def _on_device(key: str, tensors: list[Any], ints: Any, floats: Any) -> list[Any]:
