@@ -7,6 +7,7 @@ import math
 import operator
 import struct
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from wootz.array.operators import Operators
 from wootz.array.precision import read_dtype
 from wootz.dtypes import DType, as_dtype, real_part
 from wootz.language.tracing import primitive
-from wootz.numpy.dispatch import DTypeLike
+from wootz.numpy.dispatch import Axes, DTypeLike
 from wootz.runtime import registry, view
 from wootz.runtime.base import Buffer, Device
 from wootz.runtime.registry import DeviceLike
@@ -161,7 +162,7 @@ class Array(Exportable, Operators):
             return _call("reshape", self, sizes)
         return _call("reshape", self, sizes, order, copy=copy)
 
-    def transpose(self, *axes: Any) -> Array:
+    def transpose(self, *axes: Axes) -> Array:
         """The view with the axes in this order; by default, reversed."""
         is_one = len(axes) == 1 and not isinstance(axes[0], int)
         return _call("transpose", self, axes[0] if is_one else axes) if axes else self.T
@@ -321,10 +322,10 @@ class Array(Exportable, Operators):
     def __copy__(self) -> Array:
         return self.copy()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Array:
+    def __deepcopy__(self, memo: dict[int, object]) -> Array:
         return self.copy()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         data = self.numpy().tobytes()
         return restore, (
             FORMAT_VERSION,
@@ -337,7 +338,7 @@ class Array(Exportable, Operators):
 
     # Other libraries
 
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *API_VERSIONS):
             raise ValueError(
                 f"Wootz follows the array API up to {API_VERSIONS[-1]}, not {api_version!r}"
@@ -346,12 +347,12 @@ class Array(Exportable, Operators):
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, /, *inputs: object, **options: object
-    ) -> Any:
+    ) -> object:
         return functions["call_ufunc"](ufunc, method, *inputs, **options)
 
     def __array_function__(
-        self, function: Any, types: object, arguments: object, keywords: dict[str, Any]
-    ) -> Any:
+        self, function: Any, types: object, arguments: object, keywords: dict[str, object]
+    ) -> object:
         return functions["call_function"](function, arguments, keywords)
 
 

@@ -26,7 +26,7 @@ from wootz.language import elementwise as scalar
 from wootz.language.elementwise import Elementwise
 from wootz.language.tracing import open_tracer, tracers
 from wootz.numpy.dispatch import DTypeLike
-from wootz.operands import ScalarFunction
+from wootz.operands import Number, ScalarFunction
 from wootz.runtime.base import Device
 from wootz.runtime.registry import DeviceLike
 
@@ -41,7 +41,7 @@ _LOWEST, _HIGHEST = dtypes.int64.limits
 class Ufunc:
     """`function` over broadcast arrays. Operands like earlier ones go straight to their plan."""
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+    def __init__(self, name: str, function: ScalarFunction) -> None:
         self.name = name
         self.function = function
         self._plans: dict[object, tuple[MapPlan, Conversions]] = {}
@@ -64,7 +64,7 @@ class Ufunc:
             operands = _converted(operands, conversions)
         return plan.new(*operands) if out is None else plan.into(out, operands)
 
-    def _first_call(self, given: Sequence[Any], out: object, key: Any) -> Any:
+    def _first_call(self, given: Sequence[object], out: object, key: tuple[object, ...]) -> Any:
         if isinstance(out, tuple) and len(out) == 1:  # As NumPy passes it.
             return self.call(*given, out=out[0])
         device, operands = gathered(given, out)
@@ -82,7 +82,7 @@ class Ufunc:
             remember(self._plans, key, (plan, conversions))
         return plan.new(*converted) if out is None else plan.into(out, converted)
 
-    def _defer(self, fusion: OpenFusion[Array], given: Sequence[Any], out: object) -> Any:
+    def _defer(self, fusion: OpenFusion[Array], given: Sequence[object], out: object) -> Any:
         key = tuple([(x._dtype, id(x.device)) if isinstance(x, Array) else type(x) for x in given])
         out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
         operands, device = given, None
@@ -103,7 +103,7 @@ class Ufunc:
         return apply(function, operands, out, device=device)
 
     def fused_typing(
-        self, operands: Sequence[Any], device: Device
+        self, operands: Sequence[object], device: Device
     ) -> tuple[DType | None, Conversions]:
         """`_typing`, for a step of a fused kernel."""
         dtype, conversions = self._typing(operands, device)
@@ -111,7 +111,9 @@ class Ufunc:
             conversions += [(k, np.float32) for k, x in enumerate(operands) if type(x) is float]
         return dtype, conversions
 
-    def _typing(self, operands: Sequence[Any], device: Device) -> tuple[DType | None, Conversions]:
+    def _typing(
+        self, operands: Sequence[object], device: Device
+    ) -> tuple[DType | None, Conversions]:
         """The type of the result, if it is one number; and what to make of Python's ints, so that
         one that does not fit raises at once.
         """
@@ -146,7 +148,7 @@ def as_held(function: ScalarFunction, operands: Sequence[object]) -> ScalarFunct
 def _in_single(function: ScalarFunction) -> ScalarFunction:
     """It converts no more operands than it must, since `ldexp`'s second has to stay an integer."""
 
-    def single(*items: Any) -> Any:
+    def single(*items: Number) -> object:
         result = function(*items)
         for k in tuple(range(len(items))):
             if (result[0] if isinstance(result, tuple) else result).dtype in DOUBLES:
@@ -158,37 +160,37 @@ def _in_single(function: ScalarFunction) -> ScalarFunction:
     return single
 
 
-def gathered(given: Sequence[Any], out: object) -> tuple[Device, list[Any]]:
+def gathered(given: Sequence[object], out: object) -> tuple[Device, list[Any]]:
     """As `on_one_device`, but here a tuple or a vector is an array too."""
     listed = [plain(x) if isinstance(x, np.ndarray) else _listed(x) for x in given]
     device, (*operands, _) = on_one_device([*listed, (out,)])
     return device, operands
 
 
-def _listed(value: object) -> Any:
+def _listed(value: object) -> object:
     return list(value) if isinstance(value, tuple | range) else value
 
 
-def _converted(operands: Sequence[Any], conversions: Conversions) -> Any:
+def _converted(operands: Sequence[object], conversions: Conversions) -> Any:
     values = list(operands)
     for k, convert in conversions:
         values[k] = convert(values[k])
     return values
 
 
-def _fitted(n: int) -> Any:
+def _fitted(n: int) -> object:
     return n if _LOWEST <= n <= _HIGHEST else float(n)
 
 
-def _fitted_exactly(n: int) -> Any:
+def _fitted_exactly(n: int) -> object:
     return np.uint64(n) if n >> 63 == 1 else _fitted(n)
 
 
-def _by_nonzero(name: str) -> Callable[[Any, Any], Any]:
+def _by_nonzero(name: str) -> ScalarFunction:
     """A division that gives 0 for an integer divisor of 0, as NumPy's arrays do."""
     divide = Elementwise(name)
 
-    def division(a: object, b: object) -> Any:
+    def division(a: object, b: object) -> object:
         dtype = scalar.multiply(a, b).dtype
         if dtype.kind in "fc":
             return divide(a, b)
@@ -208,11 +210,11 @@ def ufunc(name: str) -> Any:
 
 
 @functools.lru_cache(256, typed=True)
-def _with_constant(function: Callable[[Any, Any], Any], constant: object) -> Callable[..., Any]:
+def _with_constant(function: ScalarFunction, constant: object) -> ScalarFunction:
     return Ufunc(function.__name__, lambda x: function(x, constant)).call
 
 
-def pow(x1: object, x2: object, /, *, out: object = None) -> Any:
+def pow(x1: object, x2: object, /, *, out: object = None) -> object:
     if type(x2) is int and x2 < 0 and isinstance(x1, Array) and x1.dtype.kind in "biu":
         raise ValueError("integers to negative integer powers are not allowed")
     if type(x2) in (int, float) and x2 in _MULTIPLIED_POWERS:
@@ -220,17 +222,17 @@ def pow(x1: object, x2: object, /, *, out: object = None) -> Any:
     return ufunc("pow")(x1, x2, out=out)
 
 
-def round(x: object, /, decimals: int = 0, *, out: object = None) -> Any:
+def round(x: object, /, decimals: int = 0, *, out: object = None) -> object:
     return _with_constant(scalar.round, operator.index(decimals))(x, out=out)
 
 
-def where(condition: object, x1: object = None, x2: object = None, /) -> Any:
+def where(condition: object, x1: object = None, x2: object = None, /) -> object:
     if x1 is None and x2 is None:
         return as_array(condition).nonzero()
     return ufunc("where")(bool(condition) if is_number(condition) else condition, x1, x2)
 
 
-def clip(x: object, /, min: object = None, max: object = None, *, out: object = None) -> Any:
+def clip(x: object, /, min: object = None, max: object = None, *, out: object = None) -> object:
     if isinstance(x, Array) and x.dtype.is_integer:
         low, high = x.dtype.limits
         min = None if type(min) is int and min <= low else min
@@ -248,17 +250,17 @@ same = Ufunc("copy", itself).call
 _clip = Ufunc("clip", scalar.clip).call
 
 
-def real(x: object, /) -> Any:
+def real(x: object, /) -> Array:
     return as_array(x).real
 
 
-def imag(x: object, /) -> Any:
+def imag(x: object, /) -> Array:
     return as_array(x).imag
 
 
 def astype(
     x: object, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
-) -> Any:
+) -> Array:
     return as_array(x).astype(dtype, copy=copy, device=device)
 
 

@@ -31,11 +31,15 @@ from wootz.numpy.axes import broadcast_shapes
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.indexing import Selection, require_fit, select
 from wootz.numpy.primitives import Places
+from wootz.operands import Number, Tensor
 from wootz.places import moved_from
 from wootz.runtime import view, watching
 from wootz.runtime.threads import threads
 
 __all__ = ["gather", "scatter"]
+
+Picks = Sequence[tuple[int, int, int]]
+"""The name, size and stride of each axis that an index array picks along."""
 
 _LAST_INDEX = dtypes.int64.limits[1]
 
@@ -58,7 +62,7 @@ class IndexedAccess(NamedTuple):
         arrays = cast(Sequence[Array], indices)
         return IndexedAccess(cast(Array, source), shape, arrays, axes, names, places, may_repeat)
 
-    def operands(self, part: Array) -> list[Any]:
+    def operands(self, part: Array) -> list[object]:
         """What `_address` needs for `part`, which has the shape of `source`; its memory first."""
         layout = part._shape, part._strides, part._dtype.itemsize
         low, flat, *rest = _addressing(*layout, self.shape, self.axes, self.names, self.places)
@@ -134,7 +138,7 @@ def _addressing(
     axes: Shape,
     names: Shape,
     places: Places,
-) -> tuple[Any, ...]:
+) -> tuple[int, tuple[Shape, Shape], Iota, int, Picks]:
     """Where a view's memory starts and its layout, and then the operands that follow that."""
     (low, high), along = view.extent(sizes, strides, itemsize), [0] * len(shape)
     for place, size, stride in zip(places, sizes, strides, strict=True):
@@ -145,7 +149,7 @@ def _addressing(
     return low, flat, Iota(shape, tuple(along)), -low // itemsize, tuple(picks)
 
 
-def _address(axes: Any, indices: Any) -> Any:
+def _address(axes: Picks, indices: Sequence[Number]) -> int:
     at = 0
     for (axis, size, step), given in zip(axes, indices, strict=True):
         index = int(minimum(given, _LAST_INDEX) if given.dtype == dtypes.uint64 else given)
@@ -155,30 +159,38 @@ def _address(axes: Any, indices: Any) -> Any:
     return at
 
 
-def _load(flat: Any, along: Any, start: Any, axes: Any, *indices: Any) -> Any:
+def _load(flat: Tensor, along: int, start: int, axes: Picks, *indices: Number) -> Number:
     return flat[start + _address(axes, indices) + along]
 
 
 def _store(
-    is_last: Any, value: Any, flat: Any, along: Any, start: Any, axes: Any, *indices: Any
+    is_last: bool,
+    value: Number,
+    flat: Tensor,
+    along: int,
+    start: int,
+    axes: Picks,
+    *indices: Number,
 ) -> None:
     if is_last:
         flat[start + _address(axes, indices) + along] = value
 
 
-def _add(value: Any, flat: Any, along: Any, start: Any, axes: Any, *indices: Any) -> None:
+def _add(
+    value: Number, flat: Tensor, along: int, start: int, axes: Picks, *indices: Number
+) -> None:
     atomic.add(flat, start + _address(axes, indices) + along, value)
 
 
-def _clear(latest: Any, turn: Any, axes: Any, *indices: Any) -> None:
+def _clear(latest: Tensor, turn: int, axes: Picks, *indices: Number) -> None:
     latest[_address(axes, indices)] = 0
 
 
-def _bid(latest: Any, turn: Any, axes: Any, *indices: Any) -> None:
+def _bid(latest: Tensor, turn: int, axes: Picks, *indices: Number) -> None:
     atomic.max(latest, _address(axes, indices), latest.dtype(turn))
 
 
-def _has_won(latest: Any, turn: Any, axes: Any, *indices: Any) -> Any:
+def _has_won(latest: Tensor, turn: int, axes: Picks, *indices: Number) -> Number:
     return latest[_address(axes, indices)] == turn
 
 
@@ -241,7 +253,7 @@ def _is_fixed(item: object) -> bool:
 _accesses: dict[Hashable, tuple[list[Template], Shape, Shape, Shape, Places]] = {}
 
 
-def _like_earlier(x: Array, keys: tuple[Any, ...]) -> IndexedAccess:
+def _like_earlier(x: Array, keys: tuple[object, ...]) -> IndexedAccess:
     given = [item for item in keys if hasattr(item, "shape")]
     arrays = [x, *[as_index(x, item) for item in given]]
     key = *[own._form for own in arrays], *map(type, keys)
@@ -263,7 +275,7 @@ def _like_earlier(x: Array, keys: tuple[Any, ...]) -> IndexedAccess:
     return IndexedAccess(source, shape, indices, axes, names, places, True)
 
 
-def _refuse_view(keys: tuple[Any, ...], shape: tuple[int, ...]) -> None:
+def _refuse_view(keys: tuple[object, ...], shape: tuple[int, ...]) -> None:
     """Outside a recording, 0-d indices would give a view, for which a copy cannot stand."""
     with watching.hidden():
         is_basic = not any(map(layouts.is_advanced, keys))

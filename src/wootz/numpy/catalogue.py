@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from wootz.numpy import (
     shapes,
     sorting,
 )
+from wootz.numpy.dispatch import Implementation
 from wootz.operands import Tensor
 
 MODULES = (
@@ -43,13 +44,13 @@ MODULES = (
     associative,
 )
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Implementation] = {
     **{name: getattr(module, name) for module in MODULES for name in module.__all__},
     "map": primitives.map,
 }
 """By their names in `wootz`."""
 
-SPELLINGS: dict[Callable[..., Any], Callable[..., Any]] = {
+SPELLINGS: dict[Implementation, Implementation] = {
     **{getattr(np, name): function for name, function in FUNCTIONS.items() if hasattr(np, name)},
     **{
         getattr(theirs, name): getattr(ours, name)
@@ -68,7 +69,7 @@ SPELLINGS: dict[Callable[..., Any], Callable[..., Any]] = {
 
 
 def respelt(
-    theirs: Callable[..., Any], arguments: Sequence[object], keywords: dict[str, object]
+    theirs: Implementation, arguments: Sequence[object], keywords: dict[str, object]
 ) -> tuple[Sequence[object], dict[str, object]]:
     """The arguments of a call of NumPy's function, with those by position that Wootz's takes only
     so, as the array API has it.
@@ -82,7 +83,7 @@ def respelt(
 
 
 @functools.cache
-def _unshared_names(theirs: Callable[..., Any]) -> list[str]:
+def _unshared_names(theirs: Implementation) -> list[str]:
     own = inspect.signature(SPELLINGS[theirs]).parameters.values()
     count = sum(parameter.kind is parameter.POSITIONAL_ONLY for parameter in own)
     try:
@@ -108,7 +109,7 @@ def _sort(x: Tensor, /, axis: int = -1, kind: str | None = None, *, stable: bool
     x[...] = sorting.sort(x, axis, kind)
 
 
-METHODS: dict[str, Callable[..., Any]] = {
+METHODS: dict[str, Implementation] = {
     **{name: function for name, function in FUNCTIONS.items() if hasattr(np.ndarray, name)},
     "clip": elementwise.clip,
     "round": elementwise.round,

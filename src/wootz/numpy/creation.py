@@ -142,10 +142,10 @@ def arange(
     if not span < 2.0**63:
         raise ValueError(f"the range from {first} to {end} by {stride} is too long for an array")
     size = max(math.ceil(max(span, 0)), int(first < end if stride > 0 else first > end))
-    if as_dtype(element).is_integer:
+    if (named := as_dtype(element)).is_integer:
         first, stride = int(first), int(first + stride) - int(first)
-        _require_within((first, first + (size - 1) * stride), size, as_dtype(element))
-        first, stride = int(int64(first)), int(int64(stride))
+        _require_within((first, first + (size - 1) * stride), size, named)
+        first, stride = _wrapped(first), _wrapped(stride)
     elif not (is_whole and max(abs(first), abs(end), abs(stride)) < 1 << 62):
         return tabulated(
             stepped, (float(first), float(first + stride - first)), size, element, device, given
@@ -155,8 +155,15 @@ def arange(
 
 def _number(value: ArrayLike) -> Any:
     """Python's own, from one of any kind."""
+    if type(value) is int or type(value) is float:
+        return value
     own = as_array(value) if isinstance(value, np.ndarray) else value
     return own.item() if hasattr(own, "item") else own
+
+
+def _wrapped(n: int) -> int:
+    """A uint64's bits, as those of an int64."""
+    return n if n >> 63 in (0, -1) else int(int64(n))
 
 
 def _require_within(ends: tuple[int, int], size: int, dtype: DType) -> None:
@@ -166,7 +173,7 @@ def _require_within(ends: tuple[int, int], size: int, dtype: DType) -> None:
             raise OverflowError(f"Python integer {end} out of bounds for {dtype}")
 
 
-@array_function
+@array_function(takes=Takes.NONE)
 def tabulated(
     f: ScalarFunction,
     numbers: Sequence[complex],
@@ -210,7 +217,7 @@ def linspace(
         step, left = divmod(last - first, steps)
         end = first + (size - 1) * step + (size - 1) * left // steps
         _require_within((first, end), size, as_dtype(element))
-        return tabulated(_spaced_exactly, (int(int64(first)), int(int64(step)), left, steps), *rest)
+        return tabulated(_spaced_exactly, (_wrapped(first), _wrapped(step), left, steps), *rest)
     # From halves, where the distance between the bounds is more than a double holds.
     scale = 2.0 if not is_integer and cmath.isinf(last * 1.0 - first) else 1.0
     low, high = (first * 1.0, last * 1.0) if scale == 1 else (first / 2, last / 2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from wootz import dtypes
 from wootz.array import layouts
@@ -19,6 +19,7 @@ from wootz.launch.kernel import kernel
 from wootz.launch.specialise import target_of
 from wootz.numpy.dispatch import Shape
 from wootz.numpy.reducers import widened
+from wootz.operands import Tensor
 from wootz.runtime.base import Device
 from wootz.runtime.view import Strided
 
@@ -172,20 +173,22 @@ def _tiles(dtype: DType, device: Device) -> list[tuple[int, int, int]]:
     return [(64, 64, 32)]
 
 
-def _member(stack: Any, n: Any) -> Any:
+def _member(stack: Tensor, n: int) -> Tensor:
     if stack.ndim == 4:
         return stack[divmod(n, max(stack.shape[1], 1))]
     return stack if stack.ndim == 2 else stack[n]
 
 
-def _load(matrix: Any, at: Any, shape: Any, is_flipped: bool) -> Any:
+def _load(matrix: Tensor, at: Shape, shape: Shape, is_flipped: bool) -> Tensor:
     return (
         tile.load(matrix, at[::-1], shape[::-1]).T if is_flipped else tile.load(matrix, at, shape)
     )
 
 
 @kernel(boundscheck=False)
-def _by_tiles(a: Any, b: Any, c: Any, share: Any, tiling: Const, flipped: Const) -> None:
+def _by_tiles(
+    a: Tensor, b: Tensor, c: Tensor, share: int | None, tiling: Const, flipped: Const
+) -> None:
     """A `flipped` operand is given transposed, so that its rows are contiguous."""
     (n, i, j), (rows, columns, step, dtype) = group.index(3), tiling
     depth = a.shape[-2 if flipped[0] else -1]
@@ -200,7 +203,7 @@ def _by_tiles(a: Any, b: Any, c: Any, share: Any, tiling: Const, flipped: Const)
 
 
 @kernel(boundscheck=False)
-def _by_elements(a: Any, b: Any, c: Any, dtype: Const) -> None:
+def _by_elements(a: Tensor, b: Tensor, c: Tensor, dtype: Const) -> None:
     row, j = divmod(index(), max(c.shape[-1], 1))
     n, i = divmod(row, max(c.shape[-2], 1))
     total = dtype(0)

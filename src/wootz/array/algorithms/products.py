@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import Any, cast
+from typing import cast
 
 from wootz.array.algorithms.gemm import Multiply, multiplier, suits_thin_tiles
 from wootz.array.algorithms.reduction import map_reduce
@@ -20,13 +20,14 @@ from wootz.numpy.dispatch import Shape
 from wootz.numpy.products import cross
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import broadcast_to
+from wootz.operands import Result, ScalarFunction
 from wootz.places import moved_from
 
 _multipliers: dict[object, Multiply] = {}
 
 
 @primitive
-def multiply(a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
+def multiply(a: Array, b: Array, shape: Shape, dtype: DType) -> Array:
     if not fusions and (known := _multipliers.get((a._form, b._form, dtype))):
         return known(a, b)
     if not fusions and suits_thin_tiles(a, b, shape, dtype) and (known := _planned(a, b, shape)):
@@ -61,7 +62,7 @@ def _stacked(x: Array, batch: tuple[int, ...]) -> Array:
 
 
 @primitive
-def inner(a: Array, b: Array, axis: int, dtype: DType, conjugates: bool) -> Any:
+def inner(a: Array, b: Array, axis: int, dtype: DType, conjugates: bool) -> Array:
     """One pass, with no array of products."""
     f, initial = _product(dtype, conjugates), None if a.shape[axis] else widened(dtype)(0)
     return map_reduce(
@@ -70,17 +71,17 @@ def inner(a: Array, b: Array, axis: int, dtype: DType, conjugates: bool) -> Any:
 
 
 @functools.cache
-def _product(dtype: DType, conjugates: bool) -> Any:
+def _product(dtype: DType, conjugates: bool) -> ScalarFunction:
     wide = widened(dtype)
     return lambda x, y: wide(x.conjugate() if conjugates else x) * wide(y)
 
 
 @primitive
-def cross_product(u: Array, v: Array) -> Any:
+def cross_product(u: Array, v: Array) -> object:
     return apply(_cross, [x[..., k] for x in (u, v) for k in range(3)])
 
 
-def _cross(*components: object) -> Any:
+def _cross(*components: object) -> Result:
     return cross(vec(components[:3]), vec(components[3:]))
 
 
