@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 import wootz as wz
-from benchmarks.harness import Result, against, check, normal, row, wall_times
+from benchmarks.harness import Result, against, check, normal, peak_bytes, row, wall_times
 from examples import network, thrown_body
 from examples.wave_speeds import waves
 
@@ -34,6 +34,16 @@ def sliced(speeds, first, steps):
     for _ in range(steps):
         v[1:-1, 1:-1] = next_wave(speeds, u, v)
         u, v = v, u
+    return (u * u).sum()
+
+
+@wz.jit
+def allocating(speeds, first, steps):
+    u, v = first.copy(), first.copy()
+    for _ in range(steps):
+        new = np.zeros_like(u)
+        new[1:-1, 1:-1] = next_wave(speeds, u, v)
+        u, v = new, u
     return (u * u).sum()
 
 
@@ -83,6 +93,7 @@ def wave_gradient(device, size=None):
     forms = {"launches": _waiting(device, wz.grad(launched), *arrays, steps)}
     if device.is_host:
         forms["slices"] = _waiting(device, wz.grad(sliced), *host, steps)
+        forms["new arrays"] = _waiting(device, wz.grad(allocating), *host, steps)
     peers = {
         "JAX scan, padding": _scanned(device, host, steps),
         "JAX scan, updating": _scanned(device, host, steps, pads=False),
@@ -96,6 +107,13 @@ def wave_gradient(device, size=None):
         yield from against(
             workload, {"wootz": times[form], **theirs}, {min(peers, key=times.get): 2}
         )
+    for form in forms if device.is_host else ():
+        device.trim()
+        peaks = {name: peak_bytes((forms | peers)[name]) for name in (form, *peers)}
+        if all(peaks.values()):
+            least = min(peers, key=peaks.get)
+            workload = f"wave gradient {side}² x {steps}, peak memory, {form}"
+            yield Result(workload, peaks[form], least, peaks[least], 1, unit="B")
 
 
 @row("cpu", "cuda")

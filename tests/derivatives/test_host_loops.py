@@ -43,3 +43,11 @@ def test_a_long_solve_is_right_and_keeps_few_states(solve, memory):
     assert not gradient(c, *given, 0)[0]
     if (peak := peak_bytes(lambda: gradient(c, *given, 4 * steps))) is not None:
         assert peak < (200 if memory == 0 else 400) * c.nbytes
+
+
+def test_a_programs_bound_holds_within_a_callee():
+    solve, (c, u, v) = wz.jit(in_place), wz.array(RNG.uniform(0.1, 0.4, (3, 5000)), device="cpu")
+    gradient = wz.grad(lambda c, steps: solve(c * c, u.copy(), v.copy(), steps), memory=c.nbytes)
+    expected = in_place((c.numpy() + 1e-30j) ** 2, u.numpy() + 0j, v.numpy() + 0j, 50).imag * 1e30
+    assert np.isclose(gradient(c, 50).numpy().sum(), expected, rtol=1e-9)
+    assert (peak_bytes(lambda: gradient(c, 10_000)) or 0) < 200 * c.nbytes

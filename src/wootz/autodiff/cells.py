@@ -28,7 +28,8 @@ class Form:
         self.low, self.high = extent(x.shape, x.strides, x.itemsize)
         self.repeats = repeats_elements(x)
         self.is_packed = x._is_packed
-        self.at = Template(x.device, x.dtype, x.shape, x.strides, x.storage).at
+        template = Template(x.device, x.dtype, x.shape, x.strides, x.storage)
+        self.at, self.new = template.at, template.new
 
 
 _ALIGNMENT, _LARGEST_SLAB = 256, 16 << 20
@@ -75,11 +76,13 @@ class Slabs:
     def room(self, form: Form) -> Array:
         """An array that holds anything, of a form that is packed."""
         size, slab = form.nbytes + -form.nbytes % _ALIGNMENT, self._slab
+        if size > LARGEST_IN_SLAB:
+            return form.new()
         if not (
             slab and self._home == (form.device, form.storage) and self._used + size <= slab.size
         ):
-            if size > LARGEST_IN_SLAB or (spare := min(self._spare(), _LARGEST_SLAB)) < 4 * size:
-                return form.at(form.device.allocate(form.nbytes, form.storage), 0, True)
+            if (spare := min(self._spare(), _LARGEST_SLAB)) < 4 * size:
+                return form.new()
             slab = self._slab = form.device.allocate(1 << spare.bit_length() - 1, form.storage)
             self._used, self._home = 0, (form.device, form.storage)
         self._used += size
@@ -94,7 +97,8 @@ class Cell:
 
     It is *tracked* if the tape's steps can make its content again, and *active* if that may depend
     on what the function is differentiated by. One that `is_number` stands for a Python float.
-    `readers` are the views that must be copied before they are overwritten.
+    `readers` are the views that must be copied before they are overwritten. `view` is the last that
+    was taken while it was active, which a loop's steps share.
     """
 
     __slots__ = (
@@ -112,6 +116,7 @@ class Cell:
         "slabs",
         "snapshot",
         "version",
+        "view",
     )
 
     owner: object
@@ -124,6 +129,7 @@ class Cell:
         self.low, self.high = size, 0
         self.counted: Hashable = None
         self.snapshot: Array | None = None
+        self.view: CellView | None = None
 
     @property
     def part(self) -> DType:
@@ -143,17 +149,17 @@ class Cell:
         key = x._offset, form
         if not (saved := self.readers.get(key)):
             saved = self.readers[key] = Saved(x, x._offset + form.low, x._offset + form.high)
-            self.low, self.high = min(self.low, saved.low), max(self.high, saved.high)
+            if saved.low < self.low:
+                self.low = saved.low
+            if saved.high > self.high:
+                self.high = saved.high
         return saved
-
-    def has_reader(self, x: Array) -> bool:
-        return bool(self.readers) and (x._offset, form_of(x)) in self.readers
 
     def overwrite(self, low: float = 0, high: float = math.inf) -> None:
         """Call this before these bytes change."""
         self.counted = self.snapshot = None
         self.version += 1
-        if low < self.high and self.low < high:
+        if self.readers and low < self.high and self.low < high:
             for key, saved in list(self.readers.items()):
                 if low < saved.high and saved.low < high:
                     saved.array = saved.array if saved.is_apart else self.slabs.copy(saved.array)

@@ -72,7 +72,7 @@ def vjp(f: Differentiable, primals: Any, has_aux: bool, memory: int | None) -> A
 
         def pullback(cotangent: Any) -> Any:
             run = functools.partial(derivatives.second_run, None if seen.hold() else seen, f)
-            return host.run(run, saved, cotangent)
+            return host.run(run, saved, cotangent, memory)
 
         return host.run(first, *point), pullback
 

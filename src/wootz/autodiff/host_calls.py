@@ -41,6 +41,7 @@ class _HostCall(Pure):
         self.launcher, self.call, self.written, self.count = launcher, call, written, len(leaves)
         self.name = launcher._function.__name__
         self.numbers: dict[int, float] = {}
+        self.memory: int | None = None
         self.skeleton: Any = None
         self.items: list[Any] = []
         if any(j != k and share_elements(leaves[j], leaves[k]) for k in written for j in arrays):
@@ -73,7 +74,7 @@ class _HostCall(Pure):
         cotangent = trees.refilled(self.skeleton, weights), tuple(by_written[k] for k in floats)
         chosen, plan = tuple(sorted({*wanted, *floats})), self.call.plan(self.count)
         pull = functools.partial(_pulled, self.launcher.owner, plan, chosen, floats)
-        found = host.run(pull, cotangent, *given)
+        found = host.run(pull, self.memory, cotangent, *given)
         return [asarray(found[chosen.index(k)], device="cpu") for k in wanted]
 
 
@@ -87,11 +88,13 @@ class _Slot:
         return gradients[self.position] if self.kind else None
 
 
-def _pulled(f: Any, plan: Any, chosen: Any, written: Any, cotangent: Any, *leaves: Any) -> Any:
+def _pulled(
+    f: Any, plan: Any, chosen: Any, written: Any, memory: Any, cotangent: Any, *leaves: Any
+) -> Any:
     def weight(*own: Any) -> Any:
         return weighed((called(f, plan, own), tuple(own[k] for k in written)), cotangent)
 
-    return grad(weight, chosen)(*leaves)
+    return grad(weight, chosen, memory=memory)(*leaves)
 
 
 def call_host_function(
@@ -103,7 +106,7 @@ def call_host_function(
     numbers: dict[int, float],
 ) -> Any:
     operation = _HostCall(launcher, call, leaves, written)
-    operation.numbers = numbers
+    operation.numbers, operation.memory = numbers, trace.tape.memory if trace.tape else None
     results = trace.apply(operation, *leaves)
     for k, new in zip(written, results[len(results) - len(written) :], strict=True):
         leaves[k][...] = new

@@ -52,7 +52,6 @@ class _Effects(NamedTuple):
     out_of_place: dict[Hashable, OutOfPlace | None]
 
 
-_HASHABLE = frozenset([int, str])
 _effects: dict[Hashable, _Effects] = {}
 
 
@@ -269,8 +268,9 @@ def _key_of(
         else:
             return None
     for value in keywords.values():
-        if not _HASHABLE.issuperset(map(type, value if type(value) is tuple else [value])):
-            return None
+        for item in value if type(value) is tuple else [value]:
+            if type(item) is not int and type(item) is not str:
+                return None
     return tuple(key) if len(set(buffers)) == len(buffers) else None
 
 

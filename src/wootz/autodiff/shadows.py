@@ -15,6 +15,7 @@ from wootz.array.core import Array, allocate
 from wootz.array.layouts import StridedLayout
 from wootz.array.views import reshape
 from wootz.autodiff.cells import Cell, CellView, Form
+from wootz.language.tracing import tracers
 from wootz.runtime.base import Buffer
 
 
@@ -54,7 +55,10 @@ class BufferShadows:
             self.drop(place.cell)
             return found
         taken = found.copy()
-        self.view(place)[...] = 0
+        if place.form.is_packed and not tracers:
+            _zeroed(self.view(place))
+        else:
+            self.view(place)[...] = 0
         return taken
 
     def view(self, place: CellView) -> Array:
@@ -69,8 +73,9 @@ class BufferShadows:
 
     def renew(self, place: CellView) -> Array:
         """A derivative that holds anything, for a view that is whole."""
-        self.drop(place.cell)
-        self.buffers[place.cell] = buffer = place.cell.template.new()._buffer
+        cell = place.cell
+        self._borrowed.discard(cell)
+        self.buffers[cell] = buffer = cell.form.device.allocate(cell.size, cell.form.storage)
         return place.within(buffer)
 
     @contextlib.contextmanager

@@ -14,13 +14,14 @@ import sys
 import weakref
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from wootz.array.core import Array
 from wootz.array.deferral import fusions
 from wootz.autodiff import cells
 from wootz.autodiff.calls import FlatCall, called
-from wootz.autodiff.cells import Cell, CellView, form_of
+from wootz.autodiff.cells import Cell, CellView, Form, form_of
 from wootz.autodiff.shadows import BufferShadows
 from wootz.autodiff.trace import Trace
 from wootz.launch.derivatives.out_of_place import OutOfPlace, Request
@@ -38,16 +39,18 @@ _LONGEST_ROW, _LEAST_BYTES = 16, 1 << 14
 """The elements that a thread copies of one array, and the size below which a copy is cheap."""
 
 
-class Forward(NamedTuple):
-    """A launch that is ready to run. It fills each of the `pairs`' first from the second."""
+@dataclass(slots=True)
+class Forward:
+    """A launch that is ready to run."""
 
     code: OutOfPlace
     values: list[Any]
-    pairs: list[tuple[Array, Array]]
 
     def abandon(self) -> None:
-        for unfilled, full in self.pairs:
-            unfilled[...] = full
+        """Copy what it would have, since it may not have run."""
+        for n, k, is_moved in self.code.kept:
+            unfilled, full = (k, n) if is_moved else (n, k)
+            self.values[unfilled][...] = self.values[full]
 
 
 class Storage:
@@ -66,6 +69,7 @@ class Storage:
     ) -> None:
         self._kernel, self._call, self._dead, self._known = kernel, call, dead, known
         self.grid = kernel._launcher._grid(call.fixed)
+        self._forms: dict[int, Form] = {}
         self._chosen: dict[Hashable, OutOfPlace | None] = {}
         self._asked = Counter[Hashable]()
         self.uses = self._misses = 0
@@ -75,7 +79,7 @@ class Storage:
         key = self.grid, backward, *arrays
         if key not in self._known:
             kernel, count = self._kernel, len(values)
-            body = functools.partial(called, kernel._function, self._call.plan(count))
+            body = called, kernel._function, self._call.plan(count)
             request = Request(kernel.__name__, body, count, backward, *arrays)
             device = values[request.places[0]].device
             parts = (
@@ -102,37 +106,38 @@ class Storage:
         self.uses += 1
         if self.uses < _REPEATS or not (trace.tape and trace.tape.keeps):
             return None
+        if not (forms := self._forms):
+            forms |= {k: form_of(values[k]) for k in writes}
         kept: dict[int, Cell] = {}
         moves = not fusions  # Those know arrays by their buffers, as recordings do.
         for k in writes:
             x = values[k]
             if not ((cell := trace.cells.get(id(x._buffer))) and cell.is_tracked):
                 return None
-            if cell.size >= _LEAST_BYTES and (k in reads or cell.has_reader(x)):
+            if cell.size >= _LEAST_BYTES and (k in reads or (x._offset, forms[k]) in cell.readers):
                 kept[k] = cell
-                moves = moves and cell.size > cells.LARGEST_IN_SLAB and _is_alone(x, cell)
+                moves = moves and cell.size > cells.LARGEST_IN_SLAB and _is_alone(x, forms[k], cell)
         if not kept:
             return None
-        if (key := (moves and not watching.is_recording(), *kept)) not in self._chosen:
+        key = moves and not (watching.watchers and watching.is_recording()), *kept
+        if key not in self._chosen:
             self._chosen[key] = self._keeping(values, tuple(kept), moves=key[0])
-        if not ((code := self._chosen[key]) and code.suits(values)):
+        if not (code := self._chosen[key]) or (code.depends_on_numbers and not code.suits(values)):
             return None
-        launch = Forward(code, list(values), [])
-        try:
-            for k, mode in zip(code.places, code.modes, strict=True):
-                source = x = values[k]
-                if mode is not Mode.IN_PLACE:
-                    cell, form = kept[k], form_of(x)
-                    saved, source = cell.save(x, form), cell.slabs.room(form)
-                    if mode is Mode.MOVED:
-                        _exchange(trace, x, source)
-                    saved.array, saved.is_apart = source, True
-                    launch.pairs.append((x, source) if mode is Mode.MOVED else (source, x))
-                launch.values.append(source)
-        except BaseException:
-            launch.abandon()
-            raise
-        return launch
+        given = list(values)
+        given += [values[k] for k in code.places]
+        for n, k, _ in code.kept:
+            given[n] = kept[k].slabs.room(forms[k])
+        for n, k, is_moved in code.kept:
+            x, cell, room = values[k], kept[k], given[n]
+            if k in reads:
+                saved = cell.save(x, forms[k])
+            else:
+                saved = cell.readers.pop((x._offset, forms[k]))
+            saved.array, saved.is_apart = room, True
+            if is_moved:
+                _exchange(trace, x, room)
+        return Forward(code, given)
 
     def _keeping(
         self, values: Sequence[Any], kept: tuple[int, ...], *, moves: bool
@@ -176,7 +181,7 @@ class Storage:
             self._chosen[wholes, zeros] = self._code(leaves, True, tuple(duals), facts)
         code = self._chosen[wholes, zeros]
         self._misses = 0 if code else self._misses + is_settled
-        if not (code and code.suits(leaves)):
+        if not code or (code.depends_on_numbers and not code.suits(leaves)):
             return False
         sources = [leaves[k] for k in duals]
         targets = list(sources)
@@ -202,15 +207,13 @@ def are_plain(leaves: Sequence[Any]) -> bool:
     )
 
 
-def _is_alone(x: Array, cell: Cell) -> bool:
-    """Whether `x` is all of its buffer, and the only way to it."""
-    return (
-        x.nbytes == cell.size
-        and all(saved.array is x for saved in cell.readers.values())
-        and sys.getrefcount(x._buffer) == 2
-        and weakref.getweakrefcount(x._buffer) == 1
-        and not sharing.is_shared(x._buffer)
-    )
+def _is_alone(x: Array, form: Form, cell: Cell) -> bool:
+    """Whether `x` is all of its buffer, and the only way to it.
+
+    Any other view holds the buffer, a saved one too.
+    """
+    is_only = sys.getrefcount(x._buffer) == 2 and weakref.getweakrefcount(x._buffer) == 1
+    return is_only and form.nbytes == cell.size and not sharing.is_shared(x._buffer)
 
 
 def _exchange(trace: Trace, x: Array, other: Array) -> None:

@@ -78,9 +78,11 @@ class Step:
         """Gives the bytes that this adds to what is kept."""
         cell, key = place.cell, (place.offset, place.form)
         if keeps:
-            self.saved[position] = cell.save(x, place.form)
-        is_new, cell.counted = cell.counted != key, key
-        return min(place.form.nbytes, cell.size) * is_new
+            self.saved[position] = cell.readers.get(key) or cell.save(x, place.form)
+        if cell.counted == key:
+            return 0
+        cell.counted = key
+        return min(place.form.nbytes, cell.size)
 
     def before(self, values: Sequence[Any], keeps: bool) -> int:
         """Call this before the operation runs on `values`."""
@@ -158,7 +160,7 @@ class Tape:
     def __init__(self, memory: int | None, device: Device) -> None:
         self.steps: list[Step] = []
         self.totals = [0]
-        self.keeps = True
+        self.keeps, self.memory = True, memory
         self._checkpoints = [Checkpoint(0, {})]
         self._budget = _SURELY_FREE if memory is None else memory
         self._unasked = device if memory is None else None

@@ -110,7 +110,7 @@ class Trace:
             if is_kept:
                 cell.overwrite()
             cell.forget_readers()
-            cell.owner = cell.snapshot = None
+            cell.owner = cell.snapshot = cell.view = None
         self.cells.clear()
         self._snapshots.clear()
         self.launches.clear()
@@ -200,7 +200,7 @@ class Trace:
         """Something that the tape cannot repeat may write to this buffer, which is not active."""
         if cell := self.cells.pop(id(buffer), None):
             self.outside(cell.overwrite)
-            cell.owner = None
+            cell.owner = cell.view = None
 
     def note(self, operation: Operation, values: Sequence[Any], is_input: bool = False) -> Any:
         """Run an operation, and track what it makes or changes. The trace must have stepped aside.
@@ -247,10 +247,14 @@ class Trace:
         return result
 
     def _place(self, cell: Cell, x: Array) -> CellView:
+        if (view := cell.view) and view.form.key == x._form and view.offset == x._offset:
+            return view
         form = cell.form if x._form == cell.form.key else form_of(x)
         if cell.is_active and form.part is not cell.form.part:
             _refuse_bits(cell, form)
-        return CellView(cell, form, x._offset)
+        view = CellView(cell, form, x._offset)
+        cell.view = view if cell.is_active else None
+        return view
 
     def _activate(self, operands: list[Any], k: int, buffer: Buffer) -> None:
         cell = operands[k].cell
@@ -274,13 +278,13 @@ class Trace:
 
     def _freed(self, key: int, _: object) -> None:
         if cell := self.cells.pop(key, None):
-            cell.owner = cell.snapshot = None
+            cell.owner = cell.snapshot = cell.view = None
             self.tangents.drop(cell)
 
     def _made(self, x: Array, is_active: bool, position: int) -> CellView:
         cell = self._cell(x)
         cell.is_tracked, cell.last = True, position
-        cell.is_active = is_active and cell.form.is_inexact
+        cell.is_active, cell.view = is_active and cell.form.is_inexact, None
         return CellView(cell, cell.form, x._offset)
 
     def _track(self, x: Array) -> None:

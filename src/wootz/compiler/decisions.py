@@ -9,6 +9,7 @@ from wootz.compiler.targets import Target
 from wootz.integers import cdiv, lowest_bit
 from wootz.ir.analyses.cost import cost_of
 from wootz.ir.analyses.lanes import is_one_chain, lanes_pay, works_on_bytes
+from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.core import Effect, Function
 from wootz.ir.tiles import has_tiles
 from wootz.language import group, simd
@@ -70,8 +71,12 @@ def cost_of_item(c: Compilation) -> int:
 
 def _vectors_for(function: Function, rank: int, target: Target) -> LanePlan:
     """For threads that do not cooperate, and that gain from lanes."""
-    if any("privatise" in op.attributes for op in function.body.walk()):
-        return LanePlan(target.lanes // 2, target.has_masks)  # Each lane is taken out.
+    if updates := [op for op in function.body.walk() if "privatise" in op.attributes]:
+        strides = Uniformity.along_last_axis(function.body, rank)
+        if len(updates) == 1 or any(strides[op.operands[1]] != 1 for op in updates):
+            return LanePlan(target.lanes // 2, target.has_masks)  # Each lane is taken out.
+        # A stencil's runs overlap, and a load waits for the stores of the last, however long.
+        return LanePlan(2 * target.lanes, target.has_masks, target.lanes // 2)
     if rank == 1 and works_on_bytes(function.body):
         return LanePlan(2 * min(target.register_size, 32), target.has_masks, target.lanes)
     if not target.has_masks and is_one_chain(function.body, rank):

@@ -141,15 +141,21 @@ def first_run(f: Differentiable, *primals: object) -> Result:
 
 
 def second_run(
-    seen: object, f: Differentiable, primals: Sequence[object], cotangent: object
+    seen: object,
+    f: Differentiable,
+    primals: Sequence[object],
+    cotangent: object,
+    memory: int | None,
 ) -> Result:
     """`pull_back`, in silence, with the host's objects as they were `seen`."""
     outside_kernel("derivatives.second_run")
 
 
-def pull_back(f: Differentiable, primals: Sequence[object], cotangent: object) -> object:
+def pull_back(
+    f: Differentiable, primals: Sequence[object], cotangent: object, memory: int | None = None
+) -> object:
     every = tuple(range(len(primals)))
-    return grad(lambda *point: weighed(f(*point), cotangent), every)(*primals)
+    return grad(lambda *point: weighed(f(*point), cotangent), every, memory=memory)(*primals)
 
 
 def require_same(a: Result, b: Result) -> None:

@@ -53,10 +53,10 @@ class Launcher(ABC, Generic[S]):
 
     def enter(self, /, *arguments: Any, **keywords: Any) -> Any:
         """`launch`, unless a derivative is following the thread's launches."""
-        if self.owner and self.owner._regains_frame([*arguments, *keywords.values()]):
-            return self.owner(*arguments, **keywords)
         if tracers and (tracer := open_tracer()):
             return tracer.handle(Launcher.enter, (self, *arguments), keywords)
+        if self.owner and self.owner._regains_frame([*arguments, *keywords.values()]):
+            return self.owner(*arguments, **keywords)
         for other in list(tracers.values()):
             other.forbid(array.given for array in self._bind(arguments, keywords).arrays.values())
         return self.launch(*arguments, **keywords)

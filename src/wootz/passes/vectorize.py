@@ -276,7 +276,7 @@ class Vectorizer(Rewriter):
         return list(b.if_(is_full, lambda: b.loop(state, unmasked), lambda: state))
 
     def access(self, op: Op) -> Sequence[Value]:
-        b, (pointer, index, *stored) = self.b, op.operands
+        pointer, index, *stored = op.operands
         space, stride = pointer_of(pointer.type).space, self.strides[index]
         if space is Space.THREAD:
             return self.private_access(op)
@@ -290,18 +290,20 @@ class Vectorizer(Rewriter):
             return self.backwards(op, values)
         if may_shuffle and stride and 1 < stride <= _WIDEST_STRIDE and not values:
             return [self.load_spaced(op, stride)]
-        places = self.vector(index)
-        is_likely = may_shuffle and self.strides.usual(index) == 1
+        if not may_shuffle:
+            return self.move(op, self.vector(index), self.mask, values)
+        return self.in_a_run(index, lambda place: self.move(op, place, self.mask, values))
+
+    def in_a_run(self, index: Value, do: Callable[[Value], Sequence[Value]]) -> Sequence[Value]:
+        """`do` at the lanes' places, or where they are consecutive, at the first."""
+        b, places, is_likely = self.b, self.vector(index), self.strides.usual(index) == 1
         self.guesses += is_likely
         if not is_likely or self.guesses > _MAX_GUESSES:
-            return self.move(op, places, self.mask, values)
-        # A clamped or wrapped index is consecutive in all but a few vectors.
+            return do(places)
+        # A clamped, wrapped or broadcast index is consecutive in all but a few vectors.
         first = b(ops.extract, places, constant(int32, 0))
-        return b.if_(
-            self.any(b(ops.and_, self.mask, b(ops.ne, places, self.spread(first, 1)))),
-            lambda: self.move(op, places, self.mask, values),
-            lambda: self.move(op, first, self.mask, values),
-        )
+        is_broken = self.any(b(ops.and_, self.mask, b(ops.ne, places, self.spread(first, 1))))
+        return b.if_(is_broken, lambda: do(places), lambda: do(first))
 
     def shuffled(self, x: Value, y: Value, lanes: Iterable[int]) -> Value:
         if x is y is self.everyone:
@@ -396,9 +398,13 @@ class Vectorizer(Rewriter):
             return self.serial(op, [*self.all(op.operands[:2]), total])
         if "privatise" in op.attributes and self.strides[op.operands[0]] == 0:
             pointer, index, value = op.operands
-            places = self[index] if self.strides[index] == 1 else self.vector(index)
-            operands = [self[pointer], places, self.mask, self.vector(value)]
-            b.effect(ops.atomic_lanes, *operands, **op.attributes)
+
+            def update(place: Value) -> Sequence[Value]:
+                operands = [self[pointer], place, self.mask, self.vector(value)]
+                b.effect(ops.atomic_lanes, *operands, **op.attributes)
+                return []
+
+            update(self[index]) if self.strides[index] == 1 else self.in_a_run(index, update)
             return [undefined(self.lanes_type(op.result.type))]
         if not wanted and self.may_add_run(op):
             places = self.vector(op.operands[1])

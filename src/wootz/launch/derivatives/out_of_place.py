@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -29,20 +29,24 @@ from wootz.passes.collisions.overlaps import decide_overlaps
 from wootz.passes.dead_code import remove_dead_code
 from wootz.passes.derivatives import launches, memory
 from wootz.passes.derivatives.gathers import widened
-from wootz.passes.derivatives.out_of_place import Fact, Renamed, copy_on_write, rename
+from wootz.passes.derivatives.out_of_place import Fact, Mode, Renamed, copy_on_write, rename
 from wootz.passes.derivatives.stencils import sites_of
 from wootz.passes.derivatives.straightening import is_solitary, promote
 from wootz.passes.ranges.polynomial import Polynomial
 from wootz.runtime.base import Device
 
+_MOST_REMEMBERED = 1 << 13
+
 
 class Request(NamedTuple):
-    """`body` takes a tuple of `length` values. `facts` are of the arrays at `places` among those,
-    or if `backward`, of their shadows. With `rows` for them in place of facts, they are copied.
+    """`body` is a function and its first arguments, and its last is a tuple of `length` values.
+
+    `facts` are of the arrays at `places` among those, or if `backward`, of their shadows. With
+    `rows` for them in place of facts, they are copied.
     """
 
     name: str
-    body: Callable[..., Any]
+    body: tuple[Any, ...]
     length: int
     backward: bool
     places: tuple[int, ...]
@@ -54,7 +58,7 @@ def _out_of_place(body: Const, count: Const, request: Const, *values: Any) -> No
     """After its own values come the sources, any shadows' targets, and the numbers of
     `Role.PHASE` and `Role.DESCENDS`.
     """
-    body(values[:count])
+    body[0](*body[1:], values[:count])
 
 
 class _NoGain(Exception):
@@ -130,7 +134,8 @@ class OutOfPlace:
 
     `modes` says what becomes of the array at each of `places`. What was proved of the first launch
     holds for each that `suits`. So one that moves an array cannot fault, which would leave elements
-    unwritten; nor can one whose threads have other numbers than the author's.
+    unwritten; nor can one whose threads have other numbers than the author's. `kept` has the
+    positions of each source that is used and of its array, and whether that moves.
     """
 
     def __init__(
@@ -167,6 +172,13 @@ class OutOfPlace:
         self._conditions: list[Polynomial] = [
             question for question, yes in answers.items() if yes and question.unknowns & varying
         ]
+        self.depends_on_numbers = bool(varying)
+        self._suited = set[tuple[int, ...]]()
+        self.kept = [
+            (len(values) + n, k, mode is Mode.MOVED)
+            for n, (k, mode) in enumerate(zip(self.places, self.modes, strict=True))
+            if mode is not Mode.IN_PLACE
+        ]
 
     @classmethod
     def of(cls, *parts: Any) -> OutOfPlace | None:
@@ -177,14 +189,17 @@ class OutOfPlace:
             return None
 
     def suits(self, values: Sequence[Any]) -> bool:
-        if not self._integers:
+        if (key := tuple([values[k] for k in self._integers])) in self._suited:
             return True
         numbers = list(self._numbers)
-        for k, position in self._integers.items():
-            if not -SMALL < values[k] < SMALL:
+        for position, value in zip(self._integers.values(), map(int, key), strict=True):
+            if not -SMALL < value < SMALL:
                 return False
-            numbers[position] = int(values[k])
-        return all(question.at(numbers) >= 0 for question in self._conditions)
+            numbers[position] = value
+        suits = all(question.at(numbers) >= 0 for question in self._conditions)
+        if suits and len(self._suited) < _MOST_REMEMBERED:
+            self._suited.add(key)
+        return suits
 
     def __call__(self, *values: Any) -> None:
         """Takes the kernel's values, the sources and any targets. For one unused, its array."""

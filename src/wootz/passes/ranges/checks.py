@@ -10,7 +10,7 @@ from wootz.ir.analyses.conditions import compared, implied
 from wootz.ir.analyses.intervals import SMALL
 from wootz.ir.analyses.liveness import needed
 from wootz.ir.builder import TRUE
-from wootz.ir.core import Function, Op, Region, Value, constant, literal
+from wootz.ir.core import Function, Op, Region, Role, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of, is_integer
 from wootz.passes.dead_code import remove_dead_code
@@ -35,7 +35,8 @@ def remove_checks(function: Function, oracle: Oracle) -> Function:
 class _Remover(Rewriter):
     """`tested` has what checks depend on, and `wanted_whole` the values whose low half will not do.
 
-    Only those are worth a proof, or a question that may cost another variant.
+    Only those are worth a proof, or a question that may cost another variant. So are a host
+    function's clamps of slices, where a `deciding` size says whether an array is broadcast.
     """
 
     def __init__(self, function: Function, oracle: Oracle) -> None:
@@ -43,15 +44,18 @@ class _Remover(Rewriter):
         self.prover = Prover(function, oracle)
         self.owners: dict[Region, Op] = {}
         self.wanted_whole: set[Value] = set()
-        tests = []
+        tests, choices = [], []
         for op in function.body.walk():
             self.owners.update(dict.fromkeys(op.regions, op))
             if op.kind in (ops.check, ops.wrap, ops.within):
                 tests.append(op)
+            elif op.kind is ops.specialise_on and not function.having(Role.GRID):
+                choices.append(op.operands[0])
             elif op.regions or op.kind in ORDERED or op.kind is ops.shr:
                 self.wanted_whole.update(op.operands, *(region.results for region in op.regions))
         has_loops = any(op.kind is not ops.if_ for op in self.owners.values())
         self.tested = needed(function, tests) if has_loops else set()
+        self.deciding = needed(function, choices) if choices else set()
 
     def region(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
         prover, op = self.prover, self.owners.get(region)
@@ -78,6 +82,9 @@ class _Remover(Rewriter):
             case ops.wrap if self.at_least(operands[0], 0):
                 self.prover.equate(op.result, operands[0])
                 return [self[operands[0]]]
+            case ops.minimum | ops.maximum if op in self.deciding and (chosen := self.extreme(op)):
+                self.prover.equate(op.result, chosen)
+                return [self[chosen]]
             case ops.mod if periodic := self.periodic(*operands):
                 return [periodic]
             case ops.floordiv | ops.mod if is_integer(op.result.type):
@@ -103,6 +110,16 @@ class _Remover(Rewriter):
 
     def at_least(self, value: Value, least: int, *, ask: bool = True) -> bool:
         return self.prover.proves(self.prover.polynomial(value) - least, ask=ask)
+
+    def extreme(self, op: Op) -> Value | None:
+        """The operand that it gives. A launch is asked only whether a size passes a constant."""
+        if op.result.type is not int64:
+            return None
+        for high, low in (op.operands, op.operands[::-1]):
+            gap = self.prover.polynomial(high) - self.prover.polynomial(low)
+            if self.prover.proves(gap, ask=literal(low) is not None):
+                return high if op.kind is ops.maximum else low
+        return None
 
     def lies_within(self, value: Value, low: int, high: int) -> bool:
         polynomial = self.prover.polynomial(value)
