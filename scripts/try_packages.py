@@ -21,6 +21,8 @@ def double(x: wz.Array) -> None:
     x[wz.index()] *= 2
 
 x: wz.Array = wz.zeros(4, wz.float32)
+y = 2 * wz.exp(wz.zeros(4))
+y = x
 with wz.record() as steps:
     double(x, grid=4, group_size=(4,), device="cpu")
 steps.replay(2)

@@ -12,7 +12,12 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeAlias,
 
 import numpy as np
 
+IS_OWN_CHECK = False
+"""True for mypy on Wootz itself, by `pyproject.toml`. No class would suit all of a user's code."""
+
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from wootz.dtypes import DType
 
     class Number(Protocol):
@@ -91,12 +96,18 @@ if TYPE_CHECKING:
 
         def __dlpack__(self) -> object: ...
 
-    class Result(Tensor, int, float, complex, Any):  # type: ignore[misc]
-        """What a call gives whose class only its arguments decide, as for `wz.sqrt`. It may stand
-        where a `wz.Array` or a tuple is wanted, and as a subclass it has the first say in `2 * x`.
-        """
+    if not IS_OWN_CHECK:
+        Result: TypeAlias = Any
+    else:
 
-        def __new__(cls, value: object, /) -> Self: ...
+        class Result(Tensor, int, float, complex, Any):  # type: ignore[misc]
+            """What a call gives whose class only its arguments decide, as for `wz.sqrt`.
+
+            It is checked as a `Tensor`, but may stand for an array, a float or a tuple. As a
+            subclass of the numbers, it has the first say in `2 * x`.
+            """
+
+            def __new__(cls, value: object, /) -> Self: ...
 
 else:
     Number = Tensor = Exporter = Result = object
@@ -106,6 +117,7 @@ T = TypeVar("T", bound=Tensor)
 
 Operand: TypeAlias = Number | complex | np.generic
 ArrayLike: TypeAlias = "Operand | Exporter | Sequence[ArrayLike]"
+Output: TypeAlias = "Tensor | NDArray[np.generic] | None"
 Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
 ScalarFunction: TypeAlias = Callable[..., Any]
 """A function in the kernel language, of numbers or of what is made of them."""

@@ -17,7 +17,7 @@ from wootz.numpy.elements import cast, stored
 from wootz.numpy.primitives import as_array, as_arrays, view
 from wootz.numpy.products import contracted
 from wootz.numpy.shapes import permuted
-from wootz.operands import Tensor
+from wootz.operands import Output, Tensor
 
 __all__ = ["einsum"]
 
@@ -49,7 +49,7 @@ class _Step(NamedTuple):
 @array_function
 def einsum(
     *operands: Any,
-    out: Tensor | None = None,
+    out: Output = None,
     dtype: DTypeLike = None,
     optimize: object = False,
 ) -> Tensor:

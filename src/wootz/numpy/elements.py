@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import typing
+
 from wootz.dtypes import DType, as_dtype
 from wootz.language.elementwise import astype
 from wootz.numpy.dispatch import DTypeLike, array_function, compile_time
 from wootz.numpy.primitives import named_type
-from wootz.operands import N, T, Tensor
+from wootz.operands import N, Output, T, Tensor
 
 _KINDS = "buifc"
 
@@ -36,15 +38,16 @@ def require_castable(source: DType, target: DType) -> None:
         )
 
 
-def stored(result: Tensor, out: Tensor | None) -> Tensor:
+def stored(result: Tensor, out: Output) -> Tensor:
     """`result`, or if there is an `out` of its shape, that with `result` in it."""
     if out is None:
         return result
     shape = getattr(result, "shape", ())
     if tuple(out.shape) != shape:
         raise ValueError(f"a result of shape {shape} cannot be stored in {tuple(out.shape)}")
-    store(result, out)
-    return out
+    target = typing.cast(Tensor, out)
+    store(result, target)
+    return target
 
 
 @array_function

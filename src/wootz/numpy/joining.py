@@ -16,7 +16,7 @@ from wootz.numpy.indexing import take
 from wootz.numpy.primitives import as_array, as_arrays, iota, is_known, steps, view
 from wootz.numpy.shapes import broadcast_to, expand_dims, flat_unless, ravel, with_axes
 from wootz.numpy.sorting import bisect
-from wootz.operands import ArrayLike, T, Tensor
+from wootz.operands import ArrayLike, Output, T, Tensor
 
 __all__ = ["concat", "concatenate", "diff", "hstack", "repeat", "roll", "stack", "tile", "vstack"]
 
@@ -32,7 +32,7 @@ def concat(
     arrays: Sequence[ArrayLike],
     /,
     axis: int | None = 0,
-    out: Tensor | None = None,
+    out: Output = None,
     *,
     dtype: DTypeLike = None,
 ) -> Tensor:
@@ -71,7 +71,7 @@ def stack(
     arrays: Sequence[ArrayLike],
     /,
     axis: int = 0,
-    out: Tensor | None = None,
+    out: Output = None,
     *,
     dtype: DTypeLike = None,
 ) -> Tensor:

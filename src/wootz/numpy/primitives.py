@@ -20,7 +20,7 @@ from wootz.dtypes import DType, as_dtype
 from wootz.language.matrices import MatrixValue, as_value, has_matrix_shape, is_weak, met
 from wootz.numpy.dispatch import DTypeLike, Shape, Takes, array_function, compile_time
 from wootz.numpy.reducers import REDUCERS, widened
-from wootz.operands import ArrayLike, Result, Tensor
+from wootz.operands import ArrayLike, Output, Result, Tensor
 from wootz.subclasses import changes_meaning, require_plain
 
 Places = tuple[int | None, ...]
@@ -147,7 +147,7 @@ def full(
 
 
 @array_function
-def map(f: Callable[..., Any], /, *args: object, out: Tensor | None = None) -> Tensor:
+def map(f: Callable[..., Any], /, *args: object, out: Output = None) -> object:
     """`f` of the matching elements of the broadcast `args`, in one kernel.
 
     `f` is any scalar function in the kernel language. Beside a `wz.Array`, numbers, tuples,

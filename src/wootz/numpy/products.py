@@ -15,13 +15,13 @@ from wootz.numpy.joining import stack
 from wootz.numpy.primitives import as_array, as_arrays, common_type, is_known
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import diagonal, moveaxis, permuted, ravel
-from wootz.operands import ArrayLike, Tensor
+from wootz.operands import ArrayLike, Output, Tensor
 
 __all__ = ["cross", "dot", "matmul", "outer", "tensordot", "trace", "vecdot"]
 
 
 @array_function(takes=Takes.ARRAYS)
-def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor:
+def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Output = None) -> Tensor:
     """The product of matrices, or of stacks of them that broadcast. One axis makes a vector."""
     a, b = as_arrays(x1, x2)
     if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[-1 if b.ndim == 1 else -2]:
@@ -34,7 +34,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor
 
 
 @array_function(takes=Takes.ARRAYS)
-def dot(a: ArrayLike, b: ArrayLike, /, out: Tensor | None = None) -> Tensor:
+def dot(a: ArrayLike, b: ArrayLike, /, out: Output = None) -> Tensor:
     """NumPy's `dot`: over the last axis of `a`, and the last but one of `b`."""
     a, b = as_arrays(a, b)
     if a.ndim == 0 or b.ndim == 0:
@@ -108,7 +108,7 @@ def contracted(a: Tensor, b: Tensor, batched: int, summed: int) -> Tensor:
 
 
 @array_function
-def outer(a: ArrayLike, b: ArrayLike, /, out: Tensor | None = None) -> Tensor:
+def outer(a: ArrayLike, b: ArrayLike, /, out: Output = None) -> Tensor:
     """The product of each element of `a` with each of `b`, as a matrix."""
     a, b = as_arrays(a, b)
     return stored(ravel(a)[:, None] * ravel(b), out)
@@ -146,7 +146,7 @@ def trace(
     axis1: int = 0,
     axis2: int = 1,
     dtype: DTypeLike = None,
-    out: Tensor | None = None,
+    out: Output = None,
 ) -> Tensor:
     """The sum of `diagonal`."""
     return reductions.sum(diagonal(as_array(x), offset, axis1, axis2), -1, dtype, out)

@@ -14,7 +14,7 @@ from wootz.numpy.elements import cast, inexact_type, squared_magnitude, stored
 from wootz.numpy.primitives import as_array, named_type, reduce
 from wootz.numpy.reducers import monoid, widened
 from wootz.numpy.shapes import flat_unless, permuted, placed
-from wootz.operands import ArrayLike, Operand, Tensor
+from wootz.operands import ArrayLike, Operand, Output, Tensor
 
 __all__ = [
     "all",
@@ -41,7 +41,7 @@ def sum(
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor | None = None,
+    out: Output = None,
     keepdims: bool = False,
     initial: Operand | None = None,
 ) -> Tensor:
@@ -55,7 +55,7 @@ def prod(
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor | None = None,
+    out: Output = None,
     keepdims: bool = False,
     initial: Operand | None = None,
 ) -> Tensor:
@@ -68,7 +68,7 @@ def min(
     x: ArrayLike,
     /,
     axis: Axes | None = None,
-    out: Tensor | None = None,
+    out: Output = None,
     keepdims: bool = False,
     initial: Operand | None = None,
 ) -> Tensor:
@@ -81,7 +81,7 @@ def max(
     x: ArrayLike,
     /,
     axis: Axes | None = None,
-    out: Tensor | None = None,
+    out: Output = None,
     keepdims: bool = False,
     initial: Operand | None = None,
 ) -> Tensor:
@@ -91,7 +91,7 @@ def max(
 
 @array_function(takes=Takes.SUBCLASSES)
 def any(
-    x: ArrayLike, /, axis: Axes | None = None, out: Tensor | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: Axes | None = None, out: Output = None, keepdims: bool = False
 ) -> Tensor:
     """Whether some element is true."""
     return _reduced(x, "any", axis, None, out, keepdims, None)
@@ -99,7 +99,7 @@ def any(
 
 @array_function(takes=Takes.SUBCLASSES)
 def all(
-    x: ArrayLike, /, axis: Axes | None = None, out: Tensor | None = None, keepdims: bool = False
+    x: ArrayLike, /, axis: Axes | None = None, out: Output = None, keepdims: bool = False
 ) -> Tensor:
     """Whether every element is true."""
     return _reduced(x, "all", axis, None, out, keepdims, None)
@@ -110,7 +110,7 @@ def _reduced(
     name: str,
     axis: Axes | None,
     dtype: DTypeLike,
-    out: Tensor | None,
+    out: Output,
     keepdims: bool,
     initial: Operand | None,
 ) -> Tensor:
@@ -150,7 +150,7 @@ def mean(
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor | None = None,
+    out: Output = None,
     keepdims: bool = False,
 ) -> Tensor:
     """The arithmetic mean; of no elements, NaN."""
@@ -172,7 +172,7 @@ def var(
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor | None = None,
+    out: Output = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
@@ -188,7 +188,7 @@ def std(
     /,
     axis: Axes | None = None,
     dtype: DTypeLike = None,
-    out: Tensor | None = None,
+    out: Output = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
@@ -239,7 +239,7 @@ def spread(
 def median(
     a: ArrayLike,
     axis: Axes | None = None,
-    out: Tensor | None = None,
+    out: Output = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Tensor:
@@ -269,7 +269,7 @@ def cumulative_sum(
     *,
     axis: int | None = None,
     dtype: DTypeLike = None,
-    out: Tensor | None = None,
+    out: Output = None,
     include_initial: bool = False,
 ) -> Tensor:
     """The running sums along `axis`, in the type of `sum`. `include_initial` puts 0 first."""
@@ -283,7 +283,7 @@ def cumulative_prod(
     *,
     axis: int | None = None,
     dtype: DTypeLike = None,
-    out: Tensor | None = None,
+    out: Output = None,
     include_initial: bool = False,
 ) -> Tensor:
     """The running products along `axis`. `include_initial` puts 1 first."""
@@ -292,7 +292,7 @@ def cumulative_prod(
 
 @array_function
 def cumsum(
-    x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike = None, out: Tensor | None = None
+    x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike = None, out: Output = None
 ) -> Tensor:
     """`cumulative_sum`, by default of the flattened array."""
     return stored(_running(as_array(x), "sum", axis, dtype, False), out)
@@ -300,7 +300,7 @@ def cumsum(
 
 @array_function
 def cumprod(
-    x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike = None, out: Tensor | None = None
+    x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike = None, out: Output = None
 ) -> Tensor:
     """`cumulative_prod`, by default of the flattened array."""
     return stored(_running(as_array(x), "prod", axis, dtype, False), out)

@@ -13,7 +13,7 @@ from wootz.numpy.elements import cast, stored
 from wootz.numpy.indexing import flatnonzero, take
 from wootz.numpy.primitives import as_array, as_arrays, iota, reduce
 from wootz.numpy.shapes import flat_unless, moveaxis, placed, ravel
-from wootz.operands import ArrayLike, N, Tensor
+from wootz.operands import ArrayLike, N, Output, Tensor
 
 __all__ = [
     "argmax",
@@ -84,7 +84,7 @@ def _sorted(
 
 @array_function
 def argmax(
-    x: ArrayLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+    x: ArrayLike, /, axis: int | None = None, out: Output = None, *, keepdims: bool = False
 ) -> Tensor:
     """The index of the first greatest element, or of the first NaN; by default a flat index."""
     return stored(_extreme(as_array(x), "max", axis, keepdims), out)
@@ -92,7 +92,7 @@ def argmax(
 
 @array_function
 def argmin(
-    x: ArrayLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+    x: ArrayLike, /, axis: int | None = None, out: Output = None, *, keepdims: bool = False
 ) -> Tensor:
     """The index of the first least element, or of the first NaN; by default a flat index."""
     return stored(_extreme(as_array(x), "min", axis, keepdims), out)
