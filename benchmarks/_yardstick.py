@@ -52,7 +52,8 @@ def metallib(platform="macosx_14_0_arm64"):
     if not wheel.exists():
         options = ["--no-deps", "--only-binary=:all:", "--platform", platform, "--dest", _CACHE]
         command = [sys.executable, "-m", "pip", "download", *options, f"mlx-metal=={RELEASE}"]
-        subprocess.run(command, check=True)
+        if subprocess.run(command, check=False).returncode:
+            raise ModuleNotFoundError(name="mlx-metal")
     with zipfile.ZipFile(wheel) as archive:
         return archive.read("mlx/lib/mlx.metallib")
 

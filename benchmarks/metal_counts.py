@@ -13,13 +13,9 @@ from benchmarks.harness import normal, row
 u32, u64, i32, i64 = np.uint32, np.uint64, np.int32, np.int64
 
 
-def _cdiv(a, b):
-    return -(-a // b)
-
-
 def _threads_for(length):
     """MLX gives a thread 4 elements of a row."""
-    return min(32 * _cdiv(length, 4 * 32), 1024)
+    return min(32 * wz.cdiv(length, 4 * 32), 1024)
 
 
 @wz.kernel
@@ -47,7 +43,7 @@ def _row_sums(x, out):
 def _flat(device, dtype, n=70_001):
     host = normal(n).astype(dtype), normal(n, seed=1).astype(dtype)
     x, y = (wz.asarray(array, device=device) for array in host)
-    out, name, threads = wz.empty_like(x), np.dtype(dtype).name, _cdiv(n * x.itemsize, 8)
+    out, name, threads = wz.empty_like(x), np.dtype(dtype).name, wz.cdiv(n * x.itemsize, 8)
     yield from beside(
         f"x + y, {n:,} {name}",
         lambda: mlx(device)[f"vvn_Add{name}"](x, y, out, u32(n), grid=threads),
@@ -82,7 +78,7 @@ def counted_elementwise(device):
 
 def _their_total(device, x, out):
     kernel, parts = mlx(device)["all_reduce_sumfloat32"], wz.empty(128, x.dtype, device=device)
-    each = _cdiv(x.size, 128)
+    each = wz.cdiv(x.size, 128)
     kernel(x, parts, u64(x.size), u64(each), groups=(1, 128), group_size=_threads_for(each))
     kernel(parts, out, u64(128), u64(128), groups=1, group_size=32)
 
@@ -91,7 +87,7 @@ def _their_row_sums(device, x, out):
     rows, length = x.shape
     size = 32 if length <= 512 else 128 if length <= 1024 else _threads_for(length)
     kernel = mlx(device)["row_reduce_simple_sumfloat32"]
-    kernel(x, out, u64(length), i64(rows), groups=(1, _cdiv(rows, 4)), group_size=size)
+    kernel(x, out, u64(length), i64(rows), groups=(1, wz.cdiv(rows, 4)), group_size=size)
 
 
 def _their_column_sums(device, x, out):
@@ -99,7 +95,7 @@ def _their_column_sums(device, x, out):
     no_axes, one_axis = (i32(0), i64(0), i32(0)), (i32(rows), i64(length), i32(1))
     kernel = mlx(device)["col_reduce_looped_1_32_32_reduce_sumfloat32"]
     sizes = u64(rows), i64(length), *no_axes, *one_axis, u64(1), i64(0)
-    kernel(x, out, *sizes, groups=_cdiv(length, 32), group_size=256)
+    kernel(x, out, *sizes, groups=wz.cdiv(length, 32), group_size=256)
 
 
 @row("emulator")

@@ -10,7 +10,8 @@ def test_constants_come_out_of_sums_and_multiples():
           %1: int32 = mul %0, 3:int32
           %2: int32 = sub %row, %1
           %a: float32 = load %x, %2
-          yield %a
+          %b: float32 = load %x, %j
+          yield %a, %b
         }
     """
     after = """
@@ -19,7 +20,8 @@ def test_constants_come_out_of_sums_and_multiples():
           %1: int32 = sub %row, %0
           %2: int32 = add %1, -3:int32
           %a: float32 = load %x, %2
-          yield %a
+          %b: float32 = load %x, %j
+          yield %a, %b
         }
     """
     assert_pass("separate_offsets", before, after, THREADS, METAL)

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from wootz.ir import ops
@@ -12,17 +13,29 @@ from wootz.ir.core import Function, Op, Value, constant, literal
 from wootz.ir.rewriter import Rewriter
 from wootz.ir.types import dtype_of
 
+_ACCESSES = (ops.load, ops.store)
 _DEEPEST = 8
 
 
 def separate_offsets(function: Function) -> Function:
-    """Requires: no lanes. Ensures: the constant terms of an index are added last."""
-    return _Separator().function(function)
+    """Requires: no lanes. Ensures: the constant terms of an index are added last, if its region
+    has another such access to that array.
+    """
+    kindred: set[Op] = set()
+    for region in function.body.nested():
+        kinds = {op: (op.kind, op.operands[0]) for op in region.ops if op.kind in _ACCESSES}
+        counts = Counter(kinds.values())
+        kindred.update(op for op, kind in kinds.items() if counts[kind] > 1)
+    return _Separator(kindred).function(function) if kindred else function
 
 
 class _Separator(Rewriter):
+    def __init__(self, accesses: set[Op]) -> None:
+        super().__init__()
+        self.accesses = accesses
+
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if op.kind not in (ops.load, ops.store):
+        if op not in self.accesses:
             return super().rewrite(op)
         pointer, index, *stored = self.all(op.operands)
         return self.copy(op, [pointer, self.b(ops.add, *self.terms(index, _DEEPEST)), *stored])
