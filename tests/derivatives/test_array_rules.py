@@ -140,3 +140,20 @@ def too_short(x):
 def test_mistakes_are_refused(function, error, cause):
     with pytest.raises(error, match=cause):
         wz.grad(function)(X)
+
+
+@pytest.mark.parametrize("memory", [None, 1 << 40, 0])
+def test_a_root_at_zero_is_masked_but_never_lost(memory):
+    def at_zero_and_four(f):
+        return wz.grad(lambda x: f(x).sum(), memory=memory)(wz.array([0.0, 4.0], device="cpu"))
+
+    for flat in (
+        lambda x: wz.sqrt(x) ** 2,
+        lambda x: x**0.5 * wz.sqrt(x)[[0, 1]].copy(),
+        lambda x: wz.exp(wz.log(x)),
+    ):
+        assert not np.isfinite((found := at_zero_and_four(flat).numpy())[0])
+        assert found[1] == pytest.approx(1)
+    assert at_zero_and_four(lambda x: wz.where(x > 0, wz.sqrt(x) ** 2, 0)).tolist() == [0, 1]
+    assert at_zero_and_four(lambda x: wz.maximum(wz.sqrt(x), 1) * x).tolist() == [1, 3]
+    assert at_zero_and_four(lambda x: wz.sqrt(x * x) ** 2).tolist() == [0, 8]

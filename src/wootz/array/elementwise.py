@@ -41,6 +41,9 @@ _LOWEST, _HIGHEST = dtypes.int64.limits
 class Ufunc:
     """`function` over broadcast arrays. Operands like earlier ones go straight to their plan."""
 
+    constants: tuple[object, ...] = ()
+    """The last arguments of the function of that name, where they are part of `function`."""
+
     def __init__(self, name: str, function: ScalarFunction) -> None:
         self.name = name
         self.function = function
@@ -211,7 +214,9 @@ def ufunc(name: str) -> Any:
 
 @functools.lru_cache(256, typed=True)
 def _with_constant(function: ScalarFunction, constant: object) -> ScalarFunction:
-    return Ufunc(function.__name__, lambda x: function(x, constant)).call
+    own = Ufunc(function.__name__, lambda x: function(x, constant))
+    own.constants = (constant,)
+    return own.call
 
 
 def pow(x1: object, x2: object, /, *, out: object = None) -> object:

@@ -207,7 +207,8 @@ class FusedSegment(Operation):
                 results = self.run(
                     *(dict(enumerate(values)) | dict(zip(tangents, copies, strict=True))).values()
                 )
-            found = [(own := trace.place_of(y)) and trace.tangents.get(own) for y in results]
+            made = map(trace.place_of, results)
+            found = [trace.tangents.get(place) if place else None for place in made]
         finally:
             trace.close(is_kept=False)
         for k in tangents:

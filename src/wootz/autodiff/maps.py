@@ -17,8 +17,9 @@ from wootz.array.engine.operands import on_one_device
 from wootz.array.fusion.rows import is_maths
 from wootz.array.layouts import Iota
 from wootz.array.mapping import apply, is_number, itself
+from wootz.autodiff import roots
 from wootz.autodiff.lazy import Deferrable
-from wootz.autodiff.operations import Assign, Pure
+from wootz.autodiff.operations import Assign, Pullback, Pure
 from wootz.autodiff.trace import Trace, handles
 from wootz.dtypes import DType, real_part
 from wootz.frontend.signature import ScalarType
@@ -65,7 +66,7 @@ def conjugate(x: Any) -> Any:
     return x if isinstance(x, Array) and x.dtype.kind != "c" else x.conjugate()
 
 
-_BILINEAR = {"multiply": _of_product, "chained": _of_chained}
+_BILINEAR: dict[str, Pullback] = {"multiply": _of_product, "chained": _of_chained}
 
 
 def _of_choice(wanted: list[int], gradient: Array, condition: Any, *_: Any) -> list[Array | None]:
@@ -113,15 +114,20 @@ def _of_ufunc(f: ScalarFunction, wanted: list[int], gradient: Array, *values: An
     return [_slope(f, k, values[k].dtype.kind == "c")(gradient, *values[:-1]) for k in wanted]
 
 
-def _operation(ufunc: Ufunc, operands: Sequence[object], actives: Sequence[bool]) -> Pure:
+def _operation(
+    ufunc: Ufunc, steep: tuple[int, ...], operands: Sequence[object], actives: Sequence[bool]
+) -> Pure:
     if linear := _LINEAR.get(ufunc.name):
         return Pure(ufunc.call, *linear)
+    reads: Sequence[int]
     if pull := _BILINEAR.get(ufunc.name):
-        return Pure(ufunc.call, pull, [1 - k for k, is_active in enumerate(actives) if is_active])
-    if ufunc.name == "exp":
-        return Pure(ufunc.call, _of_exp, keeps_results=True)
-    pull = functools.partial(_of_ufunc, as_held(ufunc.function, operands))
-    return Pure(ufunc.call, pull, range(len(operands)))
+        reads = [1 - k for k, is_active in enumerate(actives) if is_active]
+    elif ufunc.name == "exp":
+        pull, reads = _of_exp, ()
+    else:
+        pull = functools.partial(_of_ufunc, as_held(ufunc.function, operands))
+        reads = range(len(operands))
+    return Pure(ufunc.call, roots.never_flat(ufunc, pull, steep), reads, ufunc.name == "exp")
 
 
 @functools.lru_cache(1024)
@@ -132,7 +138,7 @@ def _rounded(f: ScalarFunction) -> ScalarFunction:
     return lambda *items: f(*items) + -0.0
 
 
-def _elementwise(ufunc: Ufunc, *operands: Any) -> Deferrable | None:
+def _elementwise(ufunc: Ufunc, steep: tuple[int, ...], *operands: Any) -> Deferrable | None:
     arrays = [x for x in operands if isinstance(x, Array)]
     if not all(isinstance(x, Array) or (is_number(x) and np.isrealobj(x)) for x in operands):
         return None
@@ -140,7 +146,10 @@ def _elementwise(ufunc: Ufunc, *operands: Any) -> Deferrable | None:
     dtype, conversions = ufunc.fused_typing(brought, device)
     if not (dtype and all(map(operator.is_, operands, brought))):
         return None
-    shape, operation = broadcast_shapes(*[x.shape for x in arrays]), _operation(ufunc, operands, ())
+    shape, operation = (
+        broadcast_shapes(*[x.shape for x in arrays]),
+        _operation(ufunc, steep, operands, ()),
+    )
     function = as_held(ufunc.function, operands)
     if dtype.is_float and ufunc.name not in _LINEAR and not is_maths(function):
         function = _rounded(function)
@@ -150,11 +159,22 @@ def _elementwise(ufunc: Ufunc, *operands: Any) -> Deferrable | None:
 @handles(Ufunc.call)
 def _ufunc(trace: Trace, ufunc: Ufunc, *operands: Any, out: Any = None) -> Any:
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
-    if (lazy := trace.defer(_elementwise, (ufunc,), operands, out)) is not None:
-        return lazy
+    steep = roots.steep_operands(trace, ufunc, operands) if trace.has_roots else ()
+    is_steep = steep or (roots.is_root(ufunc, operands) and trace.is_active(*operands))
+    result = trace.defer(_elementwise, (ufunc, steep), operands, out)
+    if result is None:
+        result = _at_once(trace, ufunc, steep, operands, out)
+    if is_steep and isinstance(result, Array) and result.dtype.is_float:
+        trace.mark_steep(result)
+    return result
+
+
+def _at_once(
+    trace: Trace, ufunc: Ufunc, steep: tuple[int, ...], operands: tuple[Any, ...], out: Any
+) -> Any:
     if not all(isinstance(x, Array) or is_number(x) for x in operands):
         operands = tuple(gathered(operands, out)[1])
-        if (lazy := trace.defer(_elementwise, (ufunc,), operands, out)) is not None:
+        if (lazy := trace.defer(_elementwise, (ufunc, steep), operands, out)) is not None:
             return lazy
     is_plain = out is None and ufunc.name not in ("frexp", "modf")
     if not is_plain and not trace.is_tracked(*operands, out):
@@ -166,7 +186,7 @@ def _ufunc(trace: Trace, ufunc: Ufunc, *operands: Any, out: Any = None) -> Any:
     are_numbers = False
     if trace.has_numbers:
         operands, are_numbers = _weakened(trace, operands)
-    operation = _operation(ufunc, operands, [trace.is_active(x) for x in operands])
+    operation = _operation(ufunc, steep, operands, [trace.is_active(x) for x in operands])
     if out is not None and not any(isinstance(x, Array) for x in operands):
         return apply(ufunc.function, operands, out)
     result = trace.apply(operation, *operands)
@@ -227,7 +247,7 @@ def _map(
 def _copy_into(trace: Trace, target: Array, source: Array) -> None:
     is_same = source._buffer is target._buffer and source._words[16:] == target._words[16:]
     if not (is_same and source.dtype is target.dtype):  # As `x[i] += y` ends.
-        trace.apply(_ASSIGN, target, source)
+        trace.apply(_ASSIGN, trace.passed_on(source, target), source)
 
 
 _ASSIGN = Assign(copying.copy_into)
@@ -235,9 +255,9 @@ _ASSIGN = Assign(copying.copy_into)
 
 @handles(copying.converted)
 def _converted(trace: Trace, x: Array, dtype: DType) -> Any:
-    if (lazy := trace.defer(conversion, (dtype,), (x,))) is not None:
-        return lazy
-    return trace.apply(Pure(copying.converted, _unchanged), x, dtype)
+    if (result := trace.defer(conversion, (dtype,), (x,))) is None:
+        result = trace.apply(Pure(copying.converted, _unchanged), x, dtype)
+    return trace.passed_on(x, result)
 
 
 def conversion(dtype: DType, x: Array) -> Deferrable:

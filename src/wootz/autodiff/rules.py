@@ -88,9 +88,9 @@ def _reduce(
     count: int | None = None,
 ) -> Any:
     fixed = name, axes, keepdims, dtype, count
-    if (lazy := trace.defer(_deferred_reduction, fixed, (x,))) is not None:
-        return lazy
-    return trace.apply(_reduction(*fixed, x.shape), x)
+    if (total := trace.defer(_deferred_reduction, fixed, (x,))) is None:
+        total = trace.apply(_reduction(*fixed, x.shape), x)
+    return trace.passed_on(x, total)
 
 
 def _deferred_reduction(
@@ -178,9 +178,9 @@ def _scan(trace: Trace, x: Array, name: str, axis: int, dtype: DType | None) -> 
 def _gather(trace: Trace, access: IndexedAccess) -> Any:
     operands, fields = (access.source, *access.indices), (access.shape, *access[3:])
     may_wait = trace.may_gather(access.source, access.indices, access.axes)
-    if may_wait and (lazy := trace.defer(_deferred_gather, fields, operands)) is not None:
-        return lazy
-    return trace.apply(Gather(access), *operands)
+    if not may_wait or (result := trace.defer(_deferred_gather, fields, operands)) is None:
+        result = trace.apply(Gather(access), *operands)
+    return trace.passed_on(access.source, result)
 
 
 def _deferred_gather(

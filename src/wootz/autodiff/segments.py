@@ -49,6 +49,7 @@ class _Segment:
         self.buffers: set[Buffer] = set()
         self.arrays: list[weakref.ref[Lazy]] = []
         self.are_viewed: set[int] = set()
+        self.are_steep: set[int] = set()
         self.nbytes = 0
 
     def compute(self) -> None:
@@ -190,6 +191,8 @@ class DeferringTrace(Trace):
             else:
                 results = self.note(step, segment.inputs)
             made = dict(zip(numbers, results, strict=False))
+            for number in segment.are_steep & made.keys():
+                self.mark_steep(made[number])
             for x in arrays:
                 x.become(made[x._pending[1]])
 
@@ -235,6 +238,16 @@ class DeferringTrace(Trace):
 
     def is_number(self, x: object) -> bool:
         return not self._owns(x) and super().is_number(x)
+
+    def is_steep(self, x: Any) -> bool:
+        return x._pending[1] in self._segment.are_steep if self._owns(x) else super().is_steep(x)
+
+    def mark_steep(self, x: Any) -> None:
+        if self._owns(x):
+            self.has_roots = True
+            self._segment.are_steep.add(x._pending[1])
+        else:
+            super().mark_steep(x)
 
     def _owns(self, x: object) -> bool:
         return type(x) is Lazy and x._pending[0] is self._segment

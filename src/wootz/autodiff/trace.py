@@ -52,13 +52,14 @@ class Trace:
     def __init__(self, device: Device, tape: Tape | None) -> None:
         self.device, self.tape, self.tangents = device, tape, BufferShadows()
         self.cells: dict[int, Cell] = {}
-        self.has_numbers = False
+        self.has_numbers = self.has_roots = False
         self.escape: Escape | None = None
         self.guards: dict[int, tuple[str, Sequence[Guard]]] = {}
         self.launches: dict[Hashable, Any] = {}
         self._slabs = Slabs(tape.bytes_to_spare if tape else int)
         self._snapshots: dict[bytes, Saved] = {}
         self._shared: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._steep: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._thread, self._caller = get_ident(), users_caller()
         self.outer: Any = tracers.get(self._thread)
 
@@ -136,6 +137,20 @@ class Trace:
 
     def is_number(self, x: object) -> bool:
         return bool((cell := self.cell_of(x)) and cell.is_number and not getattr(x, "shape", 1))
+
+    def is_steep(self, x: object) -> bool:
+        """See `roots.py`."""
+        return isinstance(x, Array) and x._buffer in self._steep
+
+    def mark_steep(self, x: Array) -> None:
+        self.has_roots = True
+        self._steep.add(x._buffer)
+
+    def passed_on(self, source: object, result: T) -> T:
+        """`result`, which is steep if `source` is."""
+        if self.has_roots and self.is_steep(source) and isinstance(result, Array):
+            self.mark_steep(result)
+        return result
 
     def mark_number(self, x: Array) -> None:
         self._cell(x).is_number = self.has_numbers = True
@@ -239,9 +254,8 @@ class Trace:
                 for k in range(len(results) - operation.residuals)
             ]
             weight += step.after(results, keeps)
-            for place, tangent in zip(step.results, tangents, strict=False) if tangents else ():
-                if tangent is not None and place.is_active:
-                    self.tangents.add(place, tangent)
+            if tangents:
+                step.give(tangents, self.tangents)
         if tape:
             tape.append(step, weight, self._live)
         return result
