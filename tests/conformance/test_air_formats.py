@@ -197,7 +197,8 @@ def pytorchs_texts(pytorch_metallib):
     names = """
         index_add_int_int index_reduce_amax_int_int radix_count_uint_8bit
         cumsum_contig_decoupled_float div_trunc_dense_float_float abs_dense_char_char
-        minimum_dense_char_char maximum_dense_char_char
+        minimum_dense_char_char maximum_dense_char_char mb_sort_block_uint_tptg32
+        count_nonzero_reduction_inner_chunk_char_long
     """
     library = metallib.Metallib(pytorch_metallib)
     return [llvm14("llvm-dis", library[name].bitcode()).decode() for name in names.split()]

@@ -34,7 +34,7 @@ def narrow_to_halves(function: Function) -> Function:
 def _is_half(value: Value) -> bool:
     """Whether a float16 can hold the float32 `value`."""
     if (number := literal(value)) is not None:
-        return abs(number) <= _LARGEST and literal(constant(float16, number)) == number
+        return bool(abs(number) <= _LARGEST and literal(constant(float16, number)) == number)
     source = value.made_by(ops.convert)
     return source is not None and source[0].type is float16
 
