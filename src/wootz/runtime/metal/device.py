@@ -98,10 +98,12 @@ class MetalDevice(Device):
         return found.tolist() == [4, 7, 7, 4, 4, 4, 4, 4]
 
     def on_trial(self) -> MetalDevice:
-        """The same GPU behind a queue of its own, for work that may fail or never end."""
-        trial = MetalDevice(self.name, self._frameworks, self.api_version, self.compiler)
-        trial._queue.patience = _PROBE_SECONDS
-        return trial
+        """The same GPU behind a queue of its own, for work that may fail or never end. It is kept,
+        since its buffers must outlive such work.
+        """
+        self._trial = MetalDevice(self.name, self._frameworks, self.api_version, self.compiler)
+        self._trial._queue.patience = _PROBE_SECONDS
+        return self._trial
 
     @locks.once
     def status(self) -> StatusBuffer:
