@@ -1,6 +1,7 @@
 """The launches of a program's loop run out of place, and nothing but their speed shows it."""
 
 import collections
+import math
 
 import numpy as np
 import pytest
@@ -105,6 +106,22 @@ def test_a_launch_copies_the_rows_that_it_overwrites(device):
         check_gradient(f, (SPEEDS[:, :2].copy(), FIRST[0]), device, forwards=False)
     names = [event.name for event in profile.events if event.kind in ("kernel", "copy")]
     assert names[names.index("turn") :].count("copy") < 3
+
+
+def test_launches_that_differ_only_in_constants_and_keywords_are_told_apart():
+    @wz.kernel
+    def step(pair, sign: wz.Const, *, power):
+        i = wz.index()
+        pair[0][i] += math.copysign(1, sign) * pair[1][i] ** power
+
+    def f(x):
+        total = wz.zeros_like(x)
+        for power in range(1, 9):
+            step((total, x), 0.0 if power % 2 else -0.0, power=power, grid=len(x))
+        return total.sum()
+
+    expected = sum(power * (-FIRST[0]) ** (power - 1) for power in range(1, 9))
+    assert np.allclose(wz.grad(f)(wz.array(FIRST[0], device="cpu")).numpy(), expected)
 
 
 @wz.kernel

@@ -8,6 +8,7 @@ arrays are of two shapes and all kernels of one small set, so that few seeds com
 `k` is a captured constant.
 """
 
+import contextlib
 import functools
 import math
 import random
@@ -16,6 +17,7 @@ import re
 import numpy as np
 from harness import is_metal
 from harness.differences import differences
+from harness.storage import out_of_place_at_once
 from programs.writing import Writer, indented
 
 import wootz as wz
@@ -50,6 +52,16 @@ def exchange(i, out, p, q, t):
     out[i], p[i] = math.sin(p[i] + q[i]), out[i] * t
 
 
+def diffuse(i, j, out, p, q, t):
+    out[i, j] = math.sin(q[i, j]) * (p[i - 1, j] - p[i, (j + 1) % _SIDE]) + t
+
+
+def oscillate(i, j, out, p, q, t):
+    if 0 < i < _SIDE - 1 and j > 0:
+        out[i, j] = t * q[i, j] * (p[i + 1, j] - p[i, j - 1]) - math.sin(out[i, j])
+
+
+_STENCILS = diffuse, oscillate
 _ELEMENTWISE = blend, update, sometimes
 """These may be given one view twice."""
 _RULES = (*_ELEMENTWISE, leapfrog, scatter, exchange)
@@ -96,6 +108,10 @@ class _Writer(Writer):
 
     def launch(self):
         rule, (own, *others) = self.rng.choice(_RULES), self.rng.sample(_MATRICES, 4)
+        if self.chance(0.25):
+            rule, arrays = self.rng.choice(_STENCILS), [own, others[0], self.pick(others[1], "k")]
+            factor = self.pick(0.5, 0.5, *"t" * self.is_first)
+            return f"sweep({rule.__name__}, {', '.join(arrays)}, {factor})"
         way, factor = self.pick(*self.ways), self.pick(0.5, "t")
         if self.chance(0.3):
             views = [f"{own}[{row}]" for row in self.rng.sample(range(_SIDE), 3)]
@@ -163,6 +179,16 @@ def _kernel(rule, out, p, q, t):
     rule(wz.index(), out, p, q, t)
 
 
+@wz.kernel
+def _stencil(rule, out, p, q, t):
+    rule(*wz.index(2), out, p, q, t)
+
+
+def _sweep(rule, *arguments):
+    for i, j in np.ndindex(_SIDE, _SIDE):
+        rule(i, j, *arguments)
+
+
 @wz.jit
 def _on_host(rule, out, p, q, t):
     for i in range(_SIDE):
@@ -181,6 +207,7 @@ def _formula(p, q):
 _NUMPY = {"xp": np, "launch": _in_cpython, "on_host": _in_cpython, "fused": _formula}
 _WOOTZ = {"xp": wz, "on_host": _on_host, "fused": wz.fuse(_formula)}
 _WOOTZ["launch"] = functools.partial(_kernel, grid=_SIDE)
+_NUMPY["sweep"], _WOOTZ["sweep"] = _sweep, functools.partial(_stencil, grid=(_SIDE, _SIDE))
 _CONSTANTS = {
     "k": np.cos(np.arange(_SIDE**2)).reshape(_SIDE, _SIDE),
     "picks": np.array([2, 0, 2, 3]),
@@ -248,7 +275,10 @@ def _one_call(source, seed, device, rng, writer):
         return not np.abs(found - expected).max() <= tolerance * (1 + np.abs(expected).max())
 
     # NumPy means to copy an overlapping right side first, but forgets for one axis of another step.
-    rules, copying = {f.__name__: f for f in _RULES}, re.sub(r"\] = (.*)", r"] = 1 * (\1)", source)
+    rules, copying = (
+        {f.__name__: f for f in (*_RULES, *_STENCILS)},
+        re.sub(r"\] = (.*)", r"] = 1 * (\1)", source),
+    )
     in_numpy = wz.from_source(copying, rules | _NUMPY | _CONSTANTS)
     constants = {name: ours(x) for name, x in _CONSTANTS.items()}
     in_wootz = wz.from_source(source, rules | _WOOTZ | constants)
@@ -261,7 +291,8 @@ def _one_call(source, seed, device, rng, writer):
         return None  # It is chaotic, or too near a jump, for differences to tell.
     value = in_numpy(ended := captured.copy(), *[x.copy() for x in point])
     state, given = ours(captured), tuple(map(ours, point))
-    found = derive(lambda *xs: in_wootz(state, *xs), given, tuple(map(ours, direction)), memory)
+    with out_of_place_at_once(moves=seed % 4 == 1) if seed % 2 else contextlib.nullcontext():
+        found = derive(lambda *xs: in_wootz(state, *xs), given, tuple(map(ours, direction)), memory)
     for what, own, right in (
         ("value", found[:1], value),
         ("captured array", [state], ended.ravel()),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,7 +113,9 @@ def _outline(x: Any) -> object:
 def _static(x: Any) -> object:
     if isinstance(x, tuple):
         return type(x), *map(_static, x)
-    return (type(x), x) if isinstance(x, int | float | str) else id(x)
+    if isinstance(x, float):
+        return type(x), x.hex()  # The two zeros differ.
+    return (type(x), x) if isinstance(x, int | str) else id(x)
 
 
 class _Launch(Operation):
@@ -186,15 +188,25 @@ class _Launch(Operation):
         return Derivatives(self.kernel, self.call, self.duals, self.writes, has_second)
 
 
+class _Known(NamedTuple):
+    """A launch that a trace has met. Its `effects` hold the objects of its key."""
+
+    launch: _Launch
+    guards: Observations
+    effects: _Effects
+
+
 @handles(Launcher.enter)
 def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords: Any) -> Any:
-    key = _key_of(trace, launcher, arguments, keywords)
-    if known := trace.launches.get(key):
-        launch, guards, padding = known
-        if guards.hold():
-            return trace.outside(launch.note, trace, arguments + padding)
+    plain_key = _key_of(trace, launcher, arguments, keywords)
+    if (known := trace.launches.get(plain_key)) and known.guards.hold():
+        return trace.outside(known.launch.note, trace, arguments)
     call = FlatCall(launcher, arguments, keywords)
     leaves, call.leaves = call.leaves, []
+    if key := _key_of(trace, launcher, leaves, call.fixed, _outline):
+        key = key, call.names, trees.outline(call.skeleton), *map(_static, call.consts.values())
+    if (known := trace.launches.get(key)) and known.guards.hold():
+        return trace.outside(known.launch.note, trace, leaves)
     if isinstance(launcher, DerivativeLauncher):
         return _of_derivative(trace, launcher, call, leaves)
     if not any(trace.cell_of(x) for x in leaves) and not trace.has_shared:
@@ -232,12 +244,10 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
         launch.reads = range(len(leaves))
     if any(roles):
         _join(trace, launch, leaves)
-        has_only_constants = (
-            len(call.consts) == len(call.names)
-            and min(call.consts, default=call.count) >= call.count
-        )
-        if key and has_only_constants and not (numbers or launch.joined):
-            trace.launches[key] = launch, Observations(effects.guards), (None,) * len(call.names)
+        if key and not (numbers or launch.joined or call.twins or foreign):
+            is_plain = plain_key and not (call.names or call.consts)
+            known = _Known(launch, Observations(effects.guards), effects)
+            trace.launches[plain_key if is_plain else key] = known
         if not (
             trace.outer or numbers or leaves[roles.index(True)].device.name == "python"
         ) and are_plain(leaves):
@@ -251,9 +261,15 @@ def _enter(trace: Trace, launcher: Launcher[Any], /, *arguments: Any, **keywords
 
 
 def _key_of(
-    trace: Trace, launcher: Launcher[Any], arguments: Sequence[Any], keywords: dict[str, Any]
+    trace: Trace,
+    launcher: Launcher[Any],
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    other: Callable[[Any], object] | None = None,
 ) -> Hashable:
-    """Equal for launches that one `_Launch` serves, as a loop's are; `None` if it is not plain."""
+    """Equal for launches that one `_Launch` serves, as a loop's are. It is `None` unless all the
+    arguments are numbers and arrays that are apart, or are not arrays and have a key from `other`.
+    """
     key: list[Any] = [launcher, *keywords.items()]
     buffers = []
     for x in arguments:
@@ -265,6 +281,8 @@ def _key_of(
             buffers.append(x._buffer)
         elif type(x) in FLAT:
             key.append(type(x))
+        elif other and not is_array(x):
+            key.append(other(x))
         else:
             return None
     for value in keywords.values():

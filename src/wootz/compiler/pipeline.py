@@ -22,6 +22,7 @@ from wootz.ir.core import Effect, Function, Geometry, Role
 from wootz.ir.derivatives import REQUESTS
 from wootz.ir.tiles import has_tiles
 from wootz.passes.accesses.align import align_accesses
+from wootz.passes.accesses.if_conversion import convert_reads
 from wootz.passes.accesses.offsets import separate_offsets
 from wootz.passes.accesses.periodic import hide_periodic_indices
 from wootz.passes.accesses.prefetch import ONE_PASS, SEVERAL_PASSES, insert_prefetches
@@ -245,6 +246,11 @@ LOWERING: tuple[Step, ...] = (
     # Loops and checks are easiest to weigh as they are, and before speculation doubles them.
     Decision(decisions.weigh_for_workers, when=on_workers),
     Pass(split_interior, when=lambda c: c.function.having(Role.PHASE), cleans=True),
+    Pass(
+        convert_reads,
+        when=lambda c: c.function.having(Role.PHASE) and c.target.has_few_predicates,
+        cleans=True,
+    ),
     Pass(
         remove_redundant_loads,
         when=lambda c: speculates(c) and narrows(c) and c.function.effects & Effect.FAULTS,

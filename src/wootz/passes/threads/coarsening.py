@@ -10,7 +10,7 @@ from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of
 from wootz.ir.analyses.pointers import ACCESSES
 from wootz.ir.analyses.uniformity import Uniformity
-from wootz.ir.core import Function, Geometry, Op, Region, Value
+from wootz.ir.core import Function, Geometry, Op, Region, Role, Value
 from wootz.ir.types import Space, dtype_of, is_integer, pointer_of
 from wootz.passes.accesses.widen import PACKED, WIDEST, place_of
 from wootz.passes.threads.interior import Interior, interior_of
@@ -23,9 +23,14 @@ _MOST_WORK = 160
 def lanes_for_wide_access(function: Function, geometry: Geometry) -> int:
     """So many that a thread moves 16 aligned bytes at a time.
 
-    That pays where a kernel is bound by memory and every access is consecutive or uniform.
+    That pays where a kernel is bound by memory and every access is consecutive or uniform. A
+    stencil's reverse has loads enough in flight, and would lose by the masks at its edges.
     """
-    if geometry.group_size or not _may_coarsen(function.body, geometry):
+    if (
+        geometry.group_size
+        or function.having(Role.PHASE)
+        or not _may_coarsen(function.body, geometry)
+    ):
         return 1
     strides, sizes = Uniformity.along_last_axis(function.body, geometry.rank), []
     assumed = {op.operands[0]: op.attributes for op in function.body.ops if op.kind is ops.assume}
