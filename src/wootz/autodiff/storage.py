@@ -119,9 +119,9 @@ class Storage:
                 moves = moves and cell.size > cells.LARGEST_IN_SLAB and _is_alone(x, forms[k], cell)
         if not kept:
             return None
-        key = moves and not (watching.watchers and watching.is_recording()), *kept
-        if key not in self._chosen:
-            self._chosen[key] = self._keeping(values, tuple(kept), moves=key[0])
+        moves = moves and not (watching.watchers and watching.is_recording())
+        if (key := (moves, *kept)) not in self._chosen:
+            self._chosen[key] = self._keeping(values, tuple(kept), moves=moves)
         if not (code := self._chosen[key]) or (code.depends_on_numbers and not code.suits(values)):
             return None
         given = list(values)
