@@ -184,11 +184,8 @@ def _fused(setup: RowsSetup, place: Chunk, functions: object, *values: lines.Alo
             # With no branch around a pass, the next can use what it has computed.
             if whole or (width > 1 and not stores) or first < length:
                 for k, items in enumerate(run):
-                    yield (
-                        (start if width > 1 else first) + k,
-                        items,
-                        whole or width == 1 or start + k >= first,
-                    )
+                    j = start + k if width > 1 else first
+                    yield j, items, whole or width == 1 or j >= first
         if not held:
             for first in range(place.member * width, length, team * width):
                 _, start, run = read(first, width > 1)

@@ -43,7 +43,8 @@ def choose_group_size(function: Function, hardware: Hardware) -> int:
         size = max((math.prod(shape_of(t)) * dtype_of(t).itemsize for t in loaded), default=0)
         wanted = max(largest // 64, size // (4 * WIDEST), 64)
     else:
-        wanted = max(min(largest // 8, 256), largest // 32, 64)
+        each, least = (16, WARP) if hardware.unaligned else (8, 64)  # Each run tests its edges.
+        wanted = max(min(largest // each, 256), largest // 32, least)
     return min(ceil_power(wanted), 1024)
 
 
