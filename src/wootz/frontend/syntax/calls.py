@@ -95,7 +95,8 @@ class Interpreter(Forecaster):
                 return Fault(callee, arguments, keywords)
             case type() if objects.can_construct(callee):
                 return objects.construct(self, callee, arguments, keywords)
-        if method := objects.special_method(self, callee, "__call__"):
+        is_kernel = getattr(type(callee), "is_kernel", False)
+        if not is_kernel and (method := objects.special_method(self, callee, "__call__")):
             return self.call(method, *arguments, **keywords)
         self.fail(*_refusal(callee, "compiled function" if self.host else "kernel"))
 
