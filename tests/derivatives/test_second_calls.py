@@ -50,7 +50,7 @@ def test_chains_are_fused_both_ways(memory):
     gradient(x)
     with wz.record() as work:
         gradient(x)
-    assert len(work) <= 5  # One by one, they are 33.
+    assert len(work) <= 5
 
 
 @ways
@@ -71,6 +71,16 @@ def test_captures_shapes_and_branches_may_change(memory):
     weights = x
     assert gradient(x, on).tolist() == [3, 24] and gradient(x[::-1], on).tolist() == [12, 6]
     assert gradient(x, {"powers": False}).tolist() == [1, 1] and gradient(x[1:], on).tolist() == [1]
+
+
+@pytest.mark.parametrize("decorator", [lambda f: f, wz.jit])
+def test_large_products_of_numpys_arrays_come_back_as_numpys(decorator):
+    gradient = wz.value_and_grad(decorator(lambda w, x: np.sum((x @ w) ** 2)))
+    for w, x in np.random.default_rng(0).normal(size=(2, 2, 70, 70)):
+        value, found = gradient(w, x)
+        assert type(found) is np.ndarray and isinstance(value, float)
+        np.testing.assert_allclose(value, np.sum((x @ w) ** 2))
+        np.testing.assert_allclose(found, 2 * x.T @ x @ w)
 
 
 def test_a_branch_on_data_is_taken_anew():

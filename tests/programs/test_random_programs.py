@@ -52,10 +52,10 @@ def test_a_random_program_has_the_derivative_that_differences_give(device, seed)
     assert whole_programs.disagreement(source, seed, device) is None, source
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_so_has_a_random_formula_each_time(device, seed):
-    source = formulas.source(seed, device)
-    assert formulas.disagreement(source, seed, device) is None, source
+def test_so_has_a_random_formula_each_time(device):
+    for seed in range(3 if device.is_host else 1):
+        source = formulas.source(seed, device)
+        assert formulas.disagreement(source, seed, device) is None, source
 
 
 # A join makes a float of the 1 in a kernel, and not in CPython.

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import dis
 import functools
+import math
 from collections.abc import Callable, Hashable
 from copy import deepcopy
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,12 +34,12 @@ from wootz.runtime.base import Device
 
 Differentiable = Callable[..., Any]
 
-_MAX_CAPTURES = 1 << 12
-_SCALAR_NAMES = ("batch", "math", "vec", "mat", "load", "local_array")
+_MAX_CAPTURES = _LARGE = 1 << 12
+_SCALAR_NAMES = ("batch", "vec", "mat", "load", "local_array")
 _PRODUCTS = ("@", "matmul", "dot", "einsum")
 _PASSABLE = Array, np.ndarray, float, int, complex, np.generic, str, type(None), np.dtype
 _refused: dict[Hashable, bool] = {}
-_are_scalar: dict[CodeType, bool] = {}
+_styles: dict[CodeType, _Style] = {}
 
 
 def derive(
@@ -49,6 +50,12 @@ def derive(
         return host.run(call, *arguments, *keywords.values())
 
     given, is_bounded = (*arguments, *keywords.values()), memory is not None
+    plain = f._function if isinstance(f, host.HostFunction) else f
+    if not (is_bounded or keywords or fusions) and _has_large_products(plain, trees.leaves(given)):
+        from wootz.autodiff import transforms
+
+        if found := transforms.staged(plain, options, arguments):
+            return found
     first = None if is_bounded and _is_program(f, trees.leaves(given)) else compiled
     return _either(f, given, first, "derive", (*options, memory), arguments, keywords)
 
@@ -132,27 +139,42 @@ def _is_for_host(f: Differentiable, devices: list[Device]) -> bool:
     f = _wrapped(f)
     if not isinstance(f, FunctionType):
         return isinstance(f, host.HostFunction)
-    if (known := _are_scalar.get(f.__code__)) is None:
-        remember(_are_scalar, f.__code__, known := _is_scalar(f))
-    return known
+    return _style_of(f).is_scalar
 
 
-def _is_scalar(f: FunctionType) -> bool:
-    """Whether it seems to work on elements, one at a time. A wrong guess costs only time."""
-    names = set(names_in(f.__code__))
-    if not names.isdisjoint(_SCALAR_NAMES):
-        return True
-    steps = dis.get_instructions(f.__code__)
-    if "range" not in names or not any(
-        "SUBSCR" in own.opname or own.argrepr == "[]" for own in steps
-    ):
-        return False
-    helpers = [
-        x.__code__ for x in reached([f], _MAX_CAPTURES) if type(x) is FunctionType and is_users(x)
-    ]
-    return not any(
-        own.argrepr in _PRODUCTS for code in helpers for own in dis.get_instructions(code)
-    )
+class _Style(NamedTuple):
+    """What a function seems to do: work on elements one at a time, or multiply whole arrays."""
+
+    is_scalar: bool
+    has_products: bool
+
+
+def _style_of(f: FunctionType) -> _Style:
+    if not (style := _styles.get(f.__code__)):
+        remember(_styles, f.__code__, style := _guessed_style(f))
+    return style
+
+
+def _guessed_style(f: FunctionType) -> _Style:
+    helpers = [x for x in reached([f], _MAX_CAPTURES) if type(x) is FunctionType and is_users(x)]
+    own, every = _words_in([f]), _words_in(helpers)
+    has_products = not every.isdisjoint(_PRODUCTS) and every.isdisjoint(_SCALAR_NAMES)
+    is_whole = "@" in own or (has_products and "math" not in every)
+    loops = {"range", "[]"} <= own and not is_whole
+    return _Style(loops or not own.isdisjoint(("math", *_SCALAR_NAMES)), has_products)
+
+
+def _words_in(functions: list[FunctionType]) -> set[str]:
+    """Their names, with "@" and "[]" for those operators."""
+    steps = [step for f in functions for step in dis.get_instructions(f)]
+    operators = {"[]" if "SUBSCR" in step.opname else step.argrepr for step in steps} & {"@", "[]"}
+    return operators.union(*(names_in(f.__code__) for f in functions))
+
+
+def _has_large_products(f: object, leaves: list[Any]) -> bool:
+    """Those are faster as array operations than in compiled code."""
+    is_large = any(getattr(x, "ndim", 0) > 1 and math.prod(x.shape) >= _LARGE for x in leaves)
+    return is_large and type(f) is FunctionType and _style_of(f).has_products
 
 
 def _is_program(f: Differentiable, leaves: list[Any]) -> bool:

@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.elementwise import Ufunc
-from wootz.array.mapping import is_number
 from wootz.autodiff.operations import Pullback
 from wootz.autodiff.trace import Trace
 from wootz.language.elementwise import where
@@ -34,7 +35,7 @@ def is_root(ufunc: Ufunc, operands: Sequence[Any]) -> bool:
     if ufunc.name != "pow":
         return ufunc.name in _ROOTS
     exponent = (*operands, *ufunc.constants)[1]
-    return is_number(exponent) and bool(0 < exponent.real < 1)
+    return isinstance(exponent, float | np.floating) and bool(0 < exponent < 1)
 
 
 def never_flat(ufunc: Ufunc, pull: Pullback, steep: tuple[int, ...]) -> Pullback:

@@ -13,8 +13,10 @@ from collections.abc import Callable, Hashable, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from wootz.array.core import Array
-from wootz.array.creation import filled, imported
+from wootz.array.creation import asarray, filled, imported
 from wootz.array.elementwise import gathered
 from wootz.array.fusion.purity import Purity, Transparent, key_of
 from wootz.array.layouts import Iota
@@ -99,7 +101,7 @@ class _Staging(Graph):
             return x
         if isinstance(x._buffer, Variable):
             return x if x.dtype is x._buffer.form.dtype else self.outside()
-        return self.constants.setdefault(x._words, (x, Variable(form_of(x)).array))[1]
+        return self.constants.setdefault(x._words, (x, _blank(x)))[1]
 
 
 def _is_pattern(operands: Sequence[object]) -> bool:
@@ -113,47 +115,38 @@ class _StagedGradient:
     def __init__(
         self, f: FunctionType, arguments: list[Any], positions: Sequence[int], has_aux: bool
     ) -> None:
-        given = trees.mapped(
-            lambda x: Variable(form_of(x)).array if type(x) is Array else x, arguments
-        )
-        leaves, primals = trees.leaves(given), trees.leaves([given[k] for k in positions])
+        given = trees.mapped(_blank, arguments)
+        inputs, primals = _arrays_in(given), trees.leaves([given[k] for k in positions])
+        _require(all(type(x) is Array and x.dtype.is_float and x._is_packed for x in primals))
         for x in primals:
-            if not (type(x) is Array and x.dtype.is_float and x._is_packed and x.size):
-                raise _CannotStage
             variable_of(x).is_active = True
-        graph, before = _Staging(primals[0].device), _key(given, [])
+        graph, before = _Staging(primals[0].device), _identities(given)
         with graph:
             result = f(*given)
-            if _key(result, []) is None or (
-                has_aux and not (type(result) is tuple and len(result) == 2)
-            ):
-                raise _CannotStage
-            results = _apart([graph.symbol(x) for x in trees.leaves(result) if type(x) is Array])
+            _require(
+                _key(result, []) is not None and np.ndarray not in map(type, trees.leaves(result))
+            )
+            results = _apart(list(map(graph.symbol, _arrays_in(result))))
+        _require(not has_aux or (type(result) is tuple and len(result) == 2))
         output = result[0] if has_aux else result
-        is_changed = _key(given, []) != before or list(map(id, trees.leaves(given))) != list(
-            map(id, leaves)
-        )
-        is_large = sum(value.form.nbytes for value in graph.values) > _MAX_BYTES
-        if graph.is_spoilt or is_changed or is_large or type(output) is not Array:
-            raise _CannotStage
-        if output.shape or not output.dtype.is_float:
-            raise _CannotStage
-        seed = Variable(form_of(output)).array
-        forward, found = graph.values, graph.reverse({variable_of(results[0]): seed}, primals)
+        _require(type(output) is Array and not output.shape and output.dtype.is_float)
+        _require(not graph.is_spoilt and _identities(given) == before)
+        _require(sum(value.form.nbytes for value in graph.values) <= _MAX_BYTES)
+
+        forward, outputs = graph.values, list(map(variable_of, results))
+        found = graph.reverse({outputs[0]: (seed := _blank(outputs[0].array))}, primals)
         with graph:
             gradients = _apart(
                 [found[k] if k in found else _zeros(x) for k, x in enumerate(primals)]
             )
-        fuses, outputs = is_worth_fusing(forward), list(map(variable_of, results))
+        fuses = is_worth_fusing(forward)
         kept = clusters.residuals(forward, outputs, graph.values, gradients, fuses)
         made = results + [v.array for v in forward if v in kept and v not in outputs]
-        inputs = [x for x in leaves if type(x) is Array] + [
-            own for _, own in graph.constants.values()
-        ]
+        inputs += [own for _, own in graph.constants.values()]
         self._forward = clusters.plan(inputs, forward, made, fuses)
         self._backward = clusters.plan([*inputs, *made, seed], graph.values, gradients, fuses)
         self._constants = [x for x, _ in graph.constants.values()]
-        self._one = filled(None, (), 1, output.dtype, output.device)
+        self._one = filled(seed, None, 1, None)
         self._result = trees.mapped(lambda x: Array if type(x) is Array else x, result)
         self._primals = trees.skeleton(tuple([given[k] for k in positions]))
 
@@ -163,6 +156,24 @@ class _StagedGradient:
         gradients, results = self._backward.run([*inputs, *made, self._one]), iter(made)
         result = trees.mapped(lambda x: next(results) if x is Array else x, self._result)
         return result, trees.refilled(self._primals, gradients)
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise _CannotStage
+
+
+def _blank(x: Any) -> Any:
+    return Variable(form_of(x)).array if type(x) is Array else x
+
+
+def _arrays_in(tree: Any) -> list[Array]:
+    return [x for x in trees.leaves(tree) if type(x) is Array]
+
+
+def _identities(tree: Any) -> object:
+    """This changes if a list or dict in it does."""
+    return _key(tree, []), list(map(id, _arrays_in(tree)))
 
 
 def _zeros(like: Array) -> Array:
@@ -181,11 +192,14 @@ def _apart(arrays: list[Array]) -> list[Array]:
     return list(found.values())
 
 
-def _key(tree: Any, arrays: list[Array]) -> Hashable:
-    """All of `tree` but the elements of its arrays, which are added to `arrays`; or `None`."""
+def _key(tree: Any, arrays: list[Any]) -> Hashable:
+    """All of `tree` but NumPy's arrays and the elements of ours, which go to `arrays`."""
     if type(tree) is Array:
         arrays.append(tree)
         return tree._form
+    if type(tree) is np.ndarray:
+        arrays.append(tree)
+        return np.ndarray
     if type(tree) in (list, tuple):
         keys = [type(tree), *[_key(x, arrays) for x in tree]]
     elif type(tree) is dict:
@@ -223,11 +237,39 @@ def _may_try(code: CodeType) -> bool:
     return True
 
 
+def _of_numpys(
+    f: FunctionType,
+    arguments: Sequence[Any],
+    positions: Sequence[int],
+    has_aux: bool,
+    arrays: list[Any],
+) -> tuple[Any, Any] | None:
+    """What is given as NumPy's comes back so."""
+    device = next((x.device for x in arrays if type(x) is Array), "cpu")
+    primals = tuple([arguments[k] for k in positions])
+    is_on_host = Array not in map(type, trees.leaves(primals))
+    if (has_aux and not is_on_host) or any(x.dtype.kind not in "biuf" for x in arrays):
+        return None
+    ours = trees.mapped(
+        lambda x: asarray(x, device=device) if type(x) is np.ndarray else x, arguments
+    )
+    if not (found := staged_gradient(f, ours, positions, has_aux)):
+        return None
+
+    def as_numpys(x: Any) -> Any:
+        return np.asarray(x)[()] if type(x) is Array else x
+
+    gradients = trees.mapped(
+        lambda x, own: as_numpys(own) if type(x) is np.ndarray else own, primals, found[1]
+    )
+    return trees.mapped(as_numpys, found[0]) if is_on_host else found[0], gradients
+
+
 def staged_gradient(
     f: Any, arguments: Sequence[Any], positions: Sequence[int], has_aux: bool
 ) -> tuple[Any, Any] | None:
     """`f(*arguments)` and its gradients by those at `positions`, unless that needs a trace."""
-    arrays: list[Array] = []
+    arrays: list[Any] = []
     f = f.__wrapped__ if isinstance(f, Transparent) else f
     if type(f) is not FunctionType or (outline := _key(arguments, arrays)) is None:
         return None
@@ -239,6 +281,10 @@ def staged_gradient(
     if not stages.purity.is_pure or len(set(map(id, arrays))) < len(arrays):
         return None
     if (key := (outline, has_aux, *positions)) not in stages.known:
+        if np.ndarray in map(type, arrays):
+            if not (results := _of_numpys(f, arguments, positions, has_aux, arrays)):
+                remember(stages.known, key, None, 2 * _TRIES)
+            return results
         if not _may_try(f.__code__):
             return None
         try:

@@ -169,10 +169,10 @@ def _like(given: Any, form: Form, what: str) -> Array:
     return array
 
 
-def derive(f: Differentiable, options: Any, arguments: Any, keywords: Any, device: Device) -> Any:
-    argnums, has_aux, is_gradient, memory = options
-    is_one = not isinstance(argnums, Sequence)
-    positions = [operator.index(k) for k in ([argnums] if is_one else argnums)]
+def _positions(argnums: Any, arguments: Sequence[Any]) -> list[int]:
+    positions = [
+        operator.index(k) for k in (argnums if isinstance(argnums, Sequence) else [argnums])
+    ]
     if not all(-len(arguments) <= k < len(arguments) for k in positions):
         raise TypeError(
             f"`argnums` is {argnums}, but {len(arguments)} arguments are passed by position"
@@ -180,14 +180,31 @@ def derive(f: Differentiable, options: Any, arguments: Any, keywords: Any, devic
     positions = [k % len(arguments) for k in positions]
     if len(set(positions)) < len(positions):
         raise TypeError("`argnums` names an argument twice")
+    return positions
+
+
+def staged(f: Differentiable, options: Any, arguments: Sequence[Any]) -> tuple[Any, Any] | None:
+    """What `derive` gives, if `staging.py` can do without a trace."""
+    argnums, has_aux, is_gradient, *_ = options
+    if not is_gradient or open_tracer():
+        return None
+    try:
+        positions = _positions(argnums, arguments)
+    except TypeError:  # Whoever differentiates it will say so.
+        return None
+    found = staged_gradient(f, arguments, positions, has_aux)
+    return found and (found[0], found[1] if isinstance(argnums, Sequence) else found[1][0])
+
+
+def derive(f: Differentiable, options: Any, arguments: Any, keywords: Any, device: Device) -> Any:
+    argnums, has_aux, is_gradient, memory = options
+    if memory is None and not keywords and (found := staged(f, options, arguments)):
+        return found
+    is_one, positions = not isinstance(argnums, Sequence), _positions(argnums, arguments)
     primals = [arguments[k] for k in positions]
     for x in primals:
         if getattr(getattr(x, "dtype", None), "kind", "f") in "biu":
             raise TypeError(f"only floats have derivatives, but an argument is of {x.dtype}")
-
-    is_plain = is_gradient and memory is None and not (keywords or open_tracer())
-    if is_plain and (staged := staged_gradient(f, arguments, positions, has_aux)):
-        return staged[0], staged[1][0] if is_one else staged[1]
 
     def call(*chosen: Any) -> Any:
         changed = dict(enumerate(arguments)) | dict(zip(positions, chosen, strict=True))
@@ -195,8 +212,8 @@ def derive(f: Differentiable, options: Any, arguments: Any, keywords: Any, devic
 
     run = _Run(call, primals, device, has_aux=has_aux, memory=memory, is_kept=not is_gradient)
     if is_gradient:
-        found = run.as_given(run.pull([_one(run.output)]))
-        return run.result, found[0] if is_one else found
+        gradients = run.as_given(run.pull([_one(run.output)]))
+        return run.result, gradients[0] if is_one else gradients
     outputs = trees.leaves(run.output)
     if any(place and place.dtype.kind == "c" for place in run.outputs):
         refuse("the result to differentiate must be made of real floats", "take its parts")

@@ -23,6 +23,7 @@ from wootz.language import datatypes, derivatives, loops, matrices, threads
 from wootz.language.generic import Generic
 from wootz.launch.guarded import Guarded
 from wootz.numpy import axes
+from wootz.numpy.catalogue import FUNCTIONS
 from wootz.operands import ScalarFunction
 from wootz.provenance import HOST_ONLY, is_foreign, is_ours
 from wootz.runtime.base import Device
@@ -31,7 +32,8 @@ _PURE = {
     *np.sctypeDict.values(),
     *(abs, all, any, bool, complex, divmod, enumerate, float, int, isinstance, len, list, max, min),
     *(dict, map, pow, range, reversed, round, slice, sorted, sum, tuple, zip),
-    *(np.arange, np.eye, np.full, np.ones, np.tri, np.tril, np.triu, np.zeros),
+    *(getattr(np, name) for name in FUNCTIONS if hasattr(np, name)),
+    *(np.tri, np.where, np.clip),
     *(function for function in vars(math).values() if callable(function)),
     *(creation.asarray, creation.from_dlpack, inspection.can_cast, inspection.result_type),
     axes.broadcast_shapes,
