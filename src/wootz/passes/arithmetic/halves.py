@@ -1,7 +1,8 @@
 """Float narrowing: does in float16 what was widened to float32 only to be rounded again.
 
 A float32 has more than twice the bits of a float16, so a sum or product that is rounded to both in
-turn is as if rounded once (Figueroa, "When is double rounding innocuous?", 1995).
+turn is as if rounded once (Figueroa, "When is double rounding innocuous?", 1995). Metal's
+specification would let subnormal halves flush, but Mesa's driver has Apple's GPUs keeping them.
 
 Converting an integer is slow. But the float16s from 1024 to 2047 have their distance from 1024 as
 their low bits, so a small one takes only an `or` and a subtraction, which absorbs a zero point.

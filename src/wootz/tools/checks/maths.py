@@ -82,9 +82,10 @@ def check_a_shared_divisor(device: wz.Device) -> None:
 
 
 def check_halves(device: wz.Device) -> None:
-    """Each operation rounds once, and a small field becomes a half by its bits."""
+    """Each operation rounds once, subnormals too, and a small field becomes a half by its bits."""
     rng = np.random.default_rng(0)
     a, b = rng.uniform(1, 9, (2, 200)).astype(np.float16)
+    a[::2] *= 2.0**-20
     words, out = rng.integers(1 << 32, size=200, dtype=np.uint32), np.zeros((200, 10), np.float16)
     halves(a, b, words, out, grid=len(a), device=device)
     nibbles = words[:, None] >> 4 * np.arange(8) & 15
