@@ -24,7 +24,7 @@ def shifted(u, v):
     v[i + 1, j + 1] = total
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 2, 107])
 def test_random_stencils(device, seed):
     stencils.check(seed, device)
 

@@ -183,9 +183,14 @@ class _Renamer:
         return Renamed(renamed, modes, self.shift, [*phases.reaches(), *reaches])
 
     def first(self, finals: Sequence[FinalStore]) -> None:
-        """Every load comes before these stores, so a GPU waits for memory just once."""
-        b, phases = self.b, self.phases
-        stores = list(map(self.gathered, phases.targets))
+        """The loads come before the stores, so a GPU waits for memory just once. But two targets
+        in one array may be one element.
+        """
+        b, phases, stores = self.b, self.phases, []
+        for number, target in enumerate(phases.targets, 1):
+            stores.append(self.gathered(target))
+            if any(later.array is target.array for later in phases.targets[number:]):
+                self.store([stores.pop()])
         zeros = [array for array, mode in self.modes.items() if mode is Mode.FILLED]
         copier = _Main(b, phases.position(self.shift), phases.sites, zeros)
         results = [v for has_changed, op in finals for v in (has_changed, *op.operands[1:])]
