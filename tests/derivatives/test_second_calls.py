@@ -178,6 +178,17 @@ def test_a_bad_index_names_its_line_in_a_later_call(memory):
     assert "f" in [entry.name for entry in error.traceback]
 
 
+def test_the_fault_of_an_earlier_launch_is_not_lost():
+    @wz.kernel
+    def overrun(x):
+        x[wz.index() + 7] = 0
+
+    gradient, x, picks = wz.grad(lambda x, picks: x[picks].sum()), on_cpu(1.0), on_cpu(0)
+    overrun(x, grid=1)
+    with pytest.raises(IndexError, match="index 7"):
+        gradient(x, picks).tolist()
+
+
 def test_a_pullback_of_fused_work_has_derivatives():
     def f(x):
         for _ in range(4):

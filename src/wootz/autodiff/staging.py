@@ -297,5 +297,9 @@ def staged_gradient(
     _credit[f.__code__] = min(_credit.get(f.__code__, 0) + 1, _TRIES * _HITS_FOR_A_TRY)
     try:
         return staged.run(arrays)
-    except IndexError:  # The trace names the line.
-        return None
+    except IndexError:
+        try:
+            staged.run(arrays)
+        except IndexError:  # It is the function's own, and a trace names its line.
+            return None
+        raise
