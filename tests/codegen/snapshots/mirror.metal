@@ -19,6 +19,6 @@ void mirror_(
     int t_ = position.x;
     tile_[t_] = half(x_[t1]);
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    float t2 = simd_sum(float(tile_[0 - t_ + 63]));
+    float t2 = simd_sum(float(tile_[63 - t_]));
     y_[t1] = t2;
 }

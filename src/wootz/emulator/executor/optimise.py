@@ -47,13 +47,21 @@ def optimise(flat: Flat) -> Flat:
 
 
 def _keep_vector_loads(text: str) -> str:
-    """LLVM would split one whose elements are used singly, for its back end to join again."""
+    """LLVM would split one whose elements are used singly, for its back end to join again.
+
+    It does not look through a `freeze`, which costs nothing.
+    """
     casts = set(re.findall(rf"(%{NAME}) = addrspacecast", text))
 
     def kept(found: re.Match[str]) -> str:
-        return f"= load volatile {found[1]}" if found[2] or found[3] in casts else found[0]
+        result, load, type, space, pointer = found.groups()
+        if not (space or pointer in casts):
+            return found[0]
+        whole = f"%whole.{result[1:]}"
+        return f"  {whole} = {load}\n  {result} = freeze {type} {whole}"
 
-    return re.sub(rf"= load (<\d+ x \w+>, ptr (addrspace\([13]\) )?(%{NAME})?)", kept, text)
+    vector = rf"  (%{NAME}) = (load (<\d+ x \w+>), ptr (addrspace\([13]\) )?(%{NAME})?.*)"
+    return re.sub(vector, kept, text)
 
 
 def _declaration(found: re.Match[str]) -> str:
