@@ -35,9 +35,10 @@ from wootz.numpy import linalg as matrices
 from wootz.numpy import products as multiplying
 from wootz.numpy.axes import other_axes, sizes_of
 from wootz.numpy.dispatch import Shape, body_of
+from wootz.numpy.fft import fitted
 from wootz.numpy.indexing import take_along_axis
 from wootz.numpy.joining import concat
-from wootz.numpy.primitives import Places, full
+from wootz.numpy.primitives import Places
 from wootz.numpy.reducers import widened
 from wootz.numpy.shapes import moveaxis, permuted
 
@@ -299,17 +300,11 @@ def _cholesky(trace: Trace, x: Array, upper: bool) -> Any:
 # Fourier transforms
 
 
-def _resized(x: Array, length: int) -> Any:
-    if length <= x.shape[-1]:
-        return x[..., :length]
-    return concat((x, full(x, (*x.shape[:-1], length - x.shape[-1]), 0, None)), -1)
-
-
 def _transform(function: Callable[..., Array], adjoint: Callable[..., Any]) -> None:
     @handles(function)
     def handle(trace: Trace, x: Array, size: int, scale: float, *rest: bool) -> Any:
         def pull(_: list[int], gradient: Array, x: Any, *unused: Any) -> list[Any]:
-            return [_resized(adjoint(gradient, size, scale, *rest), x.shape[-1])]
+            return [fitted(adjoint(gradient, size, scale, *rest), x.shape[-1])]
 
         return trace.apply(Pure(function, pull), x, size, scale, *rest)
 

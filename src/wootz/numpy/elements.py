@@ -10,8 +10,6 @@ from wootz.numpy.dispatch import DTypeLike, array_function, compile_time
 from wootz.numpy.primitives import named_type
 from wootz.operands import N, Output, T, Tensor
 
-_KINDS = "buifc"
-
 
 def cast(x: T, dtype: DType) -> T:
     """`x` as `dtype`: itself if it is, so that a weak vector stays weak."""
@@ -29,10 +27,14 @@ def squared_magnitude(z: N) -> N:
     return z.real * z.real + z.imag * z.imag if z.dtype.kind == "c" else z * z
 
 
+def is_castable(source: DType, target: DType) -> bool:
+    """NumPy's rule for `out=`: a result may lose precision, but not its kind."""
+    return "buifc".index(source.kind) <= "buifc".index(target.kind)
+
+
 @compile_time("an element type")
 def require_castable(source: DType, target: DType) -> None:
-    """NumPy's rule for `out=`: a result may lose precision, but not its kind."""
-    if _KINDS.index(source.kind) > _KINDS.index(target.kind):
+    if not is_castable(source, target):
         raise TypeError(
             f"cannot cast the result from {source} to {target} with casting rule 'same_kind'"
         )

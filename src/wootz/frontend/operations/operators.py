@@ -39,7 +39,7 @@ from wootz.frontend.values import (
 from wootz.ir import ops
 from wootz.ir.core import Value, constant
 from wootz.language import iterables
-from wootz.numpy import products
+from wootz.numpy import elements, products
 
 
 class Operator(NamedTuple):
@@ -149,7 +149,7 @@ def augmented(cx: Context, op: Operator, a: Object, b: Object) -> Object:
     if (host := cx.host_for(a := cx.in_memory(a))) and isinstance(a, View):
         result = binary(cx, op, a, b)
         dtype = expect(objects.attribute(cx, result, "dtype"), DType)
-        if "buifc".index(dtype.kind) > "buifc".index(a.dtype.kind):
+        if not elements.is_castable(dtype, a.dtype):
             cx.fail(
                 f"`{op.symbol}=` would put {dtype} in {describe(a)}", "assign to `[:]` to convert"
             )
