@@ -133,6 +133,10 @@ def _clashes(target: Array, operand: object) -> bool:
         if operand is target or not view.overlap(target, operand):
             return False
         return operand._words[16:] != target._words[16:] or operand.itemsize != target.itemsize
+    if type(operand) is tuple:
+        return any(_clashes(target, x if type(x) in (int, tuple) else Ref(x)) for x in operand)
+    if type(operand) in (int, Iota):
+        return False
     if isinstance(operand, Ref) and isinstance(operand.value, np.ndarray):
         return target.device.is_host and np.may_share_memory(target, operand.value)
     if isinstance(operand, Ref) and isinstance(operand.value, Array):
@@ -208,7 +212,7 @@ def form_of(value: object) -> object:
     """All that a plan depends on in an operand; `None` if that is not easily told."""
     if isinstance(value, Array):
         return value._form
-    if is_number(value):
+    if type(value) is int or is_number(value):
         return type(value)
     if isinstance(value, Ref):
         return (Ref, value.value._form) if isinstance(value.value, Array) else None
