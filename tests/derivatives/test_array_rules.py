@@ -148,7 +148,7 @@ def test_a_root_at_zero_is_masked_but_never_lost(memory):
         return wz.grad(lambda x: f(x).sum(), memory=memory)(wz.array([0.0, 4.0], device="cpu"))
 
     for flat in (
-        lambda x: wz.sqrt(x) ** 2,
+        lambda x: wz.sqrt(x)[[0, 1]] ** 2,
         lambda x: x**0.5 * wz.sqrt(x)[[0, 1]].copy(),
         lambda x: wz.exp(wz.log(x)),
     ):

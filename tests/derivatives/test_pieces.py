@@ -275,6 +275,57 @@ def test_distances_of_zero_that_pass_through_memory():
     assert_close(wz.grad(affinity)(np.array([[0.0, 1], [1, 1]])), [[-4, 0], [4, 0]])
 
 
+@pytest.mark.parametrize("where", [np.array, wz.array, "compiled"])
+def test_a_particles_distance_from_itself_spoils_no_simulation(where):
+    def spread(p):
+        for _ in (0, 1):
+            d = p[:, None] - p[None]
+            p = p + 0.1 * ((np.sqrt((d * d).sum(-1)) - 1) ** 2).sum(1)[:, None] * p
+        return p.sum()
+
+    def in_a_loop(p):
+        for _ in range(2):
+            d = p[:, None] - p[None]
+            p = p + 0.1 * np.sqrt((d * d).sum(-1)).sum(1)[:, None]
+        return p.sum()
+
+    f, p = wz.jit(in_a_loop) if where == "compiled" else spread, np.array([[0.0, 1], [2, 3]])
+    steps = 1e-6 * np.eye(4).reshape(4, 2, 2)
+    plain = getattr(f, "__wrapped__", f)
+    expected = [(plain(p + step) - plain(p - step)) / 2e-6 for step in steps]
+    assert_close(np.ravel(wz.grad(f)(p if where == "compiled" else where(p)).tolist()), expected)
+
+
+ON_ARRAYS = {
+    "a sigmoid in two pieces": (
+        lambda x: wz.where(x >= 0, 1 / (1 + (e := wz.exp(-abs(x)))), e / (1 + e)),
+        0.25,
+    ),
+    "a mask as a factor": (lambda x: (x >= 0) * abs(x) - (x < 0) * abs(x), 1),
+    "a root squared": (lambda x: (2 * wz.sqrt(x)) ** 2, 4),
+    "two of one root": (lambda x: (r := x**0.5) * r, 1),
+    "cos of sqrt": (lambda x: wz.cos(wz.sqrt(x)), -0.5),
+    "a root that is not chosen": (lambda x: wz.where(x > 0, wz.cos(wz.sqrt(x)), 2 * x), 2),
+}
+
+
+@pytest.mark.parametrize("name", ON_ARRAYS)
+def test_a_program_of_array_operations_has_the_same_slopes(device, name):
+    (f, slope), x = ON_ARRAYS[name], wz.zeros(2, wz.float32, device=device)
+    assert wz.grad(lambda x: f(x).sum())(x).tolist() == [slope] * 2
+    assert wz.jvp(f, (x,), (x + 1,))[1].tolist() == [slope] * 2
+
+
+def test_a_chain_ends_where_its_operand_is_overwritten():
+    def f(x):
+        root = wz.sqrt(y := x * 1)
+        y[...] = 9
+        return (root**2).sum()
+
+    value, slopes = wz.value_and_grad(f)(wz.array([1.0, 4.0], device="cpu"))
+    assert (value, slopes.tolist()) == (5, [1, 1])
+
+
 def test_a_derivative_that_is_not_known_is_not_finite():
     assert math.isnan(wz.hessian(lambda x: math.cos(math.sqrt(x)))(0.0))
 

@@ -17,7 +17,7 @@ from wootz.array.engine.operands import on_one_device
 from wootz.array.fusion.rows import is_maths
 from wootz.array.layouts import Iota
 from wootz.array.mapping import apply, is_number, itself
-from wootz.autodiff import roots
+from wootz.autodiff import corners, roots
 from wootz.autodiff.lazy import Deferrable
 from wootz.autodiff.operations import Assign, Pullback, Pure
 from wootz.autodiff.trace import Trace, handles
@@ -159,11 +159,17 @@ def _elementwise(ufunc: Ufunc, steep: tuple[int, ...], *operands: Any) -> Deferr
 @handles(Ufunc.call)
 def _ufunc(trace: Trace, ufunc: Ufunc, *operands: Any, out: Any = None) -> Any:
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if out is not None:
+        trace.chains.clear()
+    chain, is_whole = corners.chain_of(trace, ufunc, operands) if out is None else (None, False)
     steep = roots.steep_operands(trace, ufunc, operands) if trace.has_roots else ()
     is_steep = steep or (roots.is_root(ufunc, operands) and trace.is_active(*operands))
-    result = trace.defer(_elementwise, (ufunc, steep), operands, out)
-    if result is None:
+    if chain and is_whole:
+        result = corners.whole(chain.steps).call(*chain.operands)
+    elif (result := trace.defer(_elementwise, (ufunc, steep), operands, out)) is None:
         result = _at_once(trace, ufunc, steep, operands, out)
+    if chain and isinstance(result, Array):
+        corners.remember(trace, chain, result)
     if is_steep and isinstance(result, Array) and result.dtype.is_float:
         trace.mark_steep(result)
     return result

@@ -2,11 +2,13 @@
 
 The chain rule's product is zero if either factor is. That is right for a mask, but would give 0 for
 `sqrt(x) ** 2` at 0. So as in `passes/derivatives/roots.py`, a function that is flat in a *steep*
-value, one made from a root, has a slope far below any rounding error instead of none.
+value, one made from a root, has a slope far below any rounding error instead of none. That is
+for what `corners.py` cannot see whole. An infinite gradient gets none, lest it spoil a distance.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +40,11 @@ def is_root(ufunc: Ufunc, operands: Sequence[Any]) -> bool:
     return isinstance(exponent, float | np.floating) and bool(0 < exponent < 1)
 
 
+def may_be_flat(ufunc: Ufunc) -> bool:
+    """Whether a slope of zero may be that of a smooth function, and not of a mask."""
+    return ufunc.name not in _MASKS and ufunc.name not in _STEPS
+
+
 def never_flat(ufunc: Ufunc, pull: Pullback, steep: tuple[int, ...]) -> Pullback:
     """`pull`, for a function that is not linear."""
     if not steep or ufunc.name in _MASKS or (ufunc.name == "multiply" and len(steep) < 2):
@@ -52,7 +59,7 @@ def never_flat(ufunc: Ufunc, pull: Pullback, steep: tuple[int, ...]) -> Pullback
 
 def _traced(term: Any, gradient: Any) -> Any:
     small = 2.0**-900 if gradient.dtype == dtypes.float64 else 2.0**-100
-    return where(term == 0, gradient * small, term)
+    return where((term == 0) & (abs(gradient) < math.inf), gradient * small, term)
 
 
 _or_trace = Ufunc("trace", _traced).call

@@ -56,6 +56,8 @@ class Trace:
         self.escape: Escape | None = None
         self.guards: dict[int, tuple[str, Sequence[Guard]]] = {}
         self.launches: dict[Hashable, Any] = {}
+        self.chains: dict[int, tuple[Any, object]] = {}
+        """By the identities of arrays; see `corners.py`."""
         self._slabs = Slabs(tape.bytes_to_spare if tape else int)
         self._snapshots: dict[bytes, Saved] = {}
         self._shared: weakref.WeakSet[Buffer] = weakref.WeakSet()
@@ -115,6 +117,7 @@ class Trace:
         self.cells.clear()
         self._snapshots.clear()
         self.launches.clear()
+        self.chains.clear()
         self.escape = None
         self._slabs.close()
 
@@ -213,6 +216,7 @@ class Trace:
 
     def release(self, buffer: Buffer) -> None:
         """Something that the tape cannot repeat may write to this buffer, which is not active."""
+        self.chains.clear()
         if cell := self.cells.pop(id(buffer), None):
             self.outside(cell.overwrite)
             cell.owner = cell.view = None
@@ -224,6 +228,7 @@ class Trace:
         """
         cells, tape = self.cells, self.tape
         for k in operation.writes:
+            self.chains.clear()
             if not ((cell := cells.get(id(values[k]._buffer))) and cell.is_tracked):
                 self._track(values[k])
         position = len(tape.steps) if tape else 0

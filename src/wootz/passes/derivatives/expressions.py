@@ -20,6 +20,7 @@ from wootz.ir.core import Op, Region, Value, literal
 from wootz.passes.derivatives.activity import Flow, is_float
 from wootz.passes.derivatives.rules import LOCAL, PARTIALS, is_extreme
 from wootz.passes.host import marker
+from wootz.properties import cached_property
 
 End: TypeAlias = Callable[[Value, tuple[Value, ...]], Value]
 """Takes the end of an expression, and the conditions of the branches around its use."""
@@ -99,6 +100,8 @@ class Expressions:
         kind, operands = value.op.kind, value.op.operands
         if not is_float(value):
             return None
+        if kind is ops.load:
+            return self._stored.get(operands[0])
         if kind in (ops.mul, ops.fma) and self.first(operands[0]) is self.first(operands[1]):
             return operands[2:]
         if kind in (ops.exp, ops.exp2) or (kind in (ops.abs_, ops.sqrt, ops.hypot) and not smooth):
@@ -108,6 +111,21 @@ class Expressions:
         if kind in (derivatives.graft, tiles.broadcast):
             return operands[:1]
         return operands if kind in _KEEP_SIGN else None
+
+    @cached_property
+    def _stored(self) -> dict[Value, list[Value]]:
+        """All that is stored in each array that the function makes, and only loads and stores."""
+        kinds = ops.heap, ops.allocate
+        stored: dict[Value, list[Value]] = {
+            op.result: [] for op in self.operations if op.kind in kinds
+        }
+        for op in self.body.walk():
+            if op.kind is ops.store and op.operands[0] in stored:
+                stored[op.operands[0]].append(op.operands[2])
+            elif op.kind not in (ops.load, ops.assume, ops.address):
+                for value in (*op.operands, *(v for region in op.regions for v in region.results)):
+                    stored.pop(value, None)
+        return stored
 
     def is_positive(self, value: Value) -> bool:
         bounds = value.made_by(ops.add) or value.made_by(ops.maximum) or ()
