@@ -17,7 +17,7 @@ import numpy as np
 from wootz import dtypes
 from wootz.array.core import Array
 from wootz.array.elementwise import Ufunc
-from wootz.autodiff.operations import Pullback
+from wootz.autodiff.operations import Pullback, Pure
 from wootz.autodiff.trace import Trace
 from wootz.language.elementwise import where
 
@@ -55,6 +55,15 @@ def never_flat(ufunc: Ufunc, pull: Pullback, steep: tuple[int, ...]) -> Pullback
         return [_or_trace(term, gradient) if k in steep else term for k, term in terms]
 
     return pulled
+
+
+def never_without_slope(trace: Trace, x: Array) -> Array:
+    """`x`, for an operation that may be flat in it and has no masks."""
+
+    def pull(wanted: list[int], gradient: Array, *_: Any) -> list[Array]:
+        return [_or_trace(gradient, gradient.dtype.type(1))]
+
+    return trace.passed_on(x, trace.apply(Pure(Array.copy, pull), x))
 
 
 def _traced(term: Any, gradient: Any) -> Any:

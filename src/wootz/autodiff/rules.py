@@ -18,6 +18,7 @@ from wootz.array.dlpack_export import Exportable
 from wootz.array.elementwise import Ufunc
 from wootz.array.indexing import IndexedAccess
 from wootz.array.layouts import broadcast
+from wootz.autodiff import roots
 from wootz.autodiff.cells import form_of
 from wootz.autodiff.equations import unfused
 from wootz.autodiff.lazy import Deferrable, ReducedAxes
@@ -223,10 +224,12 @@ def _sort(trace: Trace, x: Array, descending: bool, with_order: bool) -> Any:
 
 @handles(products.multiply)
 def _matmul(trace: Trace, a: Array, b: Array, shape: Shape, dtype: DType) -> Any:
-    if (lazy := trace.defer(_deferred_product, (shape, dtype), (a, b))) is not None:
-        return lazy
-    reads = [1 - k for k, x in enumerate((a, b)) if trace.is_active(x)]
-    return trace.apply(Pure(products.multiply, _of_matmul, reads), a, b, shape, dtype)
+    if trace.has_roots and trace.is_steep(a) and trace.is_steep(b):
+        a, b = roots.never_without_slope(trace, a), roots.never_without_slope(trace, b)
+    if (result := trace.defer(_deferred_product, (shape, dtype), (a, b))) is None:
+        reads = [1 - k for k, x in enumerate((a, b)) if trace.is_active(x)]
+        result = trace.apply(Pure(products.multiply, _of_matmul, reads), a, b, shape, dtype)
+    return trace.passed_on(a, trace.passed_on(b, result))
 
 
 def _deferred_product(shape: Shape, dtype: DType, a: Array, b: Array) -> Deferrable:

@@ -100,6 +100,8 @@ class Expressions:
         kind, operands = value.op.kind, value.op.operands
         if not is_float(value):
             return None
+        if kind is ops.div and not all(map(is_float, operands[1].made_by(ops.convert) or ())):
+            return operands[:1]  # A mean.
         if kind is ops.load:
             return self._stored.get(operands[0])
         if kind in (ops.mul, ops.fma) and self.first(operands[0]) is self.first(operands[1]):
