@@ -57,7 +57,7 @@ def never_flat(ufunc: Ufunc, pull: Pullback, steep: tuple[int, ...]) -> Pullback
     return pulled
 
 
-def never_without_slope(trace: Trace, x: Array) -> Array:
+def never_without_slope(trace: Trace, x: Array) -> Any:
     """`x`, for an operation that may be flat in it and has no masks."""
 
     def pull(wanted: list[int], gradient: Array, *_: Any) -> list[Array]:
