@@ -94,6 +94,7 @@ def peak_bytes(function):
         with open("/proc/self/status") as lines:
             return next(1024 * int(line.split()[1]) for line in lines if line.startswith(name))
 
+    time.sleep(0.2)  # JAX frees a result on another thread.
     try:
         ctypes.CDLL(None).malloc_trim(0)
         with open("/proc/self/clear_refs", "w") as control:

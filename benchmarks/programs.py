@@ -107,13 +107,14 @@ def wave_gradient(device, size=None):
         yield from against(
             workload, {"wootz": times[form], **theirs}, {min(peers, key=times.get): 2}
         )
-    for form in forms if device.is_host else ():
-        device.trim()
-        peaks = {name: peak_bytes((forms | peers)[name]) for name in (form, *peers)}
-        if all(peaks.values()):
-            least = min(peers, key=peaks.get)
-            workload = f"wave gradient {side}² x {steps}, peak memory, {form}"
-            yield Result(workload, peaks[form], least, peaks[least], 1, unit="B")
+    device.trim()
+    peaks = {name: peak_bytes(run) for name, run in (forms | peers).items() if device.is_host}
+    for form in forms if peaks and all(peaks.values()) else ():
+        workload, least = (
+            f"wave gradient {side}² x {steps}, {form}, peak",
+            min(peers, key=peaks.get),
+        )
+        yield Result(workload, peaks[form], least, peaks[least], 1, unit="B")
 
 
 @row("cpu", "cuda")
