@@ -6,6 +6,8 @@ What it has found for one form of array holds for the next of that form.
 
 from __future__ import annotations
 
+import inspect
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -16,6 +18,7 @@ from wootz.array.creation import filled
 from wootz.array.deferral import fusions
 from wootz.array.memo import remember
 from wootz.dtypes import DType
+from wootz.language.tracing import tracers
 from wootz.numpy import products, shapes
 from wootz.numpy.axes import read_shape
 from wootz.numpy.dispatch import Axes, DTypeLike, Shape, body_of
@@ -57,6 +60,8 @@ def matmul(x1: object, x2: object, /, out: object = None) -> Any:
 
 
 def filling(value: int | None) -> Callable[..., Array]:
+    untraced: Callable[..., Array] = inspect.unwrap(filled)
+
     def make(
         shape: Axes,
         dtype: DTypeLike = None,
@@ -64,7 +69,8 @@ def filling(value: int | None) -> Callable[..., Array]:
         device: DeviceLike | None = None,
         storage: str | None = None,
     ) -> Array:
-        element = float if dtype is None else dtype
-        return filled(None, read_shape(shape), value, element, device, storage)
+        sizes = tuple(map(operator.index, shape)) if type(shape) is tuple else read_shape(shape)
+        fill = filled if tracers else untraced
+        return fill(None, sizes, value, float if dtype is None else dtype, device, storage)
 
     return make

@@ -107,10 +107,8 @@ class _Cluster:
             shape = value.operands[0].shape
             if self.axes is None:
                 return shape == self.shape or value.count == count
-            return (shape, reduction.axes) == (
-                self.shape,
-                self.axes,
-            ) and self.reductions < MAX_STAGES
+            is_alike = shape == self.shape and reduction.axes == self.axes
+            return is_alike and self.reductions < MAX_STAGES
         if value.count < count:  # It would be computed again for each row.
             return not is_maths(value.kind.function) or value.form.shape[-1:] in ((), (1,))
         is_along_rows = self.axes == (len(self.shape) - 1,) and len(self.shape) > 1
@@ -155,15 +153,10 @@ def residuals(
     for value, cluster in reversed(_clusters(forward, {*results, *loaded}, fuses).items()):
         assert value.kind
         parts = [origins.get(source, ({source}, 0)) for _, source in value.arrays().values()]
-        sources, cost = (
-            set[Variable]().union(*(own for own, _ in parts)),
-            1 + sum(n for _, n in parts),
-        )
+        sources, cost = {x for own, _ in parts for x in own}, 1 + sum(n for _, n in parts)
         is_dear = value.kind.reduction or (cluster.reductions and is_maths(value.kind.function))
-        reads = sum(source.count for source in sources)
-        if not (
-            value in cluster.stored or is_dear or cost > _MAX_REPEATED or reads > 1.5 * value.count
-        ):
+        reads_more = sum(source.count for source in sources) > 1.5 * value.count
+        if not (value in cluster.stored or is_dear or cost > _MAX_REPEATED or reads_more):
             origins[value] = sources, cost
     return loaded.union(*(origins.get(value, ({value}, 0))[0] for value in needed))
 
