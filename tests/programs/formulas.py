@@ -35,6 +35,7 @@ class _Writer(Writer):
         point, others = _values(np.random.default_rng(seed))
         names = [*_SHAPES, *_CONSTANTS, "picks", "t", "n"]
         self.scope = {"xp": np, **dict(zip(names, point + others, strict=True))}
+        self.scope["picks"] = np.array([-2, 1, 0])  # The extremes of any call's.
         self.arrays, self.made = [*_SHAPES, *_CONSTANTS], []
 
     def name(self):
