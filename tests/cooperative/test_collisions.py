@@ -305,6 +305,12 @@ def test_iterations_that_are_apart_need_no_atomics(statement):
     assert " batch " in text and "atomic" not in text
 
 
+def test_a_stencil_of_updates_compiles_for_the_widest_vectors(inspect_for):
+    inspect_for("skylake-avx512")
+    kernel, a = as_kernel("a[i] += v[i]\na[i + 1] += v[i]"), np.zeros(9, np.float32)
+    assert "<32 x float>" in kernel.inspect(a, a.copy(), a.copy(), grid=8, target="llvm")
+
+
 def test_transposed_arrays_and_columns_of_one_table_launch_natively(monkeypatch):
     @wz.kernel
     def add(a, b):

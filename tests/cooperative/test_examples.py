@@ -11,6 +11,7 @@ from wootz.ir.types import scalar_of
 from wootz.launch import performance_warnings
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
+EXAMPLES = [path for path in EXAMPLES if "pytorch" not in path.stem]  # tests/interop has that.
 
 
 def refuse_doubles(kernel, **_):

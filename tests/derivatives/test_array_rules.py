@@ -152,7 +152,7 @@ def test_a_root_at_zero_is_masked_but_never_lost(memory):
         lambda x: x**0.5 * wz.sqrt(x)[[0, 1]].copy(),
         lambda x: wz.exp(wz.log(x)),
         lambda x: wz.sqrt(x) @ wz.sqrt(x),
-        lambda x: (wz.eye(2) @ wz.sqrt(x)) ** 2,
+        lambda x: (wz.eye(2, device="cpu") @ wz.sqrt(x)) ** 2,
     ):
         assert not np.isfinite((found := at_zero_and_four(flat).numpy())[0])
         assert found[1] == pytest.approx(1)

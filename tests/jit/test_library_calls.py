@@ -106,7 +106,7 @@ def test_under_fusion_and_in_a_recording():
 
 def test_gradients(calls):
     a, b, w = whole(2, *LEFT), whole(*RIGHT), whole(2, 96, 72)
-    da, db = wz.grad(lambda a, b, w: (a @ b * w).sum(), (0, 1))(a, b, w)
+    da, db = wz.jit(lambda a, b, w: wz.grad(lambda a, b: (a @ b * w).sum(), (0, 1))(a, b))(a, b, w)
     assert_same((da, db), (w @ b.T, (a.mT @ w).sum(0)))
     assert len(calls) == 3
 
@@ -125,7 +125,8 @@ def test_the_gradient_of_products_in_a_loop(calls):
 
     a, x = whole(90, 90), whole(90, 70)
     ones = np.ones_like(x)
-    assert_same(wz.grad(f)(a, x, 2), ones @ (a @ x).T + a.T @ ones @ x.T)
+    compiled = wz.jit(lambda a, x, steps: wz.grad(lambda a: f(a, x, steps))(a))
+    assert_same(compiled(a, x, 2), ones @ (a @ x).T + a.T @ ones @ x.T)
     assert len(calls) == 6
 
 

@@ -113,6 +113,13 @@ def test_work_on_another_stream_stays_in_order_with_the_default_one(gpu, driver)
     assert driver.queued == [there, (77, *launch), (77, *launch), back, (0, *launch)]
 
 
+def test_a_stream_that_is_being_captured_is_made_to_wait_for_nothing(gpu, driver):
+    driver.captures[77] = 5
+    for stream in 77, 78:
+        gpu.precede(stream)
+    assert driver.queued == [(78, "waits for", 0)]
+
+
 def test_a_captured_graph_keeps_its_memory_until_it_is_destroyed(gpu, driver):
     driver.captures[77] = graph = 5
     with gpu.working_on([77]):

@@ -38,8 +38,8 @@ def test_a_metallib_is_bytes():
 
 @pytest.mark.parametrize("options", [{"target": "msl"}, {"target": "ir", "device": "metal"}])
 def test_what_a_target_refuses_it_refuses_here_too(options):
-    with pytest.raises(wz.CompileError, match="float64"):
-        scaled.inspect(np.zeros(2), np.zeros(2), 3, grid=2, **options)
+    with pytest.raises(wz.CompileError, match="no 64-bit atomic"):
+        wz.kernel(lambda x: wz.atomic.store(x, 0, 1)).inspect(np.zeros(2, int), grid=2, **options)
 
 
 def test_an_unknown_target_lists_the_known_ones():

@@ -76,7 +76,8 @@ def _vectors_for(function: Function, rank: int, target: Target) -> LanePlan:
         if len(updates) == 1 or any(strides[op.operands[1]] != 1 for op in updates):
             return LanePlan(target.lanes // 2, target.has_masks)  # Each lane is taken out.
         # A stencil's runs overlap, and a load waits for the stores of the last, however long.
-        return LanePlan(2 * target.lanes, target.has_masks, target.lanes // 2)
+        # The lanes that take turns at an atomic are the bits of a word.
+        return LanePlan(min(2 * target.lanes, 32), target.has_masks, target.lanes // 2)
     if rank == 1 and works_on_bytes(function.body):
         return LanePlan(2 * min(target.register_size, 32), target.has_masks, target.lanes)
     if not target.has_masks and is_one_chain(function.body, rank):

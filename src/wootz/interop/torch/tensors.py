@@ -73,4 +73,6 @@ def _can_run(theirs: torch.device, wanted: Any) -> bool:
 
 @functools.cache
 def _watch_on_cuda(ordinal: int) -> faults.Watch:
-    return faults.Watch(registry.device(f"cuda:{ordinal}"), torch.from_dlpack)
+    device = registry.device(f"cuda:{ordinal}")
+    with device.working_on([torch.cuda.current_stream(ordinal).cuda_stream]):  # It may be captured.
+        return faults.Watch(device, torch.from_dlpack)

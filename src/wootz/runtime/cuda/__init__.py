@@ -240,7 +240,7 @@ class CudaDevice(Device):
     def precede(self, stream: int) -> None:
         """Make another stream wait for the work that is queued here."""
         with self.current():
-            self.streams.order(self.streams.current, stream)
+            self.streams.precede(stream)
 
     def upload(self, destination: Pointer, source: Bytes) -> None:
         self.streams.require_no_capture("copy from the host")

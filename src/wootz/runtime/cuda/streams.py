@@ -86,6 +86,16 @@ class Streams:
         self._driver.call("cuStreamWaitEvent", second, event, 0)
         self._driver.call("cuEventDestroy_v2", event)
 
+    def precede(self, stream: int) -> None:
+        """Make `stream` wait for the thread's work; or the host, if `stream` is being captured."""
+        if stream == self.current:
+            return
+        if not self.graph_of(stream):
+            self.order(self.current, stream)
+        elif self.is_free(self.current):
+            with self._relaxed():
+                self._device.drain(self.current)
+
     def graph_of(self, stream: int) -> int:
         """The graph that `stream` is being captured into, or 0."""
         state, graph = ctypes.c_uint64(), ctypes.c_uint64()
