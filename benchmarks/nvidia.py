@@ -119,11 +119,13 @@ def launch(device):
 
     tensors = [torch.tensor(normal(1024, seed=seed), device="cuda") for seed in range(3)]
     (x, y, out), (a, b, c) = tensors, [wz.asarray(tensor, copy=True) for tensor in tensors]
+    # A kernel that has met a tensor keeps a Python frame for PyTorch's tracers.
+    on_tensors = wz.kernel(kernels.add.__wrapped__)
     runs = {
         "wootz": lambda: kernels.add(a, b, c, grid=1024),
         "Triton": lambda: triton_kernels.add[(1,)](x, y, out, 1024, SCALE=1.0, BLOCK=1024),
         "PyTorch": lambda: torch.add(x, y, out=out),
-        "Wootz on tensors": lambda: kernels.add(x, y, out, grid=1024),
+        "Wootz on tensors": lambda: on_tensors(x, y, out, grid=1024),
     }
     times = wall_times(runs, calls=200)
     for result in (c.numpy(), out.cpu()):
