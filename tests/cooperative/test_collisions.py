@@ -120,6 +120,11 @@ def test_no_scattered_update_is_left_waiting(device, dtype):
         assert_serial(device, statements, np.ones(cells, dtype), k, v.astype(dtype))
 
 
+def test_an_array_that_each_thread_chooses(device):
+    a, k = np.arange(9, dtype=np.uint32), np.arange(8)
+    assert_serial(device, "(a if k[i] & 1 else v)[i + 1] ^= 0", a, k, a.copy())
+
+
 def test_amounts_that_fold_away(device):
     statements = "a[k[i], 0] &= 0\na[k[i], 1] |= -1\na[k[i], 2] += 0\na[k[i], 2] += v[i]"
     k = np.arange(70) % 3

@@ -13,7 +13,7 @@ from wootz.ir import ops
 from wootz.ir.analyses.cost import cost_of_one, trips_of
 from wootz.ir.analyses.uniformity import Uniformity
 from wootz.ir.core import Op, Region, Value, literal
-from wootz.ir.types import Space, dtype_of, is_integer, pointer_of
+from wootz.ir.types import Pointer, Space, dtype_of, is_integer, pointer_of
 
 _USUAL_TRIPS = 16
 _IN_A_VECTOR = 0.15
@@ -52,7 +52,8 @@ def is_one_chain(body: Region, rank: int) -> bool:
     for op in reversed(body.ops):
         varying = [value for value in op.operands if strides[value] is None]
         live = live.difference(op.results).union(varying)
-        if len(live) > _CHAIN_WIDTH or any(dtype_of(v.type).itemsize > 4 for v in varying):
+        is_wide = any(isinstance(v.type, Pointer) or dtype_of(v.type).itemsize > 4 for v in varying)
+        if len(live) > _CHAIN_WIDTH or is_wide:
             return False
         steps += bool(varying)
     return steps in _CHAIN_STEPS
